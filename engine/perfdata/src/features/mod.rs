@@ -1,0 +1,108 @@
+//! Header features: what the recorder wrote down about the machine and the run.
+
+mod codec;
+mod sections;
+
+use std::fmt;
+
+use codec::Field;
+pub use sections::*;
+
+use crate::bytes::{Encoder, Endian, Reader};
+
+/// A feature's number. The set is open.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub struct Feature(pub u32);
+
+macro_rules! features {
+    ($($(#[$doc:meta])* $number:literal $name:ident $field:ident: $type:ty,)*) => {
+        impl Feature {
+            $(pub const $name: Feature = Feature($number);)*
+
+            pub fn name(self) -> Option<&'static str> {
+                match self.0 {
+                    $($number => Some(stringify!($name)),)*
+                    _ => None,
+                }
+            }
+        }
+
+        /// The known features. One that is absent or unreadable is `None`.
+        #[derive(Clone, Debug, Default, PartialEq)]
+        pub struct Features { $($(#[$doc])* pub $field: Option<$type>,)* }
+
+        impl Features {
+            /// Reads one section and ignores unknown ones. The error says what is wrong with it.
+            pub fn read_section(&mut self, feature: Feature, mut reader: Reader) -> Result<(), &'static str> {
+                match feature.0 {
+                    $($number => {
+                        let value = <$type>::read_section(&mut reader, self).ok_or("is malformed and is left out")?;
+                        let fault = value.fault();
+                        self.$field = Some(value);
+                        fault.map_or(Ok(()), Err)
+                    })*
+                    _ => Ok(()),
+                }
+            }
+
+            /// The section of each feature that is present, by rising number.
+            pub fn sections(&self, endian: Endian) -> Vec<(Feature, Vec<u8>)> {
+                let mut sections = Vec::new();
+                $(if let Some(value) = &self.$field {
+                    let mut out = Encoder::new(endian);
+                    value.write(&mut out);
+                    sections.push((Feature($number), out.into_bytes()));
+                })*
+                sections
+            }
+        }
+    };
+}
+
+features! {
+    1 TRACING_DATA tracing_data: RawSection,
+    2 BUILD_ID build_ids: ToEnd<BuildId>,
+    3 HOSTNAME hostname: String,
+    4 OSRELEASE os_release: String,
+    5 VERSION version: String,
+    6 ARCH arch: String,
+    7 NRCPUS cpu_counts: CpuCounts,
+    8 CPUDESC cpu_desc: String,
+    9 CPUID cpu_id: String,
+    /// In KiB.
+    10 TOTAL_MEM total_mem: u64,
+    11 CMDLINE cmdline: Vec<String>,
+    12 EVENT_DESC event_desc: EventDescs,
+    13 CPU_TOPOLOGY cpu_topology: CpuTopology,
+    14 NUMA_TOPOLOGY numa_topology: Vec<NumaNode>,
+    15 BRANCH_STACK branch_stack: (),
+    16 PMU_MAPPINGS pmu_mappings: Vec<PmuMapping>,
+    17 GROUP_DESC group_desc: Vec<Group>,
+    18 AUXTRACE auxtrace: LongList<FileRange>,
+    19 STAT stat: (),
+    20 CACHE caches: Caches,
+    21 SAMPLE_TIME sample_time: SampleTime,
+    22 MEM_TOPOLOGY mem_topology: MemTopology,
+    /// The clock's resolution in nanoseconds, despite the name.
+    23 CLOCKID clock_resolution: u64,
+    24 DIR_FORMAT dir_format: u64,
+    25 BPF_PROG_INFO bpf_programs: Vec<BpfProgram>,
+    26 BPF_BTF bpf_btf: Vec<BpfBtf>,
+    27 COMPRESSED compression: Compression,
+    28 CPU_PMU_CAPS cpu_pmu_caps: CpuPmuCaps,
+    29 CLOCK_DATA clock_data: ClockData,
+    30 HYBRID_TOPOLOGY hybrid_topology: Vec<HybridPmu>,
+    31 PMU_CAPS pmu_caps: Vec<PmuCaps>,
+    32 CPU_DOMAIN_INFO cpu_domains: CpuDomains,
+    33 E_MACHINE elf_machine: ElfMachine,
+    34 CLN_SIZE cache_line_size: u32,
+}
+
+impl fmt::Display for Feature {
+    fn fmt(&self, out: &mut fmt::Formatter) -> fmt::Result {
+        match self.name() {
+            Some(name) => out.write_str(name),
+            None => write!(out, "FEATURE_{}", self.0),
+        }
+    }
+}

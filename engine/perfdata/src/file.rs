@@ -1,0 +1,116 @@
+//! Opening a recording: a file, a `--threads` directory or a stream.
+
+use std::fs::{self, File};
+use std::io::{self, Read, Write};
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+
+use crate::compression;
+use crate::error::Error;
+use crate::header::{self, Header};
+use crate::segment::Segment;
+use crate::storage::{MEMORY_LIMIT, Spool, Storage};
+
+/// An open recording. It holds mappings, but no file descriptor.
+#[derive(Debug)]
+pub struct PerfFile {
+    header: Header,
+    main: Segment,
+    /// The `data.N` files of a directory, in numeric order.
+    parts: Vec<PathBuf>,
+}
+
+impl PerfFile {
+    /// Reads the header alone, unless `path` is a pipe or device, which is read to its end.
+    pub fn open(path: &Path) -> Result<PerfFile, Error> {
+        let metadata = fs::metadata(path).map_err(Error::io(path))?;
+        if metadata.is_dir() {
+            let mut file = PerfFile::open_regular(&path.join("data"))?;
+            file.parts = numbered_parts(path).map_err(Error::io(path))?;
+            Ok(file)
+        } else if metadata.is_file() {
+            let mut file = PerfFile::open_regular(path)?;
+            if file.header.features.dir_format.is_some() {
+                // The header file of a directory holds no samples, so it stands for the whole.
+                let folder = path.parent().filter(|folder| *folder != "").unwrap_or(".".as_ref());
+                file.parts = numbered_parts(folder).map_err(Error::io(folder))?;
+            }
+            Ok(file)
+        } else {
+            PerfFile::from_reader(File::open(path).map_err(Error::io(path))?, path)
+        }
+    }
+
+    /// Reads a stream to its end, in either form. `path` names it in messages.
+    pub fn from_reader(mut input: impl Read, path: &Path) -> Result<PerfFile, Error> {
+        let mut magic = Vec::new();
+        input.by_ref().take(8).read_to_end(&mut magic).map_err(Error::io(path))?;
+        // Refuse foreign data before reading it: it may never end.
+        header::byte_order(&magic, path)?;
+        let mut spool = Spool::new(MEMORY_LIMIT).map_err(Error::spill(path))?;
+        spool.write_all(&magic).map_err(Error::spill(path))?;
+        io::copy(&mut io::BufReader::with_capacity(1 << 20, input), &mut spool).map_err(Error::spill(path))?;
+        PerfFile::new(spool.finish().map_err(Error::spill(path))?, path)
+    }
+
+    /// Whether `path` is the directory of one recording, not a folder of several.
+    pub fn is_directory_form(path: &Path) -> bool {
+        path.join("data").is_file() && (path.join("data.0").is_file() || path.join("kcore_dir").is_dir())
+    }
+
+    fn open_regular(path: &Path) -> Result<PerfFile, Error> {
+        PerfFile::new(map(path)?, path)
+    }
+
+    fn new(storage: Storage, path: &Path) -> Result<PerfFile, Error> {
+        let (header, range) = header::read(&storage, path)?;
+        let main = Segment {
+            path: path.into(),
+            storage: Arc::new(storage),
+            range,
+            endian: header.endian,
+            is_cut_short: header.is_cut_short(),
+            flaws: Vec::new(),
+        };
+        Ok(PerfFile { header, main, parts: Vec::new() })
+    }
+
+    pub fn header(&self) -> &Header {
+        &self.header
+    }
+
+    /// The files that the recording is read from.
+    pub fn paths(&self) -> impl Iterator<Item = &Path> {
+        std::iter::once(self.main.path()).chain(self.parts.iter().map(PathBuf::as_path))
+    }
+
+    /// The records, a segment for each file. Compressed data is expanded on each call.
+    pub fn segments(&self) -> Result<Vec<Segment>, Error> {
+        let parts = self.parts.iter().map(|path| {
+            let storage = Arc::new(map(path)?);
+            Ok(Segment { path: path.clone(), range: 0..storage.len(), storage, ..self.main.clone() })
+        });
+        let plain = |segment: Segment| {
+            if compression::is_compressed(&segment) { compression::expand(&segment) } else { Ok(segment) }
+        };
+        std::iter::once(Ok(self.main.clone())).chain(parts).map(|segment| segment.and_then(plain)).collect()
+    }
+}
+
+fn map(path: &Path) -> Result<Storage, Error> {
+    if !fs::metadata(path).map_err(Error::io(path))?.is_file() {
+        return Err(Error::Foreign { path: path.into(), found: "there is no regular file" });
+    }
+    File::open(path).and_then(|file| Storage::map(&file)).map_err(Error::io(path))
+}
+
+fn numbered_parts(folder: &Path) -> io::Result<Vec<PathBuf>> {
+    let mut parts = Vec::new();
+    for entry in fs::read_dir(folder)? {
+        let entry = entry?;
+        let number = entry.file_name().to_str().and_then(|name| name.strip_prefix("data.")?.parse::<u32>().ok());
+        parts.extend(number.map(|number| (number, entry.path())));
+    }
+    parts.sort();
+    Ok(parts.into_iter().map(|(_, path)| path).collect())
+}

@@ -1,0 +1,103 @@
+//! Where a recording's bytes live: its own file, or a copy of piped or decompressed data.
+
+use std::fs::File;
+use std::io::{self, Write};
+use std::ops::Deref;
+
+use memmap2::{Mmap, MmapMut};
+
+/// Piped or decompressed data beyond this goes to a temporary file.
+pub(crate) const MEMORY_LIMIT: usize = 256 << 20;
+
+#[derive(Debug)]
+pub(crate) struct Storage {
+    map: Mmap,
+    len: usize,
+    is_copy: bool,
+}
+
+impl Storage {
+    pub(crate) fn map(file: &File) -> io::Result<Storage> {
+        // SAFETY: the bytes are only read, and every offset taken from them is bounds-checked at
+        // each use, so a file rewritten meanwhile gives wrong values but no stray access. A file
+        // that shrinks raises SIGBUS, as it does in every reader that maps.
+        let map = unsafe { Mmap::map(file) }?;
+        Ok(Storage { len: map.len(), map, is_copy: false })
+    }
+
+    /// Whether this holds memory or temporary disk space of its own.
+    pub(crate) fn is_copy(&self) -> bool {
+        self.is_copy
+    }
+}
+
+impl Deref for Storage {
+    type Target = [u8];
+
+    #[inline]
+    fn deref(&self) -> &[u8] {
+        &self.map[..self.len]
+    }
+}
+
+/// Collects bytes in memory, and moves to an unnamed temporary file past a limit.
+pub(crate) enum Spool {
+    Memory { map: MmapMut, len: usize },
+    File(File),
+}
+
+impl Spool {
+    pub(crate) fn new(memory_limit: usize) -> io::Result<Spool> {
+        // Pages cost nothing until they are written, and nothing is ever moved to grow.
+        let map = MmapMut::map_anon(memory_limit)?;
+        #[cfg(target_os = "linux")]
+        let _hint_only = map.advise(memmap2::Advice::HugePage);
+        Ok(Spool::Memory { map, len: 0 })
+    }
+
+    pub(crate) fn finish(self) -> io::Result<Storage> {
+        match self {
+            Spool::Memory { map, len } => Ok(Storage { map: map.make_read_only()?, len, is_copy: true }),
+            Spool::File(file) => Ok(Storage { is_copy: true, ..Storage::map(&file)? }),
+        }
+    }
+}
+
+impl Write for Spool {
+    fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
+        match self {
+            Spool::File(file) => file.write(bytes),
+            Spool::Memory { map, len } if bytes.len() <= map.len() - *len => {
+                map[*len..][..bytes.len()].copy_from_slice(bytes);
+                *len += bytes.len();
+                Ok(bytes.len())
+            }
+            Spool::Memory { map, len } => {
+                let mut file = tempfile::tempfile()?;
+                file.write_all(&map[..*len])?;
+                *self = Spool::File(file);
+                self.write(bytes)
+            }
+        }
+    }
+
+    fn flush(&mut self) -> io::Result<()> {
+        Ok(())
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_spool_moves_to_a_file_past_its_limit_and_loses_nothing() {
+        let bytes: Vec<u8> = (0..10_000u32).map(|n| (n % 251) as u8).collect();
+        let mut spool = Spool::new(4096).unwrap();
+        for (index, chunk) in bytes.chunks(1000).enumerate() {
+            spool.write_all(chunk).unwrap();
+            assert_eq!(matches!(spool, Spool::File(_)), index >= 4);
+        }
+        assert_eq!(*spool.finish().unwrap(), *bytes);
+    }
+}
