@@ -1,1 +1,1 @@
-
+//! What the integration tests and the benchmark share.
