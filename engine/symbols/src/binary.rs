@@ -1,0 +1,197 @@
+//! Finds the ELF file that was profiled, and proves that it is that file.
+
+use std::path::{Path, PathBuf};
+
+use crate::build_id::BuildId;
+use crate::debuginfod::Artifact;
+use crate::elf::Elf;
+use crate::host::{self, Recorded};
+use crate::layout::Layout;
+use crate::problem::{Problem, ProblemKind, SUPPLY_FILE};
+use crate::search::{self, DebugLink};
+use crate::spec::Origin;
+use crate::symbolizer::Sources;
+use crate::table::{SymbolTable, TableBuilder};
+
+pub(crate) const SUPPLY_DEBUG_FILE: &str =
+    "install its debug package, set DEBUGINFOD_URLS, or build it with -g and do not strip it";
+
+pub(crate) struct Binary {
+    pub elf: Elf,
+    pub layout: Layout,
+    /// Its path on the profiled machine.
+    pub path: Option<PathBuf>,
+}
+
+impl Binary {
+    pub fn find_file(
+        sources: &Sources,
+        origin: &Origin,
+        path: &Path,
+        id: Option<&BuildId>,
+        inode: Option<u64>,
+    ) -> Result<Self, Problem> {
+        let elf = match id {
+            Some(id) => {
+                let at_path = open_matching(&sources.options.local_path(path), id);
+                or_by_build_id(at_path, sources, id, Artifact::Executable, Elf::has_true_segments)?
+            }
+            None => open_without_id(sources, origin, path, inode)?,
+        };
+        Ok(Self::mapped(elf, Some(path)))
+    }
+
+    pub fn find_vdso(sources: &Sources, origin: &Origin, id: Option<&BuildId>) -> Result<Self, Problem> {
+        let same_kernel = origin.has_running_kernel().unwrap_or(origin.recorded() == Recorded::Here);
+        let own = host::own_vdso().filter(|own| id.map_or(same_kernel, |id| has_id(own, id))).ok_or_else(|| {
+            Problem::new(
+                ProblemKind::Missing,
+                "the vDSO that was profiled is not known to be this machine's",
+                "run `perf archive` on the profiled machine and unpack its output into ~/.debug",
+            )
+        });
+        let elf = match id {
+            Some(id) => or_by_build_id(own, sources, id, Artifact::Executable, Elf::has_true_segments)?,
+            None => own?,
+        };
+        Ok(Self::mapped(elf, None))
+    }
+
+    fn mapped(elf: Elf, path: Option<&Path>) -> Self {
+        Self { layout: Layout::Segments(elf.segments.clone()), elf, path: path.map(Path::to_owned) }
+    }
+
+    /// The binary itself or its debug file, whichever first has what is `wanted`. The error says
+    /// why a likely file or server was no help, if there was one.
+    pub fn file_with(&self, sources: &Sources, wanted: fn(&Elf) -> bool) -> Result<Elf, Option<String>> {
+        if wanted(&self.elf) {
+            return Ok(self.elf.clone());
+        }
+        let id = self.elf.build_id.as_ref();
+        let link = DebugLink::of(&self.elf);
+        let belongs = |file: &Elf| match (id, &link) {
+            (Some(id), _) => has_id(file, id),
+            (None, Some(link)) => crc32fast::hash(&file.data) == link.checksum,
+            (None, None) => false,
+        };
+        let mut note = None;
+        for path in search::debug_files(&sources.options, self.path.as_deref(), link.as_ref(), id) {
+            match Elf::open(&path).and_then(intact) {
+                Ok(file) if !wanted(&file) => {}
+                Ok(file) if belongs(&file) => return Ok(file),
+                Ok(_) => note = note.or(Some(format!("{} is from another build", path.display()))),
+                Err(problem) if problem.kind == ProblemKind::Missing => {}
+                Err(problem) => note = note.or(Some(problem.reason)),
+            }
+        }
+        match id.map(|id| sources.debuginfod.fetch(id, Artifact::DebugInfo)) {
+            Some(Ok(file)) if wanted(&file) => Ok(file),
+            Some(Err(failure)) => Err(note.or(failure)),
+            _ => Err(note),
+        }
+    }
+
+    /// As many symbols as can be read, and why that is not all of them.
+    pub fn symbols(&self, sources: &Sources) -> (SymbolTable, Option<Problem>) {
+        let mut builder = TableBuilder::default();
+        let full = match self.file_with(sources, Elf::has_symtab) {
+            Ok(file) => file.add_symtab(&mut builder),
+            Err(note) => self.elf.mini_debug_info().and_then(|mini| match mini {
+                Some(mini) => mini.add_symtab(&mut builder),
+                None => Err(self.elf.damage.clone().unwrap_or_else(|| {
+                    let reason =
+                        format!("{} is stripped, so only exported functions have names", self.elf.path.display());
+                    Problem::new(ProblemKind::Stripped, reason, SUPPLY_DEBUG_FILE).noting(note)
+                })),
+            }),
+        };
+        let exported = self.elf.add_dynsym(&mut builder);
+        self.elf.add_plt(&mut builder);
+        (builder.finish(), exported.and(full).err())
+    }
+}
+
+fn has_id(file: &Elf, id: &BuildId) -> bool {
+    file.build_id.as_ref().is_some_and(|own| own.matches(id))
+}
+
+fn intact(file: Elf) -> Result<Elf, Problem> {
+    file.damage.clone().map_or(Ok(file), Err)
+}
+
+pub(crate) fn open_matching(path: &Path, id: &BuildId) -> Result<Elf, Problem> {
+    Elf::open(path).and_then(|file| require_id(file, id))
+}
+
+pub(crate) fn require_id(file: Elf, id: &BuildId) -> Result<Elf, Problem> {
+    if has_id(&file, id) {
+        return Ok(file);
+    }
+    let found = file.build_id.as_ref().map_or("no build id".into(), |own| format!("build id {own}"));
+    let reason = format!("{} has {found}, but {id} was profiled", file.path.display());
+    Err(file.damage.unwrap_or(Problem::new(ProblemKind::Mismatch, reason, SUPPLY_FILE)))
+}
+
+/// `first` if it is `usable` and intact, else a copy from a cache or server, else `first` anyway.
+pub(crate) fn or_by_build_id(
+    first: Result<Elf, Problem>,
+    sources: &Sources,
+    id: &BuildId,
+    artifact: Artifact,
+    usable: fn(&Elf) -> bool,
+) -> Result<Elf, Problem> {
+    let first = first.and_then(|file| {
+        if usable(&file) {
+            return Ok(file);
+        }
+        let reason = format!("{} is only a part of the profiled file", file.path.display());
+        Err(Problem::new(ProblemKind::Missing, reason, SUPPLY_FILE))
+    });
+    if first.as_ref().is_ok_and(|file| file.damage.is_none()) {
+        return first;
+    }
+    let mut copies = search::by_build_id(&sources.options, id).into_iter();
+    match copies.find_map(|path| open_matching(&path, id).and_then(intact).ok().filter(usable)) {
+        Some(copy) => Ok(copy),
+        None => match sources.debuginfod.fetch(id, artifact) {
+            Ok(download) if usable(&download) => Ok(download),
+            other => first.map_err(|problem| problem.noting(other.err().flatten())),
+        },
+    }
+}
+
+/// Refuses to read this machine's files for a profile that is known to come from another.
+pub(crate) fn require_local(sources: &Sources, origin: &Origin, path: &Path) -> Result<(), Problem> {
+    if sources.options.symfs.is_some() || origin.recorded() != Recorded::Elsewhere {
+        return Ok(());
+    }
+    Err(Problem::new(
+        ProblemKind::Unverified,
+        format!("the profile is from another machine or kernel, and has no build id for {}", path.display()),
+        "pass --symfs with a folder that holds the profiled file (`--symfs /` trusts this machine's)",
+    ))
+}
+
+pub(crate) fn open_without_id(
+    sources: &Sources,
+    origin: &Origin,
+    path: &Path,
+    inode: Option<u64>,
+) -> Result<Elf, Problem> {
+    require_local(sources, origin, path)?;
+    let file = Elf::open(&sources.options.local_path(path))?;
+    // A copy under symfs has an inode of its own. overlayfs puts its layer in the high bits.
+    let replaced =
+        sources.options.symfs.is_none() && inode.zip(file.inode).is_some_and(|(then, now)| then as u32 != now as u32);
+    let difference = if replaced {
+        "has been replaced since it was profiled"
+    } else if !origin.can_run(file.machine) {
+        "is for another architecture than the profile"
+    } else if !file.has_true_segments() {
+        "is only a debug file"
+    } else {
+        return Ok(file);
+    };
+    let reason = format!("{} {difference}", file.path.display());
+    Err(Problem::new(ProblemKind::Mismatch, reason, "pass --symfs with a folder that holds the profiled file"))
+}

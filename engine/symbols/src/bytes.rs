@@ -1,0 +1,122 @@
+//! Shared, immutable bytes, and the only ways in which this crate opens a file.
+
+use std::fs::{self, File, OpenOptions};
+use std::io::{self, Read, Write};
+use std::ops::{Deref, Range};
+use std::os::unix::fs::OpenOptionsExt;
+use std::path::Path;
+use std::sync::Arc;
+
+use memmap2::Mmap;
+
+/// The most that is read or unpacked into memory from one file. Name offsets are 32 bits wide.
+pub(crate) const MAX_IN_MEMORY: u64 = 2 << 30;
+
+enum Storage {
+    Mapped(Mmap),
+    Owned(Vec<u8>),
+}
+
+/// A part of a mapped file or buffer. The bytes stay at one address while any clone lives.
+#[derive(Clone)]
+pub(crate) struct Bytes {
+    storage: Arc<Storage>,
+    range: Range<usize>,
+}
+
+impl Bytes {
+    pub fn map(file: &File) -> io::Result<Self> {
+        // SAFETY: the map is read-only, and every access is bounds-checked. Linkers and package
+        // managers replace binaries instead of rewriting them, so the bytes do not change.
+        let map = unsafe { Mmap::map(file) }?;
+        Ok(Self { range: 0..map.len(), storage: Arc::new(Storage::Mapped(map)) })
+    }
+
+    pub fn part(&self, offset: u64, len: u64) -> Option<Self> {
+        let start = self.range.start.checked_add(offset.try_into().ok()?)?;
+        let end = start.checked_add(len.try_into().ok()?)?;
+        (end <= self.range.end).then(|| Self { storage: self.storage.clone(), range: start..end })
+    }
+}
+
+impl From<Vec<u8>> for Bytes {
+    fn from(buffer: Vec<u8>) -> Self {
+        Self { range: 0..buffer.len(), storage: Arc::new(Storage::Owned(buffer)) }
+    }
+}
+
+impl Deref for Bytes {
+    type Target = [u8];
+
+    fn deref(&self) -> &[u8] {
+        match &*self.storage {
+            Storage::Mapped(map) => &map[self.range.clone()],
+            Storage::Owned(buffer) => &buffer[self.range.clone()],
+        }
+    }
+}
+
+/// Opens a regular file. Merely opening a FIFO or device can block or have effects, so the type is
+/// checked first, and again afterwards in case the path was swapped.
+pub(crate) fn open_regular(path: &Path) -> io::Result<File> {
+    if fs::metadata(path)?.is_file() {
+        let flags = libc::O_NONBLOCK | libc::O_NOCTTY;
+        let file = OpenOptions::new().read(true).custom_flags(flags).open(path)?;
+        if file.metadata()?.is_file() {
+            return Ok(file);
+        }
+    }
+    Err(io::Error::other("not a regular file"))
+}
+
+/// Copies a file that a running process may still be writing, which makes it unsafe to map.
+pub(crate) fn read_snapshot(path: &Path) -> io::Result<Vec<u8>> {
+    let file = open_regular(path)?;
+    let len = file.metadata()?.len();
+    if len > MAX_IN_MEMORY {
+        return Err(too_large());
+    }
+    let mut buffer = Vec::with_capacity(len as usize);
+    file.take(len).read_to_end(&mut buffer)?;
+    Ok(buffer)
+}
+
+/// Unpacks xz, gzip or zstd data; anything else is returned as it is.
+pub(crate) fn unpack(packed: Bytes) -> io::Result<Bytes> {
+    let mut output = Bounded::default();
+    let mut input = &*packed;
+    match input {
+        [0xfd, b'7', b'z', b'X', b'Z', ..] => {
+            lzma_rs::xz_decompress(&mut input, &mut output).map_err(io::Error::other)?;
+        }
+        [0x1f, 0x8b, ..] => drop(io::copy(&mut flate2::read::GzDecoder::new(input), &mut output)?),
+        [0x28, 0xb5, 0x2f, 0xfd, ..] => zstd::stream::copy_decode(input, &mut output)?,
+        _ => return Ok(packed),
+    }
+    Ok(output.0.into())
+}
+
+pub(crate) fn too_large() -> io::Error {
+    io::Error::other(format!("larger than the limit of {} GiB", MAX_IN_MEMORY >> 30))
+}
+
+#[derive(Default)]
+struct Bounded(Vec<u8>);
+
+impl Write for Bounded {
+    fn write(&mut self, data: &[u8]) -> io::Result<usize> {
+        if (self.0.len() + data.len()) as u64 > MAX_IN_MEMORY {
+            return Err(too_large());
+        }
+        self.0.write(data)
+    }
+
+    fn flush(&mut self) -> io::Result<()> {
+        Ok(())
+    }
+}
+
+/// The bytes before the first NUL, or all of them.
+pub(crate) fn until_nul(bytes: &[u8]) -> &[u8] {
+    &bytes[..memchr::memchr(0, bytes).unwrap_or(bytes.len())]
+}

@@ -1,0 +1,120 @@
+//! `jit-PID.dump`: timed records of code being loaded and moved, with its source lines.
+
+use std::ops::Range;
+use std::sync::Arc;
+
+use gimli::{EndianSlice, Reader as _, RunTimeEndian};
+use rustc_hash::FxHashMap;
+
+use super::{Function, JitCode, Line};
+use crate::source::SourceLine;
+
+type Reader<'a> = EndianSlice<'a, RunTimeEndian>;
+
+const HEADER_SIZE: usize = 40;
+const RECORD_HEADER_SIZE: usize = 16;
+const LOAD: u32 = 0;
+const MOVE: u32 = 1;
+const LINES: u32 = 2;
+const TIMES_ARE_TSC: u64 = 1;
+/// V8 fills the header's spare word with this. It adds the size of an ELF header to the address of
+/// each line, to suit the files that `perf inject` makes.
+const V8_MARK: u32 = 0xdead_beef;
+const V8_LINE_BIAS: u64 = 0x40;
+
+#[derive(Default)]
+struct Parser<'a> {
+    code: JitCode,
+    has_usable_times: bool,
+    line_bias: u64,
+    /// Lines by code address, until the load that they precede.
+    pending_lines: FxHashMap<u64, Range<u32>>,
+    /// Positions in `code.functions` by the runtime's index.
+    loaded: FxHashMap<u64, usize>,
+    paths: FxHashMap<&'a [u8], Arc<str>>,
+}
+
+pub(super) fn parse(data: &[u8]) -> JitCode {
+    let mut parser = Parser::default();
+    parser.code.damage = parser.file(data).err();
+    parser.code
+}
+
+impl<'a> Parser<'a> {
+    fn file(&mut self, data: &'a [u8]) -> Result<(), String> {
+        let endian = match data.first_chunk() {
+            Some(b"DTiJ") => RunTimeEndian::Little,
+            Some(b"JiTD") => RunTimeEndian::Big,
+            _ => return Err("not a jitdump".into()),
+        };
+        let mut rest = Reader::new(data, endian);
+        self.header(&mut rest).ok_or("the header is damaged")?;
+        while !rest.is_empty() {
+            let at = data.len() - rest.len();
+            self.record(&mut rest).ok_or_else(|| format!("the record at byte {at} is damaged or cut short"))?;
+        }
+        Ok(())
+    }
+
+    fn header(&mut self, rest: &mut Reader<'a>) -> Option<()> {
+        let [_magic, _version, size, _machine, spare, _pid] = words(rest)?;
+        let [_time, flags] = long_words(rest)?;
+        self.has_usable_times = flags & TIMES_ARE_TSC == 0;
+        self.line_bias = if spare == V8_MARK { V8_LINE_BIAS } else { 0 };
+        rest.skip((size as usize).checked_sub(HEADER_SIZE)?).ok()
+    }
+
+    fn record(&mut self, rest: &mut Reader<'a>) -> Option<()> {
+        let [kind, size] = words(rest)?;
+        let time = rest.read_u64().ok()?;
+        let time = if self.has_usable_times { time } else { 0 };
+        let body = &mut rest.split((size as usize).checked_sub(RECORD_HEADER_SIZE)?).ok()?;
+        match kind {
+            LOAD => {
+                let [_pid_and_tid, _vma, start, size, index] = long_words(body)?;
+                let name = self.code.add_name(&body.read_null_terminated_slice().ok()?)?;
+                let lines = self.pending_lines.remove(&start).unwrap_or_default();
+                self.loaded.insert(index, self.code.functions.len());
+                self.code.functions.push(Function { start, end: start.checked_add(size)?, time, name, lines });
+            }
+            MOVE => {
+                let [_pid_and_tid, _vma, _old, start, size, index] = long_words(body)?;
+                if let Some(&position) = self.loaded.get(&index) {
+                    let Function { name, lines, .. } = &self.code.functions[position];
+                    let (name, lines) = (name.clone(), lines.clone());
+                    self.code.functions.push(Function { start, end: start.checked_add(size)?, time, name, lines });
+                }
+            }
+            LINES => self.lines(body)?,
+            _ => {}
+        }
+        Some(())
+    }
+
+    fn lines(&mut self, body: &mut Reader<'a>) -> Option<()> {
+        let [start, count] = long_words(body)?;
+        let first = self.code.lines.len();
+        let mut path = Arc::from("");
+        for _ in 0..count {
+            let offset = body.read_u64().ok()?.saturating_sub(start).saturating_sub(self.line_bias);
+            let [line, _column] = words(body)?;
+            let name = body.read_null_terminated_slice().ok()?.slice();
+            // This byte stands for the path of the entry before.
+            if name != b"\xff" {
+                path = self.paths.entry(name).or_insert_with(|| String::from_utf8_lossy(name).into()).clone();
+            }
+            self.code.lines.push(Line { offset, source: SourceLine { path: path.clone(), line } });
+        }
+        self.code.lines[first..].sort_by_key(|line| line.offset);
+        self.pending_lines.insert(start, first as u32..self.code.lines.len() as u32);
+        Some(())
+    }
+}
+
+fn words<const N: usize>(reader: &mut Reader) -> Option<[u32; N]> {
+    (reader.len() >= 4 * N).then(|| [(); N].map(|()| reader.read_u32().unwrap_or_default()))
+}
+
+fn long_words<const N: usize>(reader: &mut Reader) -> Option<[u64; N]> {
+    (reader.len() >= 8 * N).then(|| [(); N].map(|()| reader.read_u64().unwrap_or_default()))
+}

@@ -1,0 +1,23 @@
+//! `perf-PID.map`: a hex start, a hex size and a name on each line.
+
+use super::{Function, JitCode};
+use crate::text::{self, BadLines};
+
+pub(super) fn parse(text: &[u8]) -> JitCode {
+    let mut code = JitCode::default();
+    let mut bad = BadLines::default();
+    for (number, line) in text::lines(text) {
+        match function(&mut code, line) {
+            Some(function) => code.functions.push(function),
+            None => bad.add(number),
+        }
+    }
+    code.damage = bad.describe(text, "START SIZE NAME");
+    code
+}
+
+fn function(code: &mut JitCode, line: &[u8]) -> Option<Function> {
+    let (start, rest) = text::hex_field(line)?;
+    let (size, name) = text::hex_field(rest)?;
+    Some(Function { start, end: start.checked_add(size)?, time: 0, name: code.add_name(name)?, lines: 0..0 })
+}

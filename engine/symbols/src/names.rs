@@ -1,0 +1,89 @@
+//! An object's symbols, whichever kind of source they came from.
+
+use std::ops::Range;
+use std::sync::Arc;
+
+use crate::binary::Binary;
+use crate::jit::Jit;
+use crate::kallsyms::KallsymsFile;
+use crate::layout::Layout;
+use crate::problem::Problem;
+use crate::symbolizer::Sources;
+use crate::table::{SymbolId, SymbolTable};
+
+/// Marks the ids of kernel symbols that lie past the part of kallsyms that is read first.
+const PAST_HEAD: u32 = 1 << 31;
+
+pub(crate) enum Table {
+    Plain(SymbolTable),
+    Kallsyms(Arc<KallsymsFile>),
+    Jit(Box<Jit>),
+    Single { name: String, size: u64 },
+}
+
+pub(crate) struct Names {
+    pub table: Table,
+    pub layout: Layout,
+    pub problem: Option<Problem>,
+}
+
+impl Names {
+    pub fn none(problem: Problem) -> Self {
+        Self::unshifted(Table::Plain(SymbolTable::default()), Some(problem))
+    }
+
+    pub fn unshifted(table: Table, problem: Option<Problem>) -> Self {
+        Self { table, layout: Layout::Shift(0), problem }
+    }
+
+    pub fn of_binary(binary: &Binary, sources: &Sources) -> Self {
+        let (table, problem) = binary.symbols(sources);
+        Self { table: Table::Plain(table), layout: binary.layout.clone(), problem }
+    }
+
+    pub fn symbol_at(&self, offset: u64, time: Option<u64>) -> Option<SymbolId> {
+        let address = self.layout.address(offset)?;
+        match &self.table {
+            Table::Plain(table) => table.symbol_at(address),
+            Table::Kallsyms(file) => {
+                let head = file.head().ok()?;
+                if head.end.is_none_or(|end| address < end) {
+                    return head.table.symbol_at(address);
+                }
+                file.whole()?.table.symbol_at(address).map(|id| SymbolId(id.0 | PAST_HEAD))
+            }
+            Table::Jit(jit) => jit.symbol_at(address, time),
+            Table::Single { size, .. } => (address < *size).then_some(SymbolId(0)),
+        }
+    }
+
+    pub fn name(&self, symbol: SymbolId, with_parameters: bool) -> &str {
+        match (&self.table, self.in_table(symbol)) {
+            (_, Some((table, symbol))) if with_parameters => table.signature(symbol),
+            (_, Some((table, symbol))) => table.name(symbol),
+            (Table::Jit(jit), _) => jit.name(symbol),
+            (Table::Single { name, .. }, _) => name,
+            _ => "",
+        }
+    }
+
+    pub fn range(&self, symbol: SymbolId) -> Range<u64> {
+        let addresses = match (&self.table, self.in_table(symbol)) {
+            (_, Some((table, symbol))) => table.range(symbol),
+            (Table::Jit(jit), _) => jit.range(symbol),
+            (Table::Single { size, .. }, _) => 0..*size,
+            _ => 0..0,
+        };
+        let start = self.layout.offset(addresses.start);
+        start..start.saturating_add(addresses.end - addresses.start)
+    }
+
+    fn in_table(&self, symbol: SymbolId) -> Option<(&SymbolTable, SymbolId)> {
+        match &self.table {
+            Table::Plain(table) => Some((table, symbol)),
+            Table::Kallsyms(file) if symbol.0 < PAST_HEAD => Some((&file.head().ok()?.table, symbol)),
+            Table::Kallsyms(file) => Some((&file.whole()?.table, SymbolId(symbol.0 - PAST_HEAD))),
+            Table::Jit(_) | Table::Single { .. } => None,
+        }
+    }
+}

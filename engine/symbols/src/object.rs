@@ -1,0 +1,232 @@
+//! One mapped thing, and every question that can be asked about an offset in it.
+
+use std::fmt;
+use std::ops::Range;
+use std::sync::atomic::{AtomicU64, Ordering};
+use std::sync::{Arc, OnceLock};
+
+use crate::binary::Binary;
+use crate::build_id::BuildId;
+use crate::calls::follows_call;
+use crate::dwarf::DebugInfo;
+use crate::jit::Jit;
+use crate::kernel::Kernel;
+use crate::names::{Names, Table};
+use crate::problem::{Problem, ProblemKind};
+use crate::source::{SourceFrame, SourceLine};
+use crate::spec::{ObjectSpec, Origin};
+use crate::symbolizer::Sources;
+use crate::table::SymbolId;
+use crate::unwind::UnwindTables;
+
+/// Symbols, DWARF and unwind tables each load on first use. Once the symbols are loaded, looking
+/// them up takes no lock. Methods that take a [`SymbolId`] may panic on one from another object.
+pub struct Object {
+    /// Never reused, unlike the object's address, so caches may outlive the object.
+    pub(crate) serial: u64,
+    spec: ObjectSpec,
+    origin: Origin,
+    sources: Arc<Sources>,
+    // Boxed, because most mapped objects are never asked anything.
+    binary: OnceLock<Box<Result<Binary, Problem>>>,
+    names: OnceLock<Box<Names>>,
+    debug_info: OnceLock<Box<Result<DebugInfo, Problem>>>,
+    unwind_tables: OnceLock<Box<UnwindTables>>,
+}
+
+impl Object {
+    pub(crate) fn new(spec: ObjectSpec, origin: Origin, sources: Arc<Sources>) -> Self {
+        static SERIALS: AtomicU64 = AtomicU64::new(0);
+        Self {
+            serial: SERIALS.fetch_add(1, Ordering::Relaxed),
+            spec,
+            origin,
+            sources,
+            binary: OnceLock::new(),
+            names: OnceLock::new(),
+            debug_info: OnceLock::new(),
+            unwind_tables: OnceLock::new(),
+        }
+    }
+
+    /// Loads the symbol table now.
+    pub fn preload(&self) {
+        self.names();
+    }
+
+    /// `time` matters only to a jitdump, where addresses are reused. It must be on the monotonic
+    /// clock; without it, the code that was loaded last wins.
+    pub fn symbol_at(&self, offset: u64, time: Option<u64>) -> Option<SymbolId> {
+        self.names().symbol_at(offset, time)
+    }
+
+    /// Whether answers may depend on the time. Does no I/O.
+    pub fn changes_with_time(&self) -> bool {
+        matches!(self.spec, ObjectSpec::Jit { jitdump: Some(_), .. })
+    }
+
+    /// The name without C++ parameters or return type, and without Rust's hash.
+    pub fn name(&self, symbol: SymbolId) -> &str {
+        self.names().name(symbol, false)
+    }
+
+    /// The name with C++ parameters and return type, which tells overloads apart.
+    pub fn signature(&self, symbol: SymbolId) -> &str {
+        self.names().name(symbol, true)
+    }
+
+    /// The offsets that the symbol covers.
+    pub fn range(&self, symbol: SymbolId) -> Range<u64> {
+        self.names().range(symbol)
+    }
+
+    /// The offset that describes a return address: one less, unless it is a symbol's first byte
+    /// and no call is seen before it. The kernel plants such addresses for signal handlers and new
+    /// threads, and an interrupt can leave one.
+    pub fn call_site(&self, return_offset: u64) -> u64 {
+        let starts_symbol =
+            self.symbol_at(return_offset, None).is_some_and(|symbol| self.range(symbol).start == return_offset);
+        // The kernel's code is not worth a download.
+        let after_call = || {
+            !matches!(self.spec, ObjectSpec::Kernel { .. } | ObjectSpec::Module { .. })
+                && self.locate(return_offset).is_some_and(|(binary, address)| follows_call(&binary.elf, address))
+        };
+        if starts_symbol && !after_call() { return_offset } else { return_offset.saturating_sub(1) }
+    }
+
+    /// The innermost line. Reads only line tables.
+    pub fn line_at(&self, offset: u64) -> Option<SourceLine> {
+        self.line_at_time(offset, None)
+    }
+
+    /// Like [`line_at`](Self::line_at), with the `time` of [`symbol_at`](Self::symbol_at).
+    pub fn line_at_time(&self, offset: u64, time: Option<u64>) -> Option<SourceLine> {
+        match self.jit() {
+            Some(jit) => jit.line_at(offset, time),
+            None => self.debug_info().ok()?.line_at(self.locate(offset)?.1),
+        }
+    }
+
+    /// Inlined frames, innermost first, then the real function, whose `function` may be `None`.
+    /// Empty without debug information.
+    pub fn frames_at(&self, offset: u64) -> Vec<SourceFrame> {
+        self.frames_at_time(offset, None)
+    }
+
+    /// Like [`frames_at`](Self::frames_at), with the `time` of [`symbol_at`](Self::symbol_at).
+    pub fn frames_at_time(&self, offset: u64, time: Option<u64>) -> Vec<SourceFrame> {
+        if let Some(jit) = self.jit() {
+            let frame = |line| SourceFrame { function: None, line: Some(line), function_line: None };
+            return jit.line_at(offset, time).map(frame).into_iter().collect();
+        }
+        match (self.debug_info(), self.locate(offset)) {
+            (Ok(debug_info), Some((_, address))) => debug_info.frames_at(address, &self.sources.options),
+            _ => Vec::new(),
+        }
+    }
+
+    /// Why names are missing or partial. Loads the symbol table.
+    pub fn problem(&self) -> Option<Problem> {
+        self.names().problem.clone()
+    }
+
+    /// Why lines are missing. Loads debug information. Damage inside it, and missing split DWARF,
+    /// show only after a lookup has met them.
+    pub fn line_problem(&self) -> Option<Problem> {
+        match self.jit() {
+            Some(jit) if jit.has_lines() => None,
+            _ => self.debug_info().map_or_else(|problem| Some(problem.clone()), DebugInfo::problem),
+        }
+    }
+
+    /// The object's ELF file, and the address of `offset` in it.
+    pub(crate) fn locate(&self, offset: u64) -> Option<(&Binary, u64)> {
+        let binary = self.binary().ok()?;
+        Some((binary, binary.layout.address(offset)?))
+    }
+
+    pub(crate) fn unwind_tables(&self, binary: &Binary) -> &UnwindTables {
+        self.unwind_tables.get_or_init(|| Box::new(UnwindTables::new(&binary.elf)))
+    }
+
+    pub(crate) fn sources(&self) -> &Sources {
+        &self.sources
+    }
+
+    pub(crate) fn is_jit(&self) -> bool {
+        matches!(self.spec, ObjectSpec::Jit { .. })
+    }
+
+    fn jit(&self) -> Option<&Jit> {
+        match &self.is_jit().then(|| self.names())?.table {
+            Table::Jit(jit) => Some(jit),
+            _ => None,
+        }
+    }
+
+    fn kernel(&self) -> Kernel<'_> {
+        Kernel::new(&self.sources, &self.origin)
+    }
+
+    fn binary(&self) -> Result<&Binary, &Problem> {
+        (**self.binary.get_or_init(|| Box::new(self.find_binary()))).as_ref()
+    }
+
+    fn find_binary(&self) -> Result<Binary, Problem> {
+        let (sources, origin) = (&*self.sources, &self.origin);
+        let no_lines = |reason, fix| Err(Problem::new(ProblemKind::NoDebugInfo, reason, fix));
+        match &self.spec {
+            ObjectSpec::File { path, build_id, inode } => {
+                Binary::find_file(sources, origin, path, BuildId::recorded(build_id).as_ref(), *inode)
+            }
+            ObjectSpec::Vdso { build_id } => Binary::find_vdso(sources, origin, BuildId::recorded(build_id).as_ref()),
+            ObjectSpec::Kernel { reference } => self.kernel().vmlinux(reference.as_ref(), true),
+            ObjectSpec::Module { name, path, build_id, .. } => {
+                self.kernel().module_file(name, path.as_deref(), BuildId::recorded(build_id).as_ref())
+            }
+            ObjectSpec::Jit { .. } => no_lines(
+                "JIT code has lines only if a jitdump gives them",
+                "have the runtime write a jitdump (node --perf-prof), and record with -k mono",
+            ),
+            ObjectSpec::Named { .. } => {
+                no_lines("the kernel generated this code, and the profile has only its name", "group by symbol instead")
+            }
+        }
+    }
+
+    fn names(&self) -> &Names {
+        self.names.get_or_init(|| Box::new(self.load_names()))
+    }
+
+    fn load_names(&self) -> Names {
+        let from_binary = || match self.binary() {
+            Ok(binary) => Names::of_binary(binary, &self.sources),
+            Err(problem) => Names::none(problem.clone()),
+        };
+        match &self.spec {
+            ObjectSpec::File { .. } | ObjectSpec::Vdso { .. } => from_binary(),
+            ObjectSpec::Kernel { reference } => self.kernel().names(reference.as_ref()),
+            ObjectSpec::Module { name, start, .. } => {
+                self.kernel().listed_module(name, *start).unwrap_or_else(from_binary)
+            }
+            ObjectSpec::Jit { pid, jitdump } => {
+                let (jit, problem) = Jit::load(&self.sources, &self.origin, *pid, jitdump.as_deref());
+                Names::unshifted(Table::Jit(Box::new(jit)), problem)
+            }
+            ObjectSpec::Named { name, size } => {
+                Names::unshifted(Table::Single { name: name.clone(), size: *size }, None)
+            }
+        }
+    }
+
+    fn debug_info(&self) -> Result<&DebugInfo, &Problem> {
+        let load = || DebugInfo::load(self.binary().map_err(Problem::clone)?, &self.sources);
+        (**self.debug_info.get_or_init(|| Box::new(load()))).as_ref()
+    }
+}
+
+impl fmt::Debug for Object {
+    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        formatter.debug_tuple("Object").field(&self.spec).finish()
+    }
+}

@@ -1,0 +1,69 @@
+//! Where the user wants symbols to come from.
+
+use std::env;
+use std::ffi::OsStr;
+use std::os::unix::ffi::OsStrExt;
+use std::path::{Path, PathBuf};
+
+/// Where to look for symbols. The default reads no environment and uses no cache or network.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct SymbolOptions {
+    /// A folder that stands for the profiled machine's root. `DIR,flat` looks up base names only.
+    pub symfs: Option<PathBuf>,
+    /// A copy of the profiled machine's `/proc/kallsyms`.
+    pub kallsyms: Option<PathBuf>,
+    /// The profiled kernel's ELF file.
+    pub vmlinux: Option<PathBuf>,
+    /// perf's build-id cache. Downloads are kept in it too.
+    pub build_id_cache: Option<PathBuf>,
+    /// debuginfod servers, asked in order for files that are not on this machine.
+    pub debuginfod_urls: Vec<String>,
+}
+
+impl SymbolOptions {
+    /// Takes the cache from `PERF_BUILDID_DIR` or `~/.debug`, and servers from `DEBUGINFOD_URLS`.
+    pub fn from_env() -> Self {
+        let urls = env::var("DEBUGINFOD_URLS").unwrap_or_default();
+        Self {
+            build_id_cache: env::var_os("PERF_BUILDID_DIR")
+                .filter(|folder| !folder.is_empty())
+                .map(PathBuf::from)
+                .or_else(|| Some(env::home_dir()?.join(".debug"))),
+            // The variable may also hold directives such as `ima:enforcing`.
+            debuginfod_urls: urls
+                .split_whitespace()
+                .filter(|word| !word.starts_with("ima:"))
+                .map(String::from)
+                .collect(),
+            ..Self::default()
+        }
+    }
+
+    /// The symfs folder, and whether it is flat.
+    fn root(&self) -> Option<(&Path, bool)> {
+        let typed = self.symfs.as_ref()?.as_os_str().as_bytes();
+        let flat = typed.strip_suffix(b",flat");
+        let folder = flat.or(typed.strip_suffix(b",hierarchy")).unwrap_or(typed);
+        Some((Path::new(OsStr::from_bytes(folder)), flat.is_some()))
+    }
+
+    /// Where a path of the profiled machine is on this one.
+    pub(crate) fn local_path(&self, path: &Path) -> PathBuf {
+        match self.root() {
+            None => path.to_owned(),
+            Some((root, true)) => root.join(path.file_name().unwrap_or_default()),
+            Some((root, false)) => join_under(root, path),
+        }
+    }
+
+    /// The build-id caches to search: the one under symfs, then the user's.
+    pub(crate) fn caches(&self) -> impl Iterator<Item = PathBuf> {
+        let under_root = self.root().map(|(root, _)| root.join(".debug"));
+        under_root.into_iter().chain(self.build_id_cache.clone())
+    }
+}
+
+/// Like `Path::join`, but an absolute `path` also stays under `root`.
+pub(crate) fn join_under(root: impl AsRef<Path>, path: &Path) -> PathBuf {
+    root.as_ref().join(path.strip_prefix("/").unwrap_or(path))
+}

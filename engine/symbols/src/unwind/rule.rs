@@ -1,0 +1,159 @@
+//! How to get from one frame's registers to its caller's.
+
+use gimli::{EndianSlice, EvaluationResult, LittleEndian, Location, Piece, Value};
+
+use super::arch::{Arch, RESUME};
+
+const REGISTER_COUNT: usize = RESUME as usize + 1;
+const MAX_EXPRESSION_STEPS: u32 = 256;
+
+#[derive(Clone, Copy)]
+pub(super) struct Registers {
+    values: [u64; REGISTER_COUNT],
+    known: u64,
+}
+
+impl Default for Registers {
+    fn default() -> Self {
+        Self { values: [0; REGISTER_COUNT], known: 0 }
+    }
+}
+
+impl Registers {
+    pub fn get(&self, number: u16) -> Option<u64> {
+        self.values.get(usize::from(number)).copied().filter(|_| self.known >> number & 1 == 1)
+    }
+
+    pub fn set(&mut self, number: u16, value: Option<u64>) {
+        self.values[usize::from(number)] = value.unwrap_or_default();
+        self.known = self.known & !(1 << number) | u64::from(value.is_some()) << number;
+    }
+}
+
+pub(super) struct Stack<'a> {
+    pub start: u64,
+    pub bytes: &'a [u8],
+}
+
+impl Stack<'_> {
+    fn read(&self, address: u64) -> Option<u64> {
+        let at = usize::try_from(address.checked_sub(self.start)?).ok()?;
+        Some(u64::from_le_bytes(*self.bytes.get(at..)?.first_chunk()?))
+    }
+}
+
+/// The canonical frame address: the stack pointer before the call.
+pub(super) enum Cfa {
+    Register(u16, i64),
+    Expression(Box<[u8]>),
+}
+
+/// Where the caller's value of a register is. Offsets are from the canonical frame address.
+pub(super) enum Saved {
+    Nowhere,
+    At(i64),
+    Is(i64),
+    InRegister(u16),
+    AtExpression(Box<[u8]>),
+    IsExpression(Box<[u8]>),
+}
+
+pub(super) struct Rule {
+    cfa: Cfa,
+    /// Registers that are not listed keep their values. Without `RESUME`, there is no caller.
+    saved: Box<[(u16, Saved)]>,
+    has_caller: bool,
+    /// The caller was interrupted, so it resumes at an instruction that has yet to run.
+    pub is_signal_frame: bool,
+}
+
+pub(super) enum Step {
+    /// The address at which the caller resumes, never 0.
+    Caller(u64),
+    End,
+    Lost,
+}
+
+impl Rule {
+    /// The numbers in `saved` are at most `RESUME`.
+    pub fn new(cfa: Cfa, saved: Vec<(u16, Saved)>) -> Self {
+        let has_caller = saved.iter().any(|(number, place)| *number == RESUME && !matches!(place, Saved::Nowhere));
+        Self { cfa, saved: saved.into(), has_caller, is_signal_frame: false }
+    }
+
+    pub fn of_signal_frame(self, is_signal_frame: bool) -> Self {
+        Self { is_signal_frame, ..self }
+    }
+
+    pub fn outermost(arch: Arch) -> Self {
+        Self::new(Cfa::Register(arch.sp(), 0), Vec::new())
+    }
+
+    /// Turns `registers` into the caller's.
+    pub fn step(&self, arch: Arch, pc: u64, is_return: bool, registers: &mut Registers, stack: &Stack) -> Step {
+        if !self.has_caller {
+            return Step::End;
+        }
+        registers.set(arch.pc(), Some(pc));
+        let callee = *registers;
+        let cfa = match &self.cfa {
+            Cfa::Register(number, offset) => callee.get(*number).map(|base| base.wrapping_add_signed(*offset)),
+            Cfa::Expression(code) => evaluate(code, None, &callee, stack),
+        };
+        let (Some(cfa), Some(sp)) = (cfa, callee.get(arch.sp())) else {
+            return Step::Lost;
+        };
+        registers.set(arch.sp(), Some(cfa));
+        for &(number, ref place) in &self.saved {
+            let load = |address: u64| {
+                // In an epilogue, the tables still place popped registers on the stack.
+                if address < stack.start && number != RESUME { callee.get(number) } else { stack.read(address) }
+            };
+            let value = match place {
+                Saved::Nowhere => None,
+                Saved::At(offset) => load(cfa.wrapping_add_signed(*offset)),
+                Saved::Is(offset) => Some(cfa.wrapping_add_signed(*offset)),
+                Saved::InRegister(other) => callee.get(*other),
+                Saved::AtExpression(code) => evaluate(code, Some(cfa), &callee, stack).and_then(load),
+                Saved::IsExpression(code) => evaluate(code, Some(cfa), &callee, stack),
+            };
+            registers.set(number, value);
+        }
+
+        // A frame that made a call has used stack, so no cycle gets past this. A signal handler
+        // may run on a stack of its own.
+        let caller_sp = registers.get(arch.sp()).unwrap_or_default();
+        let advanced = self.is_signal_frame || caller_sp > sp || (caller_sp == sp && !is_return);
+        match registers.get(RESUME).filter(|_| advanced).map(|address| arch.plain_address(address)) {
+            None => Step::Lost,
+            Some(0) => Step::End,
+            Some(address) => Step::Caller(address),
+        }
+    }
+}
+
+fn evaluate(code: &[u8], cfa: Option<u64>, registers: &Registers, stack: &Stack) -> Option<u64> {
+    let encoding = gimli::Encoding { address_size: 8, format: gimli::Format::Dwarf32, version: 4 };
+    let mut evaluation = gimli::Evaluation::new(EndianSlice::new(code, LittleEndian), encoding);
+    evaluation.set_max_iterations(MAX_EXPRESSION_STEPS);
+    if let Some(cfa) = cfa {
+        evaluation.set_initial_value(cfa);
+    }
+    let mut state = evaluation.evaluate();
+    loop {
+        state = match state.ok()? {
+            EvaluationResult::Complete => break,
+            EvaluationResult::RequiresRegister { register, .. } => {
+                evaluation.resume_with_register(Value::Generic(registers.get(register.0)?))
+            }
+            EvaluationResult::RequiresMemory { address, size: 8, .. } => {
+                evaluation.resume_with_memory(Value::Generic(stack.read(address)?))
+            }
+            _ => return None,
+        };
+    }
+    match evaluation.as_result() {
+        [Piece { location: Location::Address { address }, .. }] => Some(*address),
+        _ => None,
+    }
+}
