@@ -12,7 +12,7 @@ use memchr::memmem;
 
 use crate::bytes::{self, Bytes, MAX_IN_MEMORY};
 use crate::problem::{Problem, ProblemKind};
-use crate::table::{Binding, Listed, SymbolTable, TableBuilder};
+use crate::table::{Binding, Listed, PAGE, SymbolTable, TableBuilder};
 use crate::text::{self, BadLines};
 
 pub(crate) const LIVE_KALLSYMS: &str = "/proc/kallsyms";
@@ -20,16 +20,24 @@ pub(crate) const LIVE_KALLSYMS: &str = "/proc/kallsyms";
 /// The symbols of `module` (like `[snd_hda]`) or, with `None`, of the kernel itself, and a
 /// description of the lines that could not be parsed.
 pub fn parse_kallsyms(text: Vec<u8>, module: Option<&str>) -> (SymbolTable, Option<String>) {
-    parse(&text.into(), module)
+    let parsed = parse(&text.into(), module);
+    (parsed.table, parsed.damage)
 }
 
-fn parse(text: &Bytes, module: Option<&str>) -> (SymbolTable, Option<String>) {
+struct Parsed {
+    table: SymbolTable,
+    first_function: u64,
+    damage: Option<String>,
+}
+
+fn parse(text: &Bytes, module: Option<&str>) -> Parsed {
     const TYPICAL_LINE: usize = 40;
     let mut builder = TableBuilder::default();
     let source = builder.add_source(text.clone(), if module.is_none() { text.len() / TYPICAL_LINE } else { 0 });
     let wanted = module.unwrap_or_default().as_bytes();
     let whole: &[u8] = text;
     let mut bad = BadLines::default();
+    let mut first_function = u64::MAX;
     for (number, line) in text::lines(whole).filter(|(_, line)| wanted.is_empty() || line.ends_with(wanted)) {
         let Some((start, &[kind, b' ' | b'\t', ref rest @ ..])) = text::hex_field(line) else {
             bad.add(number);
@@ -46,12 +54,15 @@ fn parse(text: &Bytes, module: Option<&str>) -> (SymbolTable, Option<String>) {
         };
         let is_label = matches!(name, [] | [b'$', ..] | [b'.', b'L', ..] | [b'L', b'0', ..]);
         if owner == wanted && !is_label {
+            if matches!(kind, b'T' | b't' | b'W' | b'w') {
+                first_function = first_function.min(start);
+            }
             let at = text::offset_in(whole, name);
             let (name, name_end) = (at as u32, (at + name.len()) as u32);
             builder.push(Listed { start, size: 0, name, name_end, source, typed: true, binding });
         }
     }
-    (builder.finish(), bad.describe(whole, "ADDRESS TYPE NAME"))
+    Parsed { table: builder.finish(), first_function, damage: bad.describe(whole, "ADDRESS TYPE NAME") }
 }
 
 /// The first part of a file, or all of it.
@@ -94,8 +105,10 @@ impl KallsymsFile {
         self.whole.get_or_init(read_rest).as_ref()
     }
 
-    pub fn module(&self, name: &str) -> Option<SymbolTable> {
-        Some(parse(&self.whole()?.text, Some(name)).0).filter(|table| !table.is_empty())
+    /// A module's symbols, if its code began in the page at `start`. It moves with every load.
+    pub fn module(&self, name: &str, start: u64) -> Option<SymbolTable> {
+        let parsed = parse(&self.whole()?.text, Some(name));
+        (!parsed.table.is_empty() && parsed.first_function.wrapping_sub(start) < PAGE).then_some(parsed.table)
     }
 
     fn read_head(&self) -> Result<Part, Problem> {
@@ -121,7 +134,7 @@ impl KallsymsFile {
     fn part(&self, text: Bytes, end: Option<u64>) -> Part {
         // A first part may stop in the middle of a line.
         let lines = end.and_then(|_| text.part(0, memchr::memrchr(b'\n', &text)? as u64));
-        let (table, damage) = parse(lines.as_ref().unwrap_or(&text), None);
+        let Parsed { table, damage, .. } = parse(lines.as_ref().unwrap_or(&text), None);
         Part { text, table, end, damage: damage.map(|what| Problem::corrupt(&self.path, what)) }
     }
 }

@@ -92,6 +92,9 @@ impl<'a> Kernel<'a> {
     }
 
     fn kallsyms(&self, path: &Path) -> Arc<KallsymsFile> {
+        if path == self.sources.live_kallsyms.path {
+            return self.sources.live_kallsyms.clone();
+        }
         self.sources.kallsyms.get_or_insert(path.to_owned(), |path| KallsymsFile::new(path))
     }
 
@@ -159,26 +162,15 @@ impl<'a> Kernel<'a> {
 
     /// A module's names from a list that has the module where it was while recording.
     pub fn listed_module(&self, name: &str, start: u64) -> Option<Names> {
-        const PAGE: u64 = 4096;
-        let given = self.sources.options.kallsyms.clone();
-        let paths = given.clone().map_or_else(
-            || {
+        let paths: Vec<PathBuf> = match &self.sources.options.kallsyms {
+            Some(path) => vec![path.clone()],
+            None => {
                 let live = (self.is_running() == Some(true)).then(|| LIVE_KALLSYMS.into());
                 self.saved_kallsyms().into_iter().chain(live).collect()
-            },
-            |path| vec![path],
-        );
-        paths.iter().find_map(|path| {
-            let file = self.kallsyms(path);
-            let table = file.module(name)?;
-            // Modules move with every load, and code starts in the first page. Data may lie lower.
-            let first_page = start..start.saturating_add(PAGE);
-            table.starts_within(first_page).then(|| Names {
-                table: Table::Plain(table),
-                layout: Layout::Shift(start),
-                problem: None,
-            })
-        })
+            }
+        };
+        let table = paths.iter().find_map(|path| self.kallsyms(path).module(name, start))?;
+        Some(Names { table: Table::Plain(table), layout: Layout::Shift(start), problem: None })
     }
 }
 

@@ -3,11 +3,11 @@
 use std::collections::HashMap;
 use std::fmt;
 use std::hash::Hash;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::sync::{Arc, Mutex, PoisonError, Weak};
 
 use crate::debuginfod::{Debuginfod, DownloadLimits};
-use crate::kallsyms::KallsymsFile;
+use crate::kallsyms::{KallsymsFile, LIVE_KALLSYMS};
 use crate::object::Object;
 use crate::options::SymbolOptions;
 use crate::spec::{ObjectSpec, Origin};
@@ -34,7 +34,12 @@ impl Symbolizer {
 
     pub fn with_download_limits(options: SymbolOptions, limits: DownloadLimits) -> Self {
         let debuginfod = Debuginfod::new(&options, limits);
-        let sources = Sources { options, debuginfod, kallsyms: WeakCache::default() };
+        let sources = Sources {
+            options,
+            debuginfod,
+            kallsyms: WeakCache::default(),
+            live_kallsyms: Arc::new(KallsymsFile::new(Path::new(LIVE_KALLSYMS))),
+        };
         Self { sources: Arc::new(sources), objects: WeakCache::default() }
     }
 

@@ -11,7 +11,7 @@ use std::sync::OnceLock;
 use crate::bytes::{Bytes, until_nul};
 use crate::demangle::{demangle_name, demangle_signature};
 
-const PAGE: u64 = 4096;
+pub(crate) const PAGE: u64 = 4096;
 /// How many enclosing symbols a lookup tries.
 const MAX_NESTING: usize = 64;
 const NO_PARENT: u32 = u32::MAX;
@@ -232,10 +232,6 @@ impl SymbolTable {
     pub fn range(&self, symbol: SymbolId) -> Range<u64> {
         let entry = &self.entries[symbol.0 as usize];
         entry.start..entry.start.saturating_add(entry.size.into())
-    }
-
-    pub(crate) fn starts_within(&self, range: Range<u64>) -> bool {
-        self.entries.iter().any(|entry| range.contains(&entry.start))
     }
 
     pub(crate) fn last_address(&self) -> Option<u64> {
