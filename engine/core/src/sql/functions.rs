@@ -1,0 +1,301 @@
+//! Table functions that are written in SQL. A call is replaced by the body, as a subquery, so the optimizer sees
+//! through it.
+//!
+//! ```sql
+//! CREATE FUNCTION hot(command TEXT, n BIGINT DEFAULT 5) RETURNS TABLE AS
+//! SELECT symbol, count(*) FROM samples WHERE comm = $command GROUP BY 1 ORDER BY 2 DESC LIMIT $n
+//! ```
+
+use std::collections::BTreeMap;
+use std::ops::ControlFlow;
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+
+use datafusion::sql::sqlparser::ast::{
+    DataType, Expr, FunctionArg, FunctionArgExpr, Ident, Query, TableAlias, TableFactor, VisitorMut, visit_expressions,
+};
+use datafusion::sql::sqlparser::keywords::Keyword;
+use datafusion::sql::sqlparser::parser::{Parser, ParserError};
+use datafusion::sql::sqlparser::tokenizer::Token;
+use perfql_queries::SqlFile;
+
+use super::error::SqlError;
+use super::limits::DepthCheck;
+use super::parameters::{Parameters, cast};
+use super::statement::{Body, Statement, normalized, parse, visit_node};
+
+/// How deep functions may call functions.
+const MAX_CALL_DEPTH: usize = 16;
+
+/// How many expressions the calls of one statement may expand to. A function that calls another twice doubles them.
+const MAX_EXPANSION: usize = 100_000;
+
+#[derive(Debug)]
+pub(super) struct Definition {
+    name: Ident,
+    parameters: Vec<Parameter>,
+    body: Box<Query>,
+}
+
+#[derive(Debug)]
+struct Parameter {
+    name: String,
+    data_type: DataType,
+    default: Option<Expr>,
+}
+
+impl Definition {
+    /// Reads what follows `CREATE FUNCTION`.
+    pub fn parse(parser: &mut Parser) -> Result<Self, ParserError> {
+        let name = parser.parse_identifier()?;
+        parser.expect_token(&Token::LParen)?;
+        let parameter = |parser: &mut Parser| {
+            let name = parser.parse_identifier()?.value.to_lowercase();
+            let data_type = parser.parse_data_type()?;
+            let has_default = parser.parse_keyword(Keyword::DEFAULT) || parser.consume_token(&Token::Eq);
+            Ok(Parameter { name, data_type, default: has_default.then(|| parser.parse_expr()).transpose()? })
+        };
+        let parameters = parser.parse_comma_separated0(parameter, Token::RParen)?;
+        parser.expect_token(&Token::RParen)?;
+        if !parser.parse_keywords(&[Keyword::RETURNS, Keyword::TABLE, Keyword::AS]) {
+            return parser.expected("RETURNS TABLE AS and a query", parser.peek_token());
+        }
+        Ok(Self { name, parameters, body: parser.parse_query()? })
+    }
+
+    pub fn check(&mut self, statement: &Statement) -> Result<(), SqlError> {
+        let mut names = std::collections::HashSet::new();
+        for parameter in &mut self.parameters {
+            if !names.insert(parameter.name.clone()) {
+                return Err(statement.error_at(self.name.span, format!("two parameters are called {}", parameter.name)));
+            }
+            visit_node(&mut parameter.default, &mut DepthCheck::new(statement))?;
+        }
+        visit_node(&mut self.body, &mut DepthCheck::new(statement))
+    }
+}
+
+/// A table function, and the statement that made it.
+#[derive(Clone, Debug)]
+pub struct TableFunction {
+    definition: Arc<Definition>,
+    statement: Statement,
+}
+
+impl TableFunction {
+    pub fn name(&self) -> String {
+        normalized(&self.definition.name)
+    }
+
+    /// Such as `hot(command TEXT, n BIGINT DEFAULT 5)`.
+    pub fn signature(&self) -> String {
+        let parameters =
+            self.definition.parameters.iter().map(|Parameter { name, data_type, default }| match default {
+                Some(default) => format!("{name} {data_type} DEFAULT {default}"),
+                None => format!("{name} {data_type}"),
+            });
+        format!("{}({})", self.name(), parameters.collect::<Vec<_>>().join(", "))
+    }
+
+    /// The types of the parameters that have no default, as SQL spells them.
+    pub fn required_types(&self) -> Vec<String> {
+        let required = self.definition.parameters.iter().filter(|parameter| parameter.default.is_none());
+        required.map(|parameter| parameter.data_type.to_string()).collect()
+    }
+
+    pub fn statement(&self) -> &Statement {
+        &self.statement
+    }
+
+    /// The value of each parameter in a call, cast to its type.
+    fn match_arguments(&self, given: &[FunctionArg]) -> Result<BTreeMap<String, Expr>, String> {
+        let parameters = &self.definition.parameters;
+        let mut values = vec![None; parameters.len()];
+        for (position, argument) in given.iter().enumerate() {
+            let (index, value) = match argument {
+                FunctionArg::Unnamed(value) if position < parameters.len() => (position, value),
+                FunctionArg::Named { name, arg, .. }
+                | FunctionArg::ExprNamed { name: Expr::Identifier(name), arg, .. } => {
+                    let index = parameters.iter().position(|known| known.name.eq_ignore_ascii_case(&name.value));
+                    (index.ok_or_else(|| format!("has no parameter {name}"))?, arg)
+                }
+                _ => return Err(format!("was given {} arguments", given.len())),
+            };
+            let FunctionArgExpr::Expr(value) = value else { return Err("takes no *".into()) };
+            if let Some(column) = column_in(value) {
+                return Err(format!("takes constants, not columns: write text as '{}'", column.value));
+            }
+            if values[index].replace(value).is_some() {
+                return Err(format!("was given {} twice", parameters[index].name));
+            }
+        }
+        let bind = |(parameter, value): (&Parameter, Option<&Expr>)| {
+            let value =
+                value.or(parameter.default.as_ref()).ok_or_else(|| format!("needs a value for {}", parameter.name))?;
+            Ok((parameter.name.clone(), cast(value.clone(), parameter.data_type.clone())))
+        };
+        parameters.iter().zip(values).map(bind).collect()
+    }
+}
+
+/// A column in an argument would be taken for one of the body's own.
+fn column_in(argument: &Expr) -> Option<Ident> {
+    let mut first = None;
+    let has_subquery = visit_expressions(argument, |expr| {
+        match expr {
+            Expr::Subquery(_) | Expr::InSubquery { .. } | Expr::Exists { .. } => return ControlFlow::Break(()),
+            Expr::Identifier(name) => first = first.take().or(Some(name.clone())),
+            Expr::CompoundIdentifier(names) => first = first.take().or(names.last().cloned()),
+            _ => {}
+        }
+        ControlFlow::Continue(())
+    });
+    first.filter(|_| has_subquery.is_continue())
+}
+
+/// The table functions of a session.
+#[derive(Debug)]
+pub struct TableFunctions {
+    entries: Mutex<BTreeMap<String, Entry>>,
+}
+
+#[derive(Debug)]
+enum Entry {
+    Unparsed(SqlFile),
+    Parsed(TableFunction),
+}
+
+impl TableFunctions {
+    /// Each of `shipped` is parsed when it is first called.
+    pub fn new(shipped: &[SqlFile]) -> Self {
+        Self { entries: Mutex::new(shipped.iter().map(|file| (file.name.into(), Entry::Unparsed(*file))).collect()) }
+    }
+
+    pub fn names(&self) -> Vec<String> {
+        self.entries().keys().cloned().collect()
+    }
+
+    pub fn get(&self, name: &str) -> Result<Option<TableFunction>, SqlError> {
+        let mut entries = self.entries();
+        let file = match entries.get(name) {
+            None => return Ok(None),
+            Some(Entry::Parsed(function)) => return Ok(Some(function.clone())),
+            Some(Entry::Unparsed(file)) => *file,
+        };
+        let statements = parse(file.text, Some(&format!("functions/{name}.sql")))?;
+        Ok(statements.into_iter().find_map(|statement| {
+            let Body::CreateFunction { definition, .. } = statement.body() else { return None };
+            let function = TableFunction { definition: definition.clone(), statement };
+            entries.insert(name.into(), Entry::Parsed(function.clone()));
+            Some(function)
+        }))
+    }
+
+    pub(super) fn create(
+        &self,
+        statement: &Statement,
+        definition: &Arc<Definition>,
+        or_replace: bool,
+    ) -> Result<(), SqlError> {
+        let name = normalized(&definition.name);
+        let mut entries = self.entries();
+        if !or_replace && entries.contains_key(&name) {
+            let error = statement.error_at(definition.name.span, format!("there is already a function {name}"));
+            return Err(error.advise("use CREATE OR REPLACE FUNCTION"));
+        }
+        entries.insert(
+            name,
+            Entry::Parsed(TableFunction { definition: definition.clone(), statement: statement.clone() }),
+        );
+        Ok(())
+    }
+
+    pub(super) fn remove(&self, statement: &Statement, name: &Ident, if_exists: bool) -> Result<(), SqlError> {
+        let mut entries = self.entries();
+        if entries.remove(&normalized(name)).is_some() || if_exists {
+            return Ok(());
+        }
+        let error = statement.error_at(name.span, format!("there is no table function {name}"));
+        Err(error.suggest(&name.value, "table functions", entries.keys().map(String::as_str)))
+    }
+
+    pub(super) fn expander<'a>(&'a self, statement: &Statement, parameters: &'a Parameters) -> Expander<'a> {
+        Expander { functions: self, parameters, callers: vec![statement.clone()], called: Vec::new(), size: 0 }
+    }
+
+    fn entries(&self) -> MutexGuard<'_, BTreeMap<String, Entry>> {
+        self.entries.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+}
+
+/// Replaces calls by bodies.
+pub(super) struct Expander<'a> {
+    functions: &'a TableFunctions,
+    parameters: &'a Parameters,
+    callers: Vec<Statement>,
+    called: Vec<TableFunction>,
+    size: usize,
+}
+
+impl Expander<'_> {
+    pub fn into_called(self) -> Vec<TableFunction> {
+        self.called
+    }
+
+    fn expand(&mut self, table: &mut TableFactor) -> Result<(), SqlError> {
+        let TableFactor::Table { name, alias, args, .. } = table else { return Ok(()) };
+        let ([name], Some(args)) = (name.0.as_slice(), args) else { return Ok(()) };
+        let Some(name) = name.as_ident() else { return Ok(()) };
+        let Some(function) = self.functions.get(&normalized(name))? else { return Ok(()) };
+
+        let caller = &self.callers[self.callers.len() - 1];
+        if self.callers.len() > MAX_CALL_DEPTH {
+            let message = format!("functions call each other more than {MAX_CALL_DEPTH} deep");
+            return Err(caller.error_at(name.span, message).advise("for recursion, use WITH RECURSIVE"));
+        }
+        let mut binder = self.parameters.binder(&function.statement);
+        binder.arguments = function.match_arguments(&args.args).map_err(|problem| {
+            caller
+                .error_at(name.span, format!("{name} {problem}"))
+                .advise(format!("call it as {}", function.signature()))
+        })?;
+        let mut subquery = function.definition.body.clone();
+        visit_node(&mut subquery, &mut binder)?;
+        visit_node(&mut subquery, &mut DepthCheck::new(&function.statement))?;
+
+        self.callers.push(function.statement.clone());
+        self.called.push(function.clone());
+        visit_node(&mut subquery, self)?;
+        self.callers.pop();
+
+        let alias = alias.take().unwrap_or_else(|| alias_of(name.clone()));
+        *table = TableFactor::Derived { lateral: false, subquery, alias: Some(alias), sample: None };
+        Ok(())
+    }
+
+    fn grow(&mut self, size: usize) -> ControlFlow<SqlError> {
+        self.size += if self.callers.len() > 1 { size } else { 0 };
+        if self.size <= MAX_EXPANSION {
+            return ControlFlow::Continue(());
+        }
+        ControlFlow::Break(
+            self.callers[0].error(format!("the function calls expand to over {MAX_EXPANSION} expressions")),
+        )
+    }
+}
+
+pub(super) fn alias_of(name: Ident) -> TableAlias {
+    TableAlias { explicit: true, name, columns: Vec::new(), at: None }
+}
+
+impl VisitorMut for Expander<'_> {
+    type Break = SqlError;
+
+    fn post_visit_table_factor(&mut self, table: &mut TableFactor) -> ControlFlow<SqlError> {
+        self.grow(50)?;
+        self.expand(table).map_or_else(ControlFlow::Break, ControlFlow::Continue)
+    }
+
+    fn post_visit_expr(&mut self, _: &mut Expr) -> ControlFlow<SqlError> {
+        self.grow(1)
+    }
+}

@@ -1,0 +1,56 @@
+//! The one way from SQL text to a plan.
+//!
+//! [`parse`] cuts a text into statements, and [`plan`] rewrites one and hands it to DataFusion. On the way:
+//!
+//! - `$name` is bound as a value, on the syntax tree. `$1` and `?` may stay open for a prepared statement.
+//! - `0xff` is an unsigned integer.
+//! - A `USING` column means what standard SQL says, in every clause and every kind of join.
+//! - Calls of table functions that are written in SQL become subqueries.
+
+mod error;
+mod functions;
+mod limits;
+mod parameters;
+mod planning_error;
+mod statement;
+mod tokens;
+mod using;
+
+use datafusion::execution::SessionState;
+use datafusion::logical_expr::LogicalPlan;
+
+pub use error::{SqlError, near_names};
+pub use functions::{TableFunction, TableFunctions};
+pub use limits::{MAX_BRACKETS, MAX_DEPTH, MAX_TEXT_BYTES};
+pub use parameters::Parameters;
+pub use statement::{Statement, parse};
+
+use statement::{Body, visit};
+
+/// Rewrites and plans a statement. `CREATE FUNCTION` and `DROP FUNCTION` are done on the spot and give `None`.
+pub async fn plan(
+    state: &SessionState,
+    statement: &Statement,
+    parameters: &Parameters,
+    functions: &TableFunctions,
+) -> Result<Option<LogicalPlan>, SqlError> {
+    let mut tree = match statement.body() {
+        Body::Sql(tree) => tree.clone(),
+        Body::CreateFunction { definition, or_replace } => {
+            return functions.create(statement, definition, *or_replace).map(|()| None);
+        }
+        Body::DropFunction { name, if_exists } => return functions.remove(statement, name, *if_exists).map(|()| None),
+    };
+    visit(&mut tree, &mut parameters.binder(statement))?;
+    let mut expander = functions.expander(statement, parameters);
+    visit(&mut tree, &mut expander)?;
+    let called = expander.into_called();
+    if !called.is_empty() {
+        visit(&mut tree, &mut limits::DepthCheck::new(statement))?;
+    }
+    visit(&mut tree, &mut using::Repair::new(statement))?;
+    match state.statement_to_plan(tree).await {
+        Ok(plan) => Ok(Some(plan)),
+        Err(cause) => Err(planning_error::explain(cause, state, statement, &called, functions)),
+    }
+}

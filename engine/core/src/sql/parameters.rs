@@ -1,0 +1,190 @@
+//! Values for `$name`. They become literals of the syntax tree, so no value is ever read as SQL.
+
+use std::collections::BTreeMap;
+use std::ops::ControlFlow;
+
+use datafusion::common::ScalarValue;
+use datafusion::sql::sqlparser::ast::{
+    Array, BinaryOperator, CastKind, DataType, Expr, Function, FunctionArg, FunctionArgExpr, FunctionArgumentList,
+    FunctionArguments, Ident, UnaryOperator, Value, VisitorMut,
+};
+use datafusion::sql::sqlparser::tokenizer::Span;
+
+use super::error::SqlError;
+use super::statement::Statement;
+
+/// Values by name. Case does not matter in a name, and `"1"` names `$1` and the first `?`.
+#[derive(Clone, Debug, Default)]
+pub struct Parameters {
+    values: BTreeMap<String, Given>,
+}
+
+#[derive(Clone, Debug)]
+enum Given {
+    Untyped(String),
+    Typed(ScalarValue),
+}
+
+impl Parameters {
+    /// Sets a value as a person typed it. It is a number or a boolean if it reads as one, and otherwise text.
+    /// It is always text under a cast and in a `LIKE` pattern.
+    pub fn set(&mut self, name: impl AsRef<str>, text: impl Into<String>) {
+        self.values.insert(key(name.as_ref()), Given::Untyped(text.into()));
+    }
+
+    /// Sets a value of a known type.
+    pub fn set_value(&mut self, name: impl AsRef<str>, value: ScalarValue) {
+        self.values.insert(key(name.as_ref()), Given::Typed(value));
+    }
+
+    pub(super) fn binder<'a>(&'a self, statement: &'a Statement) -> Binder<'a> {
+        Binder { parameters: self, statement, arguments: BTreeMap::new() }
+    }
+}
+
+fn key(name: &str) -> String {
+    name.trim_start_matches('$').to_lowercase()
+}
+
+pub(super) struct Binder<'a> {
+    parameters: &'a Parameters,
+    statement: &'a Statement,
+    /// In the body of a function, its arguments. They hide parameters of the same name.
+    pub arguments: BTreeMap<String, Expr>,
+}
+
+fn placeholder(expr: &Expr) -> Option<(String, Span)> {
+    let Expr::Value(value) = expr else { return None };
+    let Value::Placeholder(name) = &value.value else { return None };
+    Some((key(name), value.span))
+}
+
+impl Binder<'_> {
+    /// Binds `expr` as text, if it is an untyped parameter that `stays_text` accepts.
+    fn bind_as_text(&self, expr: &mut Expr, stays_text: impl Fn(&str) -> bool) {
+        if let Some((name, _)) = placeholder(expr)
+            && !self.arguments.contains_key(&name)
+            && let Some(Given::Untyped(typed)) = self.parameters.values.get(&name)
+            && stays_text(typed)
+        {
+            *expr = text(typed);
+        }
+    }
+}
+
+impl VisitorMut for Binder<'_> {
+    type Break = SqlError;
+
+    fn pre_visit_expr(&mut self, expr: &mut Expr) -> ControlFlow<SqlError> {
+        let is_integer = |typed: &str| typed.parse::<i32>().is_ok();
+        match expr {
+            Expr::Cast { expr, data_type, .. } => {
+                let to_text = matches!(data_type, DataType::Text | DataType::Varchar(_) | DataType::String(_));
+                self.bind_as_text(expr, |typed| to_text || hex(typed).is_none());
+            }
+            Expr::Like { pattern, .. } | Expr::ILike { pattern, .. } => self.bind_as_text(pattern, |_| true),
+            // '7' equals the number 7 too, but a column of names cannot be compared with a number.
+            Expr::BinaryOp { left, op: BinaryOperator::Eq | BinaryOperator::NotEq, right } => {
+                self.bind_as_text(left, is_integer);
+                self.bind_as_text(right, is_integer);
+            }
+            _ => {}
+        }
+        ControlFlow::Continue(())
+    }
+
+    fn post_visit_expr(&mut self, expr: &mut Expr) -> ControlFlow<SqlError> {
+        let Some((name, span)) = placeholder(expr) else { return ControlFlow::Continue(()) };
+        match (self.arguments.get(&name), self.parameters.values.get(&name)) {
+            (Some(argument), _) => *expr = argument.clone(),
+            (None, Some(Given::Untyped(typed))) => *expr = guessed(typed),
+            (None, Some(Given::Typed(value))) => *expr = literal(value),
+            (None, None) if name.parse::<u16>().is_ok() => {}
+            (None, None) => {
+                let known = self.arguments.keys().chain(self.parameters.values.keys()).map(String::as_str);
+                let error = self.statement.error_at(span, format!("${name} has no value"));
+                let error = error.suggest(&name, "parameters with values", known);
+                return ControlFlow::Break(error.advise(format!("give it one with --set {name}=VALUE")));
+            }
+        }
+        ControlFlow::Continue(())
+    }
+}
+
+fn hex(typed: &str) -> Option<u64> {
+    u64::from_str_radix(typed.strip_prefix("0x")?, 16).ok()
+}
+
+fn guessed(typed: &str) -> Expr {
+    let word = typed.trim();
+    let digits = word.strip_prefix('-').unwrap_or(word);
+    // Neither `007` nor a build id like `12e45678` may lose its spelling.
+    let is_padded = digits.len() > 1 && digits.starts_with('0') && !digits.starts_with("0.");
+    let is_integer = word.parse::<i64>().is_ok() || word.parse::<u64>().is_ok();
+    let is_fraction = digits.contains(['.', 'e']) && word.parse::<f64>().is_ok_and(|n| n.abs() < 1e19);
+    if let Some(address) = hex(word) {
+        literal(&address.into())
+    } else if (is_integer || is_fraction) && !is_padded {
+        number(word)
+    } else if let Ok(flag) = word.parse() {
+        Expr::value(Value::Boolean(flag))
+    } else {
+        text(typed)
+    }
+}
+
+fn literal(value: &ScalarValue) -> Expr {
+    use ScalarValue as Scalar;
+    match value {
+        _ if value.is_null() => Expr::value(Value::Null),
+        _ if let Some(Some(string)) = value.try_as_str() => text(string),
+        Scalar::Boolean(Some(flag)) => Expr::value(Value::Boolean(*flag)),
+        Scalar::UInt64(_) => cast(number(&value.to_string()), DataType::BigIntUnsigned(None)),
+        _ if value.data_type().is_integer() => number(&value.to_string()),
+        Scalar::Binary(Some(bytes)) | Scalar::LargeBinary(Some(bytes)) | Scalar::BinaryView(Some(bytes)) => {
+            Expr::value(Value::HexStringLiteral(hex::encode(bytes)))
+        }
+        Scalar::List(list) => {
+            let items = list.value(0);
+            let items = (0..items.len()).map(|index| Scalar::try_from_array(&items, index).unwrap_or(Scalar::Null));
+            Expr::Array(Array { elem: items.map(|item| literal(&item)).collect(), named: false })
+        }
+        _ => {
+            let spelling =
+                value.cast_to(&datafusion::arrow::datatypes::DataType::Utf8).unwrap_or_else(|_| value.clone());
+            call("arrow_cast", vec![text(&spelling.to_string()), text(&value.data_type().to_string())])
+        }
+    }
+}
+
+fn text(text: &str) -> Expr {
+    Expr::value(Value::SingleQuotedString(text.into()))
+}
+
+fn number(spelling: &str) -> Expr {
+    let positive = |digits: &str| Expr::value(Value::Number(digits.into(), false));
+    match spelling.strip_prefix('-') {
+        Some(digits) => {
+            Expr::Nested(Box::new(Expr::UnaryOp { op: UnaryOperator::Minus, expr: Box::new(positive(digits)) }))
+        }
+        None => positive(spelling),
+    }
+}
+
+pub(super) fn cast(expr: Expr, data_type: DataType) -> Expr {
+    Expr::Cast { kind: CastKind::Cast, expr: Box::new(expr), data_type, array: false, format: None }
+}
+
+pub(super) fn call(name: &str, arguments: Vec<Expr>) -> Expr {
+    let args = arguments.into_iter().map(|argument| FunctionArg::Unnamed(FunctionArgExpr::Expr(argument))).collect();
+    Expr::Function(Function {
+        name: Ident::new(name).into(),
+        uses_odbc_syntax: false,
+        parameters: FunctionArguments::None,
+        args: FunctionArguments::List(FunctionArgumentList { duplicate_treatment: None, args, clauses: Vec::new() }),
+        filter: None,
+        null_treatment: None,
+        over: None,
+        within_group: Vec::new(),
+    })
+}

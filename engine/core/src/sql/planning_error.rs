@@ -1,0 +1,129 @@
+//! Turns DataFusion's planning errors into ones with a place and near names.
+
+use datafusion::common::SchemaError;
+use datafusion::error::DataFusionError;
+use datafusion::execution::SessionState;
+use datafusion::sql::sqlparser::tokenizer::{Location, Span, Token};
+
+use super::error::SqlError;
+use super::functions::{TableFunction, TableFunctions};
+use super::statement::Statement;
+
+pub(super) fn explain(
+    cause: DataFusionError,
+    state: &SessionState,
+    statement: &Statement,
+    called: &[TableFunction],
+    functions: &TableFunctions,
+) -> SqlError {
+    let first = cause.iter().next().unwrap_or(&cause);
+    let place = Place { statement, called, reported: reported_span(first) };
+    let root = first.find_root();
+    let error = match root {
+        DataFusionError::SchemaError(error, _) => column_error(error, &place),
+        DataFusionError::Plan(message) => name_error(message, state, functions, &place),
+        _ => None,
+    };
+    let error = error.unwrap_or_else(|| {
+        let message = match root {
+            DataFusionError::NotImplemented(what) => format!("not supported: {what}"),
+            other => other.message().into_owned(),
+        };
+        // Most messages about a function's arguments quote its name.
+        let quoted = message.split('\'').nth(1).and_then(|quoted| quoted.split('(').next()).unwrap_or_default();
+        place.error(quoted, message.clone())
+    });
+    error.caused_by(cause)
+}
+
+fn reported_span(error: &DataFusionError) -> Option<Span> {
+    let span = error.diagnostic()?.span?;
+    Some(Span::new(Location::new(span.start.line, span.start.column), Location::new(span.end.line, span.end.column)))
+}
+
+struct Place<'a> {
+    statement: &'a Statement,
+    called: &'a [TableFunction],
+    reported: Option<Span>,
+}
+
+impl Place<'_> {
+    /// An error at the word `name`: in the statement, or else in a function that it calls.
+    fn error(&self, name: &str, message: String) -> SqlError {
+        for statement in std::iter::once(self.statement).chain(self.called.iter().map(TableFunction::statement)) {
+            let mut words = statement.tokens();
+            words.retain(|token| matches!(&token.token, Token::Word(word) if word.value.eq_ignore_ascii_case(name)));
+            let reported = words.iter().find(|word| self.reported.is_some_and(|span| span.end == word.span.end));
+            if let Some(word) = reported.or(words.first()) {
+                return statement.error_at(word.span, message);
+            }
+        }
+        self.statement.error_at(self.reported.filter(|_| self.called.is_empty()).unwrap_or(Span::empty()), message)
+    }
+
+    fn is_double_quoted(&self, name: &str) -> bool {
+        let quoted = Token::make_word(name, Some('"'));
+        self.statement.tokens().iter().any(|token| token.token == quoted)
+    }
+}
+
+fn column_error(error: &SchemaError, place: &Place) -> Option<SqlError> {
+    match error {
+        SchemaError::FieldNotFound { field, valid_fields } => {
+            let error = place.error(&field.name, format!("there is no column {}", field.flat_name()));
+            let error = match valid_fields.iter().find(|valid| valid.name == field.name) {
+                Some(elsewhere) => error.advise(format!("did you mean {}?", elsewhere.flat_name())),
+                None => error.suggest(&field.name, "columns", valid_fields.iter().map(|valid| valid.name.as_str())),
+            };
+            Some(match place.is_double_quoted(&field.name) {
+                true => error.advise(format!("text goes in single quotes: '{}'", field.name)),
+                false => error,
+            })
+        }
+        SchemaError::AmbiguousReference { field } if field.relation.is_none() => {
+            let error = place.error(&field.name, format!("more than one table has a column {}", field.name));
+            Some(error.advise(format!("say which, as in TABLE.{}", field.name)))
+        }
+        _ => None,
+    }
+}
+
+/// DataFusion reports unknown tables and functions only as text.
+fn name_error(message: &str, state: &SessionState, functions: &TableFunctions, place: &Place) -> Option<SqlError> {
+    let (kind, rest) = message.split_once(" '")?;
+    let (path, rest) = rest.split_once('\'')?;
+    let name = path.rsplit('.').next()?;
+    let mut table_functions = functions.names();
+    let known: Vec<String> = match (kind, rest) {
+        ("table", " not found") if table_functions.iter().any(|function| function == name) => {
+            let signature = functions.get(name).ok()??.signature();
+            return Some(place.error(name, format!("{name} is a function")).advise(format!("call it as {signature}")));
+        }
+        ("table", " not found") => table_names(state),
+        ("table function", " not found") => {
+            table_functions.extend(state.table_functions().keys().cloned());
+            table_functions
+        }
+        ("Invalid function", _) => {
+            let others = state.aggregate_functions().keys().chain(state.window_functions().keys());
+            state.scalar_functions().keys().chain(others).cloned().collect()
+        }
+        _ => return None,
+    };
+    let kind = kind.trim_start_matches("Invalid ");
+    let error = place.error(name, format!("there is no {kind} {name}"));
+    Some(error.suggest(name, &format!("{kind}s"), known.iter().map(String::as_str)))
+}
+
+fn table_names(state: &SessionState) -> Vec<String> {
+    let defaults = &state.config_options().catalog;
+    let Some(catalog) = state.catalog_list().catalog(&defaults.default_catalog) else { return Vec::new() };
+    let mut names = Vec::new();
+    for schema in catalog.schema_names() {
+        let prefix = if schema == defaults.default_schema { String::new() } else { format!("{schema}.") };
+        let tables = catalog.schema(&schema).map(|schema| schema.table_names()).unwrap_or_default();
+        names.extend(tables.into_iter().map(|table| format!("{prefix}{table}")));
+    }
+    names.sort();
+    names
+}
