@@ -1,1 +1,8 @@
 //! Every integration test, in one binary, because linking DataFusion is slow.
+
+mod builder;
+
+/// The command under test.
+pub fn perfql() -> perfql_tests::Run {
+    perfql_tests::Run::new(env!("CARGO_BIN_EXE_perfql-under-test"))
+}
