@@ -1,0 +1,110 @@
+//! The benchmark: records large profiles, and times perfql beside perf on each.
+
+mod cases;
+mod measure;
+mod profiles;
+mod table;
+mod workload;
+
+use std::path::PathBuf;
+use std::process::{Command, ExitCode};
+use std::{env, fs};
+
+use anyhow::{Context, Result, ensure};
+use clap::Parser;
+use itertools::Itertools;
+use perfql_tests::workspace;
+
+use cases::{CASES, Case};
+use measure::{Contender, Timing};
+
+/// Times whole processes in turn, with a warm page cache, and prints medians as Markdown.
+#[derive(Parser)]
+struct Options {
+    /// The cases to run; all by default.
+    #[arg(value_parser = CASES.iter().map(|case| case.name).collect_vec())]
+    cases: Vec<String>,
+    /// Where the profiles are kept. Missing ones are recorded, which needs root and a quiet machine.
+    #[arg(long, default_value = "target/bench")]
+    dir: PathBuf,
+    /// The binary to time. By default, the release binary is built.
+    #[arg(long)]
+    perfql: Option<PathBuf>,
+    /// perf 6.15 or later.
+    #[arg(long, env = "PERF", default_value = "perf")]
+    perf: PathBuf,
+    /// Timed runs of each command, after one that warms the cache and measures the heap.
+    #[arg(long, default_value_t = 3, value_parser = clap::value_parser!(u32).range(1..))]
+    runs: u32,
+    /// Time perfql alone, as when tuning it.
+    #[arg(long)]
+    no_perf: bool,
+}
+
+/// One case's results. A contender that the case lacks is `None`.
+struct Outcome {
+    perf: Option<Timing>,
+    floor: Option<Timing>,
+    /// Each way to ask perfql: its label, on all CPUs, and on one.
+    perfql: Vec<(&'static str, Timing, Timing)>,
+}
+
+struct Bench {
+    options: Options,
+    perfql: PathBuf,
+    floor: PathBuf,
+}
+
+impl Bench {
+    fn run(&self, case: &Case) -> Result<Outcome> {
+        let Options { dir, perf, runs, no_perf, .. } = &self.options;
+        let files: Vec<_> = case.profiles.iter().map(|name| profiles::ensure(name, dir, perf)).try_collect()?;
+        let mut contenders = Vec::new();
+        for (_, args) in case.perfql_commands(&files) {
+            let all_cpus = Contender::new(&self.perfql, args);
+            contenders.extend([all_cpus.clone(), all_cpus.on_one_cpu()?]);
+        }
+        contenders.extend((!no_perf).then(|| Contender::new(perf, case.perf_command(&files))));
+        contenders.extend(case.has_floor.then(|| Contender::new(&self.floor, files.iter().map(Into::into).collect())));
+        let mut timings = measure::interleaved(&contenders, *runs)?;
+        let (floor, perf) = (timings.pop_if(|_| case.has_floor), timings.pop_if(|_| !no_perf));
+        let labels = case.perfql_commands(&files).into_iter().map(|(label, _)| label);
+        let perfql = labels.zip(timings.into_iter().tuples()).map(|(label, (all, one))| (label, all, one)).collect();
+        Ok(Outcome { perf, floor, perfql })
+    }
+}
+
+fn build_release() -> Result<PathBuf> {
+    let mut cargo = Command::new(env::var_os("CARGO").unwrap_or("cargo".into()));
+    run(cargo.args(["build", "--release", "--workspace", "--bin", "perfql"]).current_dir(workspace()))?;
+    Ok(workspace().join(env::var_os("CARGO_TARGET_DIR").unwrap_or("target".into())).join("release/perfql"))
+}
+
+fn run(command: &mut Command) -> Result<()> {
+    let status = command.status().with_context(|| format!("cannot run {command:?}"))?;
+    ensure!(status.success(), "{command:?} failed with {status}");
+    Ok(())
+}
+
+fn main() -> Result<ExitCode> {
+    let mut options = Options::parse();
+    fs::create_dir_all(&options.dir)?;
+    options.dir = options.dir.canonicalize()?;
+    let perfql = options.perfql.clone().map_or_else(build_release, Ok)?;
+    let floor = profiles::compile(&options.dir, "floor", || include_str!("floor.c").into(), &["-O2"])?;
+    let bench = Bench { options, perfql, floor };
+
+    println!("{}", table::heading(&bench.options)?);
+    let mut status = ExitCode::SUCCESS;
+    let chosen = &bench.options.cases;
+    for case in CASES.iter().filter(|case| chosen.is_empty() || chosen.iter().any(|name| name == case.name)) {
+        match bench.run(case) {
+            Ok(outcome) => print!("{}", table::rows(case, &outcome)),
+            Err(error) => {
+                eprintln!("{}: {error:#}", case.name);
+                status = ExitCode::FAILURE;
+            }
+        }
+    }
+    Ok(status)
+}
