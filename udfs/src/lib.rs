@@ -1,1 +1,42 @@
+//! perfql's SQL functions. They know columns, never files, and keep no state between calls.
 
+mod assert;
+mod cpu_list;
+mod memory;
+mod numbers;
+mod paths;
+mod scalar;
+mod stacks;
+mod windows;
+
+pub use assert::AssertionFailed;
+use datafusion::common::Result;
+use datafusion::execution::FunctionRegistry;
+use datafusion::logical_expr::{ScalarUDF, WindowUDF};
+
+pub fn scalar_functions() -> Vec<ScalarUDF> {
+    let groups = [
+        assert::functions(),
+        cpu_list::functions(),
+        memory::functions(),
+        numbers::functions(),
+        paths::functions(),
+        stacks::functions(),
+    ];
+    groups.into_iter().flatten().map(ScalarUDF::from).collect()
+}
+
+pub fn window_functions() -> Vec<WindowUDF> {
+    windows::functions().into_iter().map(WindowUDF::from).collect()
+}
+
+/// Adds every function to a session.
+pub fn register(registry: &mut dyn FunctionRegistry) -> Result<()> {
+    for function in scalar_functions() {
+        registry.register_udf(function.into())?;
+    }
+    for function in window_functions() {
+        registry.register_udwf(function.into())?;
+    }
+    Ok(())
+}
