@@ -1,0 +1,49 @@
+//! The rows and warnings of one statement.
+
+use std::pin::Pin;
+use std::sync::Arc;
+use std::task::{Context, Poll};
+
+use datafusion::arrow::array::RecordBatch;
+use datafusion::arrow::datatypes::SchemaRef;
+use datafusion::execution::{SendableRecordBatchStream, TaskContext};
+use datafusion::physical_plan::{ExecutionPlan, execute_stream};
+use futures::{Stream, StreamExt, TryStreamExt};
+
+use crate::error::{Error, Result};
+use crate::warning::{Warning, collect_warnings};
+
+/// A stream of batches. The query runs as they are read, and dropping it cancels the query.
+pub struct Answer {
+    plan: Arc<dyn ExecutionPlan>,
+    batches: SendableRecordBatchStream,
+}
+
+impl Answer {
+    pub(crate) fn start(plan: Arc<dyn ExecutionPlan>, context: Arc<TaskContext>) -> Result<Answer> {
+        Ok(Answer { batches: execute_stream(plan.clone(), context)?, plan })
+    }
+
+    /// Without columns for a statement that gives no rows, such as `CREATE VIEW`.
+    pub fn schema(&self) -> SchemaRef {
+        self.batches.schema()
+    }
+
+    /// Complete once the stream has ended.
+    pub fn warnings(&self) -> Vec<Warning> {
+        collect_warnings(self.plan.as_ref())
+    }
+
+    /// All the batches that remain.
+    pub async fn collect(&mut self) -> Result<Vec<RecordBatch>> {
+        self.try_collect().await
+    }
+}
+
+impl Stream for Answer {
+    type Item = Result<RecordBatch>;
+
+    fn poll_next(mut self: Pin<&mut Self>, context: &mut Context<'_>) -> Poll<Option<Self::Item>> {
+        self.batches.poll_next_unpin(context).map_err(Error::from)
+    }
+}

@@ -1,0 +1,69 @@
+//! Why a profile did not open or a statement did not run.
+
+use datafusion::error::DataFusionError;
+use perfql_udfs::AssertionFailed;
+
+use crate::sql::SqlError;
+
+pub type Result<T, E = Error> = std::result::Result<T, E>;
+
+/// Its `Display` is the whole message for a user.
+#[derive(Debug, thiserror::Error)]
+#[non_exhaustive]
+pub enum Error {
+    /// A profile is missing, foreign or damaged.
+    #[error("{0}")]
+    Profile(String),
+    #[error("{0}")]
+    Sql(SqlError),
+    /// The message of an `assert()` that did not hold.
+    #[error("assertion failed: {0}")]
+    Assertion(String),
+    #[error("{}", describe(.0))]
+    Query(DataFusionError),
+}
+
+fn describe(error: &DataFusionError) -> String {
+    match error.find_root() {
+        DataFusionError::ResourcesExhausted(detail) => {
+            format!("the query needs more memory than its limit; raise --memory-limit or narrow the query ({detail})")
+        }
+        DataFusionError::Execution(message) | DataFusionError::Plan(message) => message.clone(),
+        root => root.strip_backtrace(),
+    }
+}
+
+impl From<perfql_perfdata::Error> for Error {
+    fn from(error: perfql_perfdata::Error) -> Self {
+        Error::Profile(error.to_string())
+    }
+}
+
+impl From<SqlError> for Error {
+    fn from(error: SqlError) -> Self {
+        Error::Sql(error)
+    }
+}
+
+impl From<DataFusionError> for Error {
+    fn from(error: DataFusionError) -> Self {
+        if let DataFusionError::External(cause) = error.find_root() {
+            if let Some(AssertionFailed(message)) = cause.downcast_ref() {
+                return Error::Assertion(message.clone());
+            }
+            if let Some(Error::Profile(message)) = cause.downcast_ref() {
+                return Error::Profile(message.clone());
+            }
+        }
+        Error::Query(error)
+    }
+}
+
+impl From<Error> for DataFusionError {
+    fn from(error: Error) -> Self {
+        match error {
+            Error::Query(error) => error,
+            other => DataFusionError::External(Box::new(other)),
+        }
+    }
+}

@@ -1,0 +1,95 @@
+//! One walk over a profile's records, after which any sample resolves on its own.
+//!
+//! The walk cuts the data into blocks and picks out the few side-band records. Replayed in time
+//! order, those give threads and mappings that can be asked about any moment, so samples are never
+//! sorted and blocks are independent.
+//!
+//! ```text
+//! file order   | cpu 0: mmap(t=1) sample(t=5) | cpu 1: sample(t=2) mmap(t=3) |
+//! layouts        t=1 -------- t=3 -------->      each sample finds the layout of its own time
+//! ```
+
+mod data;
+mod group_reads;
+mod losses;
+mod mappings;
+mod objects;
+mod replay;
+mod threads;
+mod timeline;
+mod walk;
+
+use std::sync::Arc;
+
+pub(crate) use data::{Data, known_cpu, known_id, known_time};
+pub(crate) use group_reads::Increase;
+pub(crate) use losses::Loss;
+pub(crate) use mappings::{Layout, Mapping, Mappings};
+pub(crate) use objects::{ObjectEntry, ObjectId, Objects};
+use perfql_perfdata::PerfFile;
+use perfql_symbols::Symbolizer;
+use rustc_hash::FxHashMap;
+pub(crate) use threads::{Thread, ThreadState, Threads};
+pub(crate) use timeline::{Moment, Span};
+pub(crate) use walk::Block;
+
+use crate::diagnostic::Diagnostic;
+
+pub(crate) struct Index {
+    pub data: Data,
+    pub blocks: Vec<Block>,
+    pub threads: Threads,
+    pub mappings: Mappings,
+    pub objects: Objects,
+    pub cgroups: FxHashMap<u64, String>,
+    /// The `seq` of the record that completes a call chain, by tid and cookie.
+    pub deferred_chains: FxHashMap<(i32, u64), u64>,
+    /// The values of READ samples, by rising `seq`.
+    pub increases: Vec<Increase>,
+    pub losses: Vec<Loss>,
+    /// The times of the first and last sample.
+    pub sample_times: Option<(u64, u64)>,
+    /// The times of the first and last record that has one.
+    pub record_times: Option<(u64, u64)>,
+    pub diagnostics: Vec<Diagnostic>,
+}
+
+impl Index {
+    pub fn build(file: &PerfFile, symbolizer: &Arc<Symbolizer>) -> Result<Index, perfql_perfdata::Error> {
+        let header = file.header();
+        let data = Data::new(file.segments()?, header);
+        let walk = walk::walk(&data);
+        let model = replay::replay(&data, header, &walk.side_band, walk.sightings);
+        let losses = losses::read(&data, &model.loss_records);
+        let mut diagnostics = walk.diagnostics;
+        diagnostics.extend(losses::diagnostic(&losses));
+        let skipped = walk.blocks.iter().map(|block| block.unreadable).sum::<u64>() + model.unreadable;
+        if skipped > 0 {
+            let message = format!(
+                "{skipped} records are too short or belong to no known event, and are left out; the file may be damaged, so copy or record it again"
+            );
+            diagnostics.push(Diagnostic::warning("unreadable_records", skipped, message));
+        }
+        let span = |times: fn(&Block) -> Option<(u64, u64)>| {
+            walk.blocks.iter().filter_map(times).reduce(|a, b| (a.0.min(b.0), a.1.max(b.1)))
+        };
+        Ok(Index {
+            increases: group_reads::increases(&data, header, &walk.blocks),
+            sample_times: span(|block| block.sample_times.get()),
+            record_times: span(|block| block.times.get()),
+            threads: model.threads,
+            mappings: model.mappings,
+            objects: model.objects.finish(header, symbolizer),
+            cgroups: model.cgroups,
+            deferred_chains: model.deferred_chains,
+            blocks: walk.blocks,
+            losses,
+            diagnostics,
+            data,
+        })
+    }
+
+    pub fn sample_count(&self) -> usize {
+        self.blocks.last().map_or(0, |block| block.first_sample + block.samples)
+    }
+}

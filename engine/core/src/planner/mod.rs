@@ -1,0 +1,44 @@
+//! perfql's last word on a plan, after DataFusion's optimizer and before physical planning.
+
+mod mixed_events;
+mod totals;
+
+use std::sync::Arc;
+
+use async_trait::async_trait;
+use datafusion::catalog::Session;
+use datafusion::common::Result;
+use datafusion::common::tree_node::TreeNode;
+use datafusion::datasource::DefaultTableSource;
+use datafusion::execution::context::QueryPlanner;
+use datafusion::logical_expr::{Expr, LogicalPlan, TableScan};
+use datafusion::physical_plan::ExecutionPlan;
+use datafusion::physical_planner::{DefaultPhysicalPlanner, PhysicalPlanner};
+
+use crate::scan::ProfileTable;
+
+#[derive(Debug)]
+pub(crate) struct Planner;
+
+#[async_trait]
+impl QueryPlanner for Planner {
+    async fn create_physical_plan(&self, plan: &LogicalPlan, state: &dyn Session) -> Result<Arc<dyn ExecutionPlan>> {
+        let plan = totals::aggregate_in_scans(mixed_events::watch_sums(plan.clone())?)?;
+        DefaultPhysicalPlanner::default().create_physical_plan(&plan, state).await
+    }
+}
+
+/// The table that `scan` reads, if it is one of ours.
+fn profile_table(scan: &TableScan) -> Option<&ProfileTable> {
+    scan.source.downcast_ref::<DefaultTableSource>()?.table_provider.downcast_ref()
+}
+
+pub(crate) fn has_subquery(expr: &Expr) -> bool {
+    let is_subquery = |expr: &Expr| {
+        Ok(matches!(
+            expr,
+            Expr::ScalarSubquery(_) | Expr::InSubquery(_) | Expr::Exists(_) | Expr::OuterReferenceColumn(..)
+        ))
+    };
+    expr.exists(is_subquery).unwrap_or(true)
+}

@@ -1,0 +1,174 @@
+//! The names and lines of interned locations, as columns that scans gather from by number.
+
+use std::ops::Range;
+use std::sync::{Arc, OnceLock};
+
+use datafusion::arrow::array::{ArrayRef, BooleanArray, Int64Array, UInt64Array};
+use perfql_symbols::{Object, SourceFrame, SymbolId};
+use rayon::prelude::*;
+use rustc_hash::{FxHashMap, FxHashSet};
+
+use super::interner::Location;
+use super::sites::{srcline, unresolved_diagnostic};
+use crate::diagnostic::Diagnostic;
+use crate::index::{Index, ObjectEntry};
+use crate::scan::{owned_text_array, text_array};
+
+/// How much is read to describe a location. Each level costs more than the one before.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub(crate) enum Detail {
+    Objects,
+    Symbols,
+    /// Debug information: lines, and a frame for each inlined function.
+    Source,
+}
+
+#[derive(Default)]
+pub(crate) struct LazyFrames([OnceLock<Frames>; 3]);
+
+impl LazyFrames {
+    pub fn get(&self, index: &Index, locations: &[Location], detail: Detail) -> &Frames {
+        self.0[detail as usize].get_or_init(|| Frames::build(index, locations, detail))
+    }
+}
+
+/// Each location's frames: the inlined ones, innermost first, and then the real one.
+pub(crate) struct Frames {
+    starts: Vec<u32>,
+    /// Equal for the frames of one function, and less than `function_count`.
+    pub functions: Vec<u32>,
+    pub function_count: usize,
+    pub diagnostics: Vec<Diagnostic>,
+    pub ip: ArrayRef,
+    pub mode: ArrayRef,
+    pub dso: ArrayRef,
+    pub dso_path: ArrayRef,
+    pub dso_offset: ArrayRef,
+    pub dso_size: ArrayRef,
+    pub symbol: ArrayRef,
+    pub signature: ArrayRef,
+    pub symbol_offset: ArrayRef,
+    pub symbol_size: ArrayRef,
+    /// The symbol, or else the place. Never NULL.
+    pub label: ArrayRef,
+    pub srcfile: ArrayRef,
+    pub srcline: ArrayRef,
+    pub line: ArrayRef,
+    pub function_line: ArrayRef,
+    pub inlined: ArrayRef,
+}
+
+struct Frame<'a> {
+    location: &'a Location,
+    object: Option<&'a ObjectEntry>,
+    symbol: Option<(&'a Arc<Object>, SymbolId)>,
+    source: Option<SourceFrame>,
+    is_inlined: bool,
+}
+
+impl Frame<'_> {
+    fn inlined_name(&self) -> Option<&str> {
+        self.source.as_ref().filter(|_| self.is_inlined)?.function.as_deref()
+    }
+
+    fn name(&self) -> Option<&str> {
+        self.inlined_name().or_else(|| self.symbol.map(|(object, symbol)| object.name(symbol)))
+    }
+
+    fn signature(&self) -> Option<&str> {
+        self.inlined_name().or_else(|| self.symbol.map(|(object, symbol)| object.signature(symbol)))
+    }
+
+    fn range(&self) -> Option<Range<u64>> {
+        self.symbol.map(|(object, symbol)| object.range(symbol))
+    }
+
+    fn line(&self) -> Option<&perfql_symbols::SourceLine> {
+        self.source.as_ref()?.line.as_ref()
+    }
+
+    fn offset(&self) -> Option<u64> {
+        self.location.mapped.map(|mapped| mapped.offset)
+    }
+
+    fn label(&self) -> String {
+        match (self.name(), self.object.zip(self.offset())) {
+            (Some(name), _) => name.into(),
+            (None, Some((object, offset))) => format!("{}+{offset:#x}", object.name),
+            (None, None) => format!("{:#x}", self.location.ip),
+        }
+    }
+}
+
+fn describe<'a>(index: &'a Index, location: &'a Location, detail: Detail) -> Vec<Frame<'a>> {
+    let object = location.mapped.map(|mapped| index.objects.get(mapped.object));
+    let bare = Frame { location, object, symbol: None, source: None, is_inlined: false };
+    let symbols = object.filter(|_| detail > Detail::Objects).and_then(|object| index.objects.symbols(object));
+    let Some((symbols, offset)) = symbols.zip(bare.offset()) else { return vec![bare] };
+    let offset = if location.is_return { symbols.call_site(offset) } else { offset };
+    let symbol = symbols.symbol_at(offset, location.time).map(|symbol| (symbols, symbol));
+    let mut sources = if detail == Detail::Source { symbols.frames_at(offset) } else { Vec::new() };
+    let real = Frame { symbol, source: sources.pop(), ..bare };
+    let named = sources.into_iter().filter(|source| source.function.is_some());
+    named.map(|source| Frame { symbol, source: Some(source), is_inlined: true, ..bare }).chain([real]).collect()
+}
+
+impl Frames {
+    fn build(index: &Index, locations: &[Location], detail: Detail) -> Frames {
+        let described: Vec<_> =
+            locations.par_iter().with_min_len(256).map(|location| describe(index, location, detail)).collect();
+        let ends = described.iter().scan(0, |end, frames| {
+            *end += frames.len() as u32;
+            Some(*end)
+        });
+        let starts = std::iter::once(0).chain(ends).collect();
+        let frames: Vec<Frame> = described.into_iter().flatten().collect();
+
+        let mut numbers = FxHashMap::default();
+        let functions = frames.iter().map(|frame| {
+            let name = frame.signature().ok_or(frame.offset().unwrap_or(frame.location.ip));
+            let next = numbers.len() as u32;
+            *numbers.entry((frame.object.map(|object| object.name.as_str()), name)).or_insert(next)
+        });
+        let functions = functions.collect();
+        let unnamed: FxHashSet<_> =
+            frames.iter().filter(|frame| frame.name().is_none()).filter_map(|frame| Some(frame.object?.id)).collect();
+        let diagnostics = unnamed
+            .into_iter()
+            .filter(|_| detail > Detail::Objects)
+            .filter_map(|id| unresolved_diagnostic(index, id, false));
+
+        let integers = |get: fn(&Frame) -> Option<u64>| -> ArrayRef {
+            Arc::new(frames.iter().map(|frame| get(frame).map(|n| n as i64)).collect::<Int64Array>())
+        };
+        let texts = |get: for<'f> fn(&'f Frame) -> Option<&'f str>| text_array(frames.iter().map(get));
+        Frames {
+            starts,
+            functions,
+            function_count: numbers.len(),
+            diagnostics: diagnostics.collect(),
+            ip: Arc::new(UInt64Array::from_iter_values(frames.iter().map(|frame| frame.location.ip))),
+            mode: texts(|frame| frame.location.mode.name()),
+            dso: texts(|frame| Some(&frame.object?.name)),
+            dso_path: texts(|frame| Some(&frame.object?.path)),
+            dso_offset: Arc::new(frames.iter().map(Frame::offset).collect::<UInt64Array>()),
+            dso_size: integers(|frame| Some(frame.location.mapped?.mapping_size)),
+            symbol: texts(|frame| frame.name()),
+            signature: texts(|frame| frame.signature()),
+            symbol_offset: integers(|frame| frame.offset()?.checked_sub(frame.range()?.start)),
+            symbol_size: integers(|frame| frame.range().map(|range| range.end - range.start)),
+            label: owned_text_array(frames.iter().map(|frame| Some(frame.label()))),
+            srcfile: texts(|frame| Some(frame.line()?.basename())),
+            srcline: owned_text_array(frames.iter().map(|frame| frame.line().map(srcline))),
+            line: integers(|frame| Some(frame.line()?.line.into())),
+            function_line: integers(|frame| frame.source.as_ref()?.function_line.map(u64::from)),
+            inlined: Arc::new(frames.iter().map(|frame| Some(frame.is_inlined)).collect::<BooleanArray>()),
+        }
+    }
+
+    /// The numbers of a location's frames. Never empty, and the last is the real function.
+    #[inline]
+    pub fn of(&self, location: u32) -> Range<u32> {
+        self.starts[location as usize]..self.starts[location as usize + 1]
+    }
+}

@@ -1,0 +1,157 @@
+//! Call stacks: from call chains, deferred chains, branch call stacks and copied stacks.
+
+use perfql_perfdata::attr::field;
+use perfql_perfdata::body::DeferredChain;
+use perfql_perfdata::{Attr, Mode, SampleTail, Words, context};
+use perfql_symbols::{Mapped, Unwinder};
+
+use super::frames::LazyFrames;
+use super::interner::{Interned, Locations, Shard};
+use super::{Place, SampleReader, SampleRow};
+use crate::index::Index;
+use crate::profile::Profile;
+
+/// The kernel's default for `perf_event_max_stack`.
+const DEFAULT_MAX_STACK: usize = 127;
+
+/// A profile's distinct stacks. Each is a list of locations, innermost first.
+pub(crate) struct Stacks {
+    pub interned: Interned<u32>,
+    pub frames: LazyFrames,
+}
+
+impl Stacks {
+    pub fn build(profile: &Profile, index: &Index) -> Stacks {
+        let interned = Interned::build(profile, index, || {
+            let mut reader = StackReader::new(profile, index);
+            move |row, shard| reader.stack_of(row, shard)
+        });
+        Stacks { interned, frames: LazyFrames::default() }
+    }
+}
+
+struct StackReader<'a> {
+    profile: &'a Profile,
+    index: &'a Index,
+    samples: SampleReader<'a>,
+    unwinder: Option<Unwinder>,
+    unwound: Vec<u64>,
+}
+
+impl<'a> StackReader<'a> {
+    fn new(profile: &'a Profile, index: &'a Index) -> Self {
+        let copies_stacks = profile.header().events.iter().any(|event| event.attr.samples(field::STACK_USER));
+        // A killed recording has lost its ARCH feature, and was most likely made here.
+        let arch = profile.features().arch.as_deref().unwrap_or(std::env::consts::ARCH);
+        let unwinder = copies_stacks.then(|| Unwinder::new(arch)).flatten();
+        StackReader { profile, index, samples: SampleReader::new(profile, index), unwinder, unwound: Vec::new() }
+    }
+
+    #[inline]
+    fn stack_of(&mut self, row: &SampleRow<'a>, shard: &mut Shard<'a, u32>) -> Option<u32> {
+        let attr = &self.profile.header().events[row.sampled_event].attr;
+        let needs_tail = attr.samples(field::STACK_USER | field::RAW) || attr.has_branch_call_stack();
+        let tail = if needs_tail { row.sample.tail() } else { None };
+        let off_cpu = tail.as_ref().and_then(|tail| self.samples.off_cpu(row, tail));
+        let chain = off_cpu.map(|off_cpu| off_cpu.callchain).or_else(|| row.sample.callchain());
+        let is_malformed = chain.is_none() || needs_tail && tail.is_none();
+        shard.malformed += u64::from(is_malformed);
+        shard.intern(|locations, frames| {
+            let mut stack = StackBuilder { row, locations, frames, user_depth: 0, is_truncated: is_malformed };
+            if let Some(ip) = row.ip {
+                stack.push(row.mode, ip, false);
+            }
+            let branch_calls = tail
+                .as_ref()
+                .and_then(|tail| tail.branches)
+                .filter(|calls| attr.has_branch_call_stack() && !calls.is_empty());
+            self.add_chain(&mut stack, chain.unwrap_or(Words::EMPTY), attr, branch_calls.is_some());
+            if let Some(calls) = branch_calls {
+                calls.iter().for_each(|call| stack.push(Mode::User, call.from, false));
+            } else if let Some(tail) = tail.as_ref().filter(|_| stack.user_depth <= 1) {
+                self.add_unwound(&mut stack, tail);
+            }
+            stack.is_truncated
+        })
+    }
+
+    /// With `first_user_only`, the chain's user frames past the first are left for a better source.
+    #[inline]
+    fn add_chain(&self, stack: &mut StackBuilder, chain: Words, attr: &Attr, first_user_only: bool) {
+        let (mut mode, mut is_return, mut count) = (Mode::User, false, 0);
+        let mut entries = chain.iter();
+        while let Some(entry) = entries.next() {
+            if entry < context::FIRST {
+                // The chain's first address is normally the sampled one again.
+                let is_repeat = count == 0 && stack.row.ip == Some(entry);
+                if !(is_repeat || first_user_only && mode == Mode::User && stack.user_depth > 0) {
+                    stack.push(mode, entry, is_return);
+                }
+                (is_return, count) = (true, count + 1);
+                continue;
+            }
+            is_return = false;
+            mode = match entry {
+                context::KERNEL => Mode::Kernel,
+                context::USER => Mode::User,
+                context::HYPERVISOR => Mode::Hypervisor,
+                context::GUEST_KERNEL => Mode::GuestKernel,
+                context::GUEST_USER => Mode::GuestUser,
+                context::USER_DEFERRED => {
+                    let deferred = entries.next().and_then(|cookie| self.deferred_chain(stack.row, cookie));
+                    stack.is_truncated |= deferred.is_none();
+                    entries = deferred.unwrap_or(Words::EMPTY).iter();
+                    if entries.clone().any(|entry| entry == context::USER_DEFERRED) {
+                        return;
+                    }
+                    Mode::User
+                }
+                _ => Mode::Unknown,
+            };
+        }
+        let limit = if attr.sample_max_stack == 0 { DEFAULT_MAX_STACK } else { attr.sample_max_stack.into() };
+        stack.is_truncated |= count == limit;
+    }
+
+    fn deferred_chain(&self, row: &SampleRow, cookie: u64) -> Option<Words<'a>> {
+        let seq = self.index.deferred_chains.get(&(row.task.tid.unwrap_or(-1), cookie))?;
+        Some(DeferredChain::read(&self.index.data.record(*seq)?)?.addresses)
+    }
+
+    fn add_unwound(&mut self, stack: &mut StackBuilder, tail: &SampleTail) {
+        let Some((registers, copy)) = tail.user_registers.zip(tail.user_stack.filter(|copy| !copy.is_empty())) else {
+            return;
+        };
+        let Some(unwinder) = self.unwinder.as_mut().filter(|_| registers.is_64_bit()) else {
+            stack.is_truncated = true;
+            return;
+        };
+        let (index, layout) = (self.index, stack.row.task.user);
+        let mut find = |address| {
+            let place = Place::find(index, layout, address)?;
+            Some(Mapped { object: index.objects.symbols(place.object)?, offset: place.offset })
+        };
+        self.unwound.clear();
+        stack.is_truncated |= unwinder.unwind(&|number| registers.get(number), copy, &mut find, &mut self.unwound);
+        // The first address is where the user code stood, which a user-mode sample has given already.
+        for (depth, &address) in self.unwound.iter().enumerate().skip(stack.user_depth) {
+            stack.push(Mode::User, address, depth > 0);
+        }
+    }
+}
+
+struct StackBuilder<'b, 'a> {
+    row: &'b SampleRow<'a>,
+    locations: &'b mut Locations<'a>,
+    frames: &'b mut Vec<u32>,
+    user_depth: usize,
+    is_truncated: bool,
+}
+
+impl StackBuilder<'_, '_> {
+    #[inline]
+    fn push(&mut self, mode: Mode, ip: u64, is_return: bool) {
+        self.frames.push(self.locations.get(self.row, mode, ip, is_return));
+        self.user_depth += usize::from(mode == Mode::User);
+    }
+}

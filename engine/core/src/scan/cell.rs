@@ -1,0 +1,202 @@
+//! From Rust values to Arrow arrays.
+
+use std::sync::Arc;
+
+use datafusion::arrow::array::{
+    ArrayRef, BooleanArray, ByteView, ListArray, NullBufferBuilder, PrimitiveArray, StringViewArray, UInt32Array,
+    make_view,
+};
+use datafusion::arrow::buffer::{Buffer, OffsetBuffer};
+use datafusion::arrow::compute::take;
+use datafusion::arrow::datatypes::{
+    ArrowPrimitiveType, DataType, Field, Float64Type, Int64Type, TimeUnit, TimestampNanosecondType, UInt64Type,
+};
+
+/// An address or a raw word of bits: the only unsigned values.
+#[derive(Clone, Copy)]
+pub(crate) struct Address(pub u64);
+
+/// Nanoseconds since 1970, UTC.
+#[derive(Clone, Copy)]
+pub(crate) struct Timestamp(pub i64);
+
+/// A value that decides its column's type.
+pub(crate) trait Cell: Sized {
+    fn data_type() -> DataType;
+
+    fn array(cells: impl ExactSizeIterator<Item = Option<Self>>) -> ArrayRef;
+}
+
+/// A cell, or an optional one, which makes its column nullable.
+pub(crate) trait IntoCell {
+    type Cell: Cell;
+    const IS_NULLABLE: bool;
+
+    fn into_cell(self) -> Option<Self::Cell>;
+}
+
+impl<T: Cell> IntoCell for T {
+    type Cell = T;
+    const IS_NULLABLE: bool = false;
+
+    #[inline]
+    fn into_cell(self) -> Option<T> {
+        Some(self)
+    }
+}
+
+impl<T: Cell> IntoCell for Option<T> {
+    type Cell = T;
+    const IS_NULLABLE: bool = true;
+
+    #[inline]
+    fn into_cell(self) -> Option<T> {
+        self
+    }
+}
+
+/// Values, with the validity of each. Most columns have no NULL, and then pay nothing for them.
+#[inline]
+fn split_nulls<T: Default>(cells: impl ExactSizeIterator<Item = Option<T>>) -> (Vec<T>, NullBufferBuilder) {
+    let (mut nulls, mut told) = (NullBufferBuilder::new(cells.len()), 0);
+    let values = cells.enumerate().map(|(row, cell)| {
+        cell.unwrap_or_else(|| {
+            nulls.append_n_non_nulls(row - told);
+            nulls.append_null();
+            told = row + 1;
+            T::default()
+        })
+    });
+    let values: Vec<T> = values.collect();
+    nulls.append_n_non_nulls(values.len() - told);
+    (values, nulls)
+}
+
+#[inline]
+fn primitive_array<T: ArrowPrimitiveType>(
+    cells: impl ExactSizeIterator<Item = Option<T::Native>>,
+    data_type: DataType,
+) -> ArrayRef {
+    let (values, mut nulls) = split_nulls(cells);
+    Arc::new(PrimitiveArray::<T>::new(values.into(), nulls.finish()).with_data_type(data_type))
+}
+
+macro_rules! primitive_cells {
+    ($($rust:ty => $arrow:ty, $data_type:expr, $convert:expr;)*) => {$(
+        impl Cell for $rust {
+            fn data_type() -> DataType {
+                $data_type
+            }
+
+            #[inline]
+            fn array(cells: impl ExactSizeIterator<Item = Option<Self>>) -> ArrayRef {
+                primitive_array::<$arrow>(cells.map(|cell| cell.map($convert)), Self::data_type())
+            }
+        }
+    )*};
+}
+
+primitive_cells! {
+    i64 => Int64Type, DataType::Int64, |value| value;
+    i32 => Int64Type, DataType::Int64, i64::from;
+    u16 => Int64Type, DataType::Int64, i64::from;
+    u32 => Int64Type, DataType::Int64, i64::from;
+    u64 => Int64Type, DataType::Int64, |value| value as i64;
+    usize => Int64Type, DataType::Int64, |value| value as i64;
+    f64 => Float64Type, DataType::Float64, |value| value;
+    Address => UInt64Type, DataType::UInt64, |address| address.0;
+    Timestamp => TimestampNanosecondType, DataType::Timestamp(TimeUnit::Nanosecond, Some("+00:00".into())), |time| time.0;
+}
+
+impl Cell for bool {
+    fn data_type() -> DataType {
+        DataType::Boolean
+    }
+
+    #[inline]
+    fn array(cells: impl ExactSizeIterator<Item = Option<bool>>) -> ArrayRef {
+        let (values, mut nulls) = split_nulls(cells);
+        Arc::new(BooleanArray::new(
+            datafusion::arrow::buffer::BooleanBuffer::collect_bool(values.len(), |row| values[row]),
+            nulls.finish(),
+        ))
+    }
+}
+
+impl Cell for &str {
+    fn data_type() -> DataType {
+        DataType::Utf8View
+    }
+
+    #[inline]
+    fn array(cells: impl ExactSizeIterator<Item = Option<Self>>) -> ArrayRef {
+        text_array(cells)
+    }
+}
+
+impl Cell for String {
+    fn data_type() -> DataType {
+        DataType::Utf8View
+    }
+
+    fn array(cells: impl ExactSizeIterator<Item = Option<String>>) -> ArrayRef {
+        owned_text_array(cells)
+    }
+}
+
+pub(crate) fn owned_text_array(cells: impl Iterator<Item = Option<String>>) -> ArrayRef {
+    Arc::new(cells.collect::<StringViewArray>())
+}
+
+/// Names are interned, so equal ones have one address. Each is copied into the array about once.
+#[inline]
+pub(crate) fn text_array<'t>(cells: impl ExactSizeIterator<Item = Option<&'t str>>) -> ArrayRef {
+    const BUFFER_SIZE: usize = 1 << 30;
+    let mut recent: Vec<(&str, u128)> = vec![("", 0); cells.len().clamp(2, 2048).next_power_of_two()];
+    let shift = 64 - recent.len().trailing_zeros();
+    let (mut buffers, mut bytes): (Vec<Buffer>, Vec<u8>) = Default::default();
+    let (views, mut nulls) = split_nulls(cells.map(|cell| {
+        let text = cell?;
+        let slot = &mut recent[((text.as_ptr() as u64).wrapping_mul(0x9e37_79b9_7f4a_7c15) >> shift) as usize];
+        if !std::ptr::eq(slot.0, text) {
+            if bytes.len() > BUFFER_SIZE {
+                buffers.push(std::mem::take(&mut bytes).into());
+            }
+            *slot = (text, make_view(text.as_bytes(), buffers.len() as u32, bytes.len() as u32));
+            if ByteView::from(slot.1).length > 12 {
+                bytes.extend_from_slice(text.as_bytes());
+            }
+        }
+        Some(slot.1)
+    }));
+    buffers.extend((!bytes.is_empty()).then(|| bytes.into()));
+    // SAFETY: each view was made by `make_view` from a whole `str`, and names the buffer and offset
+    // that its bytes were then copied to. The view of a NULL is 0, which is the empty string.
+    Arc::new(unsafe { StringViewArray::new_unchecked(views.into(), buffers, nulls.finish()) })
+}
+
+/// The elements of `source` with the given numbers.
+pub(crate) fn gather(source: &ArrayRef, numbers: impl IntoIterator<Item = u32>) -> ArrayRef {
+    take(source, &UInt32Array::from(Vec::from_iter(numbers)), None)
+        .expect("frame columns are of types that can be gathered")
+}
+
+pub(crate) fn list_of(item: DataType) -> DataType {
+    DataType::List(Arc::new(Field::new_list_field(item, true)))
+}
+
+/// A list for each row. `push` appends a row's items and says whether it has a list at all.
+pub(crate) fn list_array<R, T>(
+    rows: &[R],
+    mut push: impl FnMut(&R, &mut Vec<T>) -> bool,
+    values: impl FnOnce(Vec<T>) -> ArrayRef,
+) -> ArrayRef {
+    let mut items = Vec::new();
+    let (lengths, mut nulls) = split_nulls(rows.iter().map(|row| {
+        let start = items.len();
+        push(row, &mut items).then(|| items.len() - start)
+    }));
+    let values = values(items);
+    let field = Arc::new(Field::new_list_field(values.data_type().clone(), true));
+    Arc::new(ListArray::new(field, OffsetBuffer::from_lengths(lengths), values, nulls.finish()))
+}

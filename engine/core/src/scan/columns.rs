@@ -1,0 +1,126 @@
+//! A table's columns: name, meaning and how to get the value from a row, all in one place.
+
+use std::sync::Arc;
+
+use datafusion::arrow::array::{ArrayRef, RecordBatch, RecordBatchOptions, StructArray};
+use datafusion::arrow::datatypes::{DataType, Field, Fields};
+use datafusion::common::Result;
+
+use super::cell::{Cell, IntoCell, text_array};
+use super::{Facets, Scan};
+
+/// A column, for the reference and the shell's help.
+#[derive(Clone, Debug)]
+pub struct ColumnDoc {
+    pub name: String,
+    pub data_type: DataType,
+    pub description: String,
+}
+
+/// Where batches go. It fails once nobody reads them any more.
+pub(super) type Emit<'e> = &'e mut dyn FnMut(RecordBatch) -> Result<()>;
+
+type Build<'a, R> = Box<dyn Fn(&[R]) -> ArrayRef + 'a>;
+
+pub(super) struct Column<'a, R> {
+    pub field: Field,
+    pub description: String,
+    pub facets: Facets,
+    build: Build<'a, R>,
+}
+
+/// The columns of a table whose rows are `R`. The first column, `profile`, is not among them.
+pub(crate) struct Columns<'a, R> {
+    pub(super) list: Vec<Column<'a, R>>,
+    facets: Facets,
+}
+
+impl<'a, R: 'a> Columns<'a, R> {
+    pub fn new() -> Self {
+        Columns { list: Vec::new(), facets: Facets::default() }
+    }
+
+    /// Sets what the columns added from now on depend on.
+    pub fn needing(&mut self, facets: Facets) -> &mut Self {
+        self.facets = facets;
+        self
+    }
+
+    /// A column whose type is that of the value. An `Option` makes it nullable.
+    pub fn add<V: IntoCell>(&mut self, name: &str, description: &str, get: impl Fn(&R) -> V + 'a) -> &mut Self {
+        let field = Field::new(name, V::Cell::data_type(), V::IS_NULLABLE);
+        self.push(field, description, move |rows| V::Cell::array(rows.iter().map(|row| get(row).into_cell())))
+    }
+
+    /// A column of text that the row itself holds.
+    pub fn text(&mut self, name: &str, description: &str, get: impl Fn(&R) -> Option<&str> + 'a) -> &mut Self {
+        self.array(name, description, DataType::Utf8View, move |rows| text_array(rows.iter().map(&get)))
+    }
+
+    /// A column that is built a batch at a time. A batch is never empty.
+    pub fn array(
+        &mut self,
+        name: &str,
+        description: &str,
+        data_type: DataType,
+        build: impl Fn(&[R]) -> ArrayRef + 'a,
+    ) -> &mut Self {
+        self.push(Field::new(name, data_type, true), description, build)
+    }
+
+    fn push(&mut self, field: Field, description: &str, build: impl Fn(&[R]) -> ArrayRef + 'a) -> &mut Self {
+        self.list.push(Column { field, description: description.into(), facets: self.facets, build: Box::new(build) });
+        self
+    }
+
+    /// Describes these columns as the fields of a struct, for rows that lie inside a list.
+    pub fn into_struct(self) -> (DataType, impl Fn(&[R]) -> ArrayRef + 'a) {
+        let fields: Fields = self.list.iter().map(|column| column.field.clone()).collect();
+        (DataType::Struct(fields.clone()), move |rows: &[R]| -> ArrayRef {
+            let arrays = self.list.iter().map(|column| (column.build)(rows)).collect();
+            Arc::new(StructArray::new(fields.clone(), arrays, None))
+        })
+    }
+}
+
+/// Takes a table's rows, and sends on batches of the projected columns.
+pub(crate) struct Sink<'a, 'e, R> {
+    scan: &'a Scan<'a>,
+    columns: Vec<Column<'a, R>>,
+    rows: Vec<R>,
+    emit: Emit<'e>,
+}
+
+impl<'a, 'e, R> Sink<'a, 'e, R> {
+    pub(super) fn new(scan: &'a Scan<'a>, columns: Columns<'a, R>, emit: Emit<'e>) -> Self {
+        Sink { scan, columns: columns.list, rows: Vec::new(), emit }
+    }
+
+    /// Fails once nobody reads the scan any more.
+    #[inline]
+    pub fn push(&mut self, row: R) -> Result<()> {
+        self.rows.push(row);
+        if self.rows.len() >= self.scan.batch_size { self.flush() } else { Ok(()) }
+    }
+
+    pub fn extend(&mut self, rows: impl IntoIterator<Item = R>) -> Result<()> {
+        rows.into_iter().try_for_each(|row| self.push(row))
+    }
+
+    pub(super) fn flush(&mut self) -> Result<()> {
+        if !self.rows.is_empty() {
+            (self.emit)(batch(self.scan, &self.columns, &self.rows)?)?;
+            self.rows.clear();
+        }
+        Ok(())
+    }
+}
+
+fn batch<R>(scan: &Scan, columns: &[Column<R>], rows: &[R]) -> Result<RecordBatch> {
+    let arrays = scan.projection.iter().map(|&index| match index.checked_sub(1) {
+        Some(index) => (columns[index].build)(rows),
+        None => text_array(std::iter::repeat_n(Some(scan.profile.name.as_str()), rows.len())),
+    });
+    let options = RecordBatchOptions::new().with_row_count(Some(rows.len()));
+    Ok(RecordBatch::try_new_with_options(scan.schema.clone(), arrays.collect(), &options)?)
+}

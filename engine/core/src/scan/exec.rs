@@ -1,0 +1,207 @@
+//! The scan node: a plain description of what to read, and partitions that read it.
+
+use std::fmt;
+use std::sync::{Arc, OnceLock};
+
+use datafusion::common::tree_node::TreeNodeRecursion;
+use datafusion::common::{Result, exec_datafusion_err};
+use datafusion::execution::{SendableRecordBatchStream, TaskContext};
+use datafusion::physical_expr::expressions::col;
+use datafusion::physical_expr::{EquivalenceProperties, PhysicalExpr, PhysicalSortExpr};
+use datafusion::physical_plan::execution_plan::{Boundedness, EmissionType, SchedulingType};
+use datafusion::physical_plan::metrics::{BaselineMetrics, ExecutionPlanMetricsSet, MetricsSet};
+use datafusion::physical_plan::stream::RecordBatchReceiverStream;
+use datafusion::physical_plan::{DisplayAs, DisplayFormatType, ExecutionPlan, Partitioning, PlanProperties};
+use itertools::Itertools;
+
+use super::columns::Emit;
+use super::{AnyTable, Filters, Reach, Scan};
+use crate::error::Error;
+use crate::profile::{Profile, ProfileHandle};
+use crate::warning;
+
+/// What is read from each profile.
+#[derive(Clone)]
+pub(super) struct ScanPlan {
+    pub table: &'static AnyTable,
+    pub projection: Vec<usize>,
+    pub filters: Filters,
+    pub sum: Option<usize>,
+}
+
+type OpenedOnce = OnceLock<Result<Arc<Profile>, String>>;
+
+/// Reads one of perfql's tables. A few profiles are each divided among all partitions; many are
+/// dealt out whole.
+#[derive(Clone)]
+pub struct ScanExec {
+    plan: Arc<ScanPlan>,
+    /// By name.
+    profiles: Arc<[Arc<ProfileHandle>]>,
+    /// For divided profiles: all partitions must see one version of a file that is still growing.
+    shared: Option<Arc<[OpenedOnce]>>,
+    properties: Arc<PlanProperties>,
+    metrics: ExecutionPlanMetricsSet,
+}
+
+impl ScanExec {
+    pub(super) fn new(plan: ScanPlan, mut profiles: Vec<Arc<ProfileHandle>>, partitions: usize) -> Result<ScanExec> {
+        profiles.sort_by(|a, b| a.name().cmp(b.name()));
+        let is_divided = plan.table.reach == Reach::Records && profiles.len() < 4 * partitions;
+        let partitions = if is_divided { partitions } else { partitions.min(profiles.len()).max(1) };
+        let schema = Arc::new(plan.table.schema().project(&plan.projection)?);
+        let mut equivalences = EquivalenceProperties::new(schema.clone());
+        if !plan.table.order.is_empty() {
+            let order = |columns: &[&str]| -> Vec<_> {
+                columns
+                    .iter()
+                    .map_while(|name| Some(PhysicalSortExpr::new_default(col(name, &schema).ok()?).nulls_last()))
+                    .collect()
+            };
+            equivalences.add_ordering(order(&[&["profile"], plan.table.order].concat()));
+            if profiles.len() <= partitions {
+                equivalences.add_ordering(order(plan.table.order));
+            }
+        }
+        let properties = PlanProperties::new(
+            equivalences,
+            Partitioning::UnknownPartitioning(partitions),
+            EmissionType::Incremental,
+            Boundedness::Bounded,
+        );
+        Ok(ScanExec {
+            plan: Arc::new(plan),
+            shared: is_divided.then(|| profiles.iter().map(|_| OnceLock::new()).collect()),
+            profiles: profiles.into(),
+            properties: Arc::new(properties.with_scheduling_type(SchedulingType::Cooperative)),
+            metrics: ExecutionPlanMetricsSet::new(),
+        })
+    }
+
+    /// The profile, with its index built if the table needs that.
+    fn open(&self, number: usize) -> Result<Arc<Profile>, Error> {
+        let handle = &self.profiles[number];
+        let profile = match &self.shared {
+            Some(shared) => shared[number]
+                .get_or_init(|| handle.get().map_err(|error| error.to_string()))
+                .clone()
+                .map_err(Error::Profile)?,
+            None => handle.get()?,
+        };
+        if self.plan.table.reach != Reach::Header {
+            profile.index()?;
+        }
+        Ok(profile)
+    }
+
+    fn run(
+        &self,
+        partition: usize,
+        batch_size: usize,
+        is_cancelled: &(dyn Fn() -> bool + Sync),
+        emit: Emit,
+    ) -> Result<()> {
+        let ScanPlan { table, projection, filters, sum } = &*self.plan;
+        let partitions = self.properties.partitioning.partition_count();
+        let (part, first, stride) =
+            if self.shared.is_some() { ((partition, partitions), 0, 1) } else { ((0, 1), partition, partitions) };
+        for number in (first..self.profiles.len()).step_by(stride).take_while(|_| !is_cancelled()) {
+            let profile = match self.open(number) {
+                Ok(profile) => profile,
+                Err(error) if self.profiles[number].may_skip() => {
+                    let message = format!("{error} (it is skipped; --strict makes this an error)");
+                    warning::record(&self.metrics, self.profiles[number].name(), "skipped_profile", &message);
+                    continue;
+                }
+                Err(error) => return Err(error.into()),
+            };
+            let scan = Scan {
+                profile: &profile,
+                filters,
+                facets: table.facets(projection),
+                projection,
+                schema: self.properties.eq_properties.schema(),
+                batch_size,
+                part,
+                sum: *sum,
+                metrics: &self.metrics,
+                is_cancelled,
+            };
+            scan.warn(profile.header_diagnostics());
+            if table.reach != Reach::Header {
+                scan.warn(profile.index()?.diagnostics.iter().cloned());
+            }
+            (table.scan)(&scan, emit)?;
+        }
+        Ok(())
+    }
+}
+
+impl fmt::Debug for ScanExec {
+    fn fmt(&self, out: &mut fmt::Formatter) -> fmt::Result {
+        self.fmt_as(DisplayFormatType::Default, out)
+    }
+}
+
+impl DisplayAs for ScanExec {
+    fn fmt_as(&self, format: DisplayFormatType, out: &mut fmt::Formatter) -> fmt::Result {
+        let schema = self.schema();
+        let facts = [
+            format!("table={}", self.plan.table.name()),
+            format!("profiles={}", self.profiles.len()),
+            format!("projection=[{}]", schema.fields().iter().map(|field| field.name()).format(", ")),
+            format!("filters={}", self.plan.filters),
+        ];
+        match format {
+            DisplayFormatType::TreeRender => out.write_str(&facts.join("\n")),
+            _ => write!(out, "ScanExec: {}", facts.join(", ")),
+        }
+    }
+}
+
+impl ExecutionPlan for ScanExec {
+    fn name(&self) -> &str {
+        "ScanExec"
+    }
+
+    fn properties(&self) -> &Arc<PlanProperties> {
+        &self.properties
+    }
+
+    fn children(&self) -> Vec<&Arc<dyn ExecutionPlan>> {
+        Vec::new()
+    }
+
+    fn apply_expressions(
+        &self,
+        _: &mut dyn FnMut(&Arc<dyn PhysicalExpr>) -> Result<TreeNodeRecursion>,
+    ) -> Result<TreeNodeRecursion> {
+        Ok(TreeNodeRecursion::Continue)
+    }
+
+    fn with_new_children(self: Arc<Self>, _: Vec<Arc<dyn ExecutionPlan>>) -> Result<Arc<dyn ExecutionPlan>> {
+        Ok(self)
+    }
+
+    /// Decoding blocks on page faults and symbol files, so it runs off the async threads.
+    fn execute(&self, partition: usize, context: Arc<TaskContext>) -> Result<SendableRecordBatchStream> {
+        let mut stream = RecordBatchReceiverStream::builder(self.schema(), 4);
+        let (node, batches, batch_size) = (self.clone(), stream.tx(), context.session_config().batch_size());
+        let baseline = BaselineMetrics::new(&self.metrics, partition);
+        stream.spawn_blocking(move || {
+            let mut timer = baseline.elapsed_compute().timer();
+            node.run(partition, batch_size, &|| batches.is_closed(), &mut |batch| {
+                baseline.record_output(batch.num_rows());
+                timer.stop();
+                let sent = batches.blocking_send(Ok(batch));
+                timer.restart();
+                sent.map_err(|_| exec_datafusion_err!("the query was cancelled"))
+            })
+        });
+        Ok(stream.build())
+    }
+
+    fn metrics(&self) -> Option<MetricsSet> {
+        Some(self.metrics.clone_inner())
+    }
+}

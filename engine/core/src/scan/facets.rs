@@ -1,0 +1,47 @@
+//! What a column's value depends on.
+
+use std::ops::BitOr;
+
+/// A scan works out only the facets of the columns that it projects. Samples that agree in all of
+/// those give equal rows, so the scan can add them up before it resolves any name.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub(crate) struct Facets(u32);
+
+impl Facets {
+    pub const COMM: Facets = Facets(1);
+    pub const PROCESS: Facets = Facets(1 << 1);
+    pub const PID: Facets = Facets(1 << 2);
+    pub const THREAD: Facets = Facets(1 << 3);
+    pub const CPU: Facets = Facets(1 << 4);
+    pub const MODE: Facets = Facets(1 << 5);
+    /// The sampled address, in its address space.
+    pub const ADDRESS: Facets = Facets(1 << 6);
+    pub const SYMBOLS: Facets = Facets(1 << 7);
+    /// Debug information: lines and inlined frames.
+    pub const SOURCE: Facets = Facets(1 << 8);
+    pub const LEVEL: Facets = Facets(1 << 9);
+    pub const STEP: Facets = Facets(1 << 10);
+    pub const STACK: Facets = Facets(1 << 11);
+    pub const STACK_NAMES: Facets = Facets(1 << 12);
+    pub const BRANCH_STACK: Facets = Facets(1 << 13);
+    pub const DATA_ADDRESS: Facets = Facets(1 << 14);
+    /// The fields of varying size, and those after them.
+    pub const TAIL: Facets = Facets(1 << 15);
+    pub const LATENCY: Facets = Facets(1 << 16);
+    /// Something that may differ in every record.
+    pub const RECORD: Facets = Facets(1 << 17);
+
+    /// Whether any of `facets` is here.
+    #[inline]
+    pub fn has(self, facets: Facets) -> bool {
+        self.0 & facets.0 != 0
+    }
+}
+
+impl BitOr for Facets {
+    type Output = Facets;
+
+    fn bitor(self, other: Facets) -> Facets {
+        Facets(self.0 | other.0)
+    }
+}

@@ -1,0 +1,136 @@
+//! A table over the open profiles, as DataFusion sees it.
+
+use std::collections::BTreeSet;
+use std::fmt;
+use std::sync::Arc;
+
+use async_trait::async_trait;
+use datafusion::arrow::array::{AsArray, RecordBatch};
+use datafusion::arrow::datatypes::SchemaRef;
+use datafusion::catalog::{Session, TableProvider};
+use datafusion::common::{DFSchema, Result};
+use datafusion::logical_expr::expr_rewriter::unnormalize_col;
+use datafusion::logical_expr::{Expr, TableProviderFilterPushDown, TableType};
+use datafusion::physical_plan::ExecutionPlan;
+
+use super::exec::ScanPlan;
+use super::filters::Constraint;
+use super::{AnyTable, Filters, ScanExec, text_array};
+use crate::profile::{ProfileHandle, ProfileSet};
+
+#[derive(Clone)]
+pub(crate) struct ProfileTable {
+    pub table: &'static AnyTable,
+    profiles: Arc<ProfileSet>,
+    /// Set if the rows go into a sum that does not keep events apart. It numbers that sum.
+    pub sum: Option<usize>,
+}
+
+/// How a filter is applied before any row is made.
+enum Pushdown<'e> {
+    /// Any expression of the profile's name alone.
+    Profiles,
+    /// Any expression of the event's names alone.
+    Events,
+    Column(&'e str, Constraint),
+}
+
+impl ProfileTable {
+    pub fn new(table: &'static AnyTable, profiles: Arc<ProfileSet>) -> Self {
+        ProfileTable { table, profiles, sum: None }
+    }
+
+    pub fn with_table(&self, table: &'static AnyTable) -> Self {
+        ProfileTable { table, ..self.clone() }
+    }
+
+    fn pushdown<'e>(&self, filter: &'e Expr) -> Option<Pushdown<'e>> {
+        let columns = filter.column_refs();
+        let reads_only =
+            |names: &[&str]| !columns.is_empty() && columns.iter().all(|column| names.contains(&column.name.as_str()));
+        let is_self_contained = !filter.is_volatile() && !crate::planner::has_subquery(filter);
+        if is_self_contained && reads_only(&["profile"]) {
+            Some(Pushdown::Profiles)
+        } else if is_self_contained && self.table.filtered.contains(&"event") && reads_only(&["event", "event_name"]) {
+            Some(Pushdown::Events)
+        } else {
+            let (column, constraint) = Constraint::of(filter)?;
+            self.table.filtered.contains(&column).then_some(Pushdown::Column(column, constraint))
+        }
+    }
+}
+
+/// Which rows of some text columns pass `filter`.
+fn passes(state: &dyn Session, filter: &Expr, columns: &[(&str, Vec<&str>)]) -> Result<Vec<bool>> {
+    let batch = RecordBatch::try_from_iter(
+        columns.iter().map(|(name, texts)| (name, text_array(texts.iter().copied().map(Some)))),
+    )?;
+    let predicate =
+        state.create_physical_expr(unnormalize_col(filter.clone()), &DFSchema::try_from(batch.schema())?)?;
+    let verdicts = predicate.evaluate(&batch)?.into_array(batch.num_rows())?;
+    Ok(verdicts.as_boolean().iter().map(|verdict| verdict == Some(true)).collect())
+}
+
+/// The events that pass `filter`. A profile that does not open is left for the scan to report.
+fn passing_events(state: &dyn Session, filter: &Expr, profiles: &[Arc<ProfileHandle>]) -> Result<Constraint> {
+    let mut events = BTreeSet::new();
+    for profile in profiles.iter().filter_map(|handle| handle.get().ok()) {
+        events.extend(profile.machine.events.iter().map(|event| (event.name.clone(), event.meaning.clone())));
+    }
+    let (names, meanings) = events.iter().map(|(name, meaning)| (name.as_str(), meaning.as_str())).unzip();
+    let verdicts = passes(state, filter, &[("event", names), ("event_name", meanings)])?;
+    Ok(Constraint::OneOf(
+        events.into_iter().zip(verdicts).filter(|(_, passes)| *passes).map(|((name, _), _)| name).collect(),
+    ))
+}
+
+impl fmt::Debug for ProfileTable {
+    fn fmt(&self, out: &mut fmt::Formatter) -> fmt::Result {
+        out.write_str(self.table.name())
+    }
+}
+
+#[async_trait]
+impl TableProvider for ProfileTable {
+    fn schema(&self) -> SchemaRef {
+        self.table.schema().clone()
+    }
+
+    fn table_type(&self) -> TableType {
+        TableType::Base
+    }
+
+    fn supports_filters_pushdown(&self, filters: &[&Expr]) -> Result<Vec<TableProviderFilterPushDown>> {
+        let support = |filter: &&Expr| match self.pushdown(filter) {
+            Some(_) => TableProviderFilterPushDown::Exact,
+            None => TableProviderFilterPushDown::Unsupported,
+        };
+        Ok(filters.iter().map(support).collect())
+    }
+
+    async fn scan(
+        &self,
+        state: &dyn Session,
+        projection: Option<&Vec<usize>>,
+        pushed: &[Expr],
+        _limit: Option<usize>,
+    ) -> Result<Arc<dyn ExecutionPlan>> {
+        let mut profiles = self.profiles.handles();
+        for filter in pushed.iter().filter(|filter| matches!(self.pushdown(filter), Some(Pushdown::Profiles))) {
+            let names = profiles.iter().map(|handle| handle.name()).collect();
+            let mut verdicts = passes(state, filter, &[("profile", names)])?.into_iter();
+            profiles.retain(|_| verdicts.next() == Some(true));
+        }
+        let mut filters = Filters::default();
+        for filter in pushed {
+            match self.pushdown(filter) {
+                Some(Pushdown::Events) => filters.add("event", passing_events(state, filter, &profiles)?),
+                Some(Pushdown::Column(column, constraint)) => filters.add(column, constraint),
+                Some(Pushdown::Profiles) | None => {}
+            }
+        }
+        let projection = projection.cloned().unwrap_or_else(|| (0..self.schema().fields().len()).collect());
+        let plan = ScanPlan { table: self.table, projection, filters, sum: self.sum };
+        Ok(Arc::new(ScanExec::new(plan, profiles, state.config().target_partitions())?))
+    }
+}

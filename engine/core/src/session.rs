@@ -1,0 +1,117 @@
+//! The entry point: open profiles, run SQL.
+
+use std::sync::Arc;
+
+use datafusion::execution::SessionStateBuilder;
+use datafusion::execution::memory_pool::FairSpillPool;
+use datafusion::execution::runtime_env::RuntimeEnvBuilder;
+use datafusion::logical_expr::{LogicalPlan, LogicalPlanBuilder};
+use datafusion::prelude::{SessionConfig, SessionContext};
+
+use crate::answer::Answer;
+use crate::catalog::Catalog;
+use crate::error::{Error, Result};
+use crate::options::SessionOptions;
+use crate::planner::Planner;
+use crate::profile::{Library, ProfileSet};
+use crate::scan::TableDoc;
+use crate::sql::{self, Parameters, Statement, TableFunctions};
+
+/// A set of open profiles, with the tables, views and functions over them.
+pub struct Session {
+    context: SessionContext,
+    profiles: Arc<ProfileSet>,
+    functions: Arc<TableFunctions>,
+}
+
+impl Session {
+    pub fn new(options: SessionOptions) -> Result<Session> {
+        let mut config = SessionConfig::new().with_information_schema(true).with_prefer_existing_sort(true);
+        if let Some(partitions) = options.partitions {
+            config = config.with_target_partitions(partitions.max(1));
+        }
+        if let Some(batch_size) = options.batch_size {
+            config = config.with_batch_size(batch_size.max(1));
+        }
+        let mut runtime = RuntimeEnvBuilder::new();
+        if let Some(limit) = options.memory_limit {
+            runtime = runtime.with_memory_pool(Arc::new(FairSpillPool::new(limit)));
+            let execution = &mut config.options_mut().execution;
+            // The default reserve for merging spills would take all of a small limit.
+            execution.sort_spill_reservation_bytes =
+                execution.sort_spill_reservation_bytes.min(limit / 8 / execution.target_partitions);
+        }
+        let state = SessionStateBuilder::new()
+            .with_config(config)
+            .with_runtime_env(runtime.build_arc()?)
+            .with_default_features()
+            .with_query_planner(Arc::new(Planner));
+        let mut state = state.build();
+        perfql_udfs::register(&mut state)?;
+        let context = SessionContext::new_with_state(state);
+        let profiles = Arc::new(ProfileSet::new(Library::new(options)));
+        let functions = Arc::new(TableFunctions::new(perfql_queries::FUNCTIONS));
+        Catalog::install(&context, &profiles, &functions)?;
+        Ok(Session { context, profiles, functions })
+    }
+
+    /// Opens a file, a `--threads` directory, a folder or glob of profiles, `-` for standard input,
+    /// or `NAME=PATH`, and gives the names of the profiles. One of the same name is replaced.
+    ///
+    /// The files of a folder or glob are not read until a query needs them.
+    pub fn open(&self, source: &str) -> Result<Vec<String>> {
+        self.profiles.open(source)
+    }
+
+    /// In the order that they were opened.
+    pub fn profile_names(&self) -> Vec<String> {
+        self.profiles.handles().iter().map(|handle| handle.name().to_owned()).collect()
+    }
+
+    /// The DataFusion context, to register functions and tables of one's own.
+    pub fn context(&self) -> &SessionContext {
+        &self.context
+    }
+
+    /// The table functions that are defined in SQL.
+    pub fn table_functions(&self) -> &TableFunctions {
+        &self.functions
+    }
+
+    /// The built-in tables and their columns.
+    pub fn tables(&self) -> Vec<TableDoc> {
+        crate::tables::all().iter().map(|table| table.doc()).collect()
+    }
+
+    /// Runs one statement. For several, or for parameters, see [`sql::parse`] and [`Session::run`].
+    pub async fn sql(&self, text: &str) -> Result<Answer> {
+        match sql::parse(text, None)?.as_slice() {
+            [statement] => self.run(statement, &Parameters::default()).await,
+            statements => {
+                let found = statements.len();
+                Err(Error::Query(datafusion::common::plan_datafusion_err!(
+                    "expected one SQL statement, but found {found}"
+                )))
+            }
+        }
+    }
+
+    pub async fn run(&self, statement: &Statement, parameters: &Parameters) -> Result<Answer> {
+        self.execute(self.plan(statement, parameters).await?).await
+    }
+
+    /// The first half of [`Session::run`], which reads no records.
+    pub async fn plan(&self, statement: &Statement, parameters: &Parameters) -> Result<LogicalPlan> {
+        match sql::plan(&self.context.state(), statement, parameters, &self.functions).await? {
+            Some(plan) => Ok(plan),
+            None => Ok(LogicalPlanBuilder::empty(false).build()?),
+        }
+    }
+
+    /// The second half of [`Session::run`].
+    pub async fn execute(&self, plan: LogicalPlan) -> Result<Answer> {
+        self.profiles.forget_changed_files();
+        let (state, plan) = self.context.execute_logical_plan(plan).await?.into_parts();
+        Answer::start(state.create_physical_plan(&plan).await?, state.task_ctx())
+    }
+}

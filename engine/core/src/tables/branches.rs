@@ -1,0 +1,174 @@
+//! `branches` and `branch_stacks`: taken branches, as rows and as lists.
+
+use std::rc::Rc;
+
+use datafusion::arrow::array::ArrayRef;
+use datafusion::arrow::datatypes::DataType;
+use datafusion::common::Result;
+use perfql_perfdata::attr::field;
+
+use super::samples::{self, Reader, event_columns, malformed_diagnostic, task_columns};
+use super::stacks::{detail_for, frame_columns};
+use crate::resolve::{BranchEntry, BranchStacks, Frames, List};
+use crate::scan::{Address, Columns, Facets, Reach, Scan, Sink, Table, gather, list_array, list_of};
+
+const BRANCH_STACK_ID: &str = "A hash of the profile's name and the entries, as in samples.";
+
+/// A branch, with the descriptions of its ends.
+#[derive(Clone, Copy)]
+pub(super) struct Entry<'a> {
+    entry: &'a BranchEntry,
+    frames: &'a Frames,
+}
+
+fn read<'a>(scan: &'a Scan<'a>) -> Result<Option<(&'a BranchStacks, &'a Frames)>> {
+    if !scan.profile.header().events.iter().any(|event| event.attr.samples(field::BRANCH_STACK)) {
+        return Ok(None);
+    }
+    let stacks = scan.profile.branch_stacks()?;
+    let frames = stacks.frames.get(scan.index()?, &stacks.interned.locations, detail_for(scan.facets));
+    scan.warn(frames.diagnostics.iter().cloned().chain(malformed_diagnostic(stacks.interned.malformed)));
+    Ok(Some((stacks, frames)))
+}
+
+/// `from_NAME` and `to_NAME` for the columns of a frame that `is_wanted` picks.
+fn end_columns<'a, R: 'a>(
+    columns: &mut Columns<'a, R>,
+    of: impl Fn(&R) -> Entry<'a> + Copy + 'a,
+    is_wanted: impl Fn(&str) -> bool,
+) {
+    for (name, description, data_type, facets, column) in
+        frame_columns().into_iter().filter(|column| is_wanted(column.0))
+    {
+        for (end, role) in [("from", "source"), ("to", "target")] {
+            let location: fn(&BranchEntry) -> u32 = if end == "from" { |entry| entry.from } else { |entry| entry.to };
+            // As in samples, the line is that of the innermost inlined function and the name is the real one.
+            let is_innermost = facets == Facets::SOURCE;
+            let build = move |rows: &[R]| -> ArrayRef {
+                let frames = of(&rows[0]).frames;
+                let owns = rows.iter().map(|row| frames.of(location(of(row).entry)));
+                gather(column(frames), owns.map(|own| if is_innermost { own.start } else { own.end - 1 }))
+            };
+            let description =
+                format!("Of the branch's {role}: {}", description.split(". ").next().unwrap_or(description));
+            columns.needing(facets).array(&format!("{end}_{name}"), &description, data_type.clone(), build);
+        }
+    }
+    columns.needing(Facets::default());
+}
+
+pub(super) struct Branches;
+
+pub(super) struct BranchRow<'a> {
+    sample: Rc<samples::Row<'a>>,
+    list: &'a List,
+    entry: Entry<'a>,
+    depth: usize,
+}
+
+impl Table for Branches {
+    const NAME: &'static str = "branches";
+    const DESCRIPTION: &'static str =
+        "One row for each entry of each sample's branch stack (perf record -b). A group read counts once.";
+    const REACH: Reach = Reach::Records;
+    const FILTERED: &'static [&'static str] = &["time", "event"];
+
+    type Row<'a> = BranchRow<'a>;
+
+    fn columns<'a>(columns: &mut Columns<'a, BranchRow<'a>>) {
+        let flags = |row: &BranchRow| row.entry.entry.flags();
+        event_columns(columns, |row| &row.sample);
+        task_columns(columns, |row| &row.sample);
+        columns.needing(Facets::default()).add("branch_stack_id", BRANCH_STACK_ID, |row| row.list.id).add(
+            "depth",
+            "0 is the newest branch.",
+            |row| row.depth,
+        );
+        end_columns(columns, |row| row.entry, |_| true);
+        columns
+            .add("cycles", "Cycles since the branch before, where the hardware counts them.", move |row| {
+                flags(row).cycles()
+            })
+            .add("mispredicted", "NULL where the hardware does not say.", move |row| flags(row).mispredicted())
+            .add("kind", "cond, uncond, ind, call, ind_call, ret, syscall, sysret, irq and so on.", move |row| {
+                flags(row).kind()
+            })
+            .add("in_transaction", "Whether it ran inside a hardware transaction.", move |row| {
+                flags(row).in_transaction()
+            })
+            .add("aborted", "Whether it is the abort of a transaction.", move |row| flags(row).aborted())
+            .add("speculation", "wrong_path, correct_path or speculated_correct_path.", move |row| {
+                flags(row).speculation()
+            })
+            .add("privilege", "The target's level: user, kernel or hypervisor.", move |row| flags(row).privilege())
+            .add("flags", "All the flags, as raw bits.", move |row| Address(flags(row).flags))
+            .needing(Facets::TAIL)
+            .add("counters", "Packed counts of the group's events during the block before.", |row| {
+                row.sample.tail.as_ref()?.branches?.counters(row.depth).map(Address)
+            })
+            .add("hw_index", "The hardware's index of the newest entry.", |row| {
+                row.sample.tail.as_ref()?.branches?.hardware_index.filter(|&index| index != u64::MAX)
+            });
+    }
+
+    fn rows<'a>(scan: &'a Scan<'a>, out: &mut Sink<'a, '_, BranchRow<'a>>) -> Result<()> {
+        let Some((stacks, frames)) = read(scan)? else { return Ok(()) };
+        let (reader, mut resolver) = Reader::new(scan)?;
+        reader.read(|sample, weight| {
+            let Some(list) = stacks.interned.list_of(sample).filter(|_| sample.is_first_of_record) else {
+                return Ok(());
+            };
+            let sample = Rc::new(resolver.row(sample, weight));
+            let entries = stacks.interned.items(list).iter().enumerate();
+            out.extend(entries.map(|(depth, entry)| BranchRow {
+                sample: sample.clone(),
+                list,
+                entry: Entry { entry, frames },
+                depth,
+            }))
+        })?;
+        resolver.finish();
+        Ok(())
+    }
+}
+
+pub(super) struct BranchStackList;
+
+pub(super) struct BranchStackRow<'a> {
+    list: &'a List,
+    entries: &'a [BranchEntry],
+    frames: &'a Frames,
+}
+
+impl Table for BranchStackList {
+    const NAME: &'static str = "branch_stacks";
+    const DESCRIPTION: &'static str = "One row for each distinct branch stack.";
+    const REACH: Reach = Reach::Records;
+
+    type Row<'a> = BranchStackRow<'a>;
+
+    fn columns<'a>(columns: &mut Columns<'a, BranchStackRow<'a>>) {
+        let mut fields = Columns::<Entry<'a>>::new();
+        end_columns(&mut fields, |entry| *entry, |name| ["ip", "dso", "symbol", "srcline"].contains(&name));
+        fields
+            .add("cycles", "", |entry| entry.entry.flags().cycles())
+            .add("mispredicted", "", |entry| entry.entry.flags().mispredicted())
+            .add("kind", "", |entry| entry.entry.flags().kind());
+        let (entry_type, build): (DataType, _) = fields.into_struct();
+        let push = |row: &BranchStackRow<'a>, entries: &mut Vec<Entry<'a>>| {
+            entries.extend(row.entries.iter().map(|entry| Entry { entry, frames: row.frames }));
+            true
+        };
+        let description = "Newest first. Each has the ip, dso, symbol and srcline of both ends, cycles, mispredicted and kind, as in branches.";
+        columns.add("branch_stack_id", BRANCH_STACK_ID, |row| row.list.id);
+        columns.needing(Facets::SOURCE).array("entries", description, list_of(entry_type), move |rows| {
+            list_array(rows, push, |entries| build(&entries))
+        });
+    }
+
+    fn rows<'a>(scan: &'a Scan<'a>, out: &mut Sink<'a, '_, BranchStackRow<'a>>) -> Result<()> {
+        let Some((stacks, frames)) = read(scan)? else { return Ok(()) };
+        let lists = &stacks.interned.lists[scan.share(stacks.interned.lists.len())];
+        out.extend(lists.iter().map(|list| BranchStackRow { list, entries: stacks.interned.items(list), frames }))
+    }
+}

@@ -1,0 +1,98 @@
+//! `diagnostics`: every reason to trust a profile less, and what would help.
+
+use std::collections::BTreeMap;
+use std::convert::Infallible;
+
+use datafusion::common::Result;
+use perfql_perfdata::attr::{field, kind};
+
+use super::samples::malformed_diagnostic;
+use crate::diagnostic::{Diagnostic, Severity};
+use crate::index::{Index, ObjectId};
+use crate::profile::Profile;
+use crate::resolve::{SampleReader, Sites, rule_diagnostics, unresolved_diagnostic};
+use crate::scan::{Columns, Reach, Scan, Sink, Table};
+
+pub(super) struct Diagnostics;
+
+impl Table for Diagnostics {
+    const NAME: &'static str = "diagnostics";
+    const DESCRIPTION: &'static str =
+        "One row for each kind of trouble, and for each object with samples that have no name. It reads every sample.";
+    const REACH: Reach = Reach::Index;
+
+    type Row<'a> = Diagnostic;
+
+    fn columns<'a>(columns: &mut Columns<'a, Diagnostic>) {
+        columns
+            .add("severity", "warning if some answers are partial, else info.", |row| {
+                if row.severity == Severity::Warning { "warning" } else { "info" }
+            })
+            .add("kind", "A stable name, such as truncated, lost or missing_binary.", |row| row.kind)
+            .add("count", "How many records or samples it concerns, or 1.", |row| row.count)
+            .text("message", "What is wrong, and what would fix it.", |row| Some(&row.message))
+            .text("dso", "The object that it is about, if any.", |row| row.dso.as_deref());
+    }
+
+    fn rows<'a>(scan: &'a Scan<'a>, out: &mut Sink<'a, '_, Diagnostic>) -> Result<()> {
+        let (profile, index) = (scan.profile, scan.index()?);
+        out.extend(profile.header_diagnostics().chain(index.diagnostics.iter().cloned()))?;
+        // Most profiles have no switches, and that harms only the queries that ask for them.
+        out.extend(rule_diagnostics(profile, index).map(|diagnostic| match diagnostic.kind {
+            "no_switches" => Diagnostic { severity: Severity::Info, ..diagnostic },
+            _ => diagnostic,
+        }))?;
+        out.extend(missing_formats(profile))?;
+        out.extend(sample_diagnostics(profile, index))
+    }
+}
+
+fn missing_formats(profile: &Profile) -> impl Iterator<Item = Diagnostic> {
+    let header = profile.header();
+    let tracepoints =
+        header.events.iter().filter(|event| event.attr.kind == kind::TRACEPOINT && event.attr.samples(field::RAW));
+    tracepoints
+        .filter(|event| header.tracing.as_ref().and_then(|tracing| tracing.format(event.attr.config)).is_none())
+        .map(|event| {
+            let message = format!(
+                "the recording has no format for {}, so its fields are NULL; let the recorder finish",
+                event.name
+            );
+            Diagnostic::warning("missing_format", 1, message)
+        })
+}
+
+fn sample_diagnostics(profile: &Profile, index: &Index) -> Vec<Diagnostic> {
+    let (mut samples, mut sites) = (SampleReader::new(profile, index), Sites::new(index, true, false));
+    let mut unresolved: BTreeMap<Option<ObjectId>, u64> = BTreeMap::new();
+    let mut malformed = 0;
+    for block in &index.blocks {
+        let Ok(()) = samples.read::<Infallible>(block, |sample| {
+            malformed += u64::from(sample.sample.tail().is_none());
+            let site = sample.ip.map(|ip| sites.get(sample.task.layout(sample.mode), ip, sample.time));
+            if let Some(site) = site.filter(|site| site.name().is_none()) {
+                *unresolved.entry(site.place.map(|place| place.object.id)).or_default() += 1;
+            }
+            Ok(())
+        });
+    }
+    let explain = |(object, count): (Option<ObjectId>, u64)| {
+        let Some(object) = object else {
+            let message = format!(
+                "{count} samples lie in no known mapping; if they matter, record with a larger buffer (-m), or as root for the kernel's"
+            );
+            return Diagnostic::info("unmapped", count, message);
+        };
+        let name = &index.objects.get(object).name;
+        let diagnostic = unresolved_diagnostic(index, object, false).unwrap_or_else(|| Diagnostic {
+            dso: Some(name.clone()),
+            ..Diagnostic::info(
+                "no_symbol",
+                1,
+                format!("no symbol of {name} covers their addresses; install its debug symbols"),
+            )
+        });
+        Diagnostic { count, message: format!("{count} samples have no name: {}", diagnostic.message), ..diagnostic }
+    };
+    unresolved.into_iter().map(explain).chain(malformed_diagnostic(malformed)).collect()
+}

@@ -1,0 +1,64 @@
+//! `events`: what was sampled, and how.
+
+use datafusion::common::Result;
+use perfql_perfdata::Event;
+use perfql_perfdata::attr::flag;
+
+use super::{EVENT, EVENT_NAME};
+use crate::profile::EventInfo;
+use crate::scan::{Address, Columns, Reach, Scan, Sink, Table};
+
+pub(super) struct Events;
+
+pub(super) struct Row<'a> {
+    position: usize,
+    event: &'a Event,
+    info: &'a EventInfo,
+    leader: Option<&'a EventInfo>,
+}
+
+impl Table for Events {
+    const NAME: &'static str = "events";
+    const DESCRIPTION: &'static str = "One row for each event that was opened.";
+    const REACH: Reach = Reach::Header;
+
+    type Row<'a> = Row<'a>;
+
+    fn columns<'a>(columns: &mut Columns<'a, Row<'a>>) {
+        let period = |row: &Row, is_frequency| {
+            Some(row.event.attr.period).filter(|&period| period > 0 && row.event.attr.has(flag::FREQ) == is_frequency)
+        };
+        columns
+            .add("event", EVENT, |row| row.info.name.as_str())
+            .add("event_name", EVENT_NAME, |row| row.info.meaning.as_str())
+            .add("unit", "What a period counts: ns, cycles or events.", |row| match &row.event.unit {
+                _ if row.event.attr.is_clock() || row.info.name == perfql_perfdata::body::OffCpu::EVENT_NAME => "ns",
+                Some(unit) if row.event.scale.is_none_or(|scale| scale == 1.0) => unit.as_str(),
+                _ if row.info.meaning.contains("cycles") => "cycles",
+                _ => "events",
+            })
+            .add("type", "The attr's type.", |row| row.event.attr.kind)
+            .add("config", "The attr's config, as raw bits.", |row| Address(row.event.attr.config))
+            .add("pmu", "The PMU that counted it.", |row| row.info.pmu.as_deref())
+            .add("sample_period", "Events between samples, if that was fixed.", move |row| period(row, false))
+            .add("sample_freq", "Samples a second, if that was asked for.", move |row| period(row, true))
+            .add("group_leader", "The event that leads its group, if it is in one.", |row| {
+                Some(row.leader?.name.as_str())
+            })
+            .add("position", "Its place in the header, from 0.", |row| row.position)
+            .add("sample_type", "The fields of its samples, as raw bits.", |row| Address(row.event.attr.sample_type))
+            .add("flags", "The attr's flags, as raw bits.", |row| Address(row.event.attr.flags))
+            .add("precise_ip", "How little skid was asked for, from 0 to 3.", |row| row.event.attr.precise_ip());
+    }
+
+    fn rows<'a>(scan: &'a Scan<'a>, out: &mut Sink<'a, '_, Row<'a>>) -> Result<()> {
+        let infos = &scan.profile.machine.events;
+        let events = scan.profile.header().events.iter().zip(infos).enumerate();
+        out.extend(events.map(|(position, (event, info))| Row {
+            position,
+            event,
+            info,
+            leader: event.group_leader.map(|leader| &infos[leader]),
+        }))
+    }
+}

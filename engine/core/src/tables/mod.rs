@@ -1,0 +1,56 @@
+//! The tables over profiles. To add one, implement [`Table`](crate::scan::Table) and list it here.
+
+mod branches;
+mod diagnostics;
+mod events;
+mod lost;
+mod mappings;
+mod profiles;
+mod records;
+mod samples;
+mod sched;
+mod stacks;
+mod threads;
+
+use crate::scan::{AnyTable, erase};
+pub(crate) use samples::{LATENCY_MILLIS, SAMPLE_COUNT};
+
+static TABLES: [AnyTable; 16] = [
+    erase::<samples::Samples>(),
+    erase::<stacks::StackList>(),
+    erase::<stacks::FrameList>(),
+    erase::<branches::Branches>(),
+    erase::<branches::BranchStackList>(),
+    erase::<records::Switches>(),
+    erase::<records::Exits>(),
+    erase::<records::Forks>(),
+    erase::<threads::Threads>(),
+    erase::<mappings::Mappings>(),
+    erase::<lost::Lost>(),
+    erase::<records::Records>(),
+    erase::<profiles::Profiles>(),
+    erase::<events::Events>(),
+    erase::<diagnostics::Diagnostics>(),
+    erase::<sched::Sched>(),
+];
+
+/// Takes the place of `samples` below an aggregation. SQL cannot name it.
+pub(crate) static SAMPLE_TOTALS: AnyTable = erase::<samples::SampleTotals>();
+
+pub(crate) fn all() -> &'static [AnyTable] {
+    &TABLES
+}
+
+pub(crate) fn by_name(name: &str) -> Option<&'static AnyTable> {
+    TABLES.iter().find(|table| table.name() == name)
+}
+
+const SEQ: &str = "The record's byte position in the data. It rises in file order; event order is (time, seq).";
+const TIME: &str = "Nanoseconds on the recording's clock.";
+const CPU: &str = "The CPU, if it was recorded.";
+const PID: &str = "The process id.";
+const TID: &str = "The thread id.";
+const UTID: &str = "The life of the thread, as in threads. Unique even when a tid is reused.";
+const COMM: &str = "The thread's name at that time.";
+const EVENT: &str = "The event's name as recorded, made unique in its profile.";
+const EVENT_NAME: &str = "The event's name without PMU and modifiers.";

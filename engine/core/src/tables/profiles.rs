@@ -1,0 +1,70 @@
+//! `profiles`: what each recording's header says about the run.
+
+use datafusion::common::Result;
+use perfql_perfdata::Form;
+use perfql_perfdata::attr::field;
+
+use crate::index::known_time;
+use crate::profile::Profile;
+use crate::scan::{Columns, Reach, Scan, Sink, Table};
+
+pub(super) struct Profiles;
+
+impl Table for Profiles {
+    const NAME: &'static str = "profiles";
+    const DESCRIPTION: &'static str = "One row for each open profile, from its header alone.";
+    const REACH: Reach = Reach::Header;
+
+    type Row<'a> = &'a Profile;
+
+    fn columns<'a>(columns: &mut Columns<'a, &'a Profile>) {
+        let text = |text: &'a Option<String>| text.as_deref().filter(|text| !text.is_empty());
+        let samples =
+            |profile: &Profile, fields| profile.header().events.iter().any(|event| event.attr.samples(fields));
+        columns
+            .add("path", "As it was given.", |profile| profile.path.display().to_string())
+            .add("hostname", "The recorded machine's name.", move |profile| text(&profile.features().hostname))
+            .add("os_release", "The kernel's release.", move |profile| text(&profile.features().os_release))
+            .add("arch", "The machine's architecture.", move |profile| text(&profile.features().arch))
+            .add("perf_version", "The recorder's version.", move |profile| text(&profile.features().version))
+            .add("cpu_desc", "The processor's name.", move |profile| text(&profile.features().cpu_desc))
+            .add("cpus_available", "The limit of parallelism.", |profile| {
+                Some(profile.features().cpu_counts.as_ref()?.available)
+            })
+            .add("cpus_online", "How many CPUs were online.", |profile| {
+                Some(profile.features().cpu_counts.as_ref()?.online)
+            })
+            .add("cmdline", "The recorder's command line.", |profile| {
+                Some(profile.features().cmdline.as_ref()?.join(" "))
+            })
+            .add("form", "file, pipe or directory.", |profile| match profile.header().form {
+                Form::Pipe => "pipe",
+                Form::File if profile.features().dir_format.is_some() => "directory",
+                Form::File => "file",
+            })
+            .add("first_sample_time", "As the header gives it, if it does.", |profile| {
+                known_time(Some(profile.features().sample_time.as_ref()?.first))
+            })
+            .add("last_sample_time", "As the header gives it, if it does.", |profile| {
+                known_time(Some(profile.features().sample_time.as_ref()?.last))
+            })
+            .add("has_switches", "Whether parallelism and latency are known.", |profile| {
+                profile.machine.events.iter().any(|event| event.records_switches)
+            })
+            .add("has_stacks", "Whether call stacks were recorded.", move |profile| {
+                samples(profile, field::CALLCHAIN | field::STACK_USER)
+            })
+            .add("has_branches", "Whether recent branches were recorded.", |profile| {
+                profile
+                    .header()
+                    .events
+                    .iter()
+                    .any(|event| event.attr.samples(field::BRANCH_STACK) && !event.attr.has_branch_call_stack())
+            })
+            .add("has_cpus", "Whether samples say which CPU they ran on.", move |profile| samples(profile, field::CPU));
+    }
+
+    fn rows<'a>(scan: &'a Scan<'a>, out: &mut Sink<'a, '_, &'a Profile>) -> Result<()> {
+        out.push(scan.profile)
+    }
+}

@@ -1,0 +1,38 @@
+//! `samples`: one row for each sample, and for each value of a group read.
+
+mod columns;
+mod payload;
+mod reader;
+mod totals;
+
+pub(super) use columns::{event_columns, task_columns};
+use datafusion::common::Result;
+pub(super) use reader::{Reader, Row, malformed_diagnostic};
+pub(super) use totals::SampleTotals;
+pub(crate) use totals::{LATENCY_MILLIS, SAMPLE_COUNT};
+
+use crate::scan::{Columns, Reach, Scan, Sink, Table};
+
+pub(super) struct Samples;
+
+impl Table for Samples {
+    const NAME: &'static str = "samples";
+    const DESCRIPTION: &'static str =
+        "One row for each sample, and for each value of a group read. Its key is (profile, seq, event).";
+    const REACH: Reach = Reach::Records;
+    const FILTERED: &'static [&'static str] = &["time", "event"];
+
+    type Row<'a> = Row<'a>;
+
+    fn columns<'a>(columns: &mut Columns<'a, Row<'a>>) {
+        columns::add(columns);
+        payload::add(columns);
+    }
+
+    fn rows<'a>(scan: &'a Scan<'a>, out: &mut Sink<'a, '_, Row<'a>>) -> Result<()> {
+        let (reader, mut resolver) = Reader::new(scan)?;
+        reader.read(|sample, weight| out.push(resolver.row(sample, weight)))?;
+        resolver.finish();
+        Ok(())
+    }
+}

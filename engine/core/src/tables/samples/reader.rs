@@ -1,0 +1,187 @@
+//! Reads one partition's samples, and resolves what the projection needs of them.
+
+use std::rc::Rc;
+
+use datafusion::common::Result;
+use perfql_perfdata::SampleTail;
+
+use crate::diagnostic::Diagnostic;
+use crate::index::{Block, Index};
+use crate::options::ParallelismRule;
+use crate::profile::{EventInfo, Profile};
+use crate::resolve::{
+    BranchStacks, Detail, Frames, Place, SampleReader, SampleRow, Site, Sites, Stacks, Steps, rule_diagnostics,
+};
+use crate::scan::{Facets, Scan};
+
+/// The parts of a profile that the projection needs.
+#[derive(Clone, Copy)]
+pub(crate) struct Parts<'a> {
+    pub profile: &'a Profile,
+    pub index: &'a Index,
+    pub stacks: Option<&'a Stacks>,
+    pub frames: Option<&'a Frames>,
+    pub branch_stacks: Option<&'a BranchStacks>,
+}
+
+/// What a sample, or several alike, counts for.
+#[derive(Clone, Copy)]
+pub(crate) struct Weight {
+    pub count: u64,
+    pub period: u64,
+    /// The latency in thousandths, which are whole.
+    pub latency_millis: f64,
+    pub step: u32,
+    /// 0 if it is not known.
+    pub level: u32,
+}
+
+pub(crate) struct Row<'a> {
+    pub parts: Rc<Parts<'a>>,
+    pub sample: SampleRow<'a>,
+    pub weight: Weight,
+    pub code: Option<Rc<Site<'a>>>,
+    pub data: Option<Rc<Site<'a>>>,
+    pub tail: Option<Box<SampleTail<'a>>>,
+}
+
+impl<'a> Row<'a> {
+    pub fn event(&self) -> &'a EventInfo {
+        &self.parts.profile.machine.events[self.sample.event]
+    }
+
+    pub fn place(&self) -> Option<Place<'a>> {
+        self.code.as_ref()?.place
+    }
+}
+
+pub(crate) struct Reader<'a> {
+    scan: &'a Scan<'a>,
+    pub parts: Parts<'a>,
+    steps: Option<&'a Steps>,
+}
+
+impl<'a> Reader<'a> {
+    pub fn new(scan: &'a Scan<'a>) -> Result<(Reader<'a>, Resolver<'a>)> {
+        let (profile, index, facets) = (scan.profile, scan.index()?, scan.facets);
+        if facets.has(Facets::SYMBOLS | Facets::STACK_NAMES) {
+            preload_kernel_symbols(index);
+        }
+        let steps = if facets.has(Facets::LEVEL | Facets::STEP | Facets::LATENCY) {
+            scan.warn(rule_diagnostics(profile, index));
+            profile.steps()?
+        } else {
+            None
+        };
+        let stacks = facets.has(Facets::STACK).then(|| profile.stacks()).transpose()?;
+        let named = stacks.filter(|_| facets.has(Facets::STACK_NAMES));
+        let frames = named.map(|stacks| stacks.frames.get(index, &stacks.interned.locations, Detail::Source));
+        let branch_stacks = facets.has(Facets::BRANCH_STACK).then(|| profile.branch_stacks()).transpose()?;
+        scan.warn(frames.iter().flat_map(|frames| frames.diagnostics.iter().cloned()));
+        scan.warn(stacks.and_then(|stacks| malformed_diagnostic(stacks.interned.malformed)));
+        scan.warn(branch_stacks.and_then(|stacks| malformed_diagnostic(stacks.interned.malformed)));
+        let parts = Parts { profile, index, stacks, frames, branch_stacks };
+        let resolver = Resolver {
+            scan,
+            parts: Rc::new(parts),
+            code: Sites::new(index, facets.has(Facets::SYMBOLS), facets.has(Facets::SOURCE)),
+            data: Sites::new(index, true, false),
+            malformed: 0,
+        };
+        Ok((Reader { scan, parts, steps }, resolver))
+    }
+
+    /// Visits the samples that pass the scan's filters.
+    #[inline]
+    pub fn read(&self, mut visit: impl FnMut(&SampleRow<'a>, Weight) -> Result<()>) -> Result<()> {
+        let Parts { profile, index, .. } = self.parts;
+        let is_allowed: Vec<bool> =
+            profile.machine.events.iter().map(|event| self.scan.filters.allows_text("event", &event.name)).collect();
+        let mut is_seen = vec![false; is_allowed.len()];
+        // A group read gives rows of other events than its record's.
+        let wanted = (0..is_allowed.len()).filter(|&event| is_allowed[event] || !index.increases.is_empty());
+        let wanted = wanted.fold(0u64, |bits, event| bits | 1 << (event % 64));
+        let is_in_time = self.scan.filters.time_test();
+        let process = profile.settings.options.parallelism_of;
+        let mut samples = SampleReader::new(profile, index);
+        let mut step = 0;
+        let visit_block = |block: &Block| {
+            samples.read(block, |sample| {
+                if !is_allowed[sample.event] || !is_in_time(sample.time) {
+                    return Ok(());
+                }
+                is_seen[sample.event] = true;
+                let mut weight = Weight { count: 1, period: sample.period, latency_millis: 0.0, step: 0, level: 0 };
+                if let Some(steps) = self.steps {
+                    step = steps.find(sample.moment, step);
+                    (weight.step, weight.level) = (step as u32, steps.level(step));
+                    let is_idle = steps.rule == ParallelismRule::Lanes && sample.task.tid == Some(0);
+                    if !is_idle && process.is_none_or(|pid| sample.task.pid == Some(pid)) {
+                        weight.latency_millis = latency_millis(sample.period, weight.level);
+                    }
+                }
+                visit(sample, weight)
+            })
+        };
+        self.scan.for_each_block(|block| block.events & wanted != 0, visit_block)?;
+        (0..is_seen.len()).filter(|&event| is_seen[event]).for_each(|event| self.scan.note_event(event));
+        Ok(())
+    }
+}
+
+/// perf's `floor(period * 1000 / level)`, without its overflow.
+#[inline]
+fn latency_millis(period: u64, level: u32) -> f64 {
+    match period.checked_mul(1000) {
+        Some(millis) => (millis / u64::from(level)) as f64,
+        None => period as f64 * 1000.0 / f64::from(level),
+    }
+}
+
+/// The kernel makes up its symbol list as it is read, which is slow, so that starts early.
+fn preload_kernel_symbols(index: &Index) {
+    let kernel = index.objects.all().iter().find(|object| object.is_kernel());
+    if index.blocks.iter().any(|block| block.has_kernel_samples)
+        && let Some(kernel) = kernel.and_then(|kernel| index.objects.symbols(kernel)).cloned()
+    {
+        tokio::task::spawn_blocking(move || kernel.preload());
+    }
+}
+
+pub(crate) fn malformed_diagnostic(count: u64) -> Option<Diagnostic> {
+    let message = "some samples have fields that pass the end of their record, and those fields are NULL; the file may be damaged, so copy or record it again";
+    (count > 0).then(|| Diagnostic::warning("malformed_samples", count, message.into()))
+}
+
+/// Makes rows of samples.
+pub(crate) struct Resolver<'a> {
+    scan: &'a Scan<'a>,
+    parts: Rc<Parts<'a>>,
+    code: Sites<'a>,
+    data: Sites<'a>,
+    malformed: u64,
+}
+
+impl<'a> Resolver<'a> {
+    #[inline]
+    pub fn row(&mut self, sample: &SampleRow<'a>, weight: Weight) -> Row<'a> {
+        let facets = self.scan.facets;
+        let ip = sample.ip.filter(|_| facets.has(Facets::ADDRESS));
+        let code = ip.map(|ip| self.code.get(sample.task.layout(sample.mode), ip, sample.time));
+        let data = sample.sample.addr().filter(|_| facets.has(Facets::DATA_ADDRESS)).map(|addr| {
+            let mode = Place::mode_of(self.parts.index, &sample.task, addr);
+            self.data.get(sample.task.layout(mode), addr, sample.time)
+        });
+        let tail = if facets.has(Facets::TAIL) { sample.sample.tail().map(Box::new) } else { None };
+        self.malformed += u64::from(facets.has(Facets::TAIL) && tail.is_none());
+        Row { parts: self.parts.clone(), sample: *sample, weight, code, data, tail }
+    }
+
+    /// Warns of whatever could not be resolved.
+    pub fn finish(self) {
+        self.scan.warn(self.code.diagnostics().chain(malformed_diagnostic(self.malformed)));
+        let (hits, misses) = self.code.hits_and_misses();
+        self.scan.count("address_cache_hits", hits);
+        self.scan.count("address_cache_misses", misses);
+    }
+}
