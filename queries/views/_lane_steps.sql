@@ -11,7 +11,7 @@ WITH tasks AS (
   SELECT profile, time, seq, rule, cpus, end_time,
          CASE WHEN cpu_wide THEN cpu ELSE coalesce(cpu, tid) END AS lane,
          CASE kind
-           WHEN 'out' THEN other_counts
+           WHEN 'out' THEN cpu_wide AND other_counts
            -- Where whole CPUs are recorded, an ending thread runs on until it is switched out.
            WHEN 'exit' THEN cpu_wide AND counts
            ELSE counts
