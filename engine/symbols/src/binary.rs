@@ -165,11 +165,21 @@ pub(crate) fn require_local(sources: &Sources, origin: &Origin, path: &Path) -> 
     if sources.options.symfs.is_some() || origin.recorded() != Recorded::Elsewhere {
         return Ok(());
     }
-    Err(Problem::new(
+    Err(unverified("is from another machine or kernel", path))
+}
+
+fn unverified(why: &str, path: &Path) -> Problem {
+    Problem::new(
         ProblemKind::Unverified,
-        format!("the profile is from another machine or kernel, and has no build id for {}", path.display()),
+        format!("the profile {why}, and has no build id for {}", path.display()),
         "pass --symfs with a folder that holds the profiled file (`--symfs /` trusts this machine's)",
-    ))
+    )
+}
+
+/// Every machine has files at these paths, so finding one proves nothing.
+fn is_system_file(path: &Path) -> bool {
+    let path = path.strip_prefix("/usr").or(path.strip_prefix("/")).unwrap_or(path);
+    ["bin", "sbin", "lib", "lib32", "lib64", "libexec"].iter().any(|folder| path.starts_with(folder))
 }
 
 pub(crate) fn open_without_id(
@@ -179,10 +189,14 @@ pub(crate) fn open_without_id(
     inode: Option<u64>,
 ) -> Result<Elf, Problem> {
     require_local(sources, origin, path)?;
+    let no_evidence = inode.is_none() && origin.recorded() == Recorded::Unknown && sources.options.symfs.is_none();
+    if no_evidence && is_system_file(path) {
+        return Err(unverified("does not name its machine", path));
+    }
     let file = Elf::open(&sources.options.local_path(path))?;
     // A copy under symfs has an inode of its own. overlayfs puts its layer in the high bits.
-    let replaced =
-        sources.options.symfs.is_none() && inode.zip(file.inode).is_some_and(|(then, now)| then as u32 != now as u32);
+    let replaced = sources.options.symfs.is_none()
+        && inode.zip(file.inode).is_some_and(|(then, now)| then != 0 && then as u32 != now as u32);
     let difference = if replaced {
         "has been replaced since it was profiled"
     } else if !origin.can_run(file.machine) {

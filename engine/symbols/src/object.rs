@@ -9,7 +9,7 @@ use crate::binary::Binary;
 use crate::build_id::BuildId;
 use crate::calls::follows_call;
 use crate::dwarf::DebugInfo;
-use crate::jit::Jit;
+use crate::jit::{self, Jit};
 use crate::kernel::Kernel;
 use crate::names::{Names, Table};
 use crate::problem::{Problem, ProblemKind};
@@ -134,8 +134,8 @@ impl Object {
     /// show only after a lookup has met them.
     pub fn line_problem(&self) -> Option<Problem> {
         match self.jit() {
-            Some(jit) if jit.has_lines() => None,
-            _ => self.debug_info().map_or_else(|problem| Some(problem.clone()), DebugInfo::problem),
+            Some(jit) => jit.line_problem(),
+            None => self.debug_info().map_or_else(|problem| Some(problem.clone()), DebugInfo::problem),
         }
     }
 
@@ -174,7 +174,6 @@ impl Object {
 
     fn find_binary(&self) -> Result<Binary, Problem> {
         let (sources, origin) = (&*self.sources, &self.origin);
-        let no_lines = |reason, fix| Err(Problem::new(ProblemKind::NoDebugInfo, reason, fix));
         match &self.spec {
             ObjectSpec::File { path, build_id, inode } => {
                 Binary::find_file(sources, origin, path, BuildId::recorded(build_id).as_ref(), *inode)
@@ -184,13 +183,12 @@ impl Object {
             ObjectSpec::Module { name, path, build_id, .. } => {
                 self.kernel().module_file(name, path.as_deref(), BuildId::recorded(build_id).as_ref())
             }
-            ObjectSpec::Jit { .. } => no_lines(
-                "JIT code has lines only if a jitdump gives them",
-                "have the runtime write a jitdump (node --perf-prof), and record with -k mono",
-            ),
-            ObjectSpec::Named { .. } => {
-                no_lines("the kernel generated this code, and the profile has only its name", "group by symbol instead")
-            }
+            ObjectSpec::Jit { .. } => Err(jit::no_lines()),
+            ObjectSpec::Named { .. } => Err(Problem::new(
+                ProblemKind::NoDebugInfo,
+                "the kernel generated this code, and the profile has only its name",
+                "group by symbol instead",
+            )),
         }
     }
 

@@ -47,7 +47,7 @@ impl ObjectSpec {
                     *path = Path::new(OsStr::from_bytes(live)).to_owned();
                 }
                 *build_id = BuildId::recorded(build_id).map(BuildId::padded);
-                *inode = inode.filter(|&inode| inode != 0 && build_id.is_none());
+                *inode = inode.filter(|_| build_id.is_none());
                 build_id.is_none()
             }
             Self::Vdso { build_id } => BuildId::recorded(build_id).is_none(),

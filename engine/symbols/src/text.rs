@@ -3,8 +3,9 @@
 /// The lines that are not blank, trimmed, with their numbers.
 pub(crate) fn lines(text: &[u8]) -> impl Iterator<Item = (usize, &[u8])> {
     let text = text.strip_prefix(b"\xef\xbb\xbf").unwrap_or(text);
+    let line_end = if text.contains(&b'\n') { b'\n' } else { b'\r' };
     let mut start = 0;
-    let all = memchr::memchr_iter(b'\n', text).chain([text.len()]).map(move |end| {
+    let all = memchr::memchr_iter(line_end, text).chain([text.len()]).map(move |end| {
         let line = &text[start..end];
         start = end + 1;
         line.trim_ascii()

@@ -18,6 +18,9 @@ use crate::problem::{Problem, ProblemKind};
 use crate::source::{SourceFrame, SourceLine};
 use crate::symbolizer::Sources;
 
+/// addr2line adds one to the address, unchecked.
+const LAST_ADDRESS: u64 = u64::MAX - 1;
+
 /// Units are parsed as lookups reach them, so lookups in one object take turns.
 pub(crate) struct DebugInfo(Mutex<State>);
 
@@ -60,6 +63,7 @@ impl DebugInfo {
     }
 
     pub fn line_at(&self, address: u64) -> Option<SourceLine> {
+        let address = address.min(LAST_ADDRESS);
         let state = &mut *self.lock();
         match state.context.find_location(address) {
             Ok(location) => state.strings.line(location?),
@@ -72,7 +76,7 @@ impl DebugInfo {
 
     pub fn frames_at(&self, address: u64, options: &SymbolOptions) -> Vec<SourceFrame> {
         let state = &mut *self.lock();
-        state.frames_at(address, options).unwrap_or_else(|error| {
+        state.frames_at(address.min(LAST_ADDRESS), options).unwrap_or_else(|error| {
             state.problem.get_or_insert_with(|| state.files.corrupt(error));
             Vec::new()
         })

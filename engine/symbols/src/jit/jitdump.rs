@@ -13,6 +13,7 @@ type Reader<'a> = EndianSlice<'a, RunTimeEndian>;
 
 const HEADER_SIZE: usize = 40;
 const RECORD_HEADER_SIZE: usize = 16;
+const RECORD_ALIGNMENT: usize = 8;
 const LOAD: u32 = 0;
 const MOVE: u32 = 1;
 const LINES: u32 = 2;
@@ -85,7 +86,13 @@ impl<'a> Parser<'a> {
                     self.code.functions.push(Function { start, end: start.checked_add(size)?, time, name, lines });
                 }
             }
-            LINES => self.lines(body)?,
+            LINES => {
+                let before = self.code.lines.len();
+                if self.lines(body).is_none() {
+                    self.code.lines.truncate(before);
+                    self.code.garbled_line_records += 1;
+                }
+            }
             _ => {}
         }
         Some(())
@@ -104,6 +111,10 @@ impl<'a> Parser<'a> {
                 path = self.paths.entry(name).or_insert_with(|| String::from_utf8_lossy(name).into()).clone();
             }
             self.code.lines.push(Line { offset, source: SourceLine { path: path.clone(), line } });
+        }
+        // Node 20 writes garbage with NULs in it for some paths. The entries then end early.
+        if body.len() >= RECORD_ALIGNMENT {
+            return None;
         }
         self.code.lines[first..].sort_by_key(|line| line.offset);
         self.pending_lines.insert(start, first as u32..self.code.lines.len() as u32);

@@ -10,7 +10,7 @@ use std::path::{Path, PathBuf};
 use self::overlaps::Overlaps;
 use crate::binary::require_local;
 use crate::bytes;
-use crate::problem::Problem;
+use crate::problem::{Problem, ProblemKind};
 use crate::source::SourceLine;
 use crate::spec::Origin;
 use crate::symbolizer::Sources;
@@ -18,6 +18,14 @@ use crate::table::SymbolId;
 
 const SUPPLY_MAP: &str = "have the runtime write the file (node --perf-basic-prof, python -X perf, \
     java -XX:+DumpPerfMapAtExit), or pass --symfs with a folder that holds it";
+
+pub(crate) fn no_lines() -> Problem {
+    Problem::new(
+        ProblemKind::NoDebugInfo,
+        "JIT code has lines only if a jitdump gives them",
+        "have the runtime write a jitdump (node --perf-prof), and record with -k mono",
+    )
+}
 
 struct Function {
     start: u64,
@@ -43,6 +51,7 @@ pub struct JitCode {
     lines: Vec<Line>,
     overlaps: Overlaps,
     damage: Option<String>,
+    garbled_line_records: usize,
 }
 
 impl JitCode {
@@ -59,6 +68,11 @@ impl JitCode {
     /// What could not be parsed, and where.
     pub fn damage(&self) -> Option<&str> {
         self.damage.as_deref()
+    }
+
+    /// How many functions have no lines because the runtime wrote them wrongly.
+    pub fn garbled_line_records(&self) -> usize {
+        self.garbled_line_records
     }
 
     /// The function that was loaded at `address` last, up to `time` if that is given.
@@ -156,7 +170,15 @@ impl Jit {
         self.dump.line_at(address, time)
     }
 
-    pub fn has_lines(&self) -> bool {
-        !self.dump.lines.is_empty()
+    pub fn line_problem(&self) -> Option<Problem> {
+        match self.dump.garbled_line_records {
+            0 if !self.dump.lines.is_empty() => None,
+            0 => Some(no_lines()),
+            count => Some(Problem::new(
+                ProblemKind::Corrupt,
+                format!("the jitdump's lines are garbled for {count} functions"),
+                "try another version of the runtime",
+            )),
+        }
     }
 }

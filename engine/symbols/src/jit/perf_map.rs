@@ -12,7 +12,8 @@ pub(super) fn parse(text: &[u8]) -> JitCode {
             None => bad.add(number),
         }
     }
-    code.damage = bad.describe(text, "START SIZE NAME");
+    code.damage =
+        bad.describe(text, "START SIZE NAME").or_else(|| code.functions.is_empty().then(|| "the file is empty".into()));
     code
 }
 
