@@ -8,7 +8,7 @@ use crate::bytes::{Endian, Reader, text};
 use crate::error::{Error, Flaw, FlawKind};
 use crate::event_name;
 use crate::events::{Event, EventIndex};
-use crate::features::{Feature, Features};
+use crate::features::{BuildId, Feature, Features};
 use crate::record::{Record, RecordKind, Records};
 use crate::tracepoint::TracingData;
 
@@ -269,6 +269,9 @@ impl<'a> Parts<'a> {
                     if let Some(feature) = feature.filter(|feature| !reader.rest().is_empty() || is_flag(feature)) {
                         self.read_feature(feature, record.offset, reader.rest());
                     }
+                }
+                RecordKind::HEADER_BUILD_ID => {
+                    self.features.build_ids.get_or_insert_default().0.extend(BuildId::from_record(&record));
                 }
                 RecordKind::EVENT_UPDATE => updates.push(record),
                 _ => {}

@@ -48,11 +48,6 @@ impl Field for String {
         Some(text(reader.bytes(size as usize)?).into_owned())
     }
 
-    /// An empty section is how old perf wrote a text that it could not find.
-    fn read_section(reader: &mut Reader, _: &Features) -> Option<Self> {
-        if reader.rest().is_empty() { Some(String::new()) } else { String::read(reader) }
-    }
-
     fn write(&self, out: &mut Encoder) {
         let size = (self.len() + 1).next_multiple_of(64);
         out.u32(size as u32).padded(self.as_bytes(), size);

@@ -1,12 +1,15 @@
 //! Header features: what the recorder wrote down about the machine and the run.
 
+mod attr_values;
 mod codec;
 mod sections;
+mod values;
 
 use std::fmt;
 
 use codec::Field;
 pub use sections::*;
+pub use values::Value;
 
 use crate::bytes::{Encoder, Endian, Reader};
 
@@ -34,6 +37,9 @@ macro_rules! features {
         impl Features {
             /// Reads one section and ignores unknown ones. The error says what is wrong with it.
             pub fn read_section(&mut self, feature: Feature, mut reader: Reader) -> Result<(), &'static str> {
+                if layout_version(feature, reader).is_some_and(|version| version != 1) {
+                    return Err("has an unknown version and is left out");
+                }
                 match feature.0 {
                     $($number => {
                         let value = <$type>::read_section(&mut reader, self).ok_or("is malformed and is left out")?;
@@ -42,6 +48,21 @@ macro_rules! features {
                         fault.map_or(Ok(()), Err)
                     })*
                     _ => Ok(()),
+                }
+            }
+
+            /// What a feature says, as text. `None` if it is absent.
+            pub fn values(&self, feature: Feature) -> Option<Vec<Value>> {
+                match feature.0 {
+                    $($number => self.$field.as_ref().map(values::flatten),)*
+                    _ => None,
+                }
+            }
+
+            pub fn remove(&mut self, feature: Feature) {
+                match feature.0 {
+                    $($number => self.$field = None,)*
+                    _ => {}
                 }
             }
 
@@ -96,6 +117,15 @@ features! {
     32 CPU_DOMAIN_INFO cpu_domains: CpuDomains,
     33 E_MACHINE elf_machine: ElfMachine,
     34 CLN_SIZE cache_line_size: u32,
+}
+
+/// The version that some sections start with. Only the first of each has been defined.
+fn layout_version(feature: Feature, mut reader: Reader) -> Option<u64> {
+    match feature {
+        Feature::CACHE | Feature::CLOCK_DATA => reader.u32().map(u64::from),
+        Feature::MEM_TOPOLOGY => reader.u64(),
+        _ => None,
+    }
 }
 
 impl fmt::Display for Feature {

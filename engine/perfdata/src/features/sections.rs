@@ -7,7 +7,7 @@ use std::path::PathBuf;
 use super::Features;
 use super::codec::{Field, read_many, sequences, write_many};
 use crate::attr::{Attr, MIN_SIZE};
-use crate::bytes::{Encoder, Reader};
+use crate::bytes::{Encoder, Endian, Reader};
 use crate::record::{Mode, Record, RecordKind, misc};
 
 sequences! {
@@ -224,11 +224,13 @@ impl Field for CpuTopology {
     }
 }
 
-#[derive(Clone, Debug, Default, PartialEq)]
+#[derive(Clone, Debug, PartialEq)]
 pub struct BpfProgram {
+    /// The byte order of `info` and `data`.
+    pub endian: Endian,
     /// Which arrays `data` holds.
     pub arrays: u64,
-    /// A `bpf_prog_info`, in the recording's byte order.
+    /// A `bpf_prog_info`.
     pub info: Vec<u8>,
     pub data: Vec<u8>,
 }
@@ -236,7 +238,12 @@ pub struct BpfProgram {
 impl Field for BpfProgram {
     fn read(reader: &mut Reader) -> Option<Self> {
         let (info, data, arrays) = (reader.u32()? as usize, reader.u32()? as usize, reader.u64()?);
-        Some(BpfProgram { arrays, info: reader.bytes(info)?.to_vec(), data: reader.bytes(data)?.to_vec() })
+        Some(BpfProgram {
+            endian: reader.endian(),
+            arrays,
+            info: reader.bytes(info)?.to_vec(),
+            data: reader.bytes(data)?.to_vec(),
+        })
     }
 
     fn write(&self, out: &mut Encoder) {
@@ -254,8 +261,9 @@ pub enum CpuPmuCaps {
     Plain(Vec<Capability>),
     /// Each core PMU's capabilities and name, and the number of PMUs still to come. Never empty.
     Extended(Vec<PmuCaps>),
-    /// The first block of an extended section whose counts do not run down to its end.
-    FirstBlockOnly(Vec<Capability>),
+    /// The first block of an extended section whose counts do not run down to its end. Its name
+    /// is empty if that is unreadable too.
+    FirstBlockOnly(PmuCaps),
 }
 
 impl CpuPmuCaps {
@@ -276,12 +284,14 @@ impl Field for CpuPmuCaps {
         if reader.rest().len() < PADDING {
             return Some(CpuPmuCaps::Plain(first));
         }
+        let first = PmuCaps { caps: first, pmu: String::read(reader).unwrap_or_default() };
         Some(CpuPmuCaps::read_extended(&mut from_start).map_or(CpuPmuCaps::FirstBlockOnly(first), CpuPmuCaps::Extended))
     }
 
     fn write(&self, out: &mut Encoder) {
         match self {
-            CpuPmuCaps::Plain(caps) | CpuPmuCaps::FirstBlockOnly(caps) => caps.write(out),
+            CpuPmuCaps::Plain(caps) => caps.write(out),
+            CpuPmuCaps::FirstBlockOnly(first) => CpuPmuCaps::Extended(vec![first.clone()]).write(out),
             CpuPmuCaps::Extended(pmus) => {
                 for (index, pmu) in pmus.iter().enumerate() {
                     pmu.write(out);
