@@ -1,0 +1,94 @@
+//! Recording a profile through `perf_event_open`.
+//!
+//! Events are planned, opened and given a buffer on each CPU. The recorder then sleeps, and copies
+//! the buffers to the output whenever one is half full. Each pass ends in a FINISHED_ROUND record.
+
+mod build_id;
+mod counter;
+mod error;
+mod fallback;
+mod options;
+mod output;
+mod plan;
+mod procfs;
+mod recording;
+mod ring;
+mod sampler;
+mod signals;
+mod synthesize;
+mod tally;
+mod workload;
+
+use std::collections::BTreeSet;
+
+pub use error::Error;
+pub use options::{CallGraph, Options, Target};
+pub use plan::plan;
+use recording::Recording;
+use sampler::Sampler;
+use signals::Signals;
+use workload::Workload;
+
+use crate::pmu::{PmuTree, Scan};
+
+/// A finished recording.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct Summary {
+    pub samples: u64,
+    /// Records of any kind that found a buffer full, and samples that the hardware dropped.
+    pub lost: u64,
+    /// How often the kernel paused an event for sampling too fast.
+    pub throttles: u64,
+    pub bytes: u64,
+    /// The command's, with 128 added to a signal's number. 0 if there is no command.
+    pub exit_status: u8,
+}
+
+/// Records until the command or the processes end, or SIGINT, SIGTERM or SIGHUP arrives. From this
+/// call on, those signals no longer end the process. `notify` hears of each fallback as it is taken.
+pub fn record(options: &Options, notify: &mut dyn FnMut(&str)) -> Result<Summary, Error> {
+    if options.target == Target::Command && options.command.is_empty() {
+        return Err(Error::Unusable("there is nothing to record; give a command after --, or -p PID, or -a".into()));
+    }
+    let tree = PmuTree::open(&options.sysfs)?;
+    let mut notes = Vec::new();
+    let sampler = open_events(&tree, options, &mut notes)?;
+    let mut signals = Signals::catch().map_err(Error::system("catch signals"))?;
+    let mut recording = Recording::start(sampler, &tree, options, &mut notes)?;
+    let faults: BTreeSet<_> = tree.take_faults().iter().map(ToString::to_string).collect();
+    notes.iter().chain(&faults).for_each(|note| notify(note));
+
+    let mut workload = Workload::launch(options)?;
+    let outcome = recording.run(workload.as_mut(), &mut signals);
+    let stop = outcome.as_ref().ok().copied().flatten();
+    let summary = outcome.and_then(|_| recording.finish());
+    let exit_status = workload.map_or(0, |workload| workload.end(stop, &mut signals, notify));
+    Ok(Summary { exit_status, ..summary? })
+}
+
+fn open_events(tree: &PmuTree, options: &Options, notes: &mut Vec<String>) -> Result<Sampler, Error> {
+    let mut open = |lists: &[String]| {
+        let mut own_notes = Vec::new();
+        let sampler = Sampler::open(plan(tree, lists, options, &mut own_notes)?, options, &mut own_notes)?;
+        notes.append(&mut own_notes);
+        Ok(sampler)
+    };
+    if !options.events.is_empty() {
+        return open(&options.events);
+    }
+    match open(&["cycles:P".into()]) {
+        Err(Error::Open { cause, .. }) if !options.branches && means_no_hardware(&cause) => {
+            let sampler = open(&["cpu-clock".into()])?;
+            let has_pmu = !tree.scan(&Scan::Core).is_empty();
+            let why =
+                if has_pmu { "the hardware PMU cannot sample cycles" } else { "this machine has no hardware PMU" };
+            notes.insert(0, format!("{why}, so cpu-clock is recorded instead of cycles"));
+            Ok(sampler)
+        }
+        result => result,
+    }
+}
+
+fn means_no_hardware(cause: &std::io::Error) -> bool {
+    matches!(cause.raw_os_error(), Some(libc::ENOENT | libc::ENODEV | libc::ENXIO | libc::EOPNOTSUPP | libc::EINVAL))
+}

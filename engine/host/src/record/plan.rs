@@ -1,0 +1,149 @@
+//! From options to the complete attrs, before any is opened.
+
+use std::num::NonZeroU64;
+
+use perfql_perfdata::attr::{branch, field, flag, kind, read};
+use perfql_perfdata::{Attr, CpuList};
+
+use super::{CallGraph, Error, Options, Target};
+use crate::event::{self, Encoded, Rate};
+use crate::pmu::PmuTree;
+use crate::sysfs::value_in;
+
+const DEFAULT_FREQUENCY: NonZeroU64 = NonZeroU64::new(4000).unwrap();
+const DUMMY: u64 = 9;
+
+/// The registers that unwinding needs, by the kernel's numbering.
+const UNWIND_REGISTERS: Option<u64> = if cfg!(target_arch = "x86_64") {
+    Some(0xff_0fff)
+} else if cfg!(target_arch = "aarch64") {
+    Some(0x1_ffff_ffff)
+} else {
+    None
+};
+
+/// The events that `lists` need, each with the online CPUs to open it on. Exactly one of them
+/// carries the records of tasks, maps and switches.
+pub fn plan(
+    tree: &PmuTree,
+    lists: &[String],
+    options: &Options,
+    notes: &mut Vec<String>,
+) -> Result<Vec<Encoded>, Error> {
+    let online = tree.sysfs().online_cpus();
+    let mut events = Vec::new();
+    for list in lists {
+        events.extend(event::encode(tree, list)?);
+    }
+    for event in &mut events {
+        if event.is_uncore && options.target != Target::AllCpus {
+            return Err(Error::Unusable(format!("'{}' counts for a whole socket, not for a task; add -a", event.name)));
+        }
+        event.cpus = Some(event.cpus.as_ref().unwrap_or(&online).iter().filter(|&cpu| online.contains(cpu)).collect());
+        set_rate(event, options, notes);
+        set_payload(&mut event.attr, options)?;
+    }
+    for event in events.extract_if(.., |event| event.cpus.as_ref().is_some_and(CpuList::is_empty)) {
+        notes.push(format!("'{}' is left out, because none of its PMU's CPUs is online", event.name));
+    }
+    let Some(first) = events.first() else {
+        return Err(Error::Unusable("no event can be opened on an online CPU; try -e cpu-clock".into()));
+    };
+    // Tasks that already run must be followed before sampling starts, which takes an event of its own.
+    if options.target == Target::Command && first.cpus.as_ref() == Some(&online) {
+        set_tracking(&mut events[0].attr, options);
+    } else {
+        let flags = flag::EXCLUDE_KERNEL | flag::EXCLUDE_HV;
+        let mut attr = Attr { kind: kind::SOFTWARE, config: DUMMY, period: 1, flags, ..Attr::default() };
+        set_tracking(&mut attr, options);
+        events.push(Encoded {
+            name: "dummy:u".into(),
+            attr,
+            cpus: Some(online),
+            has_levels: true,
+            ..Encoded::default()
+        });
+    }
+    let identifier = if events.len() > 1 { field::IDENTIFIER } else { 0 };
+    for event in &mut events {
+        set_common(&mut event.attr, &options.target);
+        event.attr.sample_type |= identifier;
+    }
+    Ok(events)
+}
+
+fn set_rate(event: &mut Encoded, options: &Options, notes: &mut Vec<String>) {
+    let default =
+        if event.tracepoint.is_some() { Rate::Period(NonZeroU64::MIN) } else { Rate::Frequency(DEFAULT_FREQUENCY) };
+    // -F is meant for the clock beside a tracepoint, and would silently drop most of its hits.
+    let general = options.rate.filter(|rate| event.tracepoint.is_none() || matches!(rate, Rate::Period(_)));
+    let attr = &mut event.attr;
+    match event.rate.or(general).unwrap_or(default) {
+        // With PERIOD, the kernel would sample every occurrence of a software event, whatever the period.
+        Rate::Period(period) => attr.period = period.get(),
+        Rate::Frequency(wanted) => {
+            let max = value_in("/proc/sys/kernel/perf_event_max_sample_rate").unwrap_or(u64::MAX);
+            let note = format!("sampling at {max} Hz, not {wanted}, which is above kernel.perf_event_max_sample_rate");
+            if wanted.get() > max && !notes.contains(&note) {
+                notes.push(note);
+            }
+            attr.period = wanted.get().min(max);
+            attr.flags |= flag::FREQ;
+            attr.sample_type |= field::PERIOD;
+        }
+    }
+    // Some tracepoints count in steps, such as nanoseconds, and would otherwise give a sample for each.
+    if event.tracepoint.is_some() && attr.period == 1 {
+        attr.sample_type |= field::PERIOD;
+    }
+}
+
+fn set_payload(attr: &mut Attr, options: &Options) -> Result<(), Error> {
+    if attr.kind == kind::TRACEPOINT {
+        attr.sample_type |= field::RAW;
+    }
+    if options.call_graph.is_some() {
+        attr.sample_type |= field::CALLCHAIN;
+    }
+    if let Some(CallGraph::Dwarf(stack_size)) = options.call_graph {
+        attr.sample_regs_user = UNWIND_REGISTERS
+            .ok_or_else(|| Error::Unusable("--call-graph dwarf needs x86-64 or AArch64; use -g".into()))?;
+        attr.sample_stack_user = stack_size;
+        attr.sample_type |= field::REGS_USER | field::STACK_USER;
+        attr.flags |= flag::EXCLUDE_CALLCHAIN_USER;
+    }
+    if options.branches {
+        attr.sample_type |= field::BRANCH_STACK;
+        attr.branch_sample_type = branch::ANY;
+    }
+    Ok(())
+}
+
+fn set_tracking(attr: &mut Attr, options: &Options) {
+    attr.flags |= flag::MMAP | flag::MMAP2 | flag::BUILD_ID | flag::COMM | flag::COMM_EXEC | flag::TASK | flag::KSYMBOL;
+    if options.switch_events {
+        attr.flags |= flag::CONTEXT_SWITCH;
+    }
+    // perf's unwinder finds a binary's first segment through its data maps.
+    if matches!(options.call_graph, Some(CallGraph::Dwarf(_))) {
+        attr.flags |= flag::MMAP_DATA;
+    }
+}
+
+fn set_common(attr: &mut Attr, target: &Target) {
+    // perf refuses an attr larger than its own, so state no more than is used.
+    attr.size = match (attr.config3, attr.config4) {
+        (0, 0) => 112,
+        (_, 0) => 136,
+        _ => 144,
+    };
+    attr.sample_type |= field::IP | field::TID | field::TIME | field::CPU;
+    attr.read_format = read::ID | read::LOST;
+    attr.clockid = libc::CLOCK_MONOTONIC;
+    attr.flags |= flag::DISABLED | flag::SAMPLE_ID_ALL | flag::USE_CLOCKID;
+    attr.flags |= match target {
+        Target::Command => flag::INHERIT | flag::ENABLE_ON_EXEC,
+        Target::Processes(_) => flag::INHERIT,
+        Target::AllCpus => 0,
+    };
+}

@@ -1,0 +1,72 @@
+//! The tasks that already run, from `/proc`. Any of them may end while it is read.
+
+use std::collections::BTreeSet;
+use std::fs;
+
+use perfql_perfdata::body::Mmap;
+
+use super::Error;
+use crate::header::field;
+
+fn numbered_entries(folder: &str) -> Vec<i32> {
+    let entries = fs::read_dir(folder).into_iter().flatten().flatten();
+    entries.filter_map(|entry| entry.file_name().to_str()?.parse().ok()).collect()
+}
+
+pub(super) fn processes() -> Vec<i32> {
+    numbered_entries("/proc")
+}
+
+pub(super) fn threads(pid: i32) -> Vec<i32> {
+    numbered_entries(&format!("/proc/{pid}/task"))
+}
+
+/// Each thread once, however often its process is named.
+pub(super) fn threads_of_all(pids: &[i32]) -> Result<Vec<i32>, Error> {
+    let mut all = BTreeSet::new();
+    for &pid in pids {
+        all.extend(Some(threads(pid)).filter(|tids| !tids.is_empty()).ok_or(Error::NoProcess(pid))?);
+    }
+    Ok(all.into_iter().collect())
+}
+
+/// The process that a thread belongs to, and that process's parent.
+pub(super) fn process_and_parent(tid: i32) -> Option<(i32, i32)> {
+    let status = fs::read(format!("/proc/{tid}/status")).ok()?;
+    let status = String::from_utf8_lossy(&status);
+    Some((field(&status, "Tgid")?.parse().ok()?, field(&status, "PPid")?.parse().ok()?))
+}
+
+pub(super) fn name(pid: i32, tid: i32) -> Option<Vec<u8>> {
+    let mut name = fs::read(format!("/proc/{pid}/task/{tid}/comm")).ok()?;
+    name.pop_if(|last| *last == b'\n');
+    Some(name)
+}
+
+/// The text of a process's maps. Its first thread has none once it has exited, though others run on.
+pub(super) fn maps(pid: i32, tids: &[i32]) -> Vec<u8> {
+    let mut texts = tids.iter().filter_map(|tid| fs::read(format!("/proc/{pid}/task/{tid}/maps")).ok());
+    texts.find(|text| !text.is_empty()).unwrap_or_default()
+}
+
+/// A line such as `55d0-55e0 r-xp 00002000 fe:00 1234    /usr/bin/a b`.
+pub(super) fn parse_map(pid: i32, line: &[u8]) -> Option<Mmap<'_>> {
+    const MAP_PRIVATE: u32 = 2;
+    let mut fields = line.splitn(6, |&byte| byte == b' ');
+    let mut text = || str::from_utf8(fields.next()?).ok();
+    let hex = |text| u64::from_str_radix(text, 16).ok();
+    let ((start, end), access, pgoff, _device, inode) = (text()?.split_once('-')?, text()?, text()?, text()?, text()?);
+    let path = fields.next().unwrap_or_default().trim_ascii_start();
+    Some(Mmap {
+        pid,
+        tid: pid,
+        start: hex(start)?,
+        len: hex(end)?.checked_sub(hex(start)?)?,
+        pgoff: hex(pgoff)?,
+        build_id: None,
+        inode: inode.parse().ok(),
+        prot: (0..).zip(['r', 'w', 'x']).map(|(bit, letter)| u32::from(access.contains(letter)) << bit).sum(),
+        flags: if access.contains('s') { Mmap::MAP_SHARED } else { MAP_PRIVATE },
+        path: if path.is_empty() || path.starts_with(b"[anon:") { b"//anon" } else { path },
+    })
+}

@@ -1,0 +1,179 @@
+//! The open events: a counter for each event, CPU and thread, and one buffer for each CPU.
+
+use std::collections::BTreeMap;
+use std::io;
+use std::os::fd::BorrowedFd;
+use std::time::Duration;
+
+use perfql_perfdata::attr::flag;
+use perfql_perfdata::{Attr, Event};
+use rustix::event::{PollFd, PollFlags, poll};
+
+use super::counter::Counter;
+use super::error::paranoid_setting;
+use super::fallback::negotiate;
+use super::ring::Ring;
+use super::{CallGraph, Error, Options, Target, procfs};
+use crate::event::Encoded;
+
+/// The most that an unprivileged user may lock for each CPU by default.
+const DEFAULT_BUFFER_SIZE: usize = 512 << 10;
+/// Samples that carry a stack are a hundred times larger.
+const STACK_BUFFER_SIZE: usize = 4 << 20;
+
+#[derive(Debug)]
+struct Opened {
+    counter: Counter,
+    event: usize,
+    id: u64,
+}
+
+#[derive(Debug, Default)]
+struct Cpu {
+    /// The first owns the buffer.
+    counters: Vec<Opened>,
+    /// The counters before this one have no task left. Any live one is woken for the whole buffer.
+    first_live: usize,
+}
+
+#[derive(Debug)]
+pub(super) struct Sampler {
+    pub events: Vec<Encoded>,
+    cpus: Vec<Cpu>,
+    rings: Vec<Ring>,
+}
+
+impl Sampler {
+    /// Opens every event, disabled.
+    ///
+    /// For a command they are opened on the calling thread, where they stay disabled. The command
+    /// must then be started from this thread: it inherits them, and its exec enables its copies.
+    pub fn open(mut events: Vec<Encoded>, options: &Options, notes: &mut Vec<String>) -> Result<Sampler, Error> {
+        let tids = match &options.target {
+            Target::Command => vec![0],
+            Target::AllCpus => vec![-1],
+            Target::Processes(pids) => procfs::threads_of_all(pids)?,
+        };
+        let excluding_kernel =
+            |events: &[Encoded]| events.iter().filter(|event| event.attr.has(flag::EXCLUDE_KERNEL)).count();
+        let excluding_by_choice = excluding_kernel(&events);
+        let mut cpus = BTreeMap::<u32, Cpu>::new();
+        for (index, event) in events.iter_mut().enumerate() {
+            let counters = open_everywhere(event, &tids);
+            for (cpu, counter) in
+                counters.map_err(|cause| Error::refused(event, options.target == Target::AllCpus, cause))?
+            {
+                let id = counter.id().map_err(Error::system("read an event's id"))?;
+                cpus.entry(cpu).or_default().counters.push(Opened { counter, event: index, id });
+            }
+        }
+        if let (true, Target::Processes(pids)) = (cpus.is_empty(), &options.target) {
+            return Err(Error::NoProcess(pids.first().copied().unwrap_or(0)));
+        }
+        if excluding_kernel(&events) > excluding_by_choice {
+            let setting = paranoid_setting();
+            notes.push(format!(
+                "recording user space only, because {setting}; to sample the kernel too, set it to 1 or run as root"
+            ));
+        }
+        let cpus: Vec<Cpu> = cpus.into_values().collect();
+        let rings = map_rings(&cpus, options)?;
+        for cpu in &cpus {
+            let share = |other: &Opened| other.counter.write_into(&cpu.counters[0].counter);
+            cpu.counters[1..].iter().try_for_each(share).map_err(Error::system("share a buffer between events"))?;
+        }
+        Ok(Sampler { events, cpus, rings })
+    }
+
+    fn counters(&self) -> impl Iterator<Item = &Opened> {
+        self.cpus.iter().flat_map(|cpu| &cpu.counters)
+    }
+
+    /// The events as the header lists them.
+    pub fn described(&self) -> Vec<Event> {
+        let describe = |event: &Encoded| Event {
+            attr: event.attr.clone(),
+            name: event.name.clone(),
+            unit: event.unit.clone().or(event.attr.is_clock().then(|| "msec".into())),
+            scale: event.scale.or(event.attr.is_clock().then_some(1e-6)),
+            cpus: event.cpus.as_ref().map(|cpus| cpus.iter().collect()),
+            ..Event::default()
+        };
+        let mut events: Vec<Event> = self.events.iter().map(describe).collect();
+        self.counters().for_each(|opened| events[opened.event].ids.push(opened.id));
+        events
+    }
+
+    pub fn set_enabled(&self, is_enabled: bool, which: impl Fn(&Attr) -> bool) -> Result<(), Error> {
+        let mut chosen = self.counters().filter(|opened| which(&self.events[opened.event].attr));
+        chosen
+            .try_for_each(|opened| opened.counter.set_enabled(is_enabled))
+            .map_err(Error::system("start or stop an event"))
+    }
+
+    /// Sleeps until a buffer is half full, a watched task ends, `other` is readable or the time is up.
+    pub fn wait(&mut self, other: BorrowedFd, timeout: Duration) -> Result<(), Error> {
+        let live = self.cpus.iter().filter_map(|cpu| cpu.counters.get(cpu.first_live));
+        let mut fds: Vec<_> = live.map(|opened| PollFd::new(&opened.counter, PollFlags::IN)).collect();
+        fds.push(PollFd::from_borrowed_fd(other, PollFlags::IN));
+        match poll(&mut fds, timeout.try_into().ok().as_ref()) {
+            Ok(_) | Err(rustix::io::Errno::INTR) => {}
+            Err(cause) => return Err(Error::system("wait for samples")(cause)),
+        }
+        let ended: Vec<bool> = fds.iter().map(|fd| fd.revents().intersects(PollFlags::HUP | PollFlags::ERR)).collect();
+        for (cpu, has_ended) in self.cpus.iter_mut().filter(|cpu| cpu.first_live < cpu.counters.len()).zip(ended) {
+            cpu.first_live += usize::from(has_ended);
+        }
+        Ok(())
+    }
+
+    /// Whether every watched task has ended, with all its descendants.
+    pub fn has_ended(&self) -> bool {
+        self.cpus.iter().all(|cpu| cpu.first_live == cpu.counters.len())
+    }
+
+    pub fn drain_into(&mut self, out: &mut Vec<u8>) {
+        self.rings.iter_mut().for_each(|ring| ring.drain_into(out));
+    }
+
+    /// The event, id and total of each counter that lost records.
+    pub fn losses(&self) -> Vec<(usize, u64, u64)> {
+        let loss = |opened: &Opened| Some((opened.event, opened.id, opened.counter.lost().filter(|&lost| lost > 0)?));
+        self.counters().filter_map(loss).collect()
+    }
+}
+
+/// The first open settles the attr for the rest. Threads that have ended meanwhile are skipped.
+fn open_everywhere(event: &mut Encoded, tids: &[i32]) -> io::Result<Vec<(u32, Counter)>> {
+    let mut counters = Vec::new();
+    let cpus = event.cpus.clone().unwrap_or_default();
+    for (tid, cpu) in tids.iter().flat_map(|&tid| cpus.iter().map(move |cpu| (tid, cpu))) {
+        let is_first = counters.is_empty();
+        let mut open = |event: &Encoded| match Counter::open(&event.attr, tid, cpu) {
+            Ok(counter) => {
+                counters.push((cpu, counter));
+                Ok(())
+            }
+            Err(error) => Err(error.raw_os_error().unwrap_or(0)),
+        };
+        match if is_first { negotiate(event, open) } else { open(event) } {
+            Ok(()) | Err(libc::ESRCH) => {}
+            Err(errno) => return Err(io::Error::from_raw_os_error(errno)),
+        }
+    }
+    Ok(counters)
+}
+
+/// Unless the user chose the size, it is halved until it fits in the memory that may be locked.
+fn map_rings(cpus: &[Cpu], options: &Options) -> Result<Vec<Ring>, Error> {
+    let has_stacks = matches!(options.call_graph, Some(CallGraph::Dwarf(_)));
+    let default = if has_stacks { STACK_BUFFER_SIZE } else { DEFAULT_BUFFER_SIZE } / rustix::param::page_size();
+    let mut pages = options.buffer_pages.unwrap_or(default).next_power_of_two();
+    loop {
+        match cpus.iter().map(|cpu| Ring::map(&cpu.counters[0].counter, pages)).collect::<io::Result<_>>() {
+            Ok(rings) => return Ok(rings),
+            Err(_) if options.buffer_pages.is_none() && pages > 1 => pages /= 2,
+            Err(cause) => return Err(Error::Buffer { pages, cause }),
+        }
+    }
+}

@@ -1,0 +1,90 @@
+//! What the header and the summary need to know of the records that pass.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::ffi::OsStr;
+use std::os::unix::ffi::OsStrExt;
+use std::os::unix::fs::MetadataExt;
+use std::path::{Path, PathBuf};
+
+use perfql_perfdata::attr::field;
+use perfql_perfdata::body::{Mmap, lost_count};
+use perfql_perfdata::features::{BuildId, SampleTime};
+use perfql_perfdata::{Attr, Endian, Mode, RecordKind, Records};
+
+use super::build_id;
+use super::synthesize::KERNEL_NAME;
+
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
+enum Identity {
+    BuildId(Vec<u8>),
+    Inode(u64),
+}
+
+#[derive(Debug)]
+pub(super) struct Tally {
+    /// The same for every event of a recording.
+    time_offset: usize,
+    pub samples: u64,
+    pub sample_time: SampleTime,
+    /// As LOST records report them, which they do only once a full buffer has room again.
+    pub lost_records: u64,
+    /// As the hardware dropped them.
+    pub lost_samples: u64,
+    pub throttles: u64,
+    binaries: BTreeMap<PathBuf, (Mode, BTreeSet<Identity>)>,
+}
+
+impl Tally {
+    pub fn new(attr: &Attr) -> Tally {
+        Tally {
+            time_offset: 8 * (attr.sample_type & (field::IDENTIFIER | field::IP | field::TID)).count_ones() as usize,
+            samples: 0,
+            sample_time: SampleTime::default(),
+            lost_records: 0,
+            lost_samples: 0,
+            throttles: 0,
+            binaries: BTreeMap::new(),
+        }
+    }
+
+    pub fn add(&mut self, records: &[u8]) {
+        for record in Records::new(records, 0..records.len(), Endian::NATIVE) {
+            match record.kind {
+                RecordKind::SAMPLE => {
+                    let time = Endian::NATIVE.u64(record.body, self.time_offset).unwrap_or(0);
+                    let first = if self.samples == 0 { time } else { time.min(self.sample_time.first) };
+                    self.sample_time = SampleTime { first, last: time.max(self.sample_time.last) };
+                    self.samples += 1;
+                }
+                RecordKind::LOST => self.lost_records += lost_count(&record).unwrap_or(0),
+                RecordKind::LOST_SAMPLES => self.lost_samples += lost_count(&record).unwrap_or(0),
+                RecordKind::THROTTLE => self.throttles += 1,
+                RecordKind::MMAP2 => _ = Mmap::read(&record).and_then(|map| self.add_binary(record.mode(), &map)),
+                _ => {}
+            }
+        }
+    }
+
+    fn add_binary(&mut self, mode: Mode, map: &Mmap) -> Option<()> {
+        let identity = map.build_id.map(|id| Identity::BuildId(id.into())).or(map.inode.map(Identity::Inode));
+        let identity = identity.filter(|_| map.is_executable())?;
+        let path = if map.path.starts_with(KERNEL_NAME.as_bytes()) { KERNEL_NAME.as_bytes() } else { map.path };
+        let (_, identities) = self.binaries.entry(OsStr::from_bytes(path).into()).or_insert((mode, BTreeSet::new()));
+        identities.insert(identity);
+        Some(())
+    }
+
+    /// One id for each path. A path that held several binaries is left to the maps, which tell them apart.
+    pub fn build_ids(&self) -> Vec<BuildId> {
+        let id_of = |path: &Path, identity: &Identity| match identity {
+            Identity::BuildId(id) => Some(id.clone()),
+            Identity::Inode(inode) => (path.metadata().ok()?.ino() == *inode).then(|| build_id::of_file(path))?,
+        };
+        let entries = self.binaries.iter().filter_map(|(path, (mode, identities))| {
+            let mut ids: BTreeSet<_> = identities.iter().map(|identity| id_of(path, identity)).collect();
+            let id = ids.pop_first()?.filter(|_| ids.is_empty())?;
+            Some(BuildId { mode: *mode, pid: -1, id, path: path.clone() })
+        });
+        entries.collect()
+    }
+}

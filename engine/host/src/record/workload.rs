@@ -1,0 +1,76 @@
+//! The command that is recorded, or that times the recording.
+
+use std::io;
+use std::os::unix::process::ExitStatusExt;
+use std::process::{Child, Command};
+use std::time::{Duration, Instant};
+
+use rustix::process::{Pid, Signal, kill_process};
+
+use super::signals::Signals;
+use super::{Error, Options, output};
+
+/// Ctrl-C reaches the command too, and it may want to clean up.
+const GRACE: Duration = Duration::from_secs(1);
+
+pub(super) struct Workload(Child);
+
+impl Workload {
+    /// Returns once the command has executed. `None` if there is no command.
+    pub fn launch(options: &Options) -> Result<Option<Workload>, Error> {
+        let Some((program, arguments)) = options.command.split_first() else { return Ok(None) };
+        let mut command = Command::new(program);
+        if output::is_stdout(&options.output) {
+            command.stdout(io::stderr());
+        }
+        let child = command.args(arguments).spawn();
+        Ok(Some(Workload(child.map_err(|cause| Error::Launch { program: program.to_string_lossy().into(), cause })?)))
+    }
+
+    pub fn pid(&self) -> i32 {
+        self.0.id() as i32
+    }
+
+    /// The exit status as a shell gives it, once there is one.
+    pub fn status(&mut self) -> Option<u8> {
+        match self.0.try_wait() {
+            Ok(status) => {
+                status.map(|status| status.code().unwrap_or_else(|| 128 + status.signal().unwrap_or(0)) as u8)
+            }
+            // The child was reaped elsewhere, and its status is gone.
+            Err(_) => Some(1),
+        }
+    }
+
+    /// Ends the command if it still runs. `stop` is the signal that ended the recording, and gives
+    /// the status of a command that does not end by itself.
+    pub fn end(mut self, stop: Option<i32>, signals: &mut Signals, notify: &mut dyn FnMut(&str)) -> u8 {
+        let grace = if stop == Some(libc::SIGINT) { GRACE } else { Duration::ZERO };
+        if let Some(status) = self.wait(signals, grace) {
+            return status;
+        }
+        _ = kill_process(Pid::from_child(&self.0), Signal::TERM);
+        let status = self.wait(signals, GRACE).or_else(|| {
+            notify("the command is still running after SIGTERM; wait for it, or press Ctrl-C to kill it");
+            self.wait(signals, Duration::MAX)
+        });
+        if status.is_none() {
+            _ = self.0.kill().and_then(|()| self.0.wait());
+        }
+        status
+            .filter(|&status| i32::from(status) != 128 + libc::SIGTERM)
+            .unwrap_or(128 + stop.unwrap_or(libc::SIGTERM) as u8)
+    }
+
+    /// `None` if the time runs out or the user insists.
+    fn wait(&mut self, signals: &mut Signals, limit: Duration) -> Option<u8> {
+        let start = Instant::now();
+        loop {
+            let (is_interrupted, status) = (signals.take_stop().is_some(), self.status());
+            if status.is_some() || is_interrupted || start.elapsed() >= limit {
+                return status;
+            }
+            signals.wait(limit.saturating_sub(start.elapsed()));
+        }
+    }
+}

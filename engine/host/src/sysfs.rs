@@ -1,0 +1,61 @@
+//! The root of sysfs, and its short text files.
+
+use std::fs::File;
+use std::io::{self, Read};
+use std::os::fd::AsFd;
+use std::path::{Path, PathBuf};
+use std::str::FromStr;
+
+use perfql_perfdata::CpuList;
+use rustix::fs::{CWD, Mode, OFlags};
+
+/// The kernel gives a sysfs file one page, and no page is larger than this.
+const MAX_FILE_SIZE: usize = 256 << 10;
+
+/// `/sys`, or a tree that stands in for it.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Sysfs {
+    root: PathBuf,
+}
+
+impl Sysfs {
+    pub fn at(root: impl Into<PathBuf>) -> Sysfs {
+        Sysfs { root: root.into() }
+    }
+
+    /// The tree that `SYSFS_PATH` names, or else `/sys`.
+    pub fn from_env() -> Sysfs {
+        Sysfs::at(std::env::var_os("SYSFS_PATH").filter(|root| !root.is_empty()).unwrap_or("/sys".into()))
+    }
+
+    pub fn root(&self) -> &Path {
+        &self.root
+    }
+
+    /// The value in a file below the root, if it has one.
+    pub(crate) fn value<T: FromStr>(&self, path: &str) -> Option<T> {
+        value_in(self.root.join(path))
+    }
+
+    pub fn online_cpus(&self) -> CpuList {
+        self.value("devices/system/cpu/online").unwrap_or_else(|| {
+            // SAFETY: sysconf has no preconditions.
+            (0..unsafe { libc::sysconf(libc::_SC_NPROCESSORS_ONLN) }.max(1) as u32).collect()
+        })
+    }
+}
+
+pub(crate) fn value_in<T: FromStr>(path: impl AsRef<Path>) -> Option<T> {
+    read_text(CWD, path.as_ref()).ok()?.parse().ok()
+}
+
+/// A file's text, without the space around it.
+pub(crate) fn read_text(folder: impl AsFd, path: &Path) -> io::Result<String> {
+    // Without NONBLOCK, a pipe in a copied tree would block for ever.
+    let file = rustix::fs::openat(folder, path, OFlags::RDONLY | OFlags::CLOEXEC | OFlags::NONBLOCK, Mode::empty())?;
+    let mut text = String::with_capacity(128);
+    if File::from(file).take(MAX_FILE_SIZE as u64 + 1).read_to_string(&mut text)? > MAX_FILE_SIZE {
+        return Err(io::ErrorKind::FileTooLarge.into());
+    }
+    Ok(text.trim_start_matches('\u{feff}').trim().to_owned())
+}
