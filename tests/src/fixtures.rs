@@ -35,7 +35,7 @@ void render(void) { hash(); }
 void walk(int depth) { if (depth) walk(depth - 1); hash(); }
 void serve(void) { parse(); render(); walk(3); }
 int main(void) { serve(); }
-long table[64] = {1};
+_Alignas(64) long table[64] = {1};
 ";
 
 /// [`APP`], compiled once for each `scratch`. It is no PIE, because perf finds no lines in a small one.

@@ -11,14 +11,17 @@
 //! assert_eq!(Db::open([&path]).lines("SELECT symbol, period FROM samples"), ["work 250"]);
 //! ```
 
+mod db;
 mod files;
 pub mod fixtures;
 pub mod perf;
 mod program;
 mod rows;
 mod run;
+pub mod slt;
 pub mod synthetic;
 
+pub use db::{Db, block_on, every_setting};
 pub use files::{Scratch, corpus, corpus_files, workspace};
 pub use program::Program;
 pub use rows::Rows;
