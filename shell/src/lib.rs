@@ -1,8 +1,84 @@
 //! The `perfql` command.
+//!
+//! A subcommand is a module with its own `Args` and a `run(args, &Options)`, named in [`args::Command`] and in
+//! `dispatch` below. [`app::App`] opens its session and runs its SQL, and [`output`] writes its rows or its text.
 
+pub mod app;
+pub mod args;
+mod interpreter;
+pub mod messages;
+pub mod output;
+mod reference;
+mod repl;
+mod running;
+pub mod saved;
+mod sigbus;
+
+use std::io::{self, Write};
 use std::process::ExitCode;
+
+use anyhow::Result;
+use clap::{CommandFactory, Parser};
+
+use args::{Cli, Command};
+use messages::UsageError;
+
+#[global_allocator]
+static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
+
+/// Plans are walked by recursion. Only the pages that are touched cost anything.
+const STACK_BYTES: usize = 64 << 20;
 
 /// Runs the command line of this process.
 pub fn run() -> ExitCode {
-    ExitCode::SUCCESS
+    sigbus::explain_when_raised();
+    let cli = Cli::parse();
+    let outcome = tokio::runtime::Builder::new_multi_thread().thread_stack_size(STACK_BYTES).enable_all().build();
+    let outcome = outcome.map_err(anyhow::Error::from).and_then(|runtime| {
+        let outcome = runtime.block_on(dispatch(cli));
+        // Dropping it would wait for the work of cancelled queries.
+        std::mem::forget(runtime);
+        outcome
+    });
+    outcome.unwrap_or_else(|error| {
+        if is_closed_pipe(&error) {
+            return ExitCode::SUCCESS;
+        }
+        messages::error(&error);
+        exit_status(&error)
+    })
+}
+
+async fn dispatch(cli: Cli) -> Result<ExitCode> {
+    let Cli { command, profiles, script, options } = cli;
+    if command.is_some() && !(script.is_empty() && script.settings.is_empty() && profiles.is_empty()) {
+        return Err(UsageError::of("a subcommand comes before its profiles, and before -c, -f and --set"));
+    }
+    match command {
+        None => interpreter::run(&profiles, &script, &options).await?,
+        Some(Command::Reports) => saved::list(&options)?,
+        Some(Command::Reference(args)) => reference::run(args, &options).await?,
+        Some(Command::Completions { shell }) => {
+            // The generator panics if a write fails.
+            let mut script = Vec::new();
+            clap_complete::generate(shell, &mut Cli::command(), "perfql", &mut script);
+            let mut destination = output::Destination::open(options.output.path.as_deref())?;
+            destination.write_all(&script)?;
+            destination.commit()?;
+        }
+    }
+    Ok(ExitCode::SUCCESS)
+}
+
+fn exit_status(error: &anyhow::Error) -> ExitCode {
+    match error.downcast_ref() {
+        Some(perfql_engine::Error::Assertion(_)) => ExitCode::from(3),
+        _ if error.is::<UsageError>() => ExitCode::from(2),
+        _ => ExitCode::FAILURE,
+    }
+}
+
+/// The reader, such as `head`, has all that it wants.
+fn is_closed_pipe(error: &anyhow::Error) -> bool {
+    error.downcast_ref::<io::Error>().is_some_and(|error| error.kind() == io::ErrorKind::BrokenPipe)
 }

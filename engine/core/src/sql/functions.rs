@@ -96,10 +96,9 @@ impl TableFunction {
         format!("{}({})", self.name(), parameters.collect::<Vec<_>>().join(", "))
     }
 
-    /// The types of the parameters that have no default, as SQL spells them.
-    pub fn required_types(&self) -> Vec<String> {
-        let required = self.definition.parameters.iter().filter(|parameter| parameter.default.is_none());
-        required.map(|parameter| parameter.data_type.to_string()).collect()
+    /// How many arguments a call needs, if it names none.
+    pub fn required_arguments(&self) -> usize {
+        self.definition.parameters.iter().rposition(|parameter| parameter.default.is_none()).map_or(0, |last| last + 1)
     }
 
     pub fn statement(&self) -> &Statement {
@@ -190,12 +189,16 @@ impl TableFunctions {
         }))
     }
 
-    pub(super) fn create(
-        &self,
-        statement: &Statement,
-        definition: &Arc<Definition>,
-        or_replace: bool,
-    ) -> Result<(), SqlError> {
+    /// Carries out a `CREATE FUNCTION` or `DROP FUNCTION`. Any other statement changes nothing.
+    pub(super) fn apply(&self, statement: &Statement) -> Result<(), SqlError> {
+        match statement.body() {
+            Body::CreateFunction { definition, or_replace } => self.create(statement, definition, *or_replace),
+            Body::DropFunction { name, if_exists } => self.remove(statement, name, *if_exists),
+            Body::Sql(_) => Ok(()),
+        }
+    }
+
+    fn create(&self, statement: &Statement, definition: &Arc<Definition>, or_replace: bool) -> Result<(), SqlError> {
         let name = normalized(&definition.name);
         let mut entries = self.entries();
         if !or_replace && entries.contains_key(&name) {
@@ -209,7 +212,7 @@ impl TableFunctions {
         Ok(())
     }
 
-    pub(super) fn remove(&self, statement: &Statement, name: &Ident, if_exists: bool) -> Result<(), SqlError> {
+    fn remove(&self, statement: &Statement, name: &Ident, if_exists: bool) -> Result<(), SqlError> {
         let mut entries = self.entries();
         if entries.remove(&normalized(name)).is_some() || if_exists {
             return Ok(());

@@ -25,7 +25,7 @@ pub use limits::{MAX_BRACKETS, MAX_DEPTH, MAX_TEXT_BYTES};
 pub use parameters::Parameters;
 pub use statement::{Statement, parse};
 
-use statement::{Body, visit};
+use statement::visit;
 
 /// Rewrites and plans a statement. `CREATE FUNCTION` and `DROP FUNCTION` are done on the spot and give `None`.
 pub async fn plan(
@@ -34,13 +34,7 @@ pub async fn plan(
     parameters: &Parameters,
     functions: &TableFunctions,
 ) -> Result<Option<LogicalPlan>, SqlError> {
-    let mut tree = match statement.body() {
-        Body::Sql(tree) => tree.clone(),
-        Body::CreateFunction { definition, or_replace } => {
-            return functions.create(statement, definition, *or_replace).map(|()| None);
-        }
-        Body::DropFunction { name, if_exists } => return functions.remove(statement, name, *if_exists).map(|()| None),
-    };
+    let Some(mut tree) = statement.tree().cloned() else { return functions.apply(statement).map(|()| None) };
     visit(&mut tree, &mut parameters.binder(statement))?;
     let mut expander = functions.expander(statement, parameters);
     visit(&mut tree, &mut expander)?;

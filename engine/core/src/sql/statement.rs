@@ -87,6 +87,16 @@ impl Statement {
         }
     }
 
+    /// It as it was written, without its semicolon.
+    pub fn text(&self) -> &str {
+        let text = &self.source.text;
+        let offset = |at: Location| {
+            let line: usize = text.split_inclusive('\n').take(at.line as usize - 1).map(str::len).sum();
+            line + text[line..].chars().take(at.column as usize - 1).map(char::len_utf8).sum::<usize>()
+        };
+        &text[offset(self.span.start)..offset(self.span.end)]
+    }
+
     /// The `--` lines just above it, with their dashes.
     pub fn comment(&self) -> String {
         let above: Vec<&str> = self.source.text.lines().take(self.line() as usize - 1).map(str::trim).collect();

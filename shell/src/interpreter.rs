@@ -1,0 +1,149 @@
+//! Runs what a user gives: SQL, saved queries and dot commands, from the command line, stdin or the prompt.
+
+use std::collections::BTreeSet;
+use std::io::{self, IsTerminal};
+use std::ops::ControlFlow;
+use std::time::Instant;
+
+use anyhow::{Context, Result};
+use perfql_engine::sql::{self, Parameters, Statement};
+
+use crate::app::App;
+use crate::args::{Options, Script};
+use crate::messages::{self, UsageError, did_you_mean};
+use crate::output::{Output, OutputOptions};
+use crate::repl::lexer::{Piece, pieces};
+use crate::saved::{self, SavedQuery};
+
+/// `perfql` without a subcommand.
+pub async fn run(profiles: &[String], script: &Script, options: &Options) -> Result<()> {
+    let reads_stdin = script.is_empty() || script.files.iter().any(|file| file == "-");
+    if reads_stdin && profiles.iter().any(|profile| profile == "-" || profile.ends_with("=-")) {
+        return Err(UsageError::of("stdin cannot hold both a profile and SQL: give the SQL with -c or -f"));
+    }
+    let app = App::open(options, profiles).await?;
+    if profiles.is_empty() {
+        app.open_default_profile();
+    }
+    let mut interpreter = Interpreter::new(app, options.output.clone(), script.settings.clone());
+    if script.is_empty() && io::stdin().is_terminal() {
+        return crate::repl::run(interpreter).await;
+    }
+    interpreter.run_script(script).await
+}
+
+pub struct Interpreter {
+    pub app: App,
+    pub settings: Vec<(String, String)>,
+    pub timer: bool,
+    pub output_options: OutputOptions,
+    /// Opened by the first result, and committed when the input has run to its end.
+    output: Option<Output>,
+    /// Whether earlier input has written to the file that `output_options` names.
+    pub file_is_begun: bool,
+    used_parameters: BTreeSet<String>,
+}
+
+impl Interpreter {
+    pub fn new(app: App, output_options: OutputOptions, settings: Vec<(String, String)>) -> Self {
+        let used_parameters = BTreeSet::new();
+        Self { app, settings, timer: false, output_options, output: None, file_is_begun: false, used_parameters }
+    }
+
+    /// Runs `-f` and `-c`, or stdin if there is neither.
+    pub async fn run_script(&mut self, script: &Script) -> Result<()> {
+        let stdin = ["-".to_owned()];
+        let mut flow = ControlFlow::Continue(());
+        for file in if script.is_empty() { &stdin[..] } else { &script.files } {
+            if file == "-" {
+                let text = saved::read_sql(io::stdin()).context("cannot read stdin")?;
+                flow = self.run_input(&text, Some("stdin")).await?;
+            } else {
+                self.run_saved(&self.app.library.find(file)?, &[]).await?;
+            }
+        }
+        for command in &script.commands {
+            if flow.is_continue() {
+                flow = self.run_input(command, None).await?;
+            }
+        }
+        self.warn_of_unused(&script.settings);
+        self.commit()
+    }
+
+    /// Runs SQL with dot commands between its statements. It breaks at `.quit`.
+    pub async fn run_input(&mut self, text: &str, file: Option<&str>) -> Result<ControlFlow<()>> {
+        let whole = SavedQuery::unnamed(text);
+        for piece in pieces(text) {
+            match piece {
+                Piece::Command(".quit" | ".exit" | ".q") => return Ok(ControlFlow::Break(())),
+                Piece::Command(line) => self.run_command(line).await?,
+                Piece::Sql { text, lines_before } => {
+                    let statements = sql::parse(&("\n".repeat(lines_before) + text), file)?;
+                    self.run_statements(&statements, &whole.parameters(&self.settings)?).await?;
+                }
+            }
+        }
+        Ok(ControlFlow::Continue(()))
+    }
+
+    /// Runs a saved query, with `settings` for this run only.
+    pub async fn run_saved(&mut self, saved: &SavedQuery, settings: &[(String, String)]) -> Result<()> {
+        let statements = saved.statements()?;
+        let parameters = saved.parameters(&[&self.settings, settings].concat())?;
+        let rows = self.run_statements(&statements, &parameters).await?;
+        self.warn_of_unused(settings);
+        if let (0, Some(reason)) = (rows, &saved.header.if_empty) {
+            let has_profile = !self.app.session.profile_names().is_empty();
+            messages::note(format!("no rows: {}", if has_profile { reason } else { "no profile is open." }));
+        }
+        Ok(())
+    }
+
+    async fn run_statements(&mut self, statements: &[Statement], parameters: &Parameters) -> Result<usize> {
+        self.output()?.expect(statements.iter().filter(|statement| statement.gives_rows()).count())?;
+        let mut rows = 0;
+        for statement in statements {
+            self.used_parameters.extend(statement.parameter_names().iter().cloned());
+            let start = Instant::now();
+            rows += self.app.run(statement, parameters, self.output.as_mut().expect("just opened")).await?;
+            if self.timer {
+                messages::note(format!("took {:.1} ms", start.elapsed().as_secs_f64() * 1e3));
+            }
+        }
+        Ok(rows)
+    }
+
+    /// A slip in a name would otherwise leave a default in force, unnoticed.
+    fn warn_of_unused(&self, settings: &[(String, String)]) {
+        let defined = self.app.library.definitions().flat_map(Statement::parameter_names);
+        let used: Vec<&str> = self.used_parameters.iter().chain(defined).map(String::as_str).collect();
+        for (name, _) in settings.iter().filter(|(name, _)| !used.contains(&name.as_str())) {
+            messages::warning(format!("the SQL has no ${name}{}", did_you_mean(name, used.iter().copied())));
+        }
+    }
+
+    pub fn output(&mut self) -> Result<&mut Output> {
+        if self.output.is_none() {
+            let output = self.output.insert(Output::open(&self.output_options)?);
+            if self.file_is_begun {
+                output.continue_file();
+            }
+        }
+        Ok(self.output.as_mut().expect("just opened"))
+    }
+
+    /// Keeps what has been written since the last call.
+    pub fn commit(&mut self) -> Result<()> {
+        let Some(output) = self.output.take() else { return Ok(()) };
+        self.file_is_begun |= self.output_options.path.is_some() && output.has_results();
+        output.commit()
+    }
+
+    /// Forgets the last input, and what it has written to a file unless that was committed.
+    pub fn reset(&mut self) {
+        self.output = None;
+        self.used_parameters.clear();
+        self.app.forget_warnings();
+    }
+}
