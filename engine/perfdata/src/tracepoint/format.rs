@@ -2,7 +2,10 @@
 
 use std::borrow::Cow;
 use std::fmt;
+use std::sync::{Arc, OnceLock};
 
+use super::kernel::Kernel;
+use super::print::{self, Template};
 use crate::bytes::{Endian, text};
 
 #[derive(Clone, Debug)]
@@ -14,6 +17,8 @@ pub struct Format {
     pub fields: Vec<Field>,
     /// The C format string and arguments that the kernel prints the payload with.
     pub print_format: String,
+    template: OnceLock<Option<Template>>,
+    pub(super) kernel: Arc<Kernel>,
 }
 
 impl Format {
@@ -30,7 +35,21 @@ impl Format {
             id: value("ID:")?.parse().ok()?,
             fields,
             print_format: print_format.trim().into(),
+            template: OnceLock::new(),
+            kernel: Arc::default(),
         })
+    }
+
+    /// The payload as the print format words it, or as `name=value` pairs where that cannot be done.
+    ///
+    /// Code addresses stay in hex. Text past 64 KiB is cut, and control characters are not escaped.
+    pub fn print(&self, payload: &[u8]) -> String {
+        let worded = self.template().and_then(|template| template.print(self, payload));
+        worded.unwrap_or_else(|| print::pairs(self, payload))
+    }
+
+    pub(super) fn template(&self) -> Option<&Template> {
+        self.template.get_or_init(|| Template::parse(self)).as_ref()
     }
 }
 
@@ -58,10 +77,10 @@ pub struct Field {
     pub is_pointer: bool,
     offset: usize,
     size: usize,
-    is_signed: bool,
+    pub(super) is_signed: bool,
     place: Place,
     shape: Shape,
-    endian: Endian,
+    pub(super) endian: Endian,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -123,15 +142,7 @@ impl Field {
 
     /// `None` if the field lies outside the payload.
     pub fn value<'a>(&self, payload: &'a [u8]) -> Option<Value<'a>> {
-        let bytes = match self.place {
-            Place::Fixed => payload.get(self.offset..self.offset + self.size)?,
-            Place::Rest => payload.get(self.offset..)?,
-            Place::Absolute | Place::Relative => {
-                let word = self.endian.u32(payload, self.offset)? as usize;
-                let base = if self.place == Place::Relative { self.offset + 4 } else { 0 };
-                payload.get(base + (word & 0xffff)..)?.get(..word >> 16)?
-            }
-        };
+        let bytes = self.bytes(payload)?;
         Some(match self.shape {
             Shape::Integer => Value::Integer(self.integer(bytes)),
             Shape::Text => Value::Text(text(bytes)),
@@ -141,7 +152,28 @@ impl Field {
         })
     }
 
-    fn integer(&self, bytes: &[u8]) -> i128 {
+    pub(super) fn bytes<'a>(&self, payload: &'a [u8]) -> Option<&'a [u8]> {
+        Some(match self.place {
+            Place::Fixed => payload.get(self.offset..self.offset + self.size)?,
+            Place::Rest => payload.get(self.offset..)?,
+            Place::Absolute | Place::Relative => {
+                let word = self.endian.u32(payload, self.offset)? as usize;
+                let base = if self.place == Place::Relative { self.offset + 4 } else { 0 };
+                payload.get(base + (word & 0xffff)..)?.get(..word >> 16)?
+            }
+        })
+    }
+
+    /// The size of the integer, or of one item of the text or array.
+    pub(super) fn item_size(&self) -> usize {
+        match self.shape {
+            Shape::Integer => self.size,
+            Shape::Text => 1,
+            Shape::Array { item_size } => item_size,
+        }
+    }
+
+    pub(super) fn integer(&self, bytes: &[u8]) -> i128 {
         let append = |value: i128, byte: &u8| value << 8 | i128::from(*byte);
         let value = match self.endian {
             Endian::Big => bytes.iter().fold(0, append),

@@ -1,12 +1,17 @@
 //! Tracepoint payloads, decoded by the formats that the recording itself carries.
 
 mod format;
+mod kernel;
+mod print;
+
+use std::sync::Arc;
 
 use rustc_hash::FxHashMap;
 
 pub use format::{Field, Format, Value};
 
 use crate::bytes::{Endian, Reader};
+use kernel::Kernel;
 
 /// The TRACING_DATA feature.
 #[derive(Clone, Debug)]
@@ -19,7 +24,8 @@ impl TracingData {
         let mut preamble = Reader::new(bytes.strip_prefix(b"\x17\x08\x44tracing")?, Endian::Little);
         let _version = preamble.cstr();
         let endian = if preamble.u8()? == 0 { Endian::Little } else { Endian::Big };
-        let _long_and_page_size = preamble.bytes(5)?;
+        let long_size = preamble.u8()?;
+        let _page_size = preamble.u32()?;
         let reader = &mut Reader::new(preamble.rest(), endian);
         for ring_buffer_header in [&b"header_page"[..], b"header_event"] {
             (reader.cstr() == ring_buffer_header).then_some(())?;
@@ -37,6 +43,8 @@ impl TracingData {
         for _ in 0..reader.u32()? {
             read_system(&String::from_utf8_lossy(reader.cstr()), reader)?;
         }
+        let kernel = Arc::new(Kernel::new(long_size, printk_formats(reader).unwrap_or_default()));
+        formats.values_mut().for_each(|format| format.kernel = kernel.clone());
         Some(TracingData { formats })
     }
 
@@ -53,4 +61,10 @@ impl TracingData {
 fn sized<'a>(reader: &mut Reader<'a>) -> Option<&'a [u8]> {
     let size = reader.u64()?;
     reader.items(size, 1)
+}
+
+fn printk_formats<'a>(reader: &mut Reader<'a>) -> Option<&'a [u8]> {
+    let mut section = || reader.u32().and_then(|size| reader.items(size.into(), 1));
+    let _kallsyms = section()?;
+    section()
 }
