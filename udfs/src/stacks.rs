@@ -3,11 +3,15 @@
 use std::ops::Range;
 use std::sync::Arc;
 
-use datafusion::arrow::array::{Array, ArrayRef, AsArray, BooleanArray, ListArray, StringViewArray, UInt32Array};
+use datafusion::arrow::array::{
+    Array, ArrayRef, AsArray, BooleanArray, ListArray, StringViewArray, StructArray, UInt32Array,
+};
+use datafusion::arrow::buffer::OffsetBuffer;
 use datafusion::arrow::compute::take;
-use datafusion::arrow::datatypes::DataType;
+use datafusion::arrow::datatypes::{DataType, Field, Fields};
 use datafusion::common::{Result, exec_datafusion_err};
 use regex::Regex;
+use rustc_hash::FxHashSet;
 
 use crate::scalar::{Declaration, LastParsed, Scalar, TEXT, list_of};
 
@@ -16,7 +20,15 @@ pub(crate) fn functions() -> Vec<Scalar> {
         declaration: Declaration::new(syntax, &[list_of(TEXT), TEXT], returns, description, example),
         run,
     };
+    let calls = Declaration::new(
+        "calls_in(stack)",
+        &[list_of(TEXT)],
+        list_of(DataType::Struct(call_fields())),
+        "The distinct calls on a stack, innermost first, each with its caller and callee.",
+        "SELECT unnest(calls_in(stack)) FROM stacks",
+    );
     vec![
+        Scalar { declaration: calls, run: calls_in },
         function(
             "under(stack, name)",
             DataType::Boolean,
@@ -103,6 +115,27 @@ fn under(arguments: &[ArrayRef]) -> Result<ArrayRef> {
     Ok(Arc::new(
         rows(arguments).map(|row| row.map(|(stack, name)| stack.find(name).is_some())).collect::<BooleanArray>(),
     ))
+}
+
+fn call_fields() -> Fields {
+    ["caller", "callee"].map(|name| Field::new(name, TEXT, true)).to_vec().into()
+}
+
+fn calls_in(arguments: &[ArrayRef]) -> Result<ArrayRef> {
+    let stacks: &ListArray = arguments[0].as_list();
+    let names = stacks.values().as_string_view();
+    let (mut callees, mut seen) = (Vec::new(), FxHashSet::default());
+    let lengths = stacks.offsets().windows(2).map(|ends| {
+        seen.clear();
+        let is_new = |&callee: &u32| seen.insert((names.value(callee as usize), names.value(callee as usize + 1)));
+        callees.extend((ends[0] as u32..(ends[1] as u32).saturating_sub(1)).filter(is_new));
+        seen.len()
+    });
+    let offsets = OffsetBuffer::from_lengths(lengths);
+    let callers = names_at(arguments, callees.iter().map(|callee| callee + 1).collect())?;
+    let calls = StructArray::try_new(call_fields(), vec![callers, names_at(arguments, callees.into())?], None)?;
+    let item = Arc::new(Field::new_list_field(calls.data_type().clone(), true));
+    Ok(Arc::new(ListArray::try_new(item, offsets, Arc::new(calls), stacks.nulls().cloned())?))
 }
 
 fn names_at(arguments: &[ArrayRef], places: UInt32Array) -> Result<ArrayRef> {

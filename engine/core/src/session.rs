@@ -27,6 +27,10 @@ pub struct Session {
 impl Session {
     pub fn new(options: SessionOptions) -> Result<Session> {
         let mut config = SessionConfig::new().with_information_schema(true).with_prefer_existing_sort(true);
+        // So that a view keeps its ORDER BY. A sort that nothing needs is still dropped later.
+        config.options_mut().sql_parser.enable_subquery_sort_elimination = false;
+        // Scans are partitioned already.
+        config.options_mut().optimizer.enable_round_robin_repartition = false;
         if let Some(partitions) = options.partitions {
             config = config.with_target_partitions(partitions.max(1));
         }

@@ -42,7 +42,7 @@ impl<'a> Mmap<'a> {
             if record.misc & misc::MMAP_BUILD_ID != 0 {
                 map.build_id = identity[4..].get(..identity[0].into()).filter(|id| id.iter().any(|&byte| byte != 0));
             } else {
-                map.inode = record.endian.u64(identity, 8).filter(|&inode| inode != 0);
+                map.inode = record.endian.u64(identity, 8);
             }
             (map.prot, map.flags) = (reader.u32()?, reader.u32()?);
         }

@@ -63,8 +63,13 @@ fn total<'a>(losses: impl Iterator<Item = &'a Loss>) -> u64 {
     losses.fold(0, |sum, loss| sum.saturating_add(loss.count))
 }
 
+/// Leaves out what a filter dropped on purpose.
+pub(crate) fn lost_count(losses: &[Loss]) -> u64 {
+    total(losses.iter().filter(|loss| loss.kind != Loss::FILTERED))
+}
+
 pub(super) fn diagnostic(losses: &[Loss]) -> Option<Diagnostic> {
-    let count = total(losses.iter().filter(|loss| loss.kind != Loss::FILTERED));
+    let count = lost_count(losses);
     let message = format!(
         "{count} records were lost while recording, so totals are too low; record with a larger buffer (-m) or a lower rate"
     );

@@ -23,7 +23,7 @@ use std::sync::Arc;
 
 pub(crate) use data::{Data, known_cpu, known_id, known_time};
 pub(crate) use group_reads::Increase;
-pub(crate) use losses::Loss;
+pub(crate) use losses::{Loss, lost_count};
 pub(crate) use mappings::{Layout, Mapping, Mappings};
 pub(crate) use objects::{ObjectEntry, ObjectId, Objects};
 use perfql_perfdata::PerfFile;

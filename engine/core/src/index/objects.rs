@@ -5,6 +5,7 @@ use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 use std::sync::{Arc, OnceLock};
 
+use perfql_perfdata::attr::flag;
 use perfql_perfdata::body::{Ksymbol, Mmap};
 use perfql_perfdata::features::BuildId;
 use perfql_perfdata::{Header, Mode};
@@ -13,6 +14,7 @@ use rustc_hash::FxHashMap;
 
 use super::Mapping;
 
+const CLOCK_MONOTONIC: i32 = 1;
 const KERNEL: &str = "[kernel.kallsyms]";
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
@@ -57,6 +59,7 @@ pub(crate) struct Objects {
     origin: Origin,
     symbolizer: Arc<Symbolizer>,
     pub any_reuses_addresses: bool,
+    is_clock_monotonic: bool,
 }
 
 impl Objects {
@@ -67,6 +70,11 @@ impl Objects {
     #[inline]
     pub fn get(&self, id: ObjectId) -> &ObjectEntry {
         &self.entries[id.0 as usize]
+    }
+
+    /// A sample's time, if it is on the clock that jitdumps use.
+    pub fn code_time(&self, time: Option<u64>) -> Option<u64> {
+        time.filter(|_| self.is_clock_monotonic)
     }
 
     #[inline]
@@ -125,7 +133,8 @@ impl ObjectList {
             );
         }
         let spec = if text == "[vdso]" {
-            Some(ObjectSpec::Vdso { build_id })
+            // A 32-bit process on a 64-bit kernel has another vDSO than this process.
+            (build_id.is_some() || map.start > u32::MAX.into()).then_some(ObjectSpec::Vdso { build_id })
         } else if is_anonymous || text.starts_with('[') {
             None
         } else {
@@ -209,7 +218,15 @@ impl ObjectList {
             kernel_build_id,
         };
         let any_reuses_addresses = self.entries.iter().any(ObjectEntry::reuses_addresses);
-        Objects { entries: self.entries, origin, symbolizer: symbolizer.clone(), any_reuses_addresses }
+        let attr = &header.events[0].attr;
+        let is_clock_monotonic = attr.has(flag::USE_CLOCKID) && attr.clockid == CLOCK_MONOTONIC;
+        Objects {
+            entries: self.entries,
+            origin,
+            symbolizer: symbolizer.clone(),
+            any_reuses_addresses,
+            is_clock_monotonic,
+        }
     }
 }
 

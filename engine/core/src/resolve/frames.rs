@@ -1,5 +1,6 @@
 //! The names and lines of interned locations, as columns that scans gather from by number.
 
+use std::hash::Hash;
 use std::ops::Range;
 use std::sync::{Arc, OnceLock};
 
@@ -12,7 +13,7 @@ use super::interner::Location;
 use super::sites::{srcline, unresolved_diagnostic};
 use crate::diagnostic::Diagnostic;
 use crate::index::{Index, ObjectEntry};
-use crate::scan::{owned_text_array, text_array};
+use crate::scan::{gather, owned_text_array, text_array};
 
 /// How much is read to describe a location. Each level costs more than the one before.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -35,9 +36,12 @@ impl LazyFrames {
 /// Each location's frames: the inlined ones, innermost first, and then the real one.
 pub(crate) struct Frames {
     starts: Vec<u32>,
-    /// Equal for the frames of one function, and less than `function_count`.
+    /// Equal for the frames of one function, and less than the number of frames.
     pub functions: Vec<u32>,
-    pub function_count: usize,
+    /// The same for each compiled copy of a function. All its inlined frames are one copy.
+    pub copies: Vec<u32>,
+    /// Hashes of the location and of how deeply the frame is inlined there.
+    pub ids: ArrayRef,
     pub diagnostics: Vec<Diagnostic>,
     pub ip: ArrayRef,
     pub mode: ArrayRef,
@@ -47,12 +51,16 @@ pub(crate) struct Frames {
     pub dso_size: ArrayRef,
     pub symbol: ArrayRef,
     pub signature: ArrayRef,
+    pub symbol_start: ArrayRef,
     pub symbol_offset: ArrayRef,
     pub symbol_size: ArrayRef,
     /// The symbol, or else the place. Never NULL.
     pub label: ArrayRef,
     pub srcfile: ArrayRef,
     pub srcline: ArrayRef,
+    /// Of the innermost frame at the same address.
+    pub innermost_srcline: ArrayRef,
+    pub innermost_srcfile: ArrayRef,
     pub line: ArrayRef,
     pub function_line: ArrayRef,
     pub inlined: ArrayRef,
@@ -83,12 +91,24 @@ impl Frame<'_> {
         self.symbol.map(|(object, symbol)| object.range(symbol))
     }
 
+    fn own_start(&self) -> Option<u64> {
+        self.range().filter(|_| !self.is_inlined).map(|range| range.start)
+    }
+
     fn line(&self) -> Option<&perfql_symbols::SourceLine> {
         self.source.as_ref()?.line.as_ref()
     }
 
     fn offset(&self) -> Option<u64> {
         self.location.mapped.map(|mapped| mapped.offset)
+    }
+
+    /// The object, and the name or else the place.
+    fn function(&self) -> (Option<&str>, Result<&str, u64>) {
+        (
+            self.object.map(|object| object.name.as_str()),
+            self.signature().ok_or(self.offset().unwrap_or(self.location.ip)),
+        )
     }
 
     fn label(&self) -> String {
@@ -107,10 +127,16 @@ fn describe<'a>(index: &'a Index, location: &'a Location, detail: Detail) -> Vec
     let Some((symbols, offset)) = symbols.zip(bare.offset()) else { return vec![bare] };
     let offset = if location.is_return { symbols.call_site(offset) } else { offset };
     let symbol = symbols.symbol_at(offset, location.time).map(|symbol| (symbols, symbol));
-    let mut sources = if detail == Detail::Source { symbols.frames_at(offset) } else { Vec::new() };
+    let mut sources = if detail == Detail::Source { symbols.frames_at_time(offset, location.time) } else { Vec::new() };
     let real = Frame { symbol, source: sources.pop(), ..bare };
     let named = sources.into_iter().filter(|source| source.function.is_some());
     named.map(|source| Frame { symbol, source: Some(source), is_inlined: true, ..bare }).chain([real]).collect()
+}
+
+/// For each frame, the number of the first that has the same key.
+fn number_alike<'f, 'a, K: Hash + Eq>(frames: &'f [Frame<'a>], key: impl Fn(&'f Frame<'a>) -> K) -> Vec<u32> {
+    let mut firsts = FxHashMap::default();
+    frames.iter().zip(0..).map(|(frame, number)| *firsts.entry(key(frame)).or_insert(number)).collect()
 }
 
 impl Frames {
@@ -121,16 +147,16 @@ impl Frames {
             *end += frames.len() as u32;
             Some(*end)
         });
-        let starts = std::iter::once(0).chain(ends).collect();
+        let starts: Vec<u32> = std::iter::once(0).chain(ends).collect();
+        let innermost: Vec<u32> = starts.windows(2).flat_map(|own| (own[0]..own[1]).map(|_| own[0])).collect();
+        let ids = described
+            .iter()
+            .flat_map(|own| (0..own.len() as u64).rev().map(|depth| own[0].location.hash.word(depth).id()));
+        let ids: Vec<i64> = ids.collect();
         let frames: Vec<Frame> = described.into_iter().flatten().collect();
 
-        let mut numbers = FxHashMap::default();
-        let functions = frames.iter().map(|frame| {
-            let name = frame.signature().ok_or(frame.offset().unwrap_or(frame.location.ip));
-            let next = numbers.len() as u32;
-            *numbers.entry((frame.object.map(|object| object.name.as_str()), name)).or_insert(next)
-        });
-        let functions = functions.collect();
+        let functions = number_alike(&frames, Frame::function);
+        let copies = number_alike(&frames, |frame| (frame.function(), frame.own_start()));
         let unnamed: FxHashSet<_> =
             frames.iter().filter(|frame| frame.name().is_none()).filter_map(|frame| Some(frame.object?.id)).collect();
         let diagnostics = unnamed
@@ -142,10 +168,13 @@ impl Frames {
             Arc::new(frames.iter().map(|frame| get(frame).map(|n| n as i64)).collect::<Int64Array>())
         };
         let texts = |get: for<'f> fn(&'f Frame) -> Option<&'f str>| text_array(frames.iter().map(get));
+        let srcfile = texts(|frame| Some(frame.line()?.basename()));
+        let srcline = owned_text_array(frames.iter().map(|frame| frame.line().map(srcline)));
         Frames {
             starts,
             functions,
-            function_count: numbers.len(),
+            copies,
+            ids: Arc::new(Int64Array::from(ids)),
             diagnostics: diagnostics.collect(),
             ip: Arc::new(UInt64Array::from_iter_values(frames.iter().map(|frame| frame.location.ip))),
             mode: texts(|frame| frame.location.mode.name()),
@@ -155,11 +184,14 @@ impl Frames {
             dso_size: integers(|frame| Some(frame.location.mapped?.mapping_size)),
             symbol: texts(|frame| frame.name()),
             signature: texts(|frame| frame.signature()),
+            symbol_start: Arc::new(frames.iter().map(Frame::own_start).collect::<UInt64Array>()),
             symbol_offset: integers(|frame| frame.offset()?.checked_sub(frame.range()?.start)),
             symbol_size: integers(|frame| frame.range().map(|range| range.end - range.start)),
             label: owned_text_array(frames.iter().map(|frame| Some(frame.label()))),
-            srcfile: texts(|frame| Some(frame.line()?.basename())),
-            srcline: owned_text_array(frames.iter().map(|frame| frame.line().map(srcline))),
+            innermost_srcfile: gather(&srcfile, innermost.iter().copied()),
+            innermost_srcline: gather(&srcline, innermost),
+            srcfile,
+            srcline,
             line: integers(|frame| Some(frame.line()?.line.into())),
             function_line: integers(|frame| frame.source.as_ref()?.function_line.map(u64::from)),
             inlined: Arc::new(frames.iter().map(|frame| Some(frame.is_inlined)).collect::<BooleanArray>()),
@@ -170,5 +202,12 @@ impl Frames {
     #[inline]
     pub fn of(&self, location: u32) -> Range<u32> {
         self.starts[location as usize]..self.starts[location as usize + 1]
+    }
+
+    /// Only the last of [`Frames::of`].
+    #[inline]
+    pub fn real_of(&self, location: u32) -> Range<u32> {
+        let end = self.of(location).end;
+        end - 1..end
     }
 }

@@ -25,7 +25,7 @@ pub(crate) struct Location {
     pub is_return: bool,
     /// When it was first seen, for code whose addresses are reused.
     pub time: Option<u64>,
-    hash: StableHash,
+    pub(super) hash: StableHash,
 }
 
 #[derive(Clone, Copy, Debug)]
@@ -160,7 +160,8 @@ impl Locations<'_> {
 
     #[cold]
     fn add(&mut self, key @ (ip, _): (u64, u64), row: &SampleRow, mode: Option<Mode>, is_return: bool) -> u32 {
-        let (mode, time) = (mode.unwrap_or_else(|| Place::mode_of(self.index, &row.task, ip)), row.time);
+        let (mode, time) =
+            (mode.unwrap_or_else(|| Place::mode_of(self.index, &row.task, ip)), self.index.objects.code_time(row.time));
         let place = Place::find(self.index, row.task.layout(mode), ip);
         let mut hash = StableHash::EMPTY.word(ip).word(u64::from(is_return) | (mode as u64) << 1);
         let is_reused = place.is_some_and(|place| place.object.reuses_addresses());

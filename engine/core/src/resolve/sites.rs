@@ -52,8 +52,12 @@ impl<'a> Site<'a> {
         self.symbol.map(|(object, symbol)| object.signature(symbol))
     }
 
+    pub fn symbol_start(&self) -> Option<u64> {
+        self.symbol.map(|(object, symbol)| object.range(symbol).start)
+    }
+
     pub fn symbol_offset(&self) -> Option<u64> {
-        self.place?.offset.checked_sub(self.symbol.map(|(object, symbol)| object.range(symbol).start)?)
+        self.place?.offset.checked_sub(self.symbol_start()?)
     }
 
     pub fn symbol_size(&self) -> Option<u64> {
@@ -112,12 +116,13 @@ impl<'a> Sites<'a> {
         let mut site = Site { place, ..Site::default() };
         let Some(place) = place.filter(|_| self.with_symbols || self.with_lines) else { return site };
         let Some(object) = self.index.objects.symbols(place.object) else { return site };
+        let time = self.index.objects.code_time(time);
         if self.with_symbols {
             site.symbol = object.symbol_at(place.offset, time).map(|symbol| (object, symbol));
             self.without_symbols.extend(site.symbol.is_none().then_some(place.object.id));
         }
         if self.with_lines {
-            site.line = object.line_at(place.offset);
+            site.line = object.line_at_time(place.offset, time);
             site.srcline = site.line.as_ref().map(srcline);
             self.without_lines.extend(site.line.is_none().then_some(place.object.id));
         }

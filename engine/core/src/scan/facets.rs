@@ -28,8 +28,9 @@ impl Facets {
     /// The fields of varying size, and those after them.
     pub const TAIL: Facets = Facets(1 << 15);
     pub const LATENCY: Facets = Facets(1 << 16);
+    pub const STACK_INLINES: Facets = Facets(1 << 17);
     /// Something that may differ in every record.
-    pub const RECORD: Facets = Facets(1 << 17);
+    pub const RECORD: Facets = Facets(1 << 31);
 
     /// Whether any of `facets` is here.
     #[inline]

@@ -7,8 +7,9 @@ use datafusion::arrow::datatypes::DataType;
 use datafusion::common::Result;
 use perfql_perfdata::attr::field;
 
-use super::samples::{self, Reader, event_columns, malformed_diagnostic, task_columns};
-use super::stacks::{detail_for, frame_columns};
+use super::frames::frame_columns;
+use super::samples::{self, Reader, code_columns, event_columns, malformed_diagnostic, task_columns};
+use super::stacks::detail_for;
 use crate::resolve::{BranchEntry, BranchStacks, Frames, List};
 use crate::scan::{Address, Columns, Facets, Reach, Scan, Sink, Table, gather, list_array, list_of};
 
@@ -79,6 +80,7 @@ impl Table for Branches {
         let flags = |row: &BranchRow| row.entry.entry.flags();
         event_columns(columns, |row| &row.sample);
         task_columns(columns, |row| &row.sample);
+        code_columns(columns, |row| &row.sample);
         columns.needing(Facets::default()).add("branch_stack_id", BRANCH_STACK_ID, |row| row.list.id).add(
             "depth",
             "0 is the newest branch.",

@@ -2,7 +2,9 @@
 
 use datafusion::common::Result;
 use perfql_perfdata::Event;
-use perfql_perfdata::attr::flag;
+use perfql_perfdata::attr::{flag, kind};
+use perfql_perfdata::tracepoint::Format;
+use itertools::Itertools;
 
 use super::{EVENT, EVENT_NAME};
 use crate::profile::EventInfo;
@@ -15,6 +17,7 @@ pub(super) struct Row<'a> {
     event: &'a Event,
     info: &'a EventInfo,
     leader: Option<&'a EventInfo>,
+    format: Option<&'a Format>,
 }
 
 impl Table for Events {
@@ -48,16 +51,20 @@ impl Table for Events {
             .add("position", "Its place in the header, from 0.", |row| row.position)
             .add("sample_type", "The fields of its samples, as raw bits.", |row| Address(row.event.attr.sample_type))
             .add("flags", "The attr's flags, as raw bits.", |row| Address(row.event.attr.flags))
+            .add("field_names", "The names of a tracepoint's fields, with commas between them.", |row| {
+                Some(row.format?.fields.iter().map(|field| &field.name).join(","))
+            })
             .add("precise_ip", "How little skid was asked for, from 0 to 3.", |row| row.event.attr.precise_ip());
     }
 
     fn rows<'a>(scan: &'a Scan<'a>, out: &mut Sink<'a, '_, Row<'a>>) -> Result<()> {
-        let infos = &scan.profile.machine.events;
+        let (infos, tracing) = (&scan.profile.machine.events, scan.profile.header().tracing.as_ref());
         let events = scan.profile.header().events.iter().zip(infos).enumerate();
         out.extend(events.map(|(position, (event, info))| Row {
             position,
             event,
             info,
+            format: tracing.filter(|_| event.attr.kind == kind::TRACEPOINT).and_then(|tracing| tracing.format(event.attr.config)),
             leader: event.group_leader.map(|leader| &infos[leader]),
         }))
     }

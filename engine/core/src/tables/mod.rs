@@ -3,10 +3,12 @@
 mod branches;
 mod diagnostics;
 mod events;
+mod frames;
 mod lost;
 mod mappings;
 mod profiles;
 mod records;
+mod runs;
 mod samples;
 mod sched;
 mod stacks;
@@ -15,10 +17,11 @@ mod threads;
 use crate::scan::{AnyTable, erase};
 pub(crate) use samples::{LATENCY_MILLIS, SAMPLE_COUNT};
 
-static TABLES: [AnyTable; 16] = [
+static TABLES: [AnyTable; 18] = [
     erase::<samples::Samples>(),
     erase::<stacks::StackList>(),
-    erase::<stacks::FrameList>(),
+    erase::<frames::FrameList>(),
+    erase::<frames::Locations>(),
     erase::<branches::Branches>(),
     erase::<branches::BranchStackList>(),
     erase::<records::Switches>(),
@@ -29,6 +32,7 @@ static TABLES: [AnyTable; 16] = [
     erase::<lost::Lost>(),
     erase::<records::Records>(),
     erase::<profiles::Profiles>(),
+    erase::<runs::Runs>(),
     erase::<events::Events>(),
     erase::<diagnostics::Diagnostics>(),
     erase::<sched::Sched>(),

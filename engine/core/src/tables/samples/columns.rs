@@ -1,16 +1,20 @@
 //! The when, what, who and where of a sample.
 
-use datafusion::arrow::array::{ArrayRef, new_empty_array};
+use std::ops::Range;
+
+use datafusion::arrow::array::{ArrayRef, new_null_array};
 use datafusion::arrow::datatypes::DataType;
 
 use super::Row;
-use crate::scan::{Address, Columns, Facets, Timestamp, gather, list_array, list_of};
+use crate::resolve::Frames;
+use crate::scan::{Address, Columns, Facets, Timestamp, gather, list_array, list_of, owned_text_array, text_array};
 use crate::tables::{COMM, CPU, EVENT, EVENT_NAME, PID, SEQ, TID, TIME, UTID};
 
 pub(super) fn add<'a>(columns: &mut Columns<'a, Row<'a>>) {
     event_columns(columns, |row| row);
     task_columns(columns, |row| row);
-    code_columns(columns);
+    code_columns(columns, |row| row);
+    source_and_stack_columns(columns);
 }
 
 /// When and what, for any row that belongs to a sample.
@@ -71,6 +75,14 @@ pub(crate) fn task_columns<'a, R: 'a>(columns: &mut Columns<'a, R>, of: impl Fn(
         )
         .needing(Facets::COMM)
         .add("comm", COMM, move |row| threads(row).name(thread(row)?))
+        .array("command", "comm or, for a thread with no name, :tid as in perf.", DataType::Utf8View, move |rows| {
+            let name = |row| threads(row).name(thread(row)?);
+            if rows.iter().all(|row| name(row).is_some()) {
+                return text_array(rows.iter().map(name));
+            }
+            let unnamed = |row| format!(":{}", of(row).sample.task.tid.unwrap_or(-1));
+            owned_text_array(rows.iter().map(|row| Some(name(row).map_or_else(|| unnamed(row), String::from))))
+        })
         .needing(Facets::PROCESS)
         .add("process", "The name of the process's main thread at that time.", move |row| {
             threads(row).name(of(row).sample.task.leader?)
@@ -89,28 +101,42 @@ pub(crate) fn task_columns<'a, R: 'a>(columns: &mut Columns<'a, R>, of: impl Fn(
         .add("mode", "user, kernel, hypervisor, guest_user or guest_kernel.", move |row| of(row).sample.mode.name());
 }
 
-fn code_columns<'a>(columns: &mut Columns<'a, Row<'a>>) {
+/// Where, for any row that belongs to a sample.
+pub(crate) fn code_columns<'a, R: 'a>(columns: &mut Columns<'a, R>, of: impl Fn(&R) -> &Row<'a> + Copy + 'a) {
+    let place = move |row: &R| of(row).place();
     columns
         .needing(Facets::ADDRESS)
-        .add("ip", "The sampled instruction's address.", |row| row.sample.ip.map(Address))
-        .add("dso", "The short name of the object that holds ip.", |row| Some(row.place()?.object.name.as_str()))
-        .add("dso_path", "The object's path, as recorded.", |row| Some(row.place()?.object.path.as_str()))
-        .add("build_id", "The object's build id, in hex.", |row| row.place()?.object.build_id.as_deref())
-        .add("dso_offset", "The file offset of ip; for the kernel and JIT code, ip itself.", |row| {
-            Some(Address(row.place()?.offset))
+        .add("ip", "The sampled instruction's address.", move |row| of(row).sample.ip.map(Address))
+        .add("dso", "The short name of the object that holds ip.", move |row| Some(place(row)?.object.name.as_str()))
+        .add("dso_path", "The object's path, as recorded.", move |row| Some(place(row)?.object.path.as_str()))
+        .add("build_id", "The object's build id, in hex.", move |row| place(row)?.object.build_id.as_deref())
+        .add("dso_offset", "The file offset of ip; for the kernel and JIT code, ip itself.", move |row| {
+            Some(Address(place(row)?.offset))
         })
-        .add("dso_size", "The length of the mapping that holds ip.", |row| {
-            row.place().map(|place| place.mapping.end - place.mapping.start)
+        .add("dso_size", "The length of the mapping that holds ip.", move |row| {
+            place(row).map(|place| place.mapping.end - place.mapping.start)
         })
         .needing(Facets::ADDRESS | Facets::SYMBOLS)
-        .add("symbol", "The function, without C++ parameters or Rust's hash. Never an inlined one.", |row| {
-            row.code.as_ref()?.name()
+        .add("symbol", "The function, without C++ parameters or Rust's hash. Never an inlined one.", move |row| {
+            of(row).code.as_ref()?.name()
         })
-        .add("signature", "The function with its parameters, which keeps overloads apart.", |row| {
-            row.code.as_ref()?.signature()
+        .add("signature", "The function with its parameters, which keeps overloads apart.", move |row| {
+            of(row).code.as_ref()?.signature()
         })
-        .add("symbol_offset", "Bytes from the start of the function to ip.", |row| row.code.as_ref()?.symbol_offset())
-        .add("symbol_size", "The function's length in bytes.", |row| row.code.as_ref()?.symbol_size())
+        .add(
+            "symbol_start",
+            "The dso_offset where the function starts, which keeps copies of one name apart.",
+            move |row| of(row).code.as_ref()?.symbol_start().map(Address),
+        )
+        .add("symbol_offset", "Bytes from the start of the function to ip.", move |row| {
+            of(row).code.as_ref()?.symbol_offset()
+        })
+        .add("symbol_size", "The function's length in bytes.", move |row| of(row).code.as_ref()?.symbol_size());
+}
+
+fn source_and_stack_columns<'a>(columns: &mut Columns<'a, Row<'a>>) {
+    let names = list_of(DataType::Utf8View);
+    columns
         .needing(Facets::ADDRESS | Facets::SOURCE)
         .text("srcfile", "The base name of the source file, in the innermost inlined function.", |row| {
             Some(row.code.as_ref()?.line.as_ref()?.basename())
@@ -121,30 +147,28 @@ fn code_columns<'a>(columns: &mut Columns<'a, Row<'a>>) {
         .add("stack_id", "The call stack, as in stacks and frames.", |row| {
             Some(row.parts.stacks?.interned.list_of(&row.sample)?.id)
         })
+        .needing(Facets::STACK | Facets::STACK_NAMES | Facets::STACK_INLINES)
+        .array("stack", "The names on the call stack, innermost first, inlined ones included.", names.clone(), |rows| {
+            stack(rows, Frames::of)
+        })
         .needing(Facets::STACK | Facets::STACK_NAMES)
-        .array(
-            "stack",
-            "The names on the call stack, innermost first, inlined ones included.",
-            list_of(DataType::Utf8View),
-            stack,
-        )
+        .array("call_stack", "As stack, but without inlined frames, so it needs no debug information.", names, |rows| {
+            stack(rows, Frames::real_of)
+        })
         .needing(Facets::BRANCH_STACK)
         .add("branch_stack_id", "The branch stack, as in branch_stacks.", |row| {
             Some(row.parts.branch_stacks?.interned.list_of(&row.sample)?.id)
         });
 }
 
-fn stack(rows: &[Row]) -> ArrayRef {
-    let named = rows.first().and_then(|row| row.parts.stacks.zip(row.parts.frames));
-    let push = |row: &Row, numbers: &mut Vec<u32>| {
-        let push_frames = |(stacks, frames): (&crate::resolve::Stacks, &crate::resolve::Frames)| {
-            let locations = stacks.interned.items(stacks.interned.list_of(&row.sample)?);
-            numbers.extend(locations.iter().flat_map(|&location| frames.of(location)));
-            Some(())
-        };
-        named.and_then(push_frames).is_some()
+fn stack(rows: &[Row], frames_of: impl Fn(&Frames, u32) -> Range<u32>) -> ArrayRef {
+    let Some((stacks, frames)) = rows[0].parts.stacks.zip(rows[0].parts.frames) else {
+        return new_null_array(&list_of(DataType::Utf8View), rows.len());
     };
-    list_array(rows, push, |numbers| {
-        named.map_or_else(|| new_empty_array(&DataType::Utf8View), |(_, frames)| gather(&frames.label, numbers))
-    })
+    let push = |row: &Row, numbers: &mut Vec<u32>| {
+        let locations = stacks.interned.list_of(&row.sample).map(|list| stacks.interned.items(list));
+        numbers.extend(locations.unwrap_or_default().iter().flat_map(|&location| frames_of(frames, location)));
+        locations.is_some()
+    };
+    list_array(rows, push, |numbers| gather(&frames.label, numbers))
 }

@@ -5,7 +5,7 @@ mod payload;
 mod reader;
 mod totals;
 
-pub(super) use columns::{event_columns, task_columns};
+pub(super) use columns::{code_columns, event_columns, task_columns};
 use datafusion::common::Result;
 pub(super) use reader::{Reader, Row, malformed_diagnostic};
 pub(super) use totals::SampleTotals;

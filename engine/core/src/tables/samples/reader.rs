@@ -75,7 +75,8 @@ impl<'a> Reader<'a> {
         };
         let stacks = facets.has(Facets::STACK).then(|| profile.stacks()).transpose()?;
         let named = stacks.filter(|_| facets.has(Facets::STACK_NAMES));
-        let frames = named.map(|stacks| stacks.frames.get(index, &stacks.interned.locations, Detail::Source));
+        let detail = if facets.has(Facets::STACK_INLINES) { Detail::Source } else { Detail::Symbols };
+        let frames = named.map(|stacks| stacks.frames.get(index, &stacks.interned.locations, detail));
         let branch_stacks = facets.has(Facets::BRANCH_STACK).then(|| profile.branch_stacks()).transpose()?;
         scan.warn(frames.iter().flat_map(|frames| frames.diagnostics.iter().cloned()));
         scan.warn(stacks.and_then(|stacks| malformed_diagnostic(stacks.interned.malformed)));

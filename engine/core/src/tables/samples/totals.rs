@@ -102,11 +102,8 @@ fn key(facets: Facets, parts: &Parts, sample: &SampleRow, weight: &Weight) -> Ke
     let only = |facet: Facets, value: u32| if facets.has(facet) { value } else { 0 };
     let pair = |high: u32, low: u32| u64::from(high) << 32 | u64::from(low);
     let task = &sample.task;
-    let thread = match task.thread {
-        Some(thread) if facets.has(Facets::THREAD) => thread.id,
-        Some(thread) => only(Facets::COMM, thread.name.unwrap_or(NONE)),
-        None => only(Facets::THREAD, task.tid.unwrap_or(-1) as u32),
-    };
+    let known_thread = task.thread.and_then(|thread| if facets.has(Facets::THREAD) { Some(thread.id) } else { thread.name });
+    let thread = only(Facets::THREAD | Facets::COMM, known_thread.unwrap_or(task.tid.unwrap_or(-1) as u32));
     let process = match task.leader {
         // A state belongs to one tid, which for a leader is the pid.
         Some(leader) if facets.has(Facets::PROCESS) => leader.id,
@@ -115,7 +112,7 @@ fn key(facets: Facets, parts: &Parts, sample: &SampleRow, weight: &Weight) -> Ke
     let step = if facets.has(Facets::STEP) { weight.step } else { only(Facets::LEVEL, weight.level) };
     let stack = parts.stacks.and_then(|stacks| stacks.interned.index_of(sample)).unwrap_or(NONE);
     let branches = parts.branch_stacks.and_then(|stacks| stacks.interned.index_of(sample)).unwrap_or(NONE);
-    let unknowns = only(Facets::THREAD | Facets::COMM, task.thread.is_none().into())
+    let unknowns = only(Facets::THREAD | Facets::COMM, known_thread.is_none().into())
         | only(Facets::PROCESS, task.leader.is_none().into()) << 1;
     let kind = (sample.event as u32) << 8 | unknowns << 4 | only(Facets::MODE, sample.mode as u32);
     (

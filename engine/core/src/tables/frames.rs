@@ -1,0 +1,209 @@
+//! `frames` and `locations`: call stacks as rows, and the distinct places in them.
+
+use datafusion::arrow::array::ArrayRef;
+use datafusion::arrow::datatypes::DataType;
+use datafusion::common::Result;
+
+use super::stacks::{STACK_ID, detail_for, read};
+use crate::resolve::{Detail, Frames};
+use crate::scan::{Columns, Facets, Reach, Scan, Sink, Table, gather};
+
+/// A column of [`Frames`]: its name, meaning, type, what it needs, and where it is.
+pub(super) type FrameColumn = (&'static str, &'static str, DataType, Facets, fn(&Frames) -> &ArrayRef);
+
+/// Those that describe any code address.
+pub(super) fn frame_columns() -> [FrameColumn; 16] {
+    use DataType::{Int64, UInt64, Utf8View};
+    let (free, symbols, source) = (Facets::default(), Facets::SYMBOLS, Facets::SOURCE);
+    [
+        ("ip", "The address, as recorded.", UInt64, free, |frames| &frames.ip),
+        ("mode", "user or kernel.", Utf8View, free, |frames| &frames.mode),
+        ("dso", "The object's short name.", Utf8View, free, |frames| &frames.dso),
+        ("dso_path", "The object's path, as recorded.", Utf8View, free, |frames| &frames.dso_path),
+        ("dso_offset", "The address's file offset.", UInt64, free, |frames| &frames.dso_offset),
+        ("dso_size", "The length of the mapping.", Int64, free, |frames| &frames.dso_size),
+        ("symbol", "The function.", Utf8View, symbols, |frames| &frames.symbol),
+        ("signature", "The function with its parameters.", Utf8View, symbols, |frames| &frames.signature),
+        ("symbol_start", "The dso_offset where it starts. NULL if inlined.", UInt64, symbols, |frames| {
+            &frames.symbol_start
+        }),
+        ("symbol_offset", "Bytes from the start of the real function.", Int64, symbols, |frames| &frames.symbol_offset),
+        ("symbol_size", "The real function's length in bytes.", Int64, symbols, |frames| &frames.symbol_size),
+        ("name", "The function or else dso+0xoffset, as in a stack.", Utf8View, symbols, |frames| &frames.label),
+        ("srcfile", "The base name of the source file.", Utf8View, source, |frames| &frames.srcfile),
+        ("srcline", "srcfile:line. In a caller it is the line of the call.", Utf8View, source, |frames| {
+            &frames.srcline
+        }),
+        ("line", "The line number alone.", Int64, source, |frames| &frames.line),
+        ("function_line", "The line where the function is declared.", Int64, source, |frames| &frames.function_line),
+    ]
+}
+
+/// The columns that `frames` and `locations` share. `of` gives a row's frame.
+fn location_columns<'a, R: 'a>(columns: &mut Columns<'a, R>, of: impl Fn(&R) -> (&'a Frames, u32) + Copy + 'a) {
+    use DataType::{Boolean, Int64, Utf8View};
+    let (free, source) = (Facets::default(), Facets::SOURCE);
+    let own: [FrameColumn; 4] = [
+        ("inlined", "Whether the function was inlined into that of the next frame.", Boolean, free, |frames| {
+            &frames.inlined
+        }),
+        (
+            "innermost_srcfile",
+            "srcfile in the innermost inlined function here, as in samples.",
+            Utf8View,
+            source,
+            |frames| &frames.innermost_srcfile,
+        ),
+        ("innermost_srcline", "The same for srcline.", Utf8View, source, |frames| &frames.innermost_srcline),
+        (
+            "location_id",
+            "A hash of the address and the function there, as in frames and locations.",
+            Int64,
+            free,
+            |frames| &frames.ids,
+        ),
+    ];
+    for (name, description, data_type, facets, column) in frame_columns().into_iter().chain(own) {
+        let build = move |rows: &[R]| gather(column(of(&rows[0]).0), rows.iter().map(|row| of(row).1));
+        columns.needing(facets).array(name, description, data_type, build);
+    }
+}
+
+/// Whether a filter on a flag lets false and true pass.
+fn allowed(scan: &Scan, column: &str) -> [bool; 2] {
+    [false, true].map(|flag| scan.filters.allows_flag(column, flag))
+}
+
+/// Inlined frames are found only by reading debug information.
+fn detail(scan: &Scan, also: Facets) -> Detail {
+    if allowed(scan, "inlined")[1] { Detail::Source } else { detail_for(scan.facets | also) }
+}
+
+pub(super) struct Locations;
+
+impl Table for Locations {
+    const NAME: &'static str = "locations";
+    const DESCRIPTION: &'static str = "One row for each distinct frame. Adding up by location_id and joining this afterwards is faster than grouping frames by name.";
+    const REACH: Reach = Reach::Records;
+    const FILTERED: &'static [&'static str] = &["inlined"];
+
+    type Row<'a> = (&'a Frames, u32);
+
+    fn columns<'a>(columns: &mut Columns<'a, Self::Row<'a>>) {
+        location_columns(columns, |row| *row);
+    }
+
+    fn rows<'a>(scan: &'a Scan<'a>, out: &mut Sink<'a, '_, Self::Row<'a>>) -> Result<()> {
+        let (stacks, frames, _) = read(scan, detail(scan, Facets::default()))?;
+        let allows_inlined = allowed(scan, "inlined");
+        for own in scan.share(stacks.interned.locations.len()).map(|location| frames.of(location as u32)) {
+            out.extend(
+                own.clone()
+                    .filter(|frame| allows_inlined[usize::from(frame + 1 != own.end)])
+                    .map(|frame| (frames, frame)),
+            )?;
+        }
+        Ok(())
+    }
+}
+
+pub(super) struct FrameList;
+
+pub(super) struct FrameRow<'a> {
+    frames: &'a Frames,
+    stack_id: i64,
+    frame: u32,
+    depth: u32,
+    call_depth: u16,
+    calls: u16,
+    is_first: bool,
+    is_first_copy: bool,
+}
+
+/// Finds the one frame that counts for each function of a stack.
+struct Firsts<'a> {
+    functions: &'a [u32],
+    /// For each function: the last stack that had it, and the depth that counts there.
+    claims: Vec<(u32, u32)>,
+}
+
+impl<'a> Firsts<'a> {
+    fn new(functions: &'a [u32]) -> Self {
+        Firsts { functions, claims: vec![(u32::MAX, 0); functions.len()] }
+    }
+
+    #[inline]
+    fn claim(&mut self, stack: u32, frame: u32, depth: u32) -> bool {
+        let claim = &mut self.claims[self.functions[frame as usize] as usize];
+        if claim.0 != stack {
+            *claim = (stack, depth);
+        }
+        claim.1 == depth
+    }
+}
+
+impl Table for FrameList {
+    const NAME: &'static str = "frames";
+    const DESCRIPTION: &'static str =
+        "One row for each frame of each distinct call stack. Add samples up by stack_id first, then join.";
+    const REACH: Reach = Reach::Records;
+    const FILTERED: &'static [&'static str] = &["inlined", "is_first", "is_first_copy"];
+
+    type Row<'a> = FrameRow<'a>;
+
+    fn columns<'a>(columns: &mut Columns<'a, FrameRow<'a>>) {
+        columns.add("stack_id", STACK_ID, |row| row.stack_id);
+        columns.needing(Facets::SOURCE).add("depth", "0 is innermost. Inlined frames count.", |row| row.depth);
+        location_columns(columns, |row| (row.frames, row.frame));
+        columns
+            .needing(Facets::default())
+            .add("call_depth", "0 is innermost. An inlined frame has that of its real frame.", |row| row.call_depth)
+            .add("calls", "The number of real frames in the whole stack.", |row| row.calls)
+            .needing(Facets::SYMBOLS)
+            .add("is_first", "True once for each function in a stack, so that recursion counts once. Real frames come before inlined ones.", |row| row.is_first)
+            .add("is_first_copy", "As is_first, but once for each compiled copy of a function, and once for its inlined frames.", |row| row.is_first_copy);
+    }
+
+    fn rows<'a>(scan: &'a Scan<'a>, out: &mut Sink<'a, '_, FrameRow<'a>>) -> Result<()> {
+        let [allows_inlined, allows_first, allows_first_copy] =
+            ["inlined", "is_first", "is_first_copy"].map(|column| allowed(scan, column));
+        let filters_firsts = [allows_first, allows_first_copy] != [[true; 2]; 2];
+        let detail = detail(scan, if filters_firsts { Facets::SYMBOLS } else { Facets::default() });
+        let (stacks, frames, lists) = read(scan, detail)?;
+        let (mut functions, mut copies) = (Firsts::new(&frames.functions), Firsts::new(&frames.copies));
+        for (list, stack) in lists.iter().zip(0..) {
+            let locations = stacks.interned.items(list);
+            let mut depth = 0;
+            for own in locations.iter().filter(|_| detail == Detail::Source).map(|&location| frames.of(location)) {
+                depth += own.len() as u32;
+                functions.claim(stack, own.end - 1, depth - 1);
+            }
+            depth = 0;
+            for (call_depth, own) in locations.iter().map(|&location| frames.of(location)).enumerate() {
+                for frame in own.clone() {
+                    let (is_first, is_first_copy) =
+                        (functions.claim(stack, frame, depth), copies.claim(stack, frame, depth));
+                    let is_inlined = frame + 1 != own.end;
+                    if allows_inlined[usize::from(is_inlined)]
+                        && allows_first[usize::from(is_first)]
+                        && allows_first_copy[usize::from(is_first_copy)]
+                    {
+                        let (call_depth, calls) = (call_depth as u16, locations.len() as u16);
+                        out.push(FrameRow {
+                            frames,
+                            stack_id: list.id,
+                            frame,
+                            depth,
+                            call_depth,
+                            calls,
+                            is_first,
+                            is_first_copy,
+                        })?;
+                    }
+                    depth += 1;
+                }
+            }
+        }
+        Ok(())
+    }
+}

@@ -1,0 +1,43 @@
+//! `runs`: what a profile's records say about it as a whole.
+
+use datafusion::common::Result;
+
+use crate::index::{Index, lost_count};
+use crate::options::ParallelismRule;
+use crate::resolve::rule_of;
+use crate::scan::{Columns, Reach, Scan, Sink, Table};
+
+pub(super) struct Runs;
+
+pub(super) struct Row<'a> {
+    index: &'a Index,
+    rule: Option<ParallelismRule>,
+}
+
+impl Table for Runs {
+    const NAME: &'static str = "runs";
+    const DESCRIPTION: &'static str = "One row for each open profile, from its records.";
+    const REACH: Reach = Reach::Index;
+
+    type Row<'a> = Row<'a>;
+
+    fn columns<'a>(columns: &mut Columns<'a, Row<'a>>) {
+        columns
+            .add("start_time", "The time of the first record.", |row| Some(row.index.record_times?.0))
+            .add("end_time", "The time of the last record.", |row| Some(row.index.record_times?.1))
+            .add("first_sample_time", "The time of the first sample.", |row| Some(row.index.sample_times?.0))
+            .add("last_sample_time", "The time of the last sample.", |row| Some(row.index.sample_times?.1))
+            .add("sample_records", "How many sample records there are. A group read is one.", |row| {
+                row.index.sample_count()
+            })
+            .add("lost", "How many records were lost.", |row| lost_count(&row.index.losses))
+            .add("rule", "The rule that parallelism follows: counter or lanes. NULL without switches.", |row| {
+                row.rule.map(ParallelismRule::name)
+            });
+    }
+
+    fn rows<'a>(scan: &'a Scan<'a>, out: &mut Sink<'a, '_, Row<'a>>) -> Result<()> {
+        let index = scan.index()?;
+        out.push(Row { index, rule: rule_of(scan.profile, index) })
+    }
+}

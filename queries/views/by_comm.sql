@@ -1,0 +1,21 @@
+-- Overhead and latency of each command, by the name that a thread had when it was sampled.
+--
+--   profile: The profile's name.
+--   event: The event that the shares are of.
+--   comm: The thread's name.
+--   overhead: Percent of the event's period: CPU time, for clock events.
+--   latency: Percent of the event's latency: wall-clock time, for clock events.
+--   samples: How many samples.
+--   period: The sum of their periods.
+--   wall: The sum of their latencies.
+CREATE VIEW by_comm AS
+SELECT profile, event, comm,
+       100 * ratio(sum(period), sum(sum(period)) OVER per_event) AS overhead,
+       100 * ratio(sum(latency), sum(sum(latency)) OVER per_event) AS latency,
+       count(*) AS samples,
+       sum(period) AS period,
+       sum(latency) AS wall
+FROM samples
+GROUP BY profile, event, comm
+WINDOW per_event AS (PARTITION BY profile, event)
+ORDER BY profile, event, period DESC;
