@@ -37,6 +37,8 @@ pub struct Cli {
 
 #[derive(Debug, Subcommand)]
 pub enum Command {
+    /// Answer what perf report answers, from the same flags
+    Report(Box<crate::report::Args>),
     /// List the saved queries that -f runs by name
     Reports,
     /// Describe the tables, views, functions and reports

@@ -10,6 +10,7 @@ pub mod messages;
 pub mod output;
 mod reference;
 mod repl;
+pub mod report;
 mod running;
 pub mod saved;
 mod sigbus;
@@ -56,6 +57,7 @@ async fn dispatch(cli: Cli) -> Result<ExitCode> {
     }
     match command {
         None => interpreter::run(&profiles, &script, &options).await?,
+        Some(Command::Report(args)) => report::run(*args, &options).await?,
         Some(Command::Reports) => saved::list(&options)?,
         Some(Command::Reference(args)) => reference::run(args, &options).await?,
         Some(Command::Completions { shell }) => {

@@ -1,10 +1,10 @@
 //! `events`: what was sampled, and how.
 
 use datafusion::common::Result;
+use itertools::Itertools;
 use perfql_perfdata::Event;
 use perfql_perfdata::attr::{flag, kind};
 use perfql_perfdata::tracepoint::Format;
-use itertools::Itertools;
 
 use super::{EVENT, EVENT_NAME};
 use crate::profile::EventInfo;
@@ -60,12 +60,16 @@ impl Table for Events {
     fn rows<'a>(scan: &'a Scan<'a>, out: &mut Sink<'a, '_, Row<'a>>) -> Result<()> {
         let (infos, tracing) = (&scan.profile.machine.events, scan.profile.header().tracing.as_ref());
         let events = scan.profile.header().events.iter().zip(infos).enumerate();
-        out.extend(events.map(|(position, (event, info))| Row {
-            position,
-            event,
-            info,
-            format: tracing.filter(|_| event.attr.kind == kind::TRACEPOINT).and_then(|tracing| tracing.format(event.attr.config)),
-            leader: event.group_leader.map(|leader| &infos[leader]),
+        out.extend(events.map(|(position, (event, info))| {
+            Row {
+                position,
+                event,
+                info,
+                format: tracing
+                    .filter(|_| event.attr.kind == kind::TRACEPOINT)
+                    .and_then(|tracing| tracing.format(event.attr.config)),
+                leader: event.group_leader.map(|leader| &infos[leader]),
+            }
         }))
     }
 }

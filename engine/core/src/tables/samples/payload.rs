@@ -67,15 +67,8 @@ pub(super) fn add<'a>(columns: &mut Columns<'a, Row<'a>>) {
             int_fields(&[]).data_type().clone(),
             int_fields,
         )
-        .add("trace", "A tracepoint's fields on one line, as name=value.", |row| {
-            let (format, raw) = tracepoint(row)?;
-            let fields = format.fields.iter().filter(|field| !field.is_common());
-            Some(
-                fields
-                    .filter_map(|field| Some(format!("{}={}", field.name, field.value(raw)?)))
-                    .collect::<Vec<_>>()
-                    .join(" "),
-            )
+        .add("trace", "A tracepoint's payload, printed by its own format.", |row| {
+            tracepoint(row).map(|(format, raw)| format.print(raw))
         });
 }
 

@@ -102,7 +102,8 @@ fn key(facets: Facets, parts: &Parts, sample: &SampleRow, weight: &Weight) -> Ke
     let only = |facet: Facets, value: u32| if facets.has(facet) { value } else { 0 };
     let pair = |high: u32, low: u32| u64::from(high) << 32 | u64::from(low);
     let task = &sample.task;
-    let known_thread = task.thread.and_then(|thread| if facets.has(Facets::THREAD) { Some(thread.id) } else { thread.name });
+    let known_thread =
+        task.thread.and_then(|thread| if facets.has(Facets::THREAD) { Some(thread.id) } else { thread.name });
     let thread = only(Facets::THREAD | Facets::COMM, known_thread.unwrap_or(task.tid.unwrap_or(-1) as u32));
     let process = match task.leader {
         // A state belongs to one tid, which for a leader is the pid.

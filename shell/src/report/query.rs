@@ -1,0 +1,222 @@
+//! A report as one SQL query.
+
+use itertools::Itertools;
+
+use super::Mode;
+use super::columns::{Column, Columns};
+use super::filters::Conditions;
+use super::keys::Key;
+use super::sql::{Named, select, where_all};
+
+/// Everything that decides a report's rows.
+#[derive(Clone, Debug)]
+pub struct Query {
+    pub mode: Mode,
+    pub columns: Columns,
+    pub conditions: Conditions,
+    /// Set if callers get rows too.
+    pub children: Option<Children>,
+    pub percent_limit: f64,
+}
+
+#[derive(Clone, Debug)]
+pub struct Children {
+    /// What the samples must pass whose callers are counted.
+    pub samples: Vec<String>,
+    /// What a frame must pass, by its function alone.
+    pub functions: Vec<String>,
+    /// What a frame must pass, by its place in the stack.
+    pub depths: Option<String>,
+}
+
+fn distinct<'a>(parts: impl Iterator<Item = &'a Named>) -> Vec<&'a Named> {
+    parts.unique_by(|part| &part.name).collect()
+}
+
+fn items<'a>(parts: &'a [&Named]) -> impl Iterator<Item = String> + 'a {
+    parts.iter().map(|part| part.item())
+}
+
+fn names<'a>(parts: &'a [&Named]) -> impl Iterator<Item = String> + 'a {
+    parts.iter().map(|part| part.name.clone())
+}
+
+impl Query {
+    /// What the keys that are the same for a whole stack group by.
+    pub fn sample_parts(&self) -> Vec<&Named> {
+        let of_frames: Vec<_> = self.frame_parts().iter().map(|part| &part.name).collect();
+        let mut parts = distinct(self.columns.keys().flat_map(|key| &key.parts));
+        parts.retain(|part| !of_frames.contains(&&part.name));
+        parts
+    }
+
+    fn frame_keys(&self) -> impl Iterator<Item = &Key> {
+        self.columns.keys().filter(|key| key.frame_parts.is_some() && self.mode != Mode::Branch)
+    }
+
+    /// What the other keys group by, as expressions over a frame.
+    pub fn frame_parts(&self) -> Vec<&Named> {
+        distinct(self.frame_keys().flat_map(|key| key.frame_parts.iter().flatten()))
+    }
+
+    /// The sample parts and then the frame parts, as expressions over a sample.
+    pub fn parts(&self) -> Vec<&Named> {
+        [self.sample_parts(), distinct(self.frame_keys().flat_map(|key| &key.parts))].concat()
+    }
+
+    fn weights(&self) -> Vec<&'static str> {
+        if self.columns.fields().any(|field| field.needs_latency()) {
+            vec!["period", "latency"]
+        } else {
+            vec!["period"]
+        }
+    }
+
+    fn own_sums(&self) -> Vec<Named> {
+        let weights = self.weights().into_iter().zip([self.mode.weight(), self.mode.latency()]);
+        let mut sums = vec![Named::new("self_samples", "count(*)")];
+        sums.extend(weights.map(|(name, weight)| Named::new(format!("self_{name}"), format!("sum({weight})"))));
+        sums.extend(self.columns.fields().filter_map(|field| field.sum.clone()).unique_by(|sum| sum.name.clone()));
+        sums
+    }
+
+    /// The rows for programs: the event, then each column's value.
+    pub fn for_programs(&self) -> String {
+        let is_field = |name: &str| self.columns.fields().any(|field| field.name == name);
+        let values = self.columns.shown.iter().map(|column| match column {
+            Column::Field(field) => Named::new(&field.name, &field.value).item(),
+            Column::Key(key) if is_field(&key.name) => Named::new(format!("{}_key", key.name), &key.value).item(),
+            Column::Key(key) => Named::new(&key.name, &key.value).item(),
+        });
+        self.with_output(values)
+    }
+
+    /// The rows for perf's text: the event, its two totals, each column, and then [`Query::parts`].
+    pub fn for_text(&self) -> String {
+        let cells = self.columns.shown.iter().map(|column| match column {
+            Column::Field(field) => field.value.clone(),
+            Column::Key(key) => key.text.clone(),
+        });
+        let parts = self.parts();
+        let all = ["total_samples".into(), "total_period".into()].into_iter().chain(cells).chain(names(&parts));
+        self.with_output(all.enumerate().map(|(number, sql)| format!("{sql} AS c{number}")))
+    }
+
+    fn with_output(&self, output: impl Iterator<Item = String>) -> String {
+        let mut steps = vec![("own", self.own())];
+        if let Some(children) = &self.children {
+            steps.extend(self.children_steps(children));
+        }
+        let totals = ["samples"]
+            .into_iter()
+            .chain(self.weights())
+            .map(|sum| format!("sum(self_{sum}) OVER (PARTITION BY event) AS total_{sum}"));
+        let last = steps[steps.len() - 1].0;
+        steps.push(("shares", format!("{}\nFROM {last}", select(["*".into()].into_iter().chain(totals)))));
+
+        let share = if self.children.is_some() { "children_period" } else { "self_period" };
+        let mut conditions: Vec<String> = self.has_hidden().then(|| "shown".into()).into_iter().collect();
+        conditions.extend(
+            (self.percent_limit > 0.0).then(|| format!("100 * ratio({share}, total_period) >= {}", self.percent_limit)),
+        );
+        let order = self.columns.order.iter().flat_map(|column| match column {
+            Column::Field(field) => vec![format!("{} DESC NULLS LAST", field.value)],
+            Column::Key(key) => key.parts.iter().map(|part| format!("shares.{}", part.name)).collect(),
+        });
+        format!(
+            "WITH {}\n{}\nFROM shares{}\nORDER BY {};\n",
+            steps.iter().map(|(name, sql)| format!("{name} AS (\n  {}\n)", indent(sql))).join(", "),
+            select(["event".into()].into_iter().chain(output)),
+            where_all(&conditions),
+            ["event".into()].into_iter().chain(order.unique()).join(", "),
+        )
+    }
+
+    fn has_hidden(&self) -> bool {
+        !self.conditions.hide.is_empty()
+    }
+
+    /// Each row's own samples. Hidden ones are kept apart, since they still count in the totals.
+    fn own(&self) -> String {
+        let shown = self.has_hidden().then(|| format!("({}) IS TRUE AS shown", self.conditions.hide.join(" AND ")));
+        let aggregates = self.columns.keys().flat_map(|key| &key.aggregates).map(Named::item);
+        let sums = self.own_sums().into_iter().map(|sum| sum.item());
+        let list =
+            select(["event".into()].into_iter().chain(items(&self.parts())).chain(shown).chain(sums).chain(aggregates));
+        format!("{list}\nFROM {}{}\nGROUP BY ALL", self.mode.table(), where_all(&self.conditions.drop))
+    }
+
+    /// Adds samples up by stack first, so that the cost follows distinct stacks.
+    fn children_steps(&self, children: &Children) -> Vec<(&'static str, String)> {
+        let (sample_parts, frame_parts, weights) = (self.sample_parts(), self.frame_parts(), self.weights());
+        let event = || ["event".to_owned()].into_iter();
+        let summed = || weights.iter().map(|weight| format!("sum({weight}) AS {weight}"));
+        let stacked = select(event().chain(items(&sample_parts)).chain(["stack_id".into()]).chain(summed()));
+        let mut steps =
+            vec![("stacked", format!("{stacked}\nFROM samples{}\nGROUP BY ALL", where_all(&children.samples)))];
+
+        let key_names: Vec<&str> = self.frame_keys().map(|key| key.name.as_str()).collect();
+        let is_by_function =
+            key_names.contains(&"symbol") && key_names.iter().all(|name| ["symbol", "dso"].contains(name));
+        let callers = if is_by_function && children.depths.is_none() {
+            let not_inlined = children.functions.iter().filter(|condition| *condition == NOT_INLINED);
+            let located = select(event().chain(names(&sample_parts)).chain(["location_id".into()]).chain(summed()));
+            let counted = where_all([&"is_first_copy".to_owned()].into_iter().chain(not_inlined));
+            steps.push((
+                "located",
+                format!("{located}\nFROM stacked JOIN frames USING (stack_id){counted}\nGROUP BY ALL"),
+            ));
+            let named = select(["location_id".into()].into_iter().chain(items(&frame_parts)));
+            steps.push(("named", format!("{named}\nFROM locations{}", where_all(&children.functions))));
+            "named JOIN located USING (location_id)"
+        } else {
+            let list = select(["DISTINCT stack_id".into()].into_iter().chain(items(&frame_parts)));
+            steps.push((
+                "stack_rows",
+                format!("{list}\nFROM frames{}", where_all(children.functions.iter().chain(&children.depths))),
+            ));
+            "stacked JOIN stack_rows USING (stack_id)"
+        };
+
+        let keys: Vec<String> = event().chain(names(&self.parts())).collect();
+        let own_sums: Vec<String> = self.own_sums().into_iter().map(|sum| sum.name).collect();
+        let children_sums: Vec<String> = weights.iter().map(|weight| format!("children_{weight}")).collect();
+        let shown = |value: &str| self.has_hidden().then(|| value.to_owned());
+        let own_row = keys
+            .iter()
+            .cloned()
+            .chain(shown("shown"))
+            .chain(own_sums.clone())
+            .chain(children_sums.iter().map(|sum| format!("0 AS {sum}")));
+        let caller_row = keys
+            .iter()
+            .cloned()
+            .chain(shown("true"))
+            .chain(own_sums.iter().map(|sum| format!("0 AS {sum}")))
+            .chain(weights.iter().map(|weight| weight.to_string()));
+        steps.push((
+            "together",
+            format!(
+                "SELECT {} FROM own\nUNION ALL\nSELECT {} FROM {callers}",
+                own_row.format(", "),
+                caller_row.format(", ")
+            ),
+        ));
+        let sums = own_sums.iter().chain(&children_sums).map(|sum| format!("sum({sum}) AS {sum}"));
+        steps.push((
+            "merged",
+            format!("{}\nFROM together\nGROUP BY ALL", select(keys.iter().cloned().chain(shown("shown")).chain(sums))),
+        ));
+        steps
+    }
+}
+
+pub const NOT_INLINED: &str = "NOT inlined";
+
+/// Line ends inside a string literal belong to the value.
+fn indent(sql: &str) -> String {
+    sql.split('\'')
+        .enumerate()
+        .map(|(number, piece)| if number % 2 == 0 { piece.replace('\n', "\n  ") } else { piece.into() })
+        .join("'")
+}
