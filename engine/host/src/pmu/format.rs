@@ -1,8 +1,9 @@
 //! Where a term's bits go in an attr: the content of a `format/` file.
 
+use std::fmt;
 use std::str::FromStr;
 
-use perfql_perfdata::Attr;
+use perfql_perfdata::{Attr, CpuList};
 
 /// The attr's words that formats can name.
 pub const WORDS: [&str; 5] = ["config", "config1", "config2", "config3", "config4"];
@@ -64,5 +65,11 @@ impl FromStr for Format {
             if low > high { Err(FormatError) } else { Ok(mask | (u64::MAX >> (63 - high) & u64::MAX << low)) }
         })?;
         Ok(Format { word, mask })
+    }
+}
+
+impl fmt::Display for Format {
+    fn fmt(&self, out: &mut fmt::Formatter) -> fmt::Result {
+        write!(out, "{}:{}", self.word(), CpuList::from_iter((0..64).filter(|bit| self.mask >> bit & 1 == 1)))
     }
 }

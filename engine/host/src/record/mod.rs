@@ -30,6 +30,7 @@ use signals::Signals;
 use workload::Workload;
 
 use crate::pmu::{PmuTree, Scan};
+use crate::sysfs::Sysfs;
 
 /// A finished recording.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
@@ -67,9 +68,12 @@ pub fn record(options: &Options, notify: &mut dyn FnMut(&str)) -> Result<Summary
 }
 
 fn open_events(tree: &PmuTree, options: &Options, notes: &mut Vec<String>) -> Result<Sampler, Error> {
+    // A tree that stands in for /sys may name CPUs that the running kernel lacks.
+    let real = Sysfs::at("/sys").online_cpus();
+    let online = tree.sysfs().online_cpus().iter().filter(|&cpu| real.contains(cpu)).collect();
     let mut open = |lists: &[String]| {
         let mut own_notes = Vec::new();
-        let sampler = Sampler::open(plan(tree, lists, options, &mut own_notes)?, options, &mut own_notes)?;
+        let sampler = Sampler::open(plan(tree, lists, &online, options, &mut own_notes)?, options, &mut own_notes)?;
         notes.append(&mut own_notes);
         Ok(sampler)
     };

@@ -27,10 +27,10 @@ const UNWIND_REGISTERS: Option<u64> = if cfg!(target_arch = "x86_64") {
 pub fn plan(
     tree: &PmuTree,
     lists: &[String],
+    online: &CpuList,
     options: &Options,
     notes: &mut Vec<String>,
 ) -> Result<Vec<Encoded>, Error> {
-    let online = tree.sysfs().online_cpus();
     let mut events = Vec::new();
     for list in lists {
         events.extend(event::encode(tree, list)?);
@@ -39,7 +39,7 @@ pub fn plan(
         if event.is_uncore && options.target != Target::AllCpus {
             return Err(Error::Unusable(format!("'{}' counts for a whole socket, not for a task; add -a", event.name)));
         }
-        event.cpus = Some(event.cpus.as_ref().unwrap_or(&online).iter().filter(|&cpu| online.contains(cpu)).collect());
+        event.cpus = Some(event.cpus.as_ref().unwrap_or(online).iter().filter(|&cpu| online.contains(cpu)).collect());
         set_rate(event, options, notes);
         set_payload(&mut event.attr, options)?;
     }
@@ -50,7 +50,7 @@ pub fn plan(
         return Err(Error::Unusable("no event can be opened on an online CPU; try -e cpu-clock".into()));
     };
     // Tasks that already run must be followed before sampling starts, which takes an event of its own.
-    if options.target == Target::Command && first.cpus.as_ref() == Some(&online) {
+    if options.target == Target::Command && first.cpus.as_ref() == Some(online) {
         set_tracking(&mut events[0].attr, options);
     } else {
         let flags = flag::EXCLUDE_KERNEL | flag::EXCLUDE_HV;
@@ -59,7 +59,7 @@ pub fn plan(
         events.push(Encoded {
             name: "dummy:u".into(),
             attr,
-            cpus: Some(online),
+            cpus: Some(online.clone()),
             has_levels: true,
             ..Encoded::default()
         });
