@@ -16,13 +16,14 @@
 //! ```
 //!
 //! Queries need a tokio runtime. [`Session::context`] takes functions and tables of one's own; use
-//! the [`datafusion`] that is exported here, so that the versions agree. By default no environment
-//! variable is read: [`SymbolOptions::from_env`] adds perf's build-id cache and debuginfod.
+//! the [`datafusion`] that is exported here, so that the versions agree. By default the only environment
+//! variable read is `SYSFS_PATH`: [`SymbolOptions::from_env`] adds perf's build-id cache and debuginfod.
 
 mod answer;
 mod catalog;
 mod diagnostic;
 mod error;
+mod host;
 mod index;
 mod options;
 mod planner;

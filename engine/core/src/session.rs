@@ -56,6 +56,7 @@ impl Session {
         let profiles = Arc::new(ProfileSet::new(Library::new(options)));
         let functions = Arc::new(TableFunctions::new(perfql_queries::FUNCTIONS));
         Catalog::install(&context, &profiles, &functions)?;
+        crate::host::install(&context)?;
         Ok(Session { context, profiles, functions })
     }
 
@@ -84,7 +85,7 @@ impl Session {
 
     /// The built-in tables and their columns.
     pub fn tables(&self) -> Vec<TableDoc> {
-        crate::tables::all().iter().map(|table| table.doc()).collect()
+        crate::tables::all().iter().map(|table| table.doc()).chain(crate::host::docs()).collect()
     }
 
     /// Runs one statement. For several, or for parameters, see [`sql::parse`] and [`Session::run`].

@@ -236,7 +236,7 @@ impl<'a> Parts<'a> {
         }
     }
 
-    /// Reads the records before a pipe's first sample, and returns its EVENT_UPDATE records.
+    /// Reads the records before a pipe's first sample, and returns those that say more of its events.
     fn read_preamble(&mut self, data: Range<usize>) -> Result<Vec<Record<'a>>, Error> {
         let mut updates = Vec::new();
         let records = Records::new(self.bytes, data, self.endian);
@@ -273,7 +273,7 @@ impl<'a> Parts<'a> {
                 RecordKind::HEADER_BUILD_ID => {
                     self.features.build_ids.get_or_insert_default().0.extend(BuildId::from_record(&record));
                 }
-                RecordKind::EVENT_UPDATE => updates.push(record),
+                RecordKind::EVENT_UPDATE | RecordKind::ID_INDEX => updates.push(record),
                 _ => {}
             }
         }
@@ -334,6 +334,12 @@ impl<'a> Parts<'a> {
 }
 
 fn apply_update(events: &mut [Event], index: &EventIndex, record: &Record) -> Option<()> {
+    if record.kind == RecordKind::ID_INDEX {
+        for (id, cpu) in crate::body::id_cpus(record)? {
+            events[index.event_of(id)?].cpus.get_or_insert_default().push(cpu);
+        }
+        return Some(());
+    }
     let mut reader = record.reader();
     let what = reader.u64()?;
     let event = &mut events[index.event_of(reader.u64()?)?];

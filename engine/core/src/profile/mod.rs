@@ -2,6 +2,7 @@
 
 mod library;
 mod machine;
+mod pmus;
 mod set;
 mod source;
 
@@ -9,8 +10,9 @@ use std::path::{Path, PathBuf};
 use std::sync::{Arc, OnceLock};
 
 pub(crate) use library::{Library, ProfileHandle};
-pub(crate) use machine::{EventInfo, Machine};
+pub(crate) use machine::{CpuInfo, EventInfo, Machine};
 use perfql_perfdata::{Features, Header, PerfFile};
+pub(crate) use pmus::PmuInfo;
 pub(crate) use set::ProfileSet;
 
 use crate::diagnostic::Diagnostic;

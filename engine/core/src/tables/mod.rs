@@ -3,9 +3,11 @@
 mod branches;
 mod diagnostics;
 mod events;
+mod features;
 mod frames;
 mod lost;
 mod mappings;
+mod pmus;
 mod profiles;
 mod records;
 mod runs;
@@ -13,11 +15,12 @@ mod samples;
 mod sched;
 mod stacks;
 mod threads;
+mod topology;
 
 use crate::scan::{AnyTable, erase};
 pub(crate) use samples::{LATENCY_MILLIS, SAMPLE_COUNT};
 
-static TABLES: [AnyTable; 18] = [
+static TABLES: [AnyTable; 25] = [
     erase::<samples::Samples>(),
     erase::<stacks::StackList>(),
     erase::<frames::FrameList>(),
@@ -34,6 +37,13 @@ static TABLES: [AnyTable; 18] = [
     erase::<profiles::Profiles>(),
     erase::<runs::Runs>(),
     erase::<events::Events>(),
+    erase::<features::FeatureValues>(),
+    erase::<pmus::Pmus>(),
+    erase::<pmus::PmuCaps>(),
+    erase::<topology::Cpus>(),
+    erase::<topology::NumaNodes>(),
+    erase::<topology::Caches>(),
+    erase::<features::BuildIds>(),
     erase::<diagnostics::Diagnostics>(),
     erase::<sched::Sched>(),
 ];

@@ -139,7 +139,7 @@ fn describe_program<'a>(program: &BpfProgram, out: &'a mut Values) -> &'a mut Va
     const HAS_ADDRESSES: u64 = 1 << 3;
     let BpfProgram { endian, info, data, arrays } = program;
     let address =
-        endian.u64(info, 88).filter(|_| arrays & HAS_ADDRESSES != 0).and_then(|at| endian.u64(data, at as usize));
+        endian.u64(info, 112).filter(|_| arrays & HAS_ADDRESSES != 0).and_then(|at| endian.u64(data, at as usize));
     let values = [
         ("id", endian.u32(info, 4).map(|id| id.to_string())),
         ("tag", info.get(8..16).map(hex)),
