@@ -39,6 +39,8 @@ pub struct Cli {
 pub enum Command {
     /// Answer what perf report answers, from the same flags
     Report(Box<crate::report::Args>),
+    /// Record a profile of a command, of running processes or of the whole machine
+    Record(crate::record::Args),
     /// List the saved queries that -f runs by name
     Reports,
     /// Describe the tables, views, functions and reports

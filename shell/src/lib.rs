@@ -8,6 +8,7 @@ pub mod args;
 mod interpreter;
 pub mod messages;
 pub mod output;
+mod record;
 mod reference;
 mod repl;
 pub mod report;
@@ -58,6 +59,7 @@ async fn dispatch(cli: Cli) -> Result<ExitCode> {
     match command {
         None => interpreter::run(&profiles, &script, &options).await?,
         Some(Command::Report(args)) => report::run(*args, &options).await?,
+        Some(Command::Record(args)) => return record::run(args, &options),
         Some(Command::Reports) => saved::list(&options)?,
         Some(Command::Reference(args)) => reference::run(args, &options).await?,
         Some(Command::Completions { shell }) => {
