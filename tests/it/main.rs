@@ -1,6 +1,11 @@
 //! Every integration test, in one binary, because linking DataFusion is slow.
 
 mod builder;
+mod header_round_trip;
+mod header_tables;
+mod host_events;
+mod host_tables;
+mod record;
 
 /// The command under test.
 pub fn perfql() -> perfql_tests::Run {

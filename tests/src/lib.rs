@@ -20,6 +20,7 @@ mod rows;
 mod run;
 pub mod slt;
 pub mod synthetic;
+pub mod sysfs;
 
 pub use db::{Db, block_on, every_setting};
 pub use files::{Scratch, corpus, corpus_files, workspace};

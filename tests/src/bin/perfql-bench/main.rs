@@ -1,6 +1,7 @@
 //! The benchmark: records large profiles, and times perfql beside perf on each.
 
 mod cases;
+mod host;
 mod measure;
 mod profiles;
 mod table;
@@ -22,7 +23,7 @@ use measure::{Contender, Timing};
 #[derive(Parser)]
 struct Options {
     /// The cases to run; all by default.
-    #[arg(value_parser = CASES.iter().map(|case| case.name).collect_vec())]
+    #[arg(value_parser = CASES.iter().map(|case| case.name).chain(host::CASES).collect_vec())]
     cases: Vec<String>,
     /// Where the profiles are kept. Missing ones are recorded, which needs root and a quiet machine.
     #[arg(long, default_value = "target/bench")]
@@ -105,6 +106,11 @@ fn main() -> Result<ExitCode> {
                 status = ExitCode::FAILURE;
             }
         }
+    }
+    let Options { dir, perf, runs, no_perf, .. } = &bench.options;
+    let host = host::HostBench { dir, perfql: &bench.perfql, perf: (!no_perf).then_some(perf), runs: *runs };
+    for case in host::CASES.into_iter().filter(|case| chosen.is_empty() || chosen.iter().any(|name| name == case)) {
+        print!("\n{}", host.run(case).context(case)?);
     }
     Ok(status)
 }

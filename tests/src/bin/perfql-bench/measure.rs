@@ -98,7 +98,7 @@ pub fn interleaved(contenders: &[Contender], runs: u32) -> Result<Vec<Timing>> {
     Ok(times.into_iter().zip(heaps).map(|(times, heap_bytes)| Timing { seconds: median(times), heap_bytes }).collect())
 }
 
-fn median(mut values: Vec<f64>) -> f64 {
+pub fn median(mut values: Vec<f64>) -> f64 {
     values.sort_by(f64::total_cmp);
     values[(values.len() - 1) / 2].midpoint(values[values.len() / 2])
 }

@@ -1,0 +1,124 @@
+//! The cases that read no profile: scanning sysfs, and what recording costs a workload.
+
+use std::hint::black_box;
+use std::path::Path;
+use std::process::Command;
+use std::time::Instant;
+
+use anyhow::{Context, Result, ensure};
+use itertools::Itertools;
+use perfql_host::{PmuTree, Scan, Sysfs};
+use perfql_tests::sysfs::FakeSysfs;
+
+use crate::measure::median;
+use crate::profiles::compile;
+
+pub const CASES: [&str; 2] = ["pmu-scan", "record"];
+
+/// Scans in each timed run.
+const SCANS: u32 = 200;
+
+pub struct HostBench<'a> {
+    pub dir: &'a Path,
+    pub perfql: &'a Path,
+    pub perf: Option<&'a Path>,
+    pub runs: u32,
+}
+
+impl HostBench<'_> {
+    /// A Markdown table.
+    pub fn run(&self, case: &str) -> Result<String> {
+        if case == "pmu-scan" { self.scans() } else { self.recordings() }
+    }
+
+    /// The median of each figure that `measure` gives, so that the contenders take turns.
+    fn medians<const N: usize>(&self, runs: u32, measure: impl Fn() -> Result<[f64; N]>) -> Result<[f64; N]> {
+        let rounds: Vec<_> = (0..runs).map(|_| measure()).try_collect()?;
+        Ok(std::array::from_fn(|index| median(rounds.iter().map(|round| round[index]).collect())))
+    }
+
+    fn scans(&self) -> Result<String> {
+        ensure!(!cfg!(debug_assertions), "the scan is timed in this process, so build the benchmark with --release");
+        let machine = FakeSysfs::two_socket_xeon();
+        let ours = |scan: Scan| -> Result<f64> {
+            let (sysfs, start) = (Sysfs::at(machine.path()), Instant::now());
+            (0..SCANS).try_for_each(|_| load(&sysfs, &scan))?;
+            Ok(start.elapsed().as_secs_f64() * 1e6 / f64::from(SCANS))
+        };
+        let [core, full, perf_core, perf_full] = self.medians(self.runs, || {
+            let (perf_core, perf_full) = self.perf.map_or(Ok((0.0, 0.0)), |perf| perf_scans(perf, machine.path()))?;
+            Ok([ours(Scan::Core)?, ours(Scan::Full)?, perf_core, perf_full])
+        })?;
+        let row =
+            |who, core: f64, full: f64| format!("| {who} | {core:.0} µs | {full:.0} µs | {:.1}x |\n", full / core);
+        Ok(format!(
+            "| Scan of 73 PMUs | Core only | Full | Core only is faster by |\n|---|--:|--:|--:|\n{}{}",
+            row("perfql, reading every format and event", core, full),
+            self.perf.map(|_| row("perf", perf_core, perf_full)).unwrap_or_default()
+        ))
+    }
+
+    fn recordings(&self) -> Result<String> {
+        let workload =
+            compile(self.dir, "recorded", || include_str!("recorded.c").into(), &["-O2", "-fno-omit-frame-pointer"])?;
+        let output = self.dir.join("recorded.data");
+        let mut table = String::from(
+            "| Recording with stacks and switches | Alone | Under perf | Under perfql |\n|---|--:|--:|--:|\n",
+        );
+        for (label, kind) in [("Computing, at 10 kHz", "compute"), ("Switching, at 10 kHz", "switch")] {
+            let seconds = |recorder: Option<&Path>| -> Result<f64> {
+                let mut command = Command::new(recorder.unwrap_or(&workload));
+                if recorder.is_some() {
+                    command.args("record -e cpu-clock -F 10000 -g --switch-events -o".split(' '));
+                    command.arg(&output).arg("--").arg(&workload);
+                }
+                let seconds = stdout_of(command.arg(kind))?.trim().parse()?;
+                // Otherwise the next recorder would pay for deleting it.
+                _ = std::fs::remove_file(&output);
+                Ok(seconds)
+            };
+            // The differences are a few percent, which takes more runs to see.
+            let [alone, perf, perfql] = self.medians(3 * self.runs, || {
+                Ok([
+                    seconds(None)?,
+                    self.perf.map_or(Ok(0.0), |perf| seconds(Some(perf)))?,
+                    seconds(Some(self.perfql))?,
+                ])
+            })?;
+            let cell = |seconds: f64| format!("{seconds:.3} s ({:+.1}%)", 100.0 * (seconds / alone - 1.0));
+            let perf = self.perf.map(|_| cell(perf)).unwrap_or_default();
+            table += &format!("| {label} | {alone:.3} s | {perf} | {} |\n", cell(perfql));
+        }
+        Ok(table)
+    }
+}
+
+fn load(sysfs: &Sysfs, scan: &Scan) -> Result<()> {
+    for pmu in PmuTree::open(sysfs)?.scan(scan) {
+        black_box(pmu.cpus());
+        for term in pmu.format_names() {
+            black_box(pmu.format(&term));
+        }
+        for event in pmu.event_names() {
+            black_box((pmu.event_terms(&event), pmu.event_scale(&event), pmu.event_unit(&event)));
+        }
+    }
+    Ok(())
+}
+
+/// Microseconds for a core scan and a full one.
+fn perf_scans(perf: &Path, sysfs: &Path) -> Result<(f64, f64)> {
+    let mut command = Command::new(perf);
+    let text =
+        stdout_of(command.env("SYSFS_PATH", sysfs).args(["bench", "internals", "pmu-scan", "-i", &SCANS.to_string()]))?;
+    let means = text.lines().filter_map(|line| line.split_once("took: ")?.1.split(' ').next()?.parse::<f64>().ok());
+    let (core, both) = means.collect_tuple().with_context(|| format!("unexpected output of {command:?}: {text}"))?;
+    // perf's second mean is over the scans of both kinds.
+    Ok((core, 2.0 * both - core))
+}
+
+fn stdout_of(command: &mut Command) -> Result<String> {
+    let output = command.output().with_context(|| format!("cannot run {command:?}"))?;
+    ensure!(output.status.success(), "{command:?} failed: {}", String::from_utf8_lossy(&output.stderr));
+    Ok(String::from_utf8(output.stdout)?)
+}
