@@ -271,7 +271,7 @@ fn running_processes_keep_their_names_and_symbols() {
 #[ignore = "needs root"]
 fn tracepoints_carry_their_fields_in_a_file_and_in_a_pipe() {
     let bench = Bench::new();
-    let sql = "SELECT map_values(fields)[array_position(map_keys(fields), 'filename')] FROM samples";
+    let sql = "SELECT value FROM (SELECT unnest(map_values(fields)) AS value FROM samples) WHERE value LIKE '%/%'";
     bench.record("-e sched:sched_process_exec -- ./phases 0").exits_with(7);
     assert_eq!(bench.lines(sql), ["./phases"]);
     let pipe = bench.record("-e sched:sched_process_exec -o - -- /bin/echo not a record").succeeds().stdout_bytes;

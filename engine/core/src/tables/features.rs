@@ -3,6 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use datafusion::common::Result;
+use itertools::Itertools;
 use perfql_perfdata::features::{BuildId, Feature, Value};
 
 use crate::scan::{Columns, Reach, Scan, Sink, Table};
@@ -66,6 +67,8 @@ impl Table for BuildIds {
     }
 
     fn rows<'a>(scan: &'a Scan<'a>, out: &mut Sink<'a, '_, &'a BuildId>) -> Result<()> {
-        out.extend(scan.profile.features().build_ids.iter().flat_map(|ids| &ids.0))
+        // Old perf repeats the vdso, which would multiply the rows of a join.
+        let entries = scan.profile.features().build_ids.iter().flat_map(|ids| &ids.0);
+        out.extend(entries.unique_by(|&entry| (&entry.path, &entry.id, entry.pid)))
     }
 }
