@@ -1,6 +1,6 @@
 //! `report --header-only`: the header tables, laid out as perf prints them.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::io::Write;
 
 use anyhow::Result;
@@ -51,7 +51,7 @@ struct Tables {
     profiles: Vec<[String; 1]>,
     features: BTreeMap<String, Values>,
     pmu_caps: Vec<[String; 3]>,
-    pmus: Vec<[String; 4]>,
+    pmus: Vec<[String; 3]>,
     cpus: Vec<[String; 4]>,
     numa_nodes: Vec<[String; 4]>,
     caches: Vec<[String; 4]>,
@@ -94,7 +94,7 @@ impl Tables {
     async fn read(app: &App, profile: &str, show_info: bool) -> Result<Tables> {
         let mut tables = Tables {
             profiles: select(app, profile, "profiles", ["form"]).await?,
-            pmus: select(app, profile, "pmus", ["pmu", "type", "is_core", "cpus"]).await?,
+            pmus: select(app, profile, "pmus", ["pmu", "type", "is_core"]).await?,
             pmu_caps: select(app, profile, "pmu_caps", ["pmu", "name", "value"]).await?,
             ..Tables::default()
         };
@@ -223,9 +223,10 @@ impl Tables {
             (_, Some(_)) => Feature::PMU_CAPS,
             (_, None) => Feature::CPU_PMU_CAPS,
         };
-        let is_core = |name: &str| self.pmus.iter().any(|[pmu, _, is_core, _]| pmu == name && is_core == "true");
+        let cores: BTreeSet<_> =
+            self.pmus.iter().filter(|[.., is_core]| is_core == "true").map(|[pmu, ..]| pmu).collect();
         let pmus = self.pmu_caps.chunk_by(|a, b| a[0] == b[0]);
-        let absent = (feature == Feature::CPU_PMU_CAPS && !pmus.clone().any(|caps| is_core(&caps[0][0])))
+        let absent = (feature == Feature::CPU_PMU_CAPS && !pmus.clone().any(|caps| cores.contains(&caps[0][0])))
             .then(|| "cpu pmu capabilities: not available".into());
         let line = |caps: &[[String; 3]]| {
             let pairs = caps.iter().map(|[_, name, value]| format!("{name}={value}")).join(", ");
