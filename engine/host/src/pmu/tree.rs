@@ -4,10 +4,11 @@ use std::cell::{Cell, RefCell};
 use std::collections::BTreeSet;
 use std::fmt::{self, Display};
 use std::io;
+use std::mem::MaybeUninit;
 use std::os::fd::OwnedFd;
 use std::path::{Path, PathBuf};
 
-use rustix::fs::{Access, AtFlags, Dir, Mode, OFlags};
+use rustix::fs::{Access, AtFlags, Mode, OFlags, RawDir};
 
 use super::{Pmu, name};
 use crate::sysfs::{Sysfs, read_text};
@@ -112,9 +113,13 @@ impl PmuTree {
 
     /// The names in a folder, sorted.
     pub(super) fn list(&self, path: &str) -> Vec<String> {
-        let entries = rustix::fs::openat(&self.folder, path, FOLDER, Mode::empty()).and_then(Dir::new);
-        let names = entries.and_then(|entries| {
-            entries.map(|entry| Ok(entry?.file_name().to_string_lossy().into_owned())).collect::<Result<Vec<_>, _>>()
+        let names = rustix::fs::openat(&self.folder, path, FOLDER, Mode::empty()).and_then(|folder| {
+            let mut buffer = [MaybeUninit::uninit(); 16 << 10];
+            let (mut entries, mut names) = (RawDir::new(folder, &mut buffer), Vec::new());
+            while let Some(entry) = entries.next() {
+                names.push(entry?.file_name().to_string_lossy().into_owned());
+            }
+            Ok(names)
         });
         let mut names = self.unless_missing(path, names).unwrap_or_default();
         names.retain(|name| is_file_name(name));

@@ -2,7 +2,7 @@
 
 use std::hint::black_box;
 use std::path::Path;
-use std::process::Command;
+use std::process::{Command, Output};
 use std::time::Instant;
 
 use anyhow::{Context, Result, ensure};
@@ -40,21 +40,23 @@ impl HostBench<'_> {
     fn scans(&self) -> Result<String> {
         ensure!(!cfg!(debug_assertions), "the scan is timed in this process, so build the benchmark with --release");
         let machine = FakeSysfs::two_socket_xeon();
-        let ours = |scan: Scan| -> Result<f64> {
+        let ours = |scan: Scan, reads_contents| -> Result<f64> {
             let (sysfs, start) = (Sysfs::at(machine.path()), Instant::now());
-            (0..SCANS).try_for_each(|_| load(&sysfs, &scan))?;
+            (0..SCANS).try_for_each(|_| load(&sysfs, &scan, reads_contents))?;
             Ok(start.elapsed().as_secs_f64() * 1e6 / f64::from(SCANS))
         };
-        let [core, full, perf_core, perf_full] = self.medians(self.runs, || {
+        let [core, full, lazy_core, lazy_full, perf_core, perf_full] = self.medians(self.runs, || {
             let (perf_core, perf_full) = self.perf.map_or(Ok((0.0, 0.0)), |perf| perf_scans(perf, machine.path()))?;
-            Ok([ours(Scan::Core)?, ours(Scan::Full)?, perf_core, perf_full])
+            let (core, full) = (ours(Scan::Core, true)?, ours(Scan::Full, true)?);
+            Ok([core, full, ours(Scan::Core, false)?, ours(Scan::Full, false)?, perf_core, perf_full])
         })?;
         let row =
             |who, core: f64, full: f64| format!("| {who} | {core:.0} µs | {full:.0} µs | {:.1}x |\n", full / core);
         Ok(format!(
-            "| Scan of 73 PMUs | Core only | Full | Core only is faster by |\n|---|--:|--:|--:|\n{}{}",
+            "| Scan of 73 PMUs | Core only | Full | Core only is faster by |\n|---|--:|--:|--:|\n{}{}{}",
             row("perfql, reading every format and event", core, full),
-            self.perf.map(|_| row("perf", perf_core, perf_full)).unwrap_or_default()
+            row("perfql, listing formats", lazy_core, lazy_full),
+            self.perf.map(|_| row("perf, listing formats", perf_core, perf_full)).unwrap_or_default()
         ))
     }
 
@@ -72,7 +74,7 @@ impl HostBench<'_> {
                     command.args("record -e cpu-clock -F 10000 -g --switch-events -o".split(' '));
                     command.arg(&output).arg("--").arg(&workload);
                 }
-                let seconds = stdout_of(command.arg(kind))?.trim().parse()?;
+                let seconds = String::from_utf8(output_of(command.arg(kind))?.stdout)?.trim().parse()?;
                 // Otherwise the next recorder would pay for deleting it.
                 _ = std::fs::remove_file(&output);
                 Ok(seconds)
@@ -93,10 +95,15 @@ impl HostBench<'_> {
     }
 }
 
-fn load(sysfs: &Sysfs, scan: &Scan) -> Result<()> {
+/// perf's scan lists the formats, and reads them and the events only when they are used.
+fn load(sysfs: &Sysfs, scan: &Scan, reads_contents: bool) -> Result<()> {
     for pmu in PmuTree::open(sysfs)?.scan(scan) {
         black_box(pmu.cpus());
-        for term in pmu.format_names() {
+        let terms = black_box(pmu.format_names());
+        if !reads_contents {
+            continue;
+        }
+        for term in terms {
             black_box(pmu.format(&term));
         }
         for event in pmu.event_names() {
@@ -109,16 +116,16 @@ fn load(sysfs: &Sysfs, scan: &Scan) -> Result<()> {
 /// Microseconds for a core scan and a full one.
 fn perf_scans(perf: &Path, sysfs: &Path) -> Result<(f64, f64)> {
     let mut command = Command::new(perf);
-    let text =
-        stdout_of(command.env("SYSFS_PATH", sysfs).args(["bench", "internals", "pmu-scan", "-i", &SCANS.to_string()]))?;
+    command.env("SYSFS_PATH", sysfs).args(["bench", "internals", "pmu-scan", "-i", &SCANS.to_string()]);
+    let text = String::from_utf8(output_of(&mut command)?.stderr)?;
     let means = text.lines().filter_map(|line| line.split_once("took: ")?.1.split(' ').next()?.parse::<f64>().ok());
     let (core, both) = means.collect_tuple().with_context(|| format!("unexpected output of {command:?}: {text}"))?;
     // perf's second mean is over the scans of both kinds.
     Ok((core, 2.0 * both - core))
 }
 
-fn stdout_of(command: &mut Command) -> Result<String> {
+fn output_of(command: &mut Command) -> Result<Output> {
     let output = command.output().with_context(|| format!("cannot run {command:?}"))?;
     ensure!(output.status.success(), "{command:?} failed: {}", String::from_utf8_lossy(&output.stderr));
-    Ok(String::from_utf8(output.stdout)?)
+    Ok(output)
 }
