@@ -2,7 +2,9 @@
 
 use std::sync::Arc;
 
-use datafusion::arrow::array::{Array, ArrayBuilder, ArrayRef, Int64Builder, MapBuilder, StringViewBuilder};
+use datafusion::arrow::array::{
+    Array, ArrayBuilder, ArrayRef, Int64Builder, MapBuilder, StringBuilder, StringViewBuilder,
+};
 use perfql_perfdata::Attr;
 use perfql_perfdata::attr::{field, kind};
 use perfql_perfdata::body::Mmap;
@@ -95,7 +97,8 @@ fn tracepoint<'a>(row: &Row<'a>) -> Option<(&'a Format, &'a [u8])> {
 
 /// `append` adds a value to the builder and says so, or leaves the field out.
 fn field_map<B: ArrayBuilder>(rows: &[Row], values: B, append: impl Fn(&mut B, Value) -> bool) -> ArrayRef {
-    let mut map = MapBuilder::new(None, StringViewBuilder::new(), values);
+    // `fields['name']` compares keys with a plain Utf8 literal, and does not cast.
+    let mut map = MapBuilder::new(None, StringBuilder::new(), values);
     for row in rows {
         let payload = tracepoint(row);
         for (field, raw) in payload.iter().flat_map(|(format, raw)| format.fields.iter().map(move |field| (field, raw)))
