@@ -5,6 +5,7 @@ use std::convert::Infallible;
 
 use datafusion::common::Result;
 use perfql_perfdata::attr::{field, kind};
+use perfql_symbols::ProblemKind;
 
 use super::samples::malformed_diagnostic;
 use crate::diagnostic::{Diagnostic, Severity};
@@ -63,7 +64,7 @@ fn missing_formats(profile: &Profile) -> impl Iterator<Item = Diagnostic> {
 }
 
 fn sample_diagnostics(profile: &Profile, index: &Index) -> Vec<Diagnostic> {
-    let (mut samples, mut sites) = (SampleReader::new(profile, index), Sites::new(index, true, false));
+    let (mut samples, mut sites) = (SampleReader::new(profile, index), Sites::new(index, true, true));
     let mut unresolved: BTreeMap<Option<ObjectId>, u64> = BTreeMap::new();
     let mut malformed = 0;
     for block in &index.blocks {
@@ -94,5 +95,11 @@ fn sample_diagnostics(profile: &Profile, index: &Index) -> Vec<Diagnostic> {
         });
         Diagnostic { count, message: format!("{count} samples have no name: {}", diagnostic.message), ..diagnostic }
     };
-    unresolved.into_iter().map(explain).chain(malformed_diagnostic(malformed)).collect()
+    // Most objects have no lines, but damaged ones are worth a row.
+    let is_unnamed = |diagnostic: &Diagnostic| {
+        unresolved.keys().flatten().any(|&id| diagnostic.dso.as_ref() == Some(&index.objects.get(id).name))
+    };
+    let corrupt_lines: Vec<_> =
+        sites.diagnostics().filter(|it| it.kind == ProblemKind::Corrupt.as_str() && !is_unnamed(it)).collect();
+    unresolved.into_iter().map(explain).chain(corrupt_lines).chain(malformed_diagnostic(malformed)).collect()
 }
