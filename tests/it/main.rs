@@ -6,6 +6,8 @@ mod header_tables;
 mod host_events;
 mod host_tables;
 mod record;
+mod decoder;
+mod engine;
 
 /// The command under test.
 pub fn perfql() -> perfql_tests::Run {
