@@ -5,8 +5,10 @@ mod cpu_list;
 mod memory;
 mod numbers;
 mod paths;
+mod runs;
 mod scalar;
 mod stacks;
+mod streams;
 mod windows;
 
 pub use assert::AssertionFailed;
@@ -21,7 +23,9 @@ pub fn scalar_functions() -> Vec<ScalarUDF> {
         memory::functions(),
         numbers::functions(),
         paths::functions(),
+        runs::functions(),
         stacks::functions(),
+        streams::functions(),
     ];
     groups.into_iter().flatten().map(ScalarUDF::from).collect()
 }

@@ -12,6 +12,8 @@ use datafusion::logical_expr::{
 };
 
 pub(crate) const TEXT: DataType = DataType::Utf8View;
+/// An argument that is not cast. The function checks its type.
+pub(crate) const AS_GIVEN: DataType = DataType::Null;
 
 pub(crate) fn list_of(item: DataType) -> DataType {
     DataType::List(Arc::new(Field::new_list_field(item, true)))
@@ -48,12 +50,18 @@ impl Declaration {
 
     pub fn coerce(&self, given: &[DataType]) -> Result<Vec<DataType>> {
         let fits = |(given, wanted): (&DataType, &DataType)| {
-            given.is_null() || given.is_nested() == wanted.is_nested() && can_cast_types(given, wanted)
+            given.is_null()
+                || *wanted == AS_GIVEN
+                || given.is_nested() == wanted.is_nested() && can_cast_types(given, wanted)
         };
         if given.len() != self.arguments.len() || !given.iter().zip(&self.arguments).all(fits) {
             return plan_err!("call it as {}", self.documentation.syntax_example);
         }
-        Ok(self.arguments.clone())
+        Ok(given
+            .iter()
+            .zip(&self.arguments)
+            .map(|(given, wanted)| if *wanted == AS_GIVEN { given } else { wanted }.clone())
+            .collect())
     }
 }
 

@@ -5,6 +5,7 @@ use std::ops::Range;
 use std::sync::{Arc, OnceLock};
 
 use datafusion::arrow::array::{ArrayRef, BooleanArray, Int64Array, UInt64Array};
+use itertools::Itertools;
 use perfql_symbols::{Object, SourceFrame, SymbolId};
 use rayon::prelude::*;
 use rustc_hash::{FxHashMap, FxHashSet};
@@ -63,7 +64,10 @@ pub(crate) struct Frames {
     pub innermost_srcfile: ArrayRef,
     pub line: ArrayRef,
     pub function_line: ArrayRef,
+    pub line_offset: ArrayRef,
     pub inlined: ArrayRef,
+    /// For the first frame of a location, all its frames as text. NULL below [`Detail::Source`].
+    pub place: ArrayRef,
 }
 
 struct Frame<'a> {
@@ -118,6 +122,24 @@ impl Frame<'_> {
             (None, None) => format!("{:#x}", self.location.ip),
         }
     }
+
+    /// The label, and where in the function: by line, or else by offset.
+    fn place(&self) -> String {
+        let (label, note) = (self.label(), if self.is_inlined { " (inlined)" } else { "" });
+        match (self.line(), self.symbol_offset()) {
+            (Some(line), _) => format!("{label} {}{note}", srcline(line)),
+            (None, Some(offset)) if !self.is_inlined => format!("{label}+{offset:#x}"),
+            (None, _) => label + note,
+        }
+    }
+
+    fn symbol_offset(&self) -> Option<u64> {
+        self.offset()?.checked_sub(self.range()?.start)
+    }
+
+    fn function_line(&self) -> Option<u64> {
+        self.source.as_ref()?.function_line.map(u64::from)
+    }
 }
 
 fn describe<'a>(index: &'a Index, location: &'a Location, detail: Detail) -> Vec<Frame<'a>> {
@@ -153,6 +175,10 @@ impl Frames {
             .iter()
             .flat_map(|own| (0..own.len() as u64).rev().map(|depth| own[0].location.hash.word(depth).id()));
         let ids: Vec<i64> = ids.collect();
+        let place = owned_text_array(described.iter().flat_map(|own| {
+            let place = (detail == Detail::Source).then(|| own.iter().map(Frame::place).join("\n"));
+            std::iter::once(place).chain(std::iter::repeat_n(None, own.len() - 1))
+        }));
         let frames: Vec<Frame> = described.into_iter().flatten().collect();
 
         let functions = number_alike(&frames, Frame::function);
@@ -185,7 +211,7 @@ impl Frames {
             symbol: texts(|frame| frame.name()),
             signature: texts(|frame| frame.signature()),
             symbol_start: Arc::new(frames.iter().map(Frame::own_start).collect::<UInt64Array>()),
-            symbol_offset: integers(|frame| frame.offset()?.checked_sub(frame.range()?.start)),
+            symbol_offset: integers(|frame| frame.symbol_offset()),
             symbol_size: integers(|frame| frame.range().map(|range| range.end - range.start)),
             label: owned_text_array(frames.iter().map(|frame| Some(frame.label()))),
             innermost_srcfile: gather(&srcfile, innermost.iter().copied()),
@@ -193,7 +219,9 @@ impl Frames {
             srcfile,
             srcline,
             line: integers(|frame| Some(frame.line()?.line.into())),
-            function_line: integers(|frame| frame.source.as_ref()?.function_line.map(u64::from)),
+            function_line: integers(|frame| frame.function_line()),
+            line_offset: integers(|frame| Some(u64::from(frame.line()?.line).wrapping_sub(frame.function_line()?))),
+            place,
             inlined: Arc::new(frames.iter().map(|frame| Some(frame.is_inlined)).collect::<BooleanArray>()),
         }
     }

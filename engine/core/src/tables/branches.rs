@@ -7,7 +7,7 @@ use datafusion::arrow::datatypes::DataType;
 use datafusion::common::Result;
 use perfql_perfdata::attr::field;
 
-use super::frames::frame_columns;
+use super::frames::{FrameColumn, entry_columns, frame_columns, frame_for};
 use super::samples::{self, Reader, code_columns, event_columns, malformed_diagnostic, task_columns};
 use super::stacks::detail_for;
 use crate::resolve::{BranchEntry, BranchStacks, Frames, List};
@@ -32,23 +32,18 @@ fn read<'a>(scan: &'a Scan<'a>) -> Result<Option<(&'a BranchStacks, &'a Frames)>
     Ok(Some((stacks, frames)))
 }
 
-/// `from_NAME` and `to_NAME` for the columns of a frame that `is_wanted` picks.
+/// `from_NAME` and `to_NAME` for each of the `wanted` columns of a frame.
 fn end_columns<'a, R: 'a>(
     columns: &mut Columns<'a, R>,
     of: impl Fn(&R) -> Entry<'a> + Copy + 'a,
-    is_wanted: impl Fn(&str) -> bool,
+    wanted: impl IntoIterator<Item = FrameColumn>,
 ) {
-    for (name, description, data_type, facets, column) in
-        frame_columns().into_iter().filter(|column| is_wanted(column.0))
-    {
+    for (name, description, data_type, facets, column) in wanted {
         for (end, role) in [("from", "source"), ("to", "target")] {
             let location: fn(&BranchEntry) -> u32 = if end == "from" { |entry| entry.from } else { |entry| entry.to };
-            // As in samples, the line is that of the innermost inlined function and the name is the real one.
-            let is_innermost = facets == Facets::SOURCE;
             let build = move |rows: &[R]| -> ArrayRef {
                 let frames = of(&rows[0]).frames;
-                let owns = rows.iter().map(|row| frames.of(location(of(row).entry)));
-                gather(column(frames), owns.map(|own| if is_innermost { own.start } else { own.end - 1 }))
+                gather(column(frames), rows.iter().map(|row| frame_for(facets, frames, location(of(row).entry))))
             };
             let description =
                 format!("Of the branch's {role}: {}", description.split(". ").next().unwrap_or(description));
@@ -86,7 +81,7 @@ impl Table for Branches {
             "0 is the newest branch.",
             |row| row.depth,
         );
-        end_columns(columns, |row| row.entry, |_| true);
+        end_columns(columns, |row| row.entry, frame_columns());
         columns
             .add("cycles", "Cycles since the branch before, where the hardware counts them.", move |row| {
                 flags(row).cycles()
@@ -151,7 +146,7 @@ impl Table for BranchStackList {
 
     fn columns<'a>(columns: &mut Columns<'a, BranchStackRow<'a>>) {
         let mut fields = Columns::<Entry<'a>>::new();
-        end_columns(&mut fields, |entry| *entry, |name| ["ip", "dso", "symbol", "srcline"].contains(&name));
+        end_columns(&mut fields, |entry| *entry, entry_columns());
         fields
             .add("cycles", "", |entry| entry.entry.flags().cycles())
             .add("mispredicted", "", |entry| entry.entry.flags().mispredicted())
@@ -161,7 +156,7 @@ impl Table for BranchStackList {
             entries.extend(row.entries.iter().map(|entry| Entry { entry, frames: row.frames }));
             true
         };
-        let description = "Newest first. Each has the ip, dso, symbol and srcline of both ends, cycles, mispredicted and kind, as in branches.";
+        let description = "Newest first. Each has the fields of stacks.entries for both ends, as in from_ip and to_ip, and cycles, mispredicted and kind.";
         columns.add("branch_stack_id", BRANCH_STACK_ID, |row| row.list.id);
         columns.needing(Facets::SOURCE).array("entries", description, list_of(entry_type), move |rows| {
             list_array(rows, push, |entries| build(&entries))

@@ -39,6 +39,21 @@ pub(super) fn frame_columns() -> [FrameColumn; 16] {
     ]
 }
 
+/// Those that describe an address inside the `entries` of a stack or branch stack.
+pub(super) fn entry_columns() -> impl Iterator<Item = FrameColumn> {
+    let own: [FrameColumn; 2] = [
+        ("line_offset", "", DataType::Int64, Facets::SOURCE, |frames| &frames.line_offset),
+        ("place", "", DataType::Utf8View, Facets::SOURCE, |frames| &frames.place),
+    ];
+    frame_columns().into_iter().filter(|column| ["ip", "dso", "symbol", "srcline"].contains(&column.0)).chain(own)
+}
+
+/// As in samples, an address has the line of its innermost inlined function and the name of the real one.
+pub(super) fn frame_for(facets: Facets, frames: &Frames, location: u32) -> u32 {
+    let own = frames.of(location);
+    if facets == Facets::SOURCE { own.start } else { own.end - 1 }
+}
+
 /// The columns that `frames` and `locations` share. `of` gives a row's frame.
 fn location_columns<'a, R: 'a>(columns: &mut Columns<'a, R>, of: impl Fn(&R) -> (&'a Frames, u32) + Copy + 'a) {
     use DataType::{Boolean, Int64, Utf8View};

@@ -3,6 +3,7 @@
 use datafusion::arrow::datatypes::DataType;
 use datafusion::common::Result;
 
+use super::frames::{entry_columns, frame_for};
 use super::samples::malformed_diagnostic;
 use crate::resolve::{Detail, Frames, List, Stacks};
 use crate::scan::{Columns, Facets, Reach, Scan, Sink, Table, gather, list_array, list_of};
@@ -74,6 +75,22 @@ impl Table for StackList {
                 list_of(DataType::Utf8View),
                 names(Frames::real_of),
             );
+
+        let mut fields = Columns::<(&'a Frames, u32)>::new();
+        for (name, description, data_type, facets, column) in entry_columns() {
+            fields.array(name, description, data_type, move |calls| {
+                gather(column(calls[0].0), calls.iter().map(|&(frames, location)| frame_for(facets, frames, location)))
+            });
+        }
+        let (entry_type, build) = fields.into_struct();
+        let push = |row: &StackRow<'a>, calls: &mut Vec<_>| {
+            calls.extend(row.locations.iter().map(|&location| (row.frames, location)));
+            true
+        };
+        let description = "The real frames, innermost first. Each has ip, dso, symbol, srcline, line_offset (from the function's declaration) and place (as in a stream).";
+        columns.needing(Facets::SOURCE).array("entries", description, list_of(entry_type), move |rows| {
+            list_array(rows, push, |calls| build(&calls))
+        });
     }
 
     fn rows<'a>(scan: &'a Scan<'a>, out: &mut Sink<'a, '_, StackRow<'a>>) -> Result<()> {
