@@ -41,6 +41,8 @@ pub enum Command {
     Report(Box<crate::report::Args>),
     /// Record a profile of a command, of running processes or of the whole machine
     Record(crate::record::Args),
+    /// Compare two profiles, or two sets of runs
+    Diff(Box<crate::diff::Args>),
     /// List the saved queries that -f runs by name
     Reports,
     /// Describe the tables, views, functions and reports

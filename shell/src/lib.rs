@@ -5,6 +5,7 @@
 
 pub mod app;
 pub mod args;
+mod diff;
 mod interpreter;
 pub mod messages;
 pub mod output;
@@ -60,6 +61,7 @@ async fn dispatch(cli: Cli) -> Result<ExitCode> {
         None => interpreter::run(&profiles, &script, &options).await?,
         Some(Command::Report(args)) => report::run(*args, &options).await?,
         Some(Command::Record(args)) => return record::run(args, &options),
+        Some(Command::Diff(args)) => diff::run(*args, &options).await?,
         Some(Command::Reports) => saved::list(&options)?,
         Some(Command::Reference(args)) => reference::run(args, &options).await?,
         Some(Command::Completions { shell }) => {

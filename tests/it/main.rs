@@ -6,6 +6,7 @@ mod header_tables;
 mod host_events;
 mod host_tables;
 mod record;
+mod comparing;
 mod decoder;
 mod engine;
 

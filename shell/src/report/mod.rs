@@ -25,6 +25,7 @@ use graph::{GraphOptions, Graphs, Shape};
 use perfql_engine::sql::Parameters;
 use query::{Children, NOT_INLINED, Query};
 use rows::Rows;
+pub(crate) use sql::literal;
 use text::Text;
 
 use crate::app::{App, DEFAULT_PROFILE};
