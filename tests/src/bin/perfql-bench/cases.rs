@@ -81,6 +81,13 @@ pub const CASES: &[Case] = &[
         sql: Some("SELECT srcline, sum(period) AS period FROM samples GROUP BY 1 ORDER BY 2 DESC"),
         ..DEFAULT
     },
+    Case {
+        name: "streams",
+        profiles: &["branches-old", "branches-new"],
+        command: "diff --stream {} {}",
+        sql: None,
+        ..DEFAULT
+    },
 ];
 
 impl Case {

@@ -1,5 +1,6 @@
 //! The benchmark: records large profiles, and times perfql beside perf on each.
 
+mod branches;
 mod cases;
 mod host;
 mod measure;

@@ -5,8 +5,9 @@ use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
 
 use anyhow::{Result, bail};
+use perfql_tests::Program;
 
-use crate::{run, workload};
+use crate::{branches, run, workload};
 
 const CPP_UNIT: &str = "#include <bits/stdc++.h>
 int main(int, char **v) { return std::regex_match(v[0], std::regex(\"a+\")); }";
@@ -20,13 +21,24 @@ pub fn ensure(name: &str, dir: &Path, perf: &Path) -> Result<PathBuf> {
     let (path, unfinished) = (dir.join(format!("{name}.data")), dir.join(format!("{name}.part")));
     if !path.exists() {
         eprintln!("making {}", path.display());
-        make(name, &unfinished, dir, perf)?;
+        match name {
+            "branches-old" => synthesize(1, &unfinished, dir)?,
+            "branches-new" => synthesize(2, &unfinished, dir)?,
+            _ => record(name, &unfinished, dir, perf)?,
+        }
         fs::rename(unfinished, &path)?;
     }
     Ok(path)
 }
 
-fn make(name: &str, output: &Path, dir: &Path, perf: &Path) -> Result<()> {
+fn synthesize(seed: u64, output: &Path, dir: &Path) -> Result<()> {
+    // perf finds no lines in a small PIE.
+    let program = Program::read(&compile(dir, "steps", branches::source, &["-g", "-no-pie"])?);
+    branches::profile(&program, seed).write(output);
+    Ok(())
+}
+
+fn record(name: &str, output: &Path, dir: &Path, perf: &Path) -> Result<()> {
     let mut record = Command::new(perf);
     record.args("record -q -m 16M -e cpu-clock --switch-events -o".split(' ')).arg(output).stdout(Stdio::null());
     let workload = || {
