@@ -4,7 +4,7 @@
 --   profile, event, event_name, period, latency, parallelism, stack_id, branch_stack_id: As in samples.
 --   comm, process, pid, tid, cpu, mode, cgroup, dso, symbol, signature, srcfile, srcline: As in samples.
 --   label: NULL. Give it any text, to compare by a key of your own.
---   is_shown: True. Where it is false, a sample counts in the totals but in no row.
+--   is_shown: True. Where it is not, a sample counts in the totals but in no row.
 CREATE VIEW compared_samples AS
 SELECT profile, event, event_name, period, latency, parallelism, stack_id, branch_stack_id,
        comm, process, pid, tid, cpu, mode, cgroup, dso, symbol, signature, srcfile, srcline,

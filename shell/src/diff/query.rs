@@ -68,7 +68,7 @@ pub(super) async fn compared_samples(app: &App, args: &Args, keys: &[String]) ->
     }
     let label = if others.is_empty() { "CAST(NULL AS TEXT)".into() } else { format!("concat_ws(chr(31), {others})") };
     Ok(format!(
-        "WITH compared_samples AS (\n  SELECT *, {label} AS label, ({shown}) IS TRUE AS is_shown\n  FROM samples WHERE {kept}\n)\n"
+        "WITH compared_samples AS (\n  SELECT *, {label} AS label, ({shown}) AS is_shown\n  FROM samples WHERE {kept}\n)\n"
     ))
 }
 

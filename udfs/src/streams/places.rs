@@ -70,7 +70,7 @@ impl<'a> Places<'a> {
 
     /// The objects named in `aliases` count as one.
     pub fn hash(&self, entry: usize, key: Key, aliases: &[&str], hasher: &mut FxHasher) {
-        let dso = self.dso.is_valid(entry).then(|| self.dso.value(entry)).unwrap_or_default();
+        let dso = if self.dso.is_valid(entry) { self.dso.value(entry) } else { "" };
         let dso = if aliases.contains(&dso) { aliases[0] } else { dso };
         let label = self.label(entry, key);
         hasher.write(dso.as_bytes());
