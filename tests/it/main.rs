@@ -1,14 +1,14 @@
 //! Every integration test, in one binary, because linking DataFusion is slow.
 
 mod builder;
+mod comparing;
+mod decoder;
+mod engine;
 mod header_round_trip;
 mod header_tables;
 mod host_events;
 mod host_tables;
 mod record;
-mod comparing;
-mod decoder;
-mod engine;
 
 /// The command under test.
 pub fn perfql() -> perfql_tests::Run {
