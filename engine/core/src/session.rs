@@ -49,6 +49,7 @@ impl Session {
             .with_config(config)
             .with_runtime_env(runtime.build_arc()?)
             .with_default_features()
+            .with_optimizer_rules(sql::optimizer_rules())
             .with_query_planner(Arc::new(Planner));
         let mut state = state.build();
         perfql_udfs::register(&mut state)?;

@@ -19,7 +19,7 @@ use datafusion::sql::sqlparser::tokenizer::Token;
 use perfql_queries::SqlFile;
 
 use super::error::SqlError;
-use super::limits::DepthCheck;
+use super::limits::{DepthCheck, check_stack};
 use super::parameters::{Parameters, cast};
 use super::statement::{Body, Statement, normalized, parse, visit_node};
 
@@ -62,15 +62,18 @@ impl Definition {
         Ok(Self { name, parameters, body: parser.parse_query()? })
     }
 
-    pub fn check(&mut self, statement: &Statement) -> Result<(), SqlError> {
+    /// Gives the stack that planning it takes.
+    pub fn check(&mut self, statement: &Statement) -> Result<usize, SqlError> {
+        let mut depth = DepthCheck::new(statement);
         let mut names = std::collections::HashSet::new();
         for parameter in &mut self.parameters {
             if !names.insert(parameter.name.clone()) {
                 return Err(statement.error_at(self.name.span, format!("two parameters are called {}", parameter.name)));
             }
-            visit_node(&mut parameter.default, &mut DepthCheck::new(statement))?;
+            visit_node(&mut parameter.default, &mut depth)?;
         }
-        visit_node(&mut self.body, &mut DepthCheck::new(statement))
+        visit_node(&mut self.body, &mut depth)?;
+        Ok(depth.stack_bytes())
     }
 }
 
@@ -261,6 +264,7 @@ impl Expander<'_> {
                 .error_at(name.span, format!("{name} {problem}"))
                 .advise(format!("call it as {}", function.signature()))
         })?;
+        check_stack(&function.statement, function.statement.stack_bytes())?;
         let mut subquery = function.definition.body.clone();
         visit_node(&mut subquery, &mut binder)?;
         visit_node(&mut subquery, &mut DepthCheck::new(&function.statement))?;

@@ -10,7 +10,7 @@ use super::error::{Source, SqlError};
 use super::statement::Statement;
 
 /// The longest text of SQL.
-pub const MAX_TEXT_BYTES: usize = 4 << 20;
+pub const MAX_TEXT_BYTES: usize = 1 << 20;
 
 /// How deep brackets may nest.
 pub const MAX_BRACKETS: usize = 40;
@@ -18,29 +18,66 @@ pub const MAX_BRACKETS: usize = 40;
 /// How deep a statement's tree may be. Each link of a chain of operators, joins, unions or `WITH` tables is a level.
 pub const MAX_DEPTH: usize = 256;
 
+/// When one of these does not parse, the parser reads it again as a plain call, which doubles the work at each level.
+const READ_TWICE: [Keyword; 20] = {
+    use Keyword::*;
+    [
+        ARRAY,
+        CAST,
+        CEIL,
+        CONVERT,
+        EXISTS,
+        EXTRACT,
+        FLOOR,
+        INTERVAL,
+        MAP,
+        MATCH,
+        NOT,
+        OVERLAY,
+        POSITION,
+        SAFE_CAST,
+        STRUCT,
+        SUBSTR,
+        SUBSTRING,
+        TRIM,
+        TRY_CAST,
+        TRY_CONVERT,
+    ]
+};
+
+/// How deep those may nest, and subqueries that are values, whose planning also doubles at each level.
+const MAX_DOUBLINGS: usize = 10;
+
 /// Refuses what the parser would recurse on without counting.
 pub(super) fn check_tokens(source: &Source, tokens: &[TokenWithSpan]) -> Result<(), SqlError> {
     let keyword = |token: &Token| if let Token::Word(word) = token { word.keyword } else { Keyword::NoKeyword };
-    let (mut brackets, mut prefixes) = (0usize, 0usize);
+    // For each open bracket, how many of those up to it are read twice.
+    let mut brackets: Vec<usize> = Vec::new();
+    let mut prefixes = 0;
     for pair in tokens.windows(2) {
+        let before = keyword(&pair[0].token);
         match (&pair[0].token, &pair[1].token) {
-            (Token::SemiColon, _) => (brackets, prefixes) = (0, 0),
-            (Token::RBracket, Token::LBracket) => (brackets, prefixes) = (brackets.saturating_sub(1), prefixes + 1),
-            (Token::LParen | Token::LBracket | Token::LBrace, _) => brackets += 1,
-            (Token::RParen | Token::RBracket | Token::RBrace, _) => brackets = brackets.saturating_sub(1),
-            (first, Token::Lt) if matches!(keyword(first), Keyword::ARRAY | Keyword::STRUCT) => prefixes += 1,
-            (first, Token::Word(_)) if matches!(keyword(first), Keyword::EXPLAIN | Keyword::INTERVAL) => prefixes += 1,
+            (_, Token::SemiColon) => (brackets, prefixes) = (Vec::new(), 0),
+            (Token::LBracket, Token::RBracket) => prefixes += brackets.pop().map_or(0, |_| 1),
+            (_, Token::LParen | Token::LBracket | Token::LBrace) => {
+                brackets.push(brackets.last().unwrap_or(&0) + usize::from(READ_TWICE.contains(&before)));
+            }
+            (_, Token::RParen | Token::RBracket | Token::RBrace) => drop(brackets.pop()),
+            (_, Token::Lt) if matches!(before, Keyword::ARRAY | Keyword::STRUCT) => prefixes += 1,
+            (_, Token::Word(_)) if matches!(before, Keyword::EXPLAIN | Keyword::INTERVAL) => prefixes += 4,
             _ => {}
         }
-        if brackets.max(prefixes) > MAX_BRACKETS {
-            return Err(too_nested(source.error(pair[0].span, "the SQL is nested too deeply")));
+        if brackets.len().max(prefixes) > MAX_BRACKETS || brackets.last() > Some(&MAX_DOUBLINGS) {
+            return Err(too_nested(source.error(pair[1].span, "the SQL is nested too deeply")));
         }
     }
     Ok(())
 }
 
 pub(super) fn too_nested(error: SqlError) -> SqlError {
-    error.advise(format!("the limit is {MAX_BRACKETS} levels: give the inner parts names with WITH or CREATE VIEW"))
+    error.advise(format!(
+        "the limit is {MAX_BRACKETS} brackets, or {MAX_DOUBLINGS} casts: name the inner parts with WITH"
+    ))
 }
 
 /// Runs `parse` where there is room to drop the deepest tree that so many tokens can make: the parser builds a
@@ -56,29 +93,54 @@ pub(super) fn with_room_for<T: Send>(tokens: usize, parse: impl FnOnce() -> T + 
     })
 }
 
+/// DataFusion grows the stack as it walks a plan, but not as it prints, copies or locates a part of the SQL.
+const FRAME_BYTES: usize = if cfg!(debug_assertions) { 40 << 10 } else { 4 << 10 };
+
+/// Refuses a statement that is within the limits but too deep for this thread, as a small one of an embedder may be.
+pub(super) fn check_stack(statement: &Statement, needed: usize) -> Result<(), SqlError> {
+    // Where less than this is left, DataFusion has always moved to a new stack.
+    const ALWAYS_LEFT: usize = 128 << 10;
+    if needed <= stacker::remaining_stack().unwrap_or(usize::MAX).max(ALWAYS_LEFT) {
+        return Ok(());
+    }
+    let error = statement.error("the SQL is nested too deeply for this thread's stack");
+    Err(error.advise(format!("run it on threads with {} MiB of stack", (needed >> 20) + 4)))
+}
+
 /// Stops at the first place that is deeper than [`MAX_DEPTH`].
 pub(super) struct DepthCheck<'a> {
     statement: &'a Statement,
-    depths: Vec<usize>,
+    /// The depth and the stack of each node above this one.
+    path: Vec<(usize, usize)>,
+    stack_bytes: usize,
 }
 
 impl<'a> DepthCheck<'a> {
     pub fn new(statement: &'a Statement) -> Self {
-        Self { statement, depths: Vec::new() }
+        Self { statement, path: Vec::new(), stack_bytes: 0 }
     }
 
-    fn enter(&mut self, levels: usize) -> ControlFlow<SqlError> {
-        let depth = self.depths.last().unwrap_or(&0) + levels;
-        self.depths.push(depth);
+    /// The stack that planning takes for the deepest place that was visited.
+    pub fn stack_bytes(&self) -> usize {
+        self.stack_bytes
+    }
+
+    fn enter(&mut self, levels: usize, frames: usize) -> ControlFlow<SqlError> {
+        let (depth, stack_bytes) = self.path.last().unwrap_or(&(0, 0));
+        let (depth, stack_bytes) = (depth + levels, stack_bytes + frames * FRAME_BYTES);
+        self.path.push((depth, stack_bytes));
+        self.stack_bytes = self.stack_bytes.max(stack_bytes);
         if depth <= MAX_DEPTH {
             return ControlFlow::Continue(());
         }
-        let advice = format!("the limit is {MAX_DEPTH} chained operators, joins or unions: try IN (...) or VALUES");
+        let advice = format!(
+            "the limit is {MAX_DEPTH} chained operators, joins or unions, or {MAX_DOUBLINGS} subqueries in expressions: try IN (...), VALUES or a join"
+        );
         ControlFlow::Break(self.statement.error("the SQL is nested too deeply").advise(advice))
     }
 
     fn leave(&mut self) -> ControlFlow<SqlError> {
-        self.depths.pop();
+        self.path.pop();
         ControlFlow::Continue(())
     }
 }
@@ -99,7 +161,8 @@ impl VisitorMut for DepthCheck<'_> {
 
     fn pre_visit_query(&mut self, query: &mut Query) -> ControlFlow<SqlError> {
         let named = query.with.as_ref().map_or(0, |with| with.cte_tables.len());
-        self.enter(1 + named + query.pipe_operators.len() + set_operations(&query.body))
+        let links = 1 + set_operations(&query.body);
+        self.enter(links + named + query.pipe_operators.len(), links + 2)
     }
 
     fn post_visit_query(&mut self, _: &mut Query) -> ControlFlow<SqlError> {
@@ -107,7 +170,7 @@ impl VisitorMut for DepthCheck<'_> {
     }
 
     fn pre_visit_select(&mut self, select: &mut Select) -> ControlFlow<SqlError> {
-        self.enter(select.from.iter().map(|from| 1 + from.joins.len()).sum())
+        self.enter(select.from.iter().map(|from| 1 + from.joins.len()).sum(), 0)
     }
 
     fn post_visit_select(&mut self, _: &mut Select) -> ControlFlow<SqlError> {
@@ -117,7 +180,7 @@ impl VisitorMut for DepthCheck<'_> {
     fn pre_visit_table_factor(&mut self, table: &mut TableFactor) -> ControlFlow<SqlError> {
         let joins =
             if let TableFactor::NestedJoin { table_with_joins, .. } = table { table_with_joins.joins.len() } else { 0 };
-        self.enter(1 + joins)
+        self.enter(1 + joins, 0)
     }
 
     fn post_visit_table_factor(&mut self, _: &mut TableFactor) -> ControlFlow<SqlError> {
@@ -125,7 +188,12 @@ impl VisitorMut for DepthCheck<'_> {
     }
 
     fn pre_visit_expr(&mut self, expr: &mut Expr) -> ControlFlow<SqlError> {
-        self.enter(if let Expr::CompoundFieldAccess { access_chain, .. } = expr { access_chain.len() } else { 1 })
+        let levels = match expr {
+            Expr::CompoundFieldAccess { access_chain, .. } => access_chain.len(),
+            Expr::Subquery(_) | Expr::InSubquery { .. } | Expr::Exists { .. } => MAX_DEPTH / MAX_DOUBLINGS - 3,
+            _ => 1,
+        };
+        self.enter(levels, 1)
     }
 
     fn post_visit_expr(&mut self, _: &mut Expr) -> ControlFlow<SqlError> {

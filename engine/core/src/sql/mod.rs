@@ -14,6 +14,7 @@ mod parameters;
 mod planning_error;
 mod statement;
 mod tokens;
+mod unnest_keys;
 mod using;
 
 use datafusion::execution::SessionState;
@@ -24,6 +25,7 @@ pub use functions::{TableFunction, TableFunctions};
 pub use limits::{MAX_BRACKETS, MAX_DEPTH, MAX_TEXT_BYTES};
 pub use parameters::Parameters;
 pub use statement::{Statement, parse};
+pub use unnest_keys::optimizer_rules;
 
 use statement::visit;
 
@@ -34,13 +36,16 @@ pub async fn plan(
     parameters: &Parameters,
     functions: &TableFunctions,
 ) -> Result<Option<LogicalPlan>, SqlError> {
+    limits::check_stack(statement, statement.stack_bytes())?;
     let Some(mut tree) = statement.tree().cloned() else { return functions.apply(statement).map(|()| None) };
     visit(&mut tree, &mut parameters.binder(statement))?;
     let mut expander = functions.expander(statement, parameters);
     visit(&mut tree, &mut expander)?;
     let called = expander.into_called();
     if !called.is_empty() {
-        visit(&mut tree, &mut limits::DepthCheck::new(statement))?;
+        let mut depth = limits::DepthCheck::new(statement);
+        visit(&mut tree, &mut depth)?;
+        limits::check_stack(statement, depth.stack_bytes())?;
     }
     visit(&mut tree, &mut using::Repair::new(statement))?;
     match state.statement_to_plan(tree).await {

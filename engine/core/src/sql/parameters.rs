@@ -60,15 +60,17 @@ fn placeholder(expr: &Expr) -> Option<(String, Span)> {
 }
 
 impl Binder<'_> {
-    /// Binds `expr` as text, if it is an untyped parameter that `stays_text` accepts.
-    fn bind_as_text(&self, expr: &mut Expr, stays_text: impl Fn(&str) -> bool) {
+    /// Binds `expr` as text, if it is an untyped parameter that `stays_text` accepts, and says whether it did.
+    fn bind_as_text(&self, expr: &mut Expr, stays_text: impl Fn(&str) -> bool) -> bool {
         if let Some((name, _)) = placeholder(expr)
             && !self.arguments.contains_key(&name)
             && let Some(Given::Untyped(typed)) = self.parameters.values.get(&name)
             && stays_text(typed)
         {
             *expr = text(typed);
+            return true;
         }
+        false
     }
 }
 
@@ -76,17 +78,26 @@ impl VisitorMut for Binder<'_> {
     type Break = SqlError;
 
     fn pre_visit_expr(&mut self, expr: &mut Expr) -> ControlFlow<SqlError> {
-        let is_integer = |typed: &str| typed.parse::<i32>().is_ok();
+        let is_integer = |typed: &str| typed.parse::<i64>().is_ok();
         match expr {
             Expr::Cast { expr, data_type, .. } => {
                 let to_text = matches!(data_type, DataType::Text | DataType::Varchar(_) | DataType::String(_));
                 self.bind_as_text(expr, |typed| to_text || hex(typed).is_none());
             }
-            Expr::Like { pattern, .. } | Expr::ILike { pattern, .. } => self.bind_as_text(pattern, |_| true),
+            Expr::Like { pattern, .. } | Expr::ILike { pattern, .. } => {
+                self.bind_as_text(pattern, |_| true);
+            }
             // '7' equals the number 7 too, but a column of names cannot be compared with a number.
             Expr::BinaryOp { left, op: BinaryOperator::Eq | BinaryOperator::NotEq, right } => {
                 self.bind_as_text(left, is_integer);
                 self.bind_as_text(right, is_integer);
+                // `true` is also the name of a command. As text, it equals both.
+                let is_flag = |typed: &str| typed.parse::<bool>().is_ok();
+                if self.bind_as_text(right, is_flag) {
+                    **left = cast((**left).clone(), DataType::Text);
+                } else if self.bind_as_text(left, is_flag) {
+                    **right = cast((**right).clone(), DataType::Text);
+                }
             }
             _ => {}
         }

@@ -21,7 +21,9 @@ pub(super) fn explain(
     let root = first.find_root();
     let error = match root {
         DataFusionError::SchemaError(error, _) => column_error(error, &place),
-        DataFusionError::Plan(message) => name_error(message, state, functions, &place),
+        DataFusionError::Plan(message) => {
+            name_error(message, state, functions, &place).or_else(|| misuse_error(message, &place))
+        }
         _ => None,
     };
     let error = error.unwrap_or_else(|| {
@@ -84,8 +86,35 @@ fn column_error(error: &SchemaError, place: &Place) -> Option<SqlError> {
             let error = place.error(&field.name, format!("more than one table has a column {}", field.name));
             Some(error.advise(format!("say which, as in TABLE.{}", field.name)))
         }
+        SchemaError::AmbiguousReference { field } => {
+            let error = place
+                .error(&field.name, format!("{} and another column are both called {}", field.flat_name(), field.name));
+            Some(error.advise("give one of them another name with AS"))
+        }
         _ => None,
     }
+}
+
+/// Rewords the two commonest mistakes, one of which DataFusion calls its own bug.
+fn misuse_error(message: &str, place: &Place) -> Option<SqlError> {
+    if let Some((_, rest)) = message.split_once("No function matches the given name and argument types '") {
+        let (call, rest) = rest.split_once('\'')?;
+        let (name, types) = call.strip_suffix(')')?.split_once('(')?;
+        let error = place.error(
+            name,
+            format!("{name} does not take ({})", types.replace("Utf8View", "Utf8").replace("Utf8", "TEXT")),
+        );
+        let candidates: Vec<&str> = rest.lines().map(str::trim).filter(|line| line.starts_with(name)).take(8).collect();
+        let own_advice = message.split_once("call it as ").and_then(|(_, rest)| rest.split_inclusive(')').next());
+        return Some(
+            error.advise(format!("call it as {}", own_advice.map_or_else(|| candidates.join(" or "), String::from))),
+        );
+    }
+    let column =
+        message.strip_prefix("Column in ")?.split_once("column \"")?.1.split_once("\" must appear in the GROUP BY")?.0;
+    let name = column.rsplit('.').next()?;
+    let error = place.error(name, format!("{name} is neither in GROUP BY nor inside an aggregate"));
+    Some(error.advise(format!("add it to GROUP BY, or write sum({name}) or max({name})")))
 }
 
 /// DataFusion reports unknown tables and functions only as text.

@@ -20,6 +20,7 @@ pub struct Statement {
     source: Arc<Source>,
     span: Span,
     parameter_names: Arc<[String]>,
+    stack_bytes: usize,
     body: Option<Arc<Body>>,
 }
 
@@ -114,6 +115,10 @@ impl Statement {
         self.source.error(if is_inside { span } else { Span::new(self.span.start, self.span.start) }, message)
     }
 
+    pub(super) fn stack_bytes(&self) -> usize {
+        self.stack_bytes
+    }
+
     pub(super) fn body(&self) -> &Body {
         self.body.as_ref().expect("set when parsing ends")
     }
@@ -134,13 +139,18 @@ impl Statement {
         names.sort_unstable();
         names.dedup();
         let span = Span::new(tokens[0].span.start, tokens[tokens.len() - 1].span.end);
-        let mut statement = Self { source: source.clone(), span, parameter_names: names.into(), body: None };
+        let mut statement =
+            Self { source: source.clone(), span, parameter_names: names.into(), stack_bytes: 0, body: None };
         let mut body = parse_body(tokens).map_err(|error| statement.syntax_error(&error, tokens))?;
         match &mut body {
-            Body::Sql(tree) => visit(tree, &mut DepthCheck::new(&statement))?,
+            Body::Sql(tree) => {
+                let mut depth = DepthCheck::new(&statement);
+                visit(tree, &mut depth)?;
+                statement.stack_bytes = depth.stack_bytes();
+            }
             Body::CreateFunction { definition, .. } => {
                 let definition = Arc::get_mut(definition).expect("just made");
-                definition.check(&statement)?;
+                statement.stack_bytes = definition.check(&statement)?;
             }
             Body::DropFunction { .. } => {}
         }

@@ -79,7 +79,7 @@ impl<'a> Repair<'a> {
 
     fn refuse(&self, span: Span, what: &str) -> SqlError {
         let error = self.statement.error_at(span, format!("{what} is not supported"));
-        error.advise("join with ON a.k = b.k, and select coalesce(a.k, b.k)")
+        error.advise("join with ON a.k = b.k, and select a.k or, after a full join, coalesce(a.k, b.k)")
     }
 
     fn name_of(&mut self, table: &mut TableFactor) -> Option<Ident> {
@@ -103,6 +103,7 @@ impl<'a> Repair<'a> {
         // The syntax does not say which of several tables has a column that no earlier join has merged.
         let mut unplaced = None;
         let mut kinds = Vec::new();
+        let mut has_natural = false;
         let first = self.name_of(&mut chain.relation);
         for (index, join) in chain.joins.iter_mut().enumerate() {
             let right = self.name_of(&mut join.relation);
@@ -110,6 +111,11 @@ impl<'a> Repair<'a> {
                 Some((kind, JoinConstraint::Using(columns))) => (kind, columns),
                 Some((Kind::Right | Kind::Full, JoinConstraint::Natural)) => {
                     return Err(self.refuse(Span::empty(), "a NATURAL right or full join"));
+                }
+                Some((kind, JoinConstraint::Natural)) => {
+                    kinds.push(kind);
+                    has_natural = true;
+                    continue;
                 }
                 Some((_, JoinConstraint::On(condition))) => {
                     spell_out(condition, &merged);
@@ -144,12 +150,12 @@ impl<'a> Repair<'a> {
             }
             conditions.push((index, equalities));
         }
-        if let Some(span) = unplaced
+        if let Some(span) = unplaced.or(has_natural.then(Span::empty))
             && kinds.iter().any(|kind| matches!(kind, Kind::Right | Kind::Full))
         {
             return Err(self.refuse(span, "a right or full join in a chain whose USING lists differ"));
         }
-        if unplaced.is_some() || kinds.iter().all(|kind| *kind == Kind::Inner) {
+        if unplaced.is_some() || has_natural || kinds.iter().all(|kind| *kind == Kind::Inner) {
             return Ok((merged, false));
         }
         for (index, equalities) in conditions {
@@ -176,6 +182,14 @@ impl<'a> Repair<'a> {
                 is_rewritten |= rewritten;
             }
         }
+        // DataFusion's `*` may keep the right side's column.
+        let has_star = select.projection.iter().any(|item| matches!(item, SelectItem::Wildcard(_)));
+        if has_star && select.from.iter_mut().flat_map(merging_kinds).any(|kind| kind != Kind::Inner) {
+            return Err(self.refuse(
+                Span::empty(),
+                "* over a NATURAL left join, or over one in a chain whose USING lists differ,",
+            ));
+        }
         if merged.is_empty() {
             return Ok(());
         }
@@ -199,6 +213,7 @@ impl<'a> Repair<'a> {
         spell_out(&mut select.having, &merged);
         spell_out(&mut select.named_window, &merged);
         spell_out(&mut select.qualify, &merged);
+        name_sides(&mut select.projection, &merged);
         if let Some(OrderBy { kind: OrderByKind::Expressions(keys), .. }) = order_by {
             // Here the name of an output column comes first.
             for item in &select.projection {
@@ -240,6 +255,23 @@ impl<'a> Repair<'a> {
     }
 }
 
+/// DataFusion cannot give both `a.k` and a computed `k`, so the first is named "a.k".
+fn name_sides(items: &mut [SelectItem], merged: &[Merged]) {
+    for column in merged.iter().filter(|column| column.sources.len() > 1) {
+        if !items.contains(&column.select_item()) {
+            continue;
+        }
+        for item in &mut *items {
+            if let SelectItem::UnnamedExpr(expr @ Expr::CompoundIdentifier(names)) = &*item
+                && names.last().map(normalized) == Some(normalized(&column.name))
+            {
+                *item =
+                    SelectItem::ExprWithAlias { alias: Ident::with_quote('"', expr.to_string()), expr: expr.clone() };
+            }
+        }
+    }
+}
+
 fn merging_kinds(chain: &mut TableWithJoins) -> impl Iterator<Item = Kind> {
     chain.joins.iter_mut().filter_map(|join| match parts(&mut join.join_operator)? {
         (kind, JoinConstraint::Using(_) | JoinConstraint::Natural) => Some(kind),
@@ -266,9 +298,9 @@ impl VisitorMut for Repair<'_> {
 
     fn pre_visit_table_factor(&mut self, table: &mut TableFactor) -> ControlFlow<SqlError> {
         if let TableFactor::NestedJoin { table_with_joins, .. } = table
-            && merging_kinds(table_with_joins).any(|kind| matches!(kind, Kind::Right | Kind::Full))
+            && merging_kinds(table_with_joins).any(|kind| kind != Kind::Inner)
         {
-            return ControlFlow::Break(self.refuse(Span::empty(), "a right or full join with USING in brackets"));
+            return ControlFlow::Break(self.refuse(Span::empty(), "an outer join with USING in brackets"));
         }
         ControlFlow::Continue(())
     }
