@@ -19,7 +19,7 @@ Exit status: 0 success, 1 error, 2 usage, 3 a failed assert().";
 
 /// SQL over Linux perf.data profiles
 #[derive(Debug, Parser)]
-#[command(name = "perfql", bin_name = "perfql", version, after_help = EXAMPLES, max_term_width = 110)]
+#[command(name = "perfql", bin_name = "perfql", version, after_help = EXAMPLES, max_term_width = 110, args_override_self = true)]
 pub struct Cli {
     #[command(subcommand)]
     pub command: Option<Command>,
@@ -43,6 +43,10 @@ pub enum Command {
     Record(crate::record::Args),
     /// Compare two profiles, or two sets of runs
     Diff(Box<crate::diff::Args>),
+    /// Draw a flame graph as SVG, or export stacks as folded text or pprof
+    Flamegraph(crate::pictures::flamegraph::Args),
+    /// Draw how many threads ran when, and what ran alone
+    Timeline(crate::pictures::timeline::Args),
     /// List the saved queries that -f runs by name
     Reports,
     /// Describe the tables, views, functions and reports

@@ -5,7 +5,7 @@ use std::io::{self, IsTerminal};
 use std::ops::ControlFlow;
 use std::time::Instant;
 
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, ensure};
 use perfql_engine::sql::{self, Parameters, Statement};
 
 use crate::app::App;
@@ -57,6 +57,9 @@ impl Interpreter {
         for file in if script.is_empty() { &stdin[..] } else { &script.files } {
             if file == "-" {
                 let text = saved::read_sql(io::stdin()).context("cannot read stdin")?;
+                if text.trim().is_empty() {
+                    messages::note("no SQL came on stdin; give it with -c or -f, or run perfql on a terminal");
+                }
                 flow = self.run_input(&text, Some("stdin")).await?;
             } else {
                 self.run_saved(&self.app.library.find(file)?, &[]).await?;
@@ -90,6 +93,7 @@ impl Interpreter {
     /// Runs a saved query, with `settings` for this run only.
     pub async fn run_saved(&mut self, saved: &SavedQuery, settings: &[(String, String)]) -> Result<()> {
         let statements = saved.statements()?;
+        ensure!(!statements.is_empty(), "{} holds no SQL", saved.file);
         let parameters = saved.parameters(&[&self.settings, settings].concat())?;
         let rows = self.run_statements(&statements, &parameters).await?;
         self.warn_of_unused(settings);

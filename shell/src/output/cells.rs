@@ -1,9 +1,9 @@
 //! Values as text.
 
 use anyhow::Result;
-use datafusion::arrow::array::{Array, AsArray, RecordBatch};
+use datafusion::arrow::array::{Array, ArrayRef, AsArray, RecordBatch};
 use datafusion::arrow::compute::cast;
-use datafusion::arrow::datatypes::{DataType, Field, Float64Type, UInt64Type};
+use datafusion::arrow::datatypes::{DataType, Field, FieldRef, Float64Type, UInt64Type};
 use datafusion::arrow::util::display::{ArrayFormatter, FormatOptions};
 
 /// A column of a batch as text, with `None` for NULL.
@@ -28,25 +28,20 @@ fn plain(column: &dyn Array) -> Result<Vec<Option<String>>> {
     Ok((0..column.len()).map(|row| cell(row).transpose()).collect::<Result<_, _>>()?)
 }
 
-/// SQL's own functions count in unsigned integers, which in a profile are addresses and bit words.
-fn is_count(field: &Field) -> bool {
-    const COUNTING: [&str; 13] = [
-        "count",
-        "rank",
-        "row_number",
-        "ntile",
-        "length",
-        "cardinality",
-        "position",
-        "approx_distinct",
-        "ndims",
-        "size",
-        "depth",
-        "index",
-        "frames",
-    ];
-    let name = field.name().to_lowercase();
-    ["n", "rn", "row", "len", "pos"].contains(&name.as_str()) || COUNTING.iter().any(|word| name.contains(word))
+/// For each column of a result's first rows, whether it holds addresses or bit words.
+///
+/// Those are a profile's only unsigned columns, but SQL's own `row_number()` and `cardinality()` are unsigned too.
+/// Where an alias hides which it is, size tells: nothing is mapped in the first 64 KiB.
+pub(super) fn hex_columns(batch: &RecordBatch) -> Vec<bool> {
+    const HEX: [&str; 9] = ["ip", "addr", "address", "offset", "config", "flags", "type", "src", "cacheline"];
+    const COUNTS: [&str; 6] = ["count", "rank", "row", "number", "distinct", "cardinality"];
+    let is_hex = |(field, column): (&FieldRef, &ArrayRef)| {
+        let Some(words) = column.as_primitive_opt::<UInt64Type>() else { return false };
+        let is_named =
+            |names: &[&str]| field.name().split(|c: char| !c.is_alphanumeric()).any(|word| names.contains(&word));
+        !is_named(&COUNTS) && (is_named(&HEX) || words.iter().flatten().any(|word| word >= 1 << 16))
+    };
+    batch.schema_ref().fields().iter().zip(batch.columns()).map(is_hex).collect()
 }
 
 /// Whether a column holds percentages, going by its name.
@@ -55,16 +50,19 @@ pub(super) fn is_share(field: &Field) -> bool {
     field.data_type().is_floating() && (name.ends_with("percent") || name.ends_with("overhead") || name == "share")
 }
 
-/// A column for people: addresses in hex, and fractions rounded alike so that their points line up.
-pub(super) fn readable(field: &Field, column: &dyn Array) -> Result<Vec<Option<String>>> {
-    if let Some(words) = column.as_primitive_opt::<UInt64Type>() {
-        // An alias hides where a column came from, but no address lies in the first page.
-        let is_small = words.iter().flatten().all(|word| word < 4096);
-        if !(is_small || is_count(field))
-            || ["ip", "addr", "offset", "0x", "Int64("].iter().any(|word| field.name().contains(word))
-        {
-            return Ok(words.iter().map(|word| word.map(|word| format!("{word:#x}"))).collect());
-        }
+/// A batch's columns for people: addresses in hex, and fractions rounded alike so that their points line up.
+pub(super) fn readable(batch: &RecordBatch, hex_columns: &[bool]) -> Result<Vec<Vec<Option<String>>>> {
+    let columns = batch.schema_ref().fields().iter().zip(batch.columns()).zip(hex_columns);
+    columns.map(|((field, column), is_hex)| readable_column(field, column, *is_hex)).collect()
+}
+
+fn readable_column(field: &Field, column: &dyn Array, is_hex: bool) -> Result<Vec<Option<String>>> {
+    if is_hex {
+        return Ok(column
+            .as_primitive::<UInt64Type>()
+            .iter()
+            .map(|word| word.map(|word| format!("{word:#x}")))
+            .collect());
     }
     if !field.data_type().is_floating() {
         return plain(column);

@@ -7,10 +7,12 @@ use datafusion::arrow::array::RecordBatch;
 use datafusion::arrow::datatypes::Schema;
 
 use super::Encoder;
-use super::cells::readable;
+use super::cells::{hex_columns, readable};
 use crate::messages::printable;
 
-pub(super) struct Markdown;
+pub(super) struct Markdown {
+    hex_columns: Option<Vec<bool>>,
+}
 
 impl Markdown {
     pub fn new(schema: &Schema, out: &mut Vec<u8>) -> Result<Self> {
@@ -19,14 +21,13 @@ impl Markdown {
             schema.fields().iter().map(|field| if field.data_type().is_numeric() { "---:" } else { "---" }),
             out,
         )?;
-        Ok(Self)
+        Ok(Self { hex_columns: None })
     }
 }
 
 impl Encoder for Markdown {
     fn rows(&mut self, batch: &RecordBatch, out: &mut Vec<u8>) -> Result<()> {
-        let columns = batch.schema_ref().fields().iter().zip(batch.columns());
-        let columns = columns.map(|(field, column)| readable(field, column)).collect::<Result<Vec<_>>>()?;
+        let columns = readable(batch, self.hex_columns.get_or_insert_with(|| hex_columns(batch)))?;
         (0..batch.num_rows())
             .try_for_each(|row| write_row(columns.iter().map(|cells| cells[row].as_deref().unwrap_or("")), out))
     }

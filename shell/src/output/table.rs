@@ -9,7 +9,7 @@ use datafusion::arrow::compute::concat_batches;
 use datafusion::arrow::datatypes::SchemaRef;
 use unicode_width::{UnicodeWidthChar, UnicodeWidthStr};
 
-use super::cells::{is_share, numbers, readable, texts};
+use super::cells::{hex_columns, is_share, numbers, readable, texts};
 use super::{Destination, Encoder};
 use crate::messages::{printable, printable_lines};
 
@@ -21,6 +21,7 @@ const NARROWEST_TEXT: usize = 20;
 /// One huge value must not pad every row.
 const WIDEST_PADDING: usize = 200;
 const BAR_WIDTH: usize = 10;
+const LABELS: [&str; 3] = ["profile", "event", "event_name"];
 const GAP: &str = "  ";
 
 pub(super) struct Table {
@@ -30,6 +31,7 @@ pub(super) struct Table {
     max_rows: usize,
     rows: usize,
     held: Vec<RecordBatch>,
+    hex_columns: Vec<bool>,
     /// Set once the heading has been printed.
     layout: Option<Layout>,
 }
@@ -55,6 +57,7 @@ impl Table {
             max_rows,
             rows: 0,
             held: Vec::new(),
+            hex_columns: Vec::new(),
             layout: None,
         }
     }
@@ -70,17 +73,10 @@ impl Table {
     fn cells(&self, batch: &RecordBatch) -> Result<Vec<Cells>> {
         let safe =
             |cells: Cells| cells.into_iter().map(|cell| cell.map(|text| printable(&text).into_owned())).collect();
-        self.schema
-            .fields()
-            .iter()
-            .zip(batch.columns())
-            .map(|(field, column)| Ok(safe(readable(field, column)?)))
-            .collect()
+        Ok(readable(batch, &self.hex_columns)?.into_iter().map(safe).collect())
     }
 
     fn lay_out(&self, names: &[String], columns: &[Cells]) -> Layout {
-        let widest =
-            |cells: &Cells| cells.iter().map(|cell| cell.as_deref().unwrap_or("NULL").width()).max().unwrap_or(0);
         let values: Vec<usize> = columns.iter().map(widest).collect();
         let mut widths: Vec<usize> = names.iter().zip(&values).map(|(name, value)| name.width().max(*value)).collect();
         let Some(room) = self.terminal_width else {
@@ -109,6 +105,7 @@ impl Table {
         if names == ["plan_type", "plan"] {
             return print_plans(&batch, out);
         }
+        self.hex_columns = hex_columns(&batch);
         let columns = self.cells(&batch)?;
         let layout = self.lay_out(&names, &columns);
         if self.rows == 1 && layout.widths.len() < names.len() {
@@ -156,6 +153,33 @@ impl Table {
         Ok(writeln!(out, "{}", line.trim_end())?)
     }
 
+    /// Where a whole result is short of room, takes off last columns that only repeat one profile or event.
+    /// It gives a note of their values.
+    fn drop_repeated_labels(&mut self) -> Result<Option<String>> {
+        let Some(room) = self.terminal_width else { return Ok(None) };
+        let batch = concat_batches(&self.schema, &self.held)?;
+        let columns = readable(&batch, &hex_columns(&batch))?;
+        let fields = self.schema.fields();
+        let width: usize =
+            fields.iter().zip(&columns).map(|(field, cells)| widest(cells).max(field.name().width()) + GAP.len()).sum();
+        let bar = if fields.iter().any(|field| is_share(field)) { 1 + BAR_WIDTH } else { 0 };
+        let is_repeated = |column: &usize| {
+            LABELS.contains(&fields[*column].name().as_str())
+                && columns[*column].iter().all(|cell| *cell == columns[*column][0])
+        };
+        let kept = fields.len() - (1..fields.len()).rev().take_while(is_repeated).count();
+        if self.rows == 0 || kept == fields.len() || width + bar <= room + GAP.len() {
+            return Ok(None);
+        }
+        let label = |column: usize| {
+            format!("{} {}", fields[column].name(), printable(columns[column][0].as_deref().unwrap_or("NULL")))
+        };
+        let note = (kept..fields.len()).map(label).collect::<Vec<_>>().join(", ");
+        let batch = batch.project(&Vec::from_iter(0..kept))?;
+        (self.schema, self.held) = (batch.schema(), vec![batch]);
+        Ok(Some(note))
+    }
+
     /// One row that is too wide is shown with a line for each column.
     fn print_upright(&self, names: &[String], columns: &[Cells], out: &mut Vec<u8>) -> Result<()> {
         let room = self.terminal_width.unwrap_or(usize::MAX);
@@ -184,10 +208,11 @@ impl Encoder for Table {
     }
 
     fn finish(&mut self, out: &mut Vec<u8>) -> Result<()> {
+        let mut notes = Vec::new();
         if self.layout.is_none() {
+            notes.extend(self.drop_repeated_labels()?);
             self.print_held(out)?;
         }
-        let mut notes = Vec::new();
         if self.rows > self.max_rows {
             notes.push(format!("{} of {} rows: --max-rows 0 or .maxrows 0 shows all", self.max_rows, self.rows));
         } else if self.rows == 0 && self.terminal_width.is_some() {
@@ -207,6 +232,10 @@ impl Encoder for Table {
         let room = self.terminal_width.unwrap_or(usize::MAX).saturating_sub(2);
         notes.iter().try_for_each(|note| Ok(writeln!(out, "{dim}({}){dim:#}", cut(note, room))?))
     }
+}
+
+fn widest(cells: &Cells) -> usize {
+    cells.iter().map(|cell| cell.as_deref().unwrap_or("NULL").width()).max().unwrap_or(0)
 }
 
 /// `EXPLAIN` gives texts of many lines.

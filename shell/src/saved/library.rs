@@ -120,11 +120,7 @@ impl Library {
     }
 
     pub(crate) fn listing(&self) -> Result<RecordBatch> {
-        let row = |report: SavedQuery| {
-            let parameters: Vec<String> =
-                report.header.parameters.iter().map(|parameter| parameter.name.clone()).collect();
-            [report.name, report.header.summary().into(), parameters.join(", ")]
-        };
-        listing(["report", "description", "parameters"], &self.reports().into_values().map(row).collect::<Vec<_>>())
+        let row = |report: SavedQuery| [report.name, report.header.summary().into()];
+        listing(["report", "description"], &self.reports().into_values().map(row).collect::<Vec<_>>())
     }
 }

@@ -89,7 +89,10 @@ pub(crate) fn read_sql(source: impl Read) -> Result<String> {
     source.take(MAX_TEXT_BYTES as u64 + 1).read_to_end(&mut bytes)?;
     ensure!(!bytes.starts_with(b"PERFILE2"), "this is a profile, not SQL: name it as PROFILE, or as - on a pipe");
     ensure!(bytes.len() <= MAX_TEXT_BYTES, "the SQL is longer than the limit of {MAX_TEXT_BYTES} bytes");
-    String::from_utf8(bytes).ok().filter(|text| !text.contains('\0')).context("it is not UTF-8 text: save it as UTF-8")
+    let text = String::from_utf8(bytes).ok().filter(|text| !text.contains('\0'));
+    let text = text.context("it is not UTF-8 text: save it as UTF-8")?;
+    // With lines that end in CR alone, the first comment would swallow the rest.
+    Ok(if text.contains('\n') { text } else { text.replace('\r', "\n") })
 }
 
 /// Rows of text as a batch, so that lists print in any format.
