@@ -21,6 +21,7 @@ mod run;
 pub mod slt;
 pub mod synthetic;
 pub mod sysfs;
+mod terminal;
 
 pub use db::{Db, block_on, every_setting};
 pub use files::{Scratch, corpus, corpus_files, workspace};
@@ -28,3 +29,4 @@ pub use program::Program;
 pub use rows::Rows;
 pub use run::{Output, Run};
 pub use synthetic::{Compression, Container, Event, Layout, Order, Profile, branch};
+pub use terminal::Terminal;

@@ -5,6 +5,7 @@ mod cases;
 mod host;
 mod measure;
 mod profiles;
+mod shell;
 mod table;
 mod workload;
 
@@ -24,7 +25,7 @@ use measure::{Contender, Timing};
 #[derive(Parser)]
 struct Options {
     /// The cases to run; all by default.
-    #[arg(value_parser = CASES.iter().map(|case| case.name).chain(host::CASES).collect_vec())]
+    #[arg(value_parser = CASES.iter().map(|case| case.name).chain(host::CASES).chain(shell::CASES.map(|(name, ..)| name)).collect_vec())]
     cases: Vec<String>,
     /// Where the profiles are kept. Missing ones are recorded, which needs root and a quiet machine.
     #[arg(long, default_value = "target/bench")]
@@ -99,18 +100,23 @@ fn main() -> Result<ExitCode> {
     println!("{}", table::heading(&bench.options)?);
     let mut status = ExitCode::SUCCESS;
     let chosen = &bench.options.cases;
-    for case in CASES.iter().filter(|case| chosen.is_empty() || chosen.iter().any(|name| name == case.name)) {
-        match bench.run(case) {
-            Ok(outcome) => print!("{}", table::rows(case, &outcome)),
+    let is_chosen = |name: &str| chosen.is_empty() || chosen.iter().any(|chosen| chosen == name);
+    let whole = CASES.iter().filter(|case| is_chosen(case.name));
+    let whole = whole.map(|case| (case.name, bench.run(case).map(|outcome| table::rows(case, &outcome))));
+    let waits =
+        shell::CASES.into_iter().filter(|case| is_chosen(case.0)).map(|case| (case.0, shell::run(&bench, case)));
+    for (name, rows) in whole.chain(waits) {
+        match rows {
+            Ok(rows) => print!("{rows}"),
             Err(error) => {
-                eprintln!("{}: {error:#}", case.name);
+                eprintln!("{name}: {error:#}");
                 status = ExitCode::FAILURE;
             }
         }
     }
     let Options { dir, perf, runs, no_perf, .. } = &bench.options;
     let host = host::HostBench { dir, perfql: &bench.perfql, perf: (!no_perf).then_some(perf), runs: *runs };
-    for case in host::CASES.into_iter().filter(|case| chosen.is_empty() || chosen.iter().any(|name| name == case)) {
+    for case in host::CASES.into_iter().filter(|case| is_chosen(case)) {
         print!("\n{}", host.run(case).context(case)?);
     }
     Ok(status)

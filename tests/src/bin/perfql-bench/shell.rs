@@ -1,0 +1,37 @@
+//! The waits of a user in the interactive shell, timed through a pseudo-terminal.
+
+use std::process::Command;
+use std::time::Instant;
+
+use anyhow::{Result, ensure};
+use perfql_tests::Terminal;
+
+use crate::{Bench, measure, profiles};
+
+/// Each case's name and profile, and a query that is timed the second time that it runs.
+pub const CASES: [(&str, &str, Option<&str>); 2] = [
+    ("prompt", "stacks-10m", None),
+    ("second-query", "stacks-1m", Some("SELECT symbol, sum(period) FROM samples GROUP BY symbol ORDER BY 2 DESC;")),
+];
+
+/// A row for the table of results.
+pub fn run(bench: &Bench, (name, profile, query): (&str, &str, Option<&str>)) -> Result<String> {
+    let file = profiles::ensure(profile, &bench.options.dir, &bench.options.perf)?;
+    let once = || {
+        let mut command = Command::new(&bench.perfql);
+        command.arg(&file).env("DEBUGINFOD_URLS", "");
+        let mut start = Instant::now();
+        let mut terminal = Terminal::start(command, 120);
+        let mut printed = terminal.prompt();
+        if let Some(query) = query {
+            terminal.enter(query);
+            start = Instant::now();
+            printed = terminal.enter(query);
+        }
+        ensure!(!printed.contains("error:"), "{printed}");
+        Ok(start.elapsed().as_secs_f64())
+    };
+    once()?;
+    let seconds = measure::median((0..bench.options.runs).map(|_| once()).collect::<Result<_>>()?);
+    Ok(format!("| {name} | shell | | {seconds:.3} s | | | | | | | |\n"))
+}
