@@ -17,8 +17,8 @@ use crate::report::Filters;
 const DEFAULT_FILE: &str = "flamegraph.svg";
 
 const EVENTS: &str = "\
-SELECT event_name, max(unit), count(*) FILTER (WHERE NOT has_switches), count(*) FILTER (WHERE NOT has_stacks)
-FROM events JOIN profiles USING (profile) GROUP BY 1 ORDER BY min(position), 1";
+SELECT event_name, max(unit), count(*) FILTER (WHERE NOT p.has_switches), count(*) FILTER (WHERE NOT e.has_stacks)
+FROM events e JOIN profiles p USING (profile) GROUP BY 1 ORDER BY min(position), 1";
 
 #[derive(Debug, clap::Args)]
 pub struct Args {
