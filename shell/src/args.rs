@@ -44,7 +44,7 @@ pub enum Command {
     /// Compare two profiles, or two sets of runs
     Diff(Box<crate::diff::Args>),
     /// Draw a flame graph as SVG, or export stacks as folded text or pprof
-    Flamegraph(crate::pictures::flamegraph::Args),
+    Flamegraph(Box<crate::pictures::flamegraph::Args>),
     /// Draw how many threads ran when, and what ran alone
     Timeline(crate::pictures::timeline::Args),
     /// List the saved queries that -f runs by name

@@ -63,7 +63,7 @@ async fn dispatch(cli: Cli) -> Result<ExitCode> {
         Some(Command::Report(args)) => report::run(*args, &options).await?,
         Some(Command::Record(args)) => return record::run(args, &options),
         Some(Command::Diff(args)) => diff::run(*args, &options).await?,
-        Some(Command::Flamegraph(args)) => pictures::flamegraph::run(args, &options).await?,
+        Some(Command::Flamegraph(args)) => pictures::flamegraph::run(*args, &options).await?,
         Some(Command::Timeline(args)) => pictures::timeline::run(args, &options).await?,
         Some(Command::Reports) => saved::list(&options)?,
         Some(Command::Reference(args)) => reference::run(args, &options).await?,
