@@ -138,6 +138,7 @@ impl Options {
             partitions: self.partitions,
             batch_size: self.batch_size,
             strict: self.strict,
+            workers: None,
         }
     }
 }

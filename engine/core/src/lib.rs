@@ -22,7 +22,9 @@
 mod answer;
 mod catalog;
 mod diagnostic;
+mod distributed;
 mod error;
+mod generators;
 mod host;
 mod index;
 mod options;
@@ -37,6 +39,7 @@ mod warning;
 
 pub use answer::Answer;
 pub use datafusion;
+pub use distributed::{Token, WorkerAddress, WorkerOptions, worker};
 pub use error::{Error, Result};
 pub use options::{ParallelismRule, SessionOptions};
 pub use perfql_symbols::SymbolOptions;

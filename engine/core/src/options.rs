@@ -5,6 +5,8 @@ use std::str::FromStr;
 
 use perfql_symbols::SymbolOptions;
 
+use crate::distributed::WorkerOptions;
+
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct SessionOptions {
     pub symbols: SymbolOptions,
@@ -18,6 +20,8 @@ pub struct SessionOptions {
     pub batch_size: Option<usize>,
     /// Makes a bad file in a folder or glob an error, not a warning.
     pub strict: bool,
+    /// Other processes that read the profiles. `partitions` then counts those of each worker.
+    pub workers: Option<WorkerOptions>,
 }
 
 /// How the number of running threads is worked out from switch records.

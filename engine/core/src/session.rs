@@ -45,16 +45,22 @@ impl Session {
             execution.sort_spill_reservation_bytes =
                 execution.sort_spill_reservation_bytes.min(limit / 8 / execution.target_partitions);
         }
-        let state = SessionStateBuilder::new()
+        let mut state = SessionStateBuilder::new()
             .with_config(config)
             .with_runtime_env(runtime.build_arc()?)
             .with_default_features()
             .with_optimizer_rules(sql::optimizer_rules())
             .with_query_planner(Arc::new(Planner));
+        if let Some(workers) = &options.workers {
+            state = crate::distributed::coordinate(state, workers, &options)?;
+        }
         let mut state = state.build();
         perfql_udfs::register(&mut state)?;
+        if options.memory_limit.is_some() {
+            crate::generators::bound(&mut state)?;
+        }
         let context = SessionContext::new_with_state(state);
-        let profiles = Arc::new(ProfileSet::new(Library::new(options)));
+        let profiles = Arc::new(ProfileSet::new(Library::new(options, None)));
         let functions = Arc::new(TableFunctions::new(perfql_queries::FUNCTIONS));
         Catalog::install(&context, &profiles, &functions)?;
         crate::host::install(&context)?;
@@ -67,6 +73,11 @@ impl Session {
     /// The files of a folder or glob are not read until a query needs them.
     pub fn open(&self, source: &str) -> Result<Vec<String>> {
         self.profiles.open(source)
+    }
+
+    /// As [`Session::open`], but a folder or glob may be empty, and is listed again for each statement.
+    pub fn watch(&self, source: &str) -> Result<()> {
+        self.profiles.watch(source)
     }
 
     /// In the order that they were opened.
@@ -116,7 +127,7 @@ impl Session {
 
     /// The second half of [`Session::run`].
     pub async fn execute(&self, plan: LogicalPlan) -> Result<Answer> {
-        self.profiles.forget_changed_files();
+        self.profiles.refresh();
         let (state, plan) = self.context.execute_logical_plan(plan).await?.into_parts();
         Answer::start(state.create_physical_plan(&plan).await?, state.task_ctx())
     }

@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::fmt;
 
 use datafusion::physical_plan::ExecutionPlan;
-use datafusion::physical_plan::metrics::{ExecutionPlanMetricsSet, Metric, MetricBuilder};
+use datafusion::physical_plan::metrics::{ExecutionPlanMetricsSet, Metric, MetricBuilder, MetricsSet};
 use itertools::Itertools;
 
 /// A reason to trust an answer less.
@@ -43,6 +43,12 @@ pub(crate) fn record(metrics: &ExecutionPlanMetricsSet, profile: &str, kind: &st
 pub(crate) fn record_summed_event(metrics: &ExecutionPlanMetricsSet, sum: usize, event_name: &str) {
     let metric = MetricBuilder::new(metrics).with_new_label("sum", sum.to_string());
     metric.with_new_label("event_name", event_name.to_owned()).global_counter(SUMMED_EVENT).add(1);
+}
+
+/// Copies the warnings among a worker's metrics to a node of this process.
+pub(crate) fn carry_over(from: &MetricsSet, to: &ExecutionPlanMetricsSet) {
+    let warnings = from.iter().filter(|metric| [WARNING, SUMMED_EVENT].contains(&metric.value().name()));
+    warnings.for_each(|metric| to.register(metric.clone()));
 }
 
 /// The warnings of a plan that has run: sorted, distinct, and only the first few of each kind.

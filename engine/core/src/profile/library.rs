@@ -7,30 +7,71 @@ use std::time::SystemTime;
 
 use perfql_perfdata::PerfFile;
 use perfql_symbols::Symbolizer;
+use rustc_hash::FxHashMap;
 
-use super::Profile;
+use super::{Profile, Root};
 use crate::error::Result;
 use crate::options::SessionOptions;
 
-/// Bounds the memory and mappings of a fleet. An older profile is indexed again when next read.
+/// These bound the memory and mappings of a fleet. An older profile is indexed again when next read.
 const KEPT_OPEN: usize = 32;
+const KEPT_BYTES: u64 = 4 << 30;
+/// However large they are: a comparison reads each of its profiles several times.
+const ALWAYS_KEPT: usize = 4;
 
 /// What all the profiles of a session share.
 pub(crate) struct Settings {
     pub options: SessionOptions,
     pub symbolizer: Arc<Symbolizer>,
+    /// On a worker, the folder that no profile may leave.
+    pub root: Option<Root>,
 }
 
 pub(crate) struct Library {
     settings: Arc<Settings>,
+    /// Handles of one file share a slot, so that listing a folder again, or a worker's next query, finds it open.
+    slots: Mutex<FxHashMap<Place, Weak<Slot>>>,
     /// Oldest first.
     recent: Mutex<VecDeque<Opened>>,
 }
 
+/// What a profile is called, and where it is.
+#[derive(Clone, PartialEq, Eq, Hash)]
+pub(crate) struct Place {
+    pub name: String,
+    /// As the user gave it.
+    pub path: PathBuf,
+    /// What a relative `path` starts from, if that is not this process's working folder.
+    pub base: PathBuf,
+}
+
+impl Place {
+    pub fn new(name: String, path: PathBuf) -> Place {
+        Place { name, path, base: PathBuf::new() }
+    }
+
+    pub fn location(&self) -> PathBuf {
+        self.base.join(&self.path)
+    }
+}
+
+type Slot = Mutex<Weak<Profile>>;
+
 struct Opened {
     profile: Arc<Profile>,
     versions: Vec<Option<(u64, SystemTime)>>,
-    handle: Weak<ProfileHandle>,
+    slot: Arc<Slot>,
+}
+
+impl Opened {
+    fn bytes(&self) -> u64 {
+        self.versions.iter().flatten().map(|(bytes, _)| bytes).sum()
+    }
+
+    fn is_changed(&self) -> bool {
+        // A file that is gone can still be read through its mapping.
+        versions(&self.profile.file).iter().zip(&self.versions).any(|(now, then)| now.is_some() && now != then)
+    }
 }
 
 fn versions(file: &PerfFile) -> Vec<Option<(u64, SystemTime)>> {
@@ -44,13 +85,13 @@ fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
 }
 
 impl Library {
-    pub fn new(options: SessionOptions) -> Arc<Library> {
+    pub fn new(options: SessionOptions, root: Option<Root>) -> Arc<Library> {
         let symbolizer = Arc::new(Symbolizer::new(options.symbols.clone()));
-        Library::with_settings(Arc::new(Settings { options, symbolizer }))
+        Library::with_settings(Arc::new(Settings { options, symbolizer, root }))
     }
 
     pub fn with_settings(settings: Arc<Settings>) -> Arc<Library> {
-        Arc::new(Library { settings, recent: Mutex::default() })
+        Arc::new(Library { settings, slots: Mutex::default(), recent: Mutex::default() })
     }
 
     pub fn options(&self) -> &SessionOptions {
@@ -58,21 +99,25 @@ impl Library {
     }
 
     /// A handle that has read nothing yet. `may_skip` makes a bad file a warning.
-    pub fn handle(self: &Arc<Self>, name: String, path: PathBuf, may_skip: bool) -> Arc<ProfileHandle> {
-        Arc::new(ProfileHandle { name, path, may_skip, library: self.clone(), held: None, open: Mutex::default() })
+    pub fn handle(self: &Arc<Self>, place: Place, may_skip: bool) -> Arc<ProfileHandle> {
+        let mut slots = lock(&self.slots);
+        if slots.len() == slots.capacity() {
+            slots.retain(|_, slot| slot.strong_count() > 0);
+            // Without room to spare, the next handle would sweep again.
+            let live = slots.len();
+            slots.reserve(live);
+        }
+        let known = slots.entry(place.clone()).or_default();
+        let slot = known.upgrade().unwrap_or_default();
+        *known = Arc::downgrade(&slot);
+        Arc::new(ProfileHandle { place, may_skip, library: self.clone(), held: None, slot })
     }
 
     /// A handle that keeps `profile` open, for data that cannot be read twice.
     pub fn hold(self: &Arc<Self>, profile: Arc<Profile>) -> Arc<ProfileHandle> {
-        let (name, path) = (profile.name.clone(), profile.path.clone());
-        Arc::new(ProfileHandle {
-            name,
-            path,
-            may_skip: false,
-            library: self.clone(),
-            held: Some(profile),
-            open: Mutex::default(),
-        })
+        let place = Place::new(profile.name.clone(), profile.path.clone());
+        let (library, slot) = (self.clone(), Arc::default());
+        Arc::new(ProfileHandle { place, may_skip: false, library, held: Some(profile), slot })
     }
 
     pub fn profile(&self, name: &str, path: &Path, file: PerfFile) -> Arc<Profile> {
@@ -81,34 +126,46 @@ impl Library {
 
     /// Closes profiles whose files have grown, shrunk or been replaced, so that they are read afresh.
     pub fn forget_changed_files(&self) {
-        let is_changed = |opened: &Opened| {
-            let now = versions(&opened.profile.file);
-            // A file that is gone can still be read through its mapping.
-            now.iter().zip(&opened.versions).any(|(now, then)| now.is_some() && now != then)
-        };
         let mut recent = lock(&self.recent);
-        let (changed, kept): (VecDeque<_>, _) = recent.drain(..).partition(is_changed);
+        let (changed, kept): (VecDeque<_>, _) = recent.drain(..).partition(Opened::is_changed);
         *recent = kept;
         drop(recent);
-        for handle in changed.iter().filter_map(|opened| opened.handle.upgrade()) {
-            *lock(&handle.open) = Weak::new();
+        for opened in changed {
+            *lock(&opened.slot) = Weak::new();
         }
+    }
+
+    fn keep_open(&self, opened: Opened) {
+        let mut recent = lock(&self.recent);
+        recent.push_back(opened);
+        let mut closed = Vec::new();
+        while recent.len() > KEPT_OPEN
+            || recent.len() > ALWAYS_KEPT && recent.iter().map(Opened::bytes).sum::<u64>() > KEPT_BYTES
+        {
+            closed.extend(recent.pop_front());
+        }
+        // Unmapping is slow, so it happens outside the lock.
+        drop(recent);
     }
 }
 
 /// A profile's name and path, and the way to the open profile.
 pub(crate) struct ProfileHandle {
-    name: String,
-    path: PathBuf,
+    place: Place,
     may_skip: bool,
     library: Arc<Library>,
     held: Option<Arc<Profile>>,
-    open: Mutex<Weak<Profile>>,
+    slot: Arc<Slot>,
 }
 
 impl ProfileHandle {
     pub fn name(&self) -> &str {
-        &self.name
+        &self.place.name
+    }
+
+    /// `None` for a pipe, which no other process can read.
+    pub fn place(&self) -> Option<&Place> {
+        self.held.is_none().then_some(&self.place)
     }
 
     pub fn may_skip(&self) -> bool {
@@ -116,20 +173,18 @@ impl ProfileHandle {
     }
 
     pub fn get(self: &Arc<Self>) -> Result<Arc<Profile>> {
-        let mut open = lock(&self.open);
+        let mut open = lock(&self.slot);
         if let Some(profile) = self.held.clone().or_else(|| open.upgrade()) {
             return Ok(profile);
         }
-        let profile = self.library.profile(&self.name, &self.path, PerfFile::open(&self.path)?);
+        let file = match &self.library.settings.root {
+            Some(root) => root.open(&self.place.location())?,
+            None => PerfFile::open(&self.place.location())?,
+        };
+        let profile = self.library.profile(&self.place.name, &self.place.path, file);
         *open = Arc::downgrade(&profile);
-        let opened =
-            Opened { versions: versions(&profile.file), profile: profile.clone(), handle: Arc::downgrade(self) };
-        let mut recent = lock(&self.library.recent);
-        recent.push_back(opened);
-        let closed = if recent.len() > KEPT_OPEN { recent.pop_front() } else { None };
-        // Unmapping is slow, so it happens outside the lock.
-        drop(recent);
-        drop(closed);
+        let (versions, slot) = (versions(&profile.file), self.slot.clone());
+        self.library.keep_open(Opened { versions, profile: profile.clone(), slot });
         Ok(profile)
     }
 }

@@ -3,16 +3,18 @@
 mod library;
 mod machine;
 mod pmus;
+mod root;
 mod set;
 mod source;
 
 use std::path::{Path, PathBuf};
 use std::sync::{Arc, OnceLock};
 
-pub(crate) use library::{Library, ProfileHandle};
+pub(crate) use library::{Library, Place, ProfileHandle};
 pub(crate) use machine::{CpuInfo, EventInfo, Machine};
 use perfql_perfdata::{Features, Header, PerfFile};
 pub(crate) use pmus::PmuInfo;
+pub(crate) use root::Root;
 pub(crate) use set::ProfileSet;
 
 use crate::diagnostic::Diagnostic;

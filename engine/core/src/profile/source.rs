@@ -5,13 +5,15 @@ use std::path::{Path, PathBuf};
 
 use perfql_perfdata::PerfFile;
 
+use super::Place;
 use crate::error::{Error, Result};
 
 pub(super) enum Source {
     /// Standard input, under this name.
     Stdin(String),
-    One(String, PathBuf),
-    Many(Vec<(String, PathBuf)>),
+    One(Place),
+    /// A folder or glob. It may be empty.
+    Many(Vec<Place>),
 }
 
 impl Source {
@@ -31,23 +33,14 @@ impl Source {
         } else if !path.exists() && text.contains(['*', '?', '[']) {
             matches_of(text)?
         } else {
-            return Ok(Source::One(name.unwrap_or(text).into(), path.into()));
+            return Ok(Source::One(Place::new(name.unwrap_or(text).into(), path.into())));
         };
-        if paths.is_empty() {
-            return Err(Error::Profile(format!(
-                "{text}: no profile is there; name a perf.data file, or a folder or glob that has some"
-            )));
-        }
         let named = |path: PathBuf| match name {
-            Some(name) => (format!("{name}/{}", path.strip_prefix(text).unwrap_or(&path).display()), path),
-            None => (path.display().to_string(), path),
+            Some(name) => Place::new(format!("{name}/{}", path.strip_prefix(text).unwrap_or(&path).display()), path),
+            None => Place::new(path.display().to_string(), path),
         };
         Ok(Source::Many(paths.into_iter().map(named).collect()))
     }
-}
-
-fn could_be_profile(path: &Path) -> bool {
-    path.is_file() || PerfFile::is_directory_form(path)
 }
 
 /// Leaves out hidden files, and the `.old` copy that a recorder keeps of its last output.
@@ -55,10 +48,11 @@ fn profiles_in(folder: &Path) -> io::Result<Vec<PathBuf>> {
     let mut paths = Vec::new();
     for entry in folder.read_dir()? {
         let entry = entry?;
-        let (name, path) = (entry.file_name(), entry.path());
-        if !name.as_encoded_bytes().starts_with(b".")
+        let path = entry.path();
+        // The listing tells plain files apart, which saves a call for each.
+        if !is_hidden(&path)
             && path.extension().is_none_or(|ending| ending != "old")
-            && could_be_profile(&path)
+            && (entry.file_type().is_ok_and(|kind| kind.is_file()) || could_be_profile(&path))
         {
             paths.push(path);
         }
@@ -67,11 +61,27 @@ fn profiles_in(folder: &Path) -> io::Result<Vec<PathBuf>> {
     Ok(paths)
 }
 
+fn is_hidden(path: &Path) -> bool {
+    path.file_name().is_some_and(|name| name.as_encoded_bytes().starts_with(b"."))
+}
+
+/// A broken link counts, so that it is reported.
+fn could_be_profile(path: &Path) -> bool {
+    path.is_file() || PerfFile::is_directory_form(path) || path.is_symlink() && !path.exists()
+}
+
+/// As in a shell, `*` matches no hidden file.
 fn matches_of(pattern: &str) -> Result<Vec<PathBuf>> {
     let refuse = |cause: &dyn std::fmt::Display| Error::Profile(format!("{pattern}: {cause}"));
-    let paths: Vec<PathBuf> = glob::glob(pattern)
+    let names_hidden_files = pattern.rsplit('/').next().is_some_and(|name| name.starts_with('.'));
+    let mut paths: Vec<PathBuf> = glob::glob(pattern)
         .map_err(|cause| refuse(&cause))?
         .collect::<Result<_, _>>()
         .map_err(|cause| refuse(&cause))?;
-    Ok(paths.into_iter().filter(|path| could_be_profile(path)).collect())
+    // glob's own option for this panics on a name that is not UTF-8.
+    paths.retain(|path| (names_hidden_files || !is_hidden(path)) && could_be_profile(path));
+    paths.sort();
+    // `**` matches a --threads directory and then its files, which would count its samples twice.
+    paths.dedup_by(|later, earlier| later.starts_with(earlier));
+    Ok(paths)
 }

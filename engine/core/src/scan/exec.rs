@@ -13,6 +13,7 @@ use datafusion::physical_plan::metrics::{BaselineMetrics, ExecutionPlanMetricsSe
 use datafusion::physical_plan::stream::RecordBatchReceiverStream;
 use datafusion::physical_plan::{DisplayAs, DisplayFormatType, ExecutionPlan, Partitioning, PlanProperties};
 use itertools::Itertools;
+use serde::{Deserialize, Serialize};
 
 use super::columns::Emit;
 use super::{AnyTable, Filters, Reach, Scan};
@@ -21,8 +22,9 @@ use crate::profile::{Profile, ProfileHandle};
 use crate::warning;
 
 /// What is read from each profile.
-#[derive(Clone)]
-pub(super) struct ScanPlan {
+#[derive(Clone, Serialize, Deserialize)]
+pub(crate) struct ScanPlan {
+    #[serde(with = "crate::distributed::table_by_name")]
     pub table: &'static AnyTable,
     pub projection: Vec<usize>,
     pub filters: Filters,
@@ -45,7 +47,7 @@ pub struct ScanExec {
 }
 
 impl ScanExec {
-    pub(super) fn new(plan: ScanPlan, mut profiles: Vec<Arc<ProfileHandle>>, partitions: usize) -> Result<ScanExec> {
+    pub(crate) fn new(plan: ScanPlan, mut profiles: Vec<Arc<ProfileHandle>>, partitions: usize) -> Result<ScanExec> {
         profiles.sort_by(|a, b| a.name().cmp(b.name()));
         let is_divided = plan.table.reach == Reach::Records && profiles.len() < 4 * partitions;
         let partitions = if is_divided { partitions } else { partitions.min(profiles.len()).max(1) };
@@ -76,6 +78,11 @@ impl ScanExec {
             properties: Arc::new(properties.with_scheduling_type(SchedulingType::Cooperative)),
             metrics: ExecutionPlanMetricsSet::new(),
         })
+    }
+
+    /// The same scan of the same versions of its files, counted apart.
+    pub(crate) fn with_own_metrics(&self) -> ScanExec {
+        ScanExec { metrics: ExecutionPlanMetricsSet::new(), ..self.clone() }
     }
 
     /// The profile, with its index built if the table needs that.

@@ -12,6 +12,7 @@ pub(crate) use cell::{Address, Timestamp, gather, list_array, list_of, owned_tex
 pub use columns::ColumnDoc;
 pub(crate) use columns::{Columns, Sink};
 pub use exec::ScanExec;
+pub(crate) use exec::ScanPlan;
 pub(crate) use facets::Facets;
 pub(crate) use filters::Filters;
 pub(crate) use provider::ProfileTable;

@@ -16,6 +16,7 @@ use datafusion::physical_plan::ExecutionPlan;
 use super::exec::ScanPlan;
 use super::filters::Constraint;
 use super::{AnyTable, Filters, ScanExec, text_array};
+use crate::distributed::SharedScanExec;
 use crate::profile::{ProfileHandle, ProfileSet};
 
 #[derive(Clone)]
@@ -131,6 +132,9 @@ impl TableProvider for ProfileTable {
         }
         let projection = projection.cloned().unwrap_or_else(|| (0..self.schema().fields().len()).collect());
         let plan = ScanPlan { table: self.table, projection, filters, sum: self.sum };
+        if let Some(scan) = SharedScanExec::among_workers(&plan, &profiles, state.config())? {
+            return Ok(Arc::new(scan));
+        }
         Ok(Arc::new(ScanExec::new(plan, profiles, state.config().target_partitions())?))
     }
 }

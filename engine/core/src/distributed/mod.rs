@@ -1,0 +1,73 @@
+//! Scale-out on datafusion-distributed. A profile is the unit: one worker reads all of it.
+//!
+//! ```text
+//! coordinator   final aggregation, joins, windows
+//!                 NetworkCoalesceExec                 as many partitions as the plan had before
+//! ------------------------------------------------
+//! workers           partial aggregation, filters      one task for each partition
+//!                     TaskScanExec
+//! ```
+//!
+//! Workers never call each other, and run only the few kinds of node that [`stages`] sends.
+
+mod address;
+mod channel;
+mod job;
+mod scans;
+mod stages;
+mod worker;
+
+use std::sync::Arc;
+
+pub use address::{Token, WorkerAddress, WorkerOptions};
+use datafusion::common::Result;
+use datafusion::execution::SessionStateBuilder;
+use datafusion_distributed::{DistributedExt, SessionStateBuilderExt};
+pub(crate) use job::table_by_name;
+pub(crate) use scans::SharedScanExec;
+use url::Url;
+pub use worker::worker;
+
+use crate::options::SessionOptions;
+
+/// What a task may send ahead of its reader.
+const BUFFER_BYTES: usize = 4 << 20;
+
+/// What planning a scan needs to know about a session's workers.
+struct Cluster {
+    urls: Vec<Url>,
+    /// For each worker.
+    partitions: usize,
+    reading: job::Reading,
+}
+
+/// Makes a session plan its scans for workers.
+pub(crate) fn coordinate(
+    mut state: SessionStateBuilder,
+    workers: &WorkerOptions,
+    options: &SessionOptions,
+) -> Result<SessionStateBuilder> {
+    let channels = channel::Channels::new(workers)?;
+    let config = state.config().get_or_insert_default();
+    let (partitions, batch_size) = (config.target_partitions(), config.batch_size());
+    config.set_extension(Arc::new(Cluster { urls: channels.urls(), partitions, reading: job::Reading::of(options)? }));
+    let optimizer = &mut config.options_mut().optimizer;
+    // Dealing a scan's rows out again would bring them here before they are aggregated.
+    optimizer.enable_round_robin_repartition = false;
+    // These are updated through memory that a worker does not share.
+    optimizer.enable_dynamic_filter_pushdown = false;
+    optimizer.enable_join_dynamic_filter_pushdown = false;
+    optimizer.enable_topk_dynamic_filter_pushdown = false;
+    optimizer.enable_aggregate_dynamic_filter_pushdown = false;
+    state
+        .with_physical_optimizer_rule(Arc::new(stages::SendScansToWorkers::new()?))
+        .with_distributed_planner()
+        .with_distributed_user_codec(job::Codec::default())
+        .with_distributed_route_tasks_handler(stages::route)
+        .with_distributed_worker_resolver(channels.clone())
+        .with_distributed_channel_resolver(channels)
+        // The library's own planner then adds no stage, and only serves EXPLAIN ANALYZE.
+        .with_distributed_max_tasks_per_stage(1)?
+        .with_distributed_shuffle_batch_size(batch_size)?
+        .with_distributed_worker_connection_buffer_budget_bytes(BUFFER_BYTES)
+}

@@ -1,0 +1,172 @@
+//! A scan that is shared among workers, and the tasks that it falls into.
+
+use std::fmt;
+use std::hash::BuildHasher;
+use std::sync::Arc;
+
+use datafusion::common::tree_node::TreeNodeRecursion;
+use datafusion::common::{Result, exec_err};
+use datafusion::execution::{SendableRecordBatchStream, TaskContext};
+use datafusion::physical_expr::PhysicalExpr;
+use datafusion::physical_plan::metrics::MetricsSet;
+use datafusion::physical_plan::{DisplayAs, DisplayFormatType, ExecutionPlan, Partitioning, PlanProperties};
+use datafusion::prelude::SessionConfig;
+use rustc_hash::FxBuildHasher;
+use uuid::Uuid;
+
+use super::Cluster;
+use super::job::{Entry, Job};
+use crate::profile::ProfileHandle;
+use crate::scan::{ScanExec, ScanPlan};
+
+fn with_partitions(scan: &ScanExec, count: usize) -> Arc<PlanProperties> {
+    Arc::new(PlanProperties::clone(scan.properties()).with_partitioning(Partitioning::UnknownPartitioning(count)))
+}
+
+/// A scan as the optimizer sees it: one partition for each task. If it is not sent away, it runs here.
+#[derive(Debug)]
+pub(crate) struct SharedScanExec {
+    pub(super) tasks: Vec<Arc<TaskScanExec>>,
+    profiles: usize,
+    properties: Arc<PlanProperties>,
+}
+
+impl SharedScanExec {
+    /// `None` without workers, without profiles, or if one of them came through a pipe.
+    pub fn among_workers(
+        plan: &ScanPlan,
+        profiles: &[Arc<ProfileHandle>],
+        config: &SessionConfig,
+    ) -> Result<Option<SharedScanExec>> {
+        let Some(cluster) = config.get_extension::<Cluster>() else { return Ok(None) };
+        if profiles.is_empty() || profiles.iter().any(|profile| profile.place().is_none()) {
+            return Ok(None);
+        }
+        // The same profiles go to the same workers each time, where they may still be open.
+        let (workers, base) = (cluster.urls.len(), std::env::current_dir()?);
+        let first_worker = FxBuildHasher.hash_one(profiles[0].name()) as usize % workers;
+        let mut tasks = Vec::new();
+        for turn in 0..workers.min(profiles.len()) {
+            let share: Vec<_> = profiles[turn..].iter().step_by(workers).cloned().collect();
+            let entry = |profile: &Arc<ProfileHandle>| {
+                let place = profile.place()?;
+                Some(Entry { name: place.name.clone(), path: place.path.clone().into(), may_skip: profile.may_skip() })
+            };
+            let job = Arc::new(Job {
+                id: Uuid::new_v4().as_u128(),
+                plan: plan.clone(),
+                reading: cluster.reading.clone(),
+                base: base.clone().into(),
+                profiles: share.iter().filter_map(entry).collect(),
+                partitions: cluster.partitions,
+            });
+            let scan = Arc::new(ScanExec::new(plan.clone(), share, cluster.partitions)?);
+            for partition in 0..scan.properties().partitioning.partition_count() {
+                let worker = (first_worker + turn) % workers;
+                tasks.push(Arc::new(TaskScanExec { worker, ..TaskScanExec::new(job.clone(), &scan, partition)? }));
+            }
+        }
+        // The first share is the largest, so whatever order its partitions have, all have.
+        let properties = with_partitions(&tasks[0].scan, tasks.len());
+        Ok(Some(SharedScanExec { tasks, profiles: profiles.len(), properties }))
+    }
+}
+
+/// One partition of one worker's job.
+pub(super) struct TaskScanExec {
+    pub job: Arc<Job>,
+    pub partition: usize,
+    /// Its place in the coordinator's list.
+    pub worker: usize,
+    scan: ScanExec,
+    /// Keeps the job's scan alive, for the worker to find when the next task arrives.
+    _whole: Arc<ScanExec>,
+    properties: Arc<PlanProperties>,
+}
+
+impl TaskScanExec {
+    pub fn new(job: Arc<Job>, whole: &Arc<ScanExec>, partition: usize) -> Result<TaskScanExec> {
+        if partition >= whole.properties().partitioning.partition_count() {
+            return exec_err!("the scan has no partition {partition}; run one version everywhere");
+        }
+        let (scan, properties) = (whole.with_own_metrics(), with_partitions(whole, 1));
+        Ok(TaskScanExec { job, partition, worker: 0, scan, _whole: whole.clone(), properties })
+    }
+}
+
+impl DisplayAs for SharedScanExec {
+    fn fmt_as(&self, _: DisplayFormatType, out: &mut fmt::Formatter) -> fmt::Result {
+        let ScanPlan { table, filters, .. } = &self.tasks[0].job.plan;
+        let (table, profiles, tasks) = (table.name(), self.profiles, self.tasks.len());
+        write!(out, "SharedScanExec: table={table}, profiles={profiles}, tasks={tasks}, filters={filters}")
+    }
+}
+
+impl DisplayAs for TaskScanExec {
+    fn fmt_as(&self, format: DisplayFormatType, out: &mut fmt::Formatter) -> fmt::Result {
+        self.scan.fmt_as(format, out)?;
+        write!(out, ", worker={}, partition={}", self.worker, self.partition)
+    }
+}
+
+impl fmt::Debug for TaskScanExec {
+    fn fmt(&self, out: &mut fmt::Formatter) -> fmt::Result {
+        self.fmt_as(DisplayFormatType::Default, out)
+    }
+}
+
+/// What is the same for any node without children or expressions.
+macro_rules! leaf {
+    ($name:literal) => {
+        fn name(&self) -> &str {
+            $name
+        }
+
+        fn properties(&self) -> &Arc<PlanProperties> {
+            &self.properties
+        }
+
+        fn children(&self) -> Vec<&Arc<dyn ExecutionPlan>> {
+            Vec::new()
+        }
+
+        fn apply_expressions(
+            &self,
+            _: &mut dyn FnMut(&Arc<dyn PhysicalExpr>) -> Result<TreeNodeRecursion>,
+        ) -> Result<TreeNodeRecursion> {
+            Ok(TreeNodeRecursion::Continue)
+        }
+
+        fn with_new_children(self: Arc<Self>, _: Vec<Arc<dyn ExecutionPlan>>) -> Result<Arc<dyn ExecutionPlan>> {
+            Ok(self)
+        }
+    };
+}
+
+impl ExecutionPlan for SharedScanExec {
+    leaf!("SharedScanExec");
+
+    fn execute(&self, partition: usize, context: Arc<TaskContext>) -> Result<SendableRecordBatchStream> {
+        self.tasks[partition].execute(0, context)
+    }
+
+    fn metrics(&self) -> Option<MetricsSet> {
+        let mut all = MetricsSet::new();
+        for metrics in self.tasks.iter().filter_map(|task| task.metrics()) {
+            metrics.iter().for_each(|metric| all.push(metric.clone()));
+        }
+        Some(all)
+    }
+}
+
+impl ExecutionPlan for TaskScanExec {
+    leaf!("TaskScanExec");
+
+    fn execute(&self, _: usize, context: Arc<TaskContext>) -> Result<SendableRecordBatchStream> {
+        self.scan.execute(self.partition, context)
+    }
+
+    fn metrics(&self) -> Option<MetricsSet> {
+        self.scan.metrics()
+    }
+}
