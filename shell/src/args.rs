@@ -47,6 +47,10 @@ pub enum Command {
     Flamegraph(Box<crate::pictures::flamegraph::Args>),
     /// Draw how many threads ran when, and what ran alone
     Timeline(crate::pictures::timeline::Args),
+    /// Serve profiles over Arrow Flight SQL, to notebooks and BI tools
+    Serve(crate::serve::Args),
+    /// Read profiles on shared storage, for a perfql that is given --workers
+    Worker(crate::serve::worker::Args),
     /// List the saved queries that -f runs by name
     Reports,
     /// Describe the tables, views, functions and reports
@@ -122,6 +126,9 @@ pub struct Options {
     /// Your own views, functions and reports [default: ~/.config/perfql]
     #[arg(long, global = true, value_name = "DIR", env = "PERFQL_LIBRARY", help_heading = "Engine")]
     pub library: Option<PathBuf>,
+
+    #[command(flatten)]
+    pub network: crate::serve::NetworkOptions,
 }
 
 impl Options {
@@ -138,7 +145,7 @@ impl Options {
             partitions: self.partitions,
             batch_size: self.batch_size,
             strict: self.strict,
-            workers: None,
+            workers: self.network.workers(),
         }
     }
 }

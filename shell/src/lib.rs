@@ -16,6 +16,7 @@ mod repl;
 pub mod report;
 mod running;
 pub mod saved;
+mod serve;
 mod sigbus;
 
 use std::io::{self, Write};
@@ -37,8 +38,7 @@ const STACK_BYTES: usize = 64 << 20;
 pub fn run() -> ExitCode {
     sigbus::explain_when_raised();
     let cli = Cli::parse();
-    let outcome = tokio::runtime::Builder::new_multi_thread().thread_stack_size(STACK_BYTES).enable_all().build();
-    let outcome = outcome.map_err(anyhow::Error::from).and_then(|runtime| {
+    let outcome = runtime().map_err(anyhow::Error::from).and_then(|runtime| {
         let outcome = runtime.block_on(dispatch(cli));
         // Dropping it would wait for the work of cancelled queries.
         std::mem::forget(runtime);
@@ -53,6 +53,12 @@ pub fn run() -> ExitCode {
     })
 }
 
+fn runtime() -> io::Result<tokio::runtime::Runtime> {
+    let mut builder = tokio::runtime::Builder::new_multi_thread();
+    // A scan keeps its thread while its reader waits for another scan, so none may have to queue for one.
+    builder.thread_stack_size(STACK_BYTES).max_blocking_threads(1 << 14).enable_all().build()
+}
+
 async fn dispatch(cli: Cli) -> Result<ExitCode> {
     let Cli { command, profiles, script, options } = cli;
     if command.is_some() && !(script.is_empty() && script.settings.is_empty() && profiles.is_empty()) {
@@ -65,6 +71,8 @@ async fn dispatch(cli: Cli) -> Result<ExitCode> {
         Some(Command::Diff(args)) => diff::run(*args, &options).await?,
         Some(Command::Flamegraph(args)) => pictures::flamegraph::run(*args, &options).await?,
         Some(Command::Timeline(args)) => pictures::timeline::run(args, &options).await?,
+        Some(Command::Serve(args)) => serve::run(args, &options).await?,
+        Some(Command::Worker(args)) => serve::worker::run(args, &options).await?,
         Some(Command::Reports) => saved::list(&options)?,
         Some(Command::Reference(args)) => reference::run(args, &options).await?,
         Some(Command::Completions { shell }) => {

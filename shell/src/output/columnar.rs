@@ -84,7 +84,7 @@ impl Encoder for Columnar {
 }
 
 /// The schema with no two names alike, and with plain strings: a view would drag its whole shared buffer along.
-pub(super) fn portable(schema: &Schema) -> SchemaRef {
+pub(crate) fn portable(schema: &Schema) -> SchemaRef {
     let mut taken = HashSet::new();
     let fields = schema.fields().iter().map(|field| {
         let names = std::iter::once(field.name().clone()).chain((2..).map(|n| format!("{}_{n}", field.name())));
@@ -108,7 +108,7 @@ fn plain_type(data_type: &DataType) -> DataType {
     }
 }
 
-pub(super) fn convert(batch: &RecordBatch, schema: &SchemaRef) -> Result<RecordBatch> {
+pub(crate) fn convert(batch: &RecordBatch, schema: &SchemaRef) -> Result<RecordBatch> {
     let columns = batch.columns().iter().zip(schema.fields()).map(|(column, field)| cast(column, field.data_type()));
     let options = RecordBatchOptions::new().with_row_count(Some(batch.num_rows()));
     Ok(RecordBatch::try_new_with_options(schema.clone(), columns.collect::<Result<_, _>>()?, &options)?)

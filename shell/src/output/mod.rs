@@ -1,7 +1,7 @@
 //! Rows out: the formats, and where they go.
 
 mod cells;
-mod columnar;
+pub(crate) mod columnar;
 mod delimited;
 mod destination;
 mod flamegraph;
