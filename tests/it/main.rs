@@ -9,6 +9,7 @@ mod header_tables;
 mod host_events;
 mod host_tables;
 mod record;
+mod serving;
 mod shell;
 
 /// The command under test.

@@ -11,9 +11,11 @@
 //! assert_eq!(Db::open([&path]).lines("SELECT symbol, period FROM samples"), ["work 250"]);
 //! ```
 
+mod daemon;
 mod db;
 mod files;
 pub mod fixtures;
+pub mod flight;
 pub mod perf;
 mod program;
 mod rows;
@@ -23,6 +25,7 @@ pub mod synthetic;
 pub mod sysfs;
 mod terminal;
 
+pub use daemon::{Daemon, eventually};
 pub use db::{Db, block_on, every_setting};
 pub use files::{Scratch, corpus, corpus_files, workspace};
 pub use program::Program;

@@ -7,6 +7,7 @@
 use std::path::Path;
 use std::sync::Arc;
 
+use perfql_engine::SessionOptions;
 use sqllogictest::{AsyncDB, DBOutput, DefaultColumnType, Runner};
 
 use crate::{Db, Scratch, block_on, every_setting, fixtures};
@@ -44,8 +45,13 @@ impl AsyncDB for Connection {
 
 /// Runs one file in a fresh session at [`every_setting`], and gives the first failure.
 pub fn run(file: &Path) -> Result<(), String> {
+    run_with(file, every_setting())
+}
+
+/// As [`run`], at these settings.
+pub fn run_with(file: &Path, settings: impl IntoIterator<Item = SessionOptions>) -> Result<(), String> {
     let scratch = Arc::new(Scratch::new());
-    for (index, options) in every_setting().enumerate() {
+    for (index, options) in settings.into_iter().enumerate() {
         let mut runner = Runner::new(|| {
             let db = Db::with(options.clone(), [""; 0]);
             std::future::ready(Ok(Connection { db, scratch: scratch.clone(), warnings: Vec::new() }))

@@ -5,6 +5,7 @@ mod cases;
 mod host;
 mod measure;
 mod profiles;
+mod serving;
 mod shell;
 mod table;
 mod workload;
@@ -25,7 +26,7 @@ use measure::{Contender, Timing};
 #[derive(Parser)]
 struct Options {
     /// The cases to run; all by default.
-    #[arg(value_parser = CASES.iter().map(|case| case.name).chain(host::CASES).chain(shell::CASES.map(|(name, ..)| name)).collect_vec())]
+    #[arg(value_parser = CASES.iter().map(|case| case.name).chain(host::CASES).chain(shell::CASES.map(|(name, ..)| name)).chain(serving::CASES.iter().map(|case| case.0)).collect_vec())]
     cases: Vec<String>,
     /// Where the profiles are kept. Missing ones are recorded, which needs root and a quiet machine.
     #[arg(long, default_value = "target/bench")]
@@ -42,6 +43,9 @@ struct Options {
     /// Time perfql alone, as when tuning it.
     #[arg(long)]
     no_perf: bool,
+    /// Run the cases of servers, fleets and workers on tiny profiles, only to see that they work.
+    #[arg(long)]
+    small: bool,
 }
 
 /// One case's results. A contender that the case lacks is `None`.
@@ -118,6 +122,19 @@ fn main() -> Result<ExitCode> {
     let host = host::HostBench { dir, perfql: &bench.perfql, perf: (!no_perf).then_some(perf), runs: *runs };
     for case in host::CASES.into_iter().filter(|case| is_chosen(case)) {
         print!("\n{}", host.run(case).context(case)?);
+    }
+    let serving = serving::CASES.iter().filter(|(name, _)| is_chosen(name));
+    for (number, (name, case)) in serving.enumerate() {
+        if number == 0 {
+            println!("{}", serving::HEADING);
+        }
+        match case(&serving::Setting::new(&bench)) {
+            Ok(rows) => println!("{rows}"),
+            Err(error) => {
+                eprintln!("{name}: {error:#}");
+                status = ExitCode::FAILURE;
+            }
+        }
     }
     Ok(status)
 }

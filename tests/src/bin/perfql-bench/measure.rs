@@ -80,7 +80,7 @@ impl Contender {
     }
 }
 
-fn anonymous_bytes(pid: u32) -> Option<u64> {
+pub fn anonymous_bytes(pid: u32) -> Option<u64> {
     let status = fs::read_to_string(format!("/proc/{pid}/status")).ok()?;
     let kib: u64 = status.split_once("RssAnon:")?.1.split_whitespace().next()?.parse().ok()?;
     Some(kib * 1024)

@@ -1,0 +1,88 @@
+//! Folders and globs of many profiles.
+
+use std::ffi::OsStr;
+use std::fs;
+use std::os::unix::ffi::OsStrExt;
+use std::os::unix::fs::symlink;
+
+use perfql_tests::flight::Client;
+use perfql_tests::{Container, Daemon, Layout, Run, Scratch, fixtures};
+
+use super::{PERFQL, fleet, profile_of, text};
+use crate::perfql;
+
+const TOTAL: &str = "SELECT count(DISTINCT profile), sum(period) FROM samples";
+
+#[test]
+fn thousands_of_profiles_need_few_files_and_few_stay_open() {
+    let scratch = Scratch::new();
+    let (folder, one) = (fleet(&scratch, 0), profile_of(3).write(scratch.join("one")));
+    (0..2000).for_each(|number| fs::hard_link(&one, folder.join(format!("{number}.data"))).unwrap());
+    let few_files = Run::new("sh").args(["-c", r#"ulimit -n 32 && exec "$0" "$@""#, PERFQL, text(&folder)]);
+    assert_eq!(few_files.query(TOTAL).lines(), ["2000 6000"]);
+
+    let server = Daemon::start(PERFQL, ["serve", text(&folder), "--partitions", "2"]);
+    let mut client = Client::connect(&server.url);
+    let open = || server.mapped_files().iter().filter(|path| path.ends_with(".data")).count();
+    assert_eq!(open(), 0);
+    assert_eq!(client.lines("SELECT count(*) FROM samples WHERE profile LIKE '%/17_.data'"), ["30"]);
+    assert_eq!(open(), 10);
+    assert_eq!(client.lines(TOTAL), ["2000 6000"]);
+    assert_eq!(open(), 32);
+}
+
+#[test]
+fn a_bad_file_is_named_and_skipped_unless_strict() {
+    let scratch = Scratch::new();
+    let folder = fleet(&scratch, 3);
+    scratch.write("fleet/notes.txt", "these are not the samples you are looking for");
+    scratch.write("fleet/empty.data", "");
+    symlink("nowhere", folder.join("broken.data")).unwrap();
+    for source in [folder.clone(), folder.join("*")] {
+        let rows = perfql().arg(&source).query(TOTAL);
+        assert_eq!((rows.lines(), rows.warnings.len()), (vec!["3 6".into()], 3), "{rows:?}");
+        assert!(["notes.txt", "empty.data", "broken.data", "--strict"].iter().all(|word| rows.warns_of(word)));
+        let strict = || perfql().arg(&source).arg("--strict");
+        let failed = strict().args(["-c", &format!("{TOTAL} WHERE profile LIKE '%t'")]).exits_with(1);
+        assert!(failed.stderr.contains("notes.txt") && failed.stdout.is_empty());
+        // A filter keeps the bad files from being opened at all.
+        let filtered = strict().query(&format!("{TOTAL} WHERE profile ~ '[23].data$' AND event_name = 'cpu-clock'"));
+        assert_eq!((filtered.lines(), filtered.warnings), (vec!["2 5".into()], vec![]));
+    }
+    assert!(
+        perfql().arg(folder.join("*.perf")).args(["-c", TOTAL]).exits_with(1).stderr.contains("no profile is there")
+    );
+}
+
+#[test]
+fn listings_count_each_recording_once() {
+    let scratch = Scratch::new();
+    let folder = fleet(&scratch, 1);
+    profile_of(10).write_as(folder.join("threads"), Layout { container: Container::Directory, ..Layout::FILE });
+    profile_of(100).write(folder.join(".being-copied"));
+    fs::create_dir(folder.join("deep")).unwrap();
+    profile_of(1000).write(folder.join("deep/down.data"));
+    fs::create_dir(folder.join(OsStr::from_bytes(b"not-utf-8-\xff"))).unwrap();
+    for (source, total) in [("fleet", "2 11"), ("fleet/*", "2 11"), ("fleet/**/*", "3 1011"), ("fleet/.b*", "1 100")] {
+        let rows = perfql().dir(&scratch).arg(source).query(TOTAL);
+        assert_eq!((rows.lines(), rows.warnings), (vec![total.into()], vec![]), "{source}");
+    }
+    assert_eq!(perfql().dir(&scratch).words("fleet fleet/1.data fleet/*.data").query(TOTAL).lines(), ["2 11"]);
+}
+
+#[test]
+fn profiles_of_one_build_share_its_symbols() {
+    let scratch = Scratch::new();
+    let (folder, app) = (fleet(&scratch, 0), fixtures::app(&scratch));
+    for host in 0..100 {
+        let mut profile = fixtures::timeline(&app);
+        profile.features.hostname = Some(format!("host{host}"));
+        profile.write(folder.join(format!("{host}.data")));
+    }
+    let server = Daemon::start(PERFQL, ["serve", text(&folder)]);
+    let mut client = Client::connect(&server.url);
+    assert_eq!(client.lines("SELECT count(*) FROM samples WHERE symbol = 'parse' AND profile LIKE '%/0.data'"), ["4"]);
+    // The others can now have names only from what was read for the first.
+    fs::remove_file(scratch.join("app")).unwrap();
+    assert_eq!(client.lines("SELECT count(*) FROM samples WHERE symbol = 'parse'"), ["400"]);
+}
