@@ -8,9 +8,12 @@ mod header_round_trip;
 mod header_tables;
 mod host_events;
 mod host_tables;
+mod lanes;
 mod record;
+mod report;
 mod serving;
 mod shell;
+mod views;
 
 /// The command under test.
 pub fn perfql() -> perfql_tests::Run {

@@ -29,6 +29,8 @@ impl Session {
         let mut config = SessionConfig::new().with_information_schema(true).with_prefer_existing_sort(true);
         // So that a view keeps its ORDER BY. A sort that nothing needs is still dropped later.
         config.options_mut().sql_parser.enable_subquery_sort_elimination = false;
+        // DataFusion's two layers can disagree on whether a key is nullable, which harms no result.
+        config.options_mut().execution.skip_physical_aggregate_schema_check = true;
         // Scans are partitioned already.
         config.options_mut().optimizer.enable_round_robin_repartition = false;
         if let Some(partitions) = options.partitions {
