@@ -99,7 +99,10 @@ impl Machine {
         assert!(auto.count("SELECT count(DISTINCT period) FROM samples") > 1);
         assert_eq!(auto.count(wrong), 0);
         assert_eq!(with(ParallelismRule::Lanes).count(wrong), 0);
-        assert_eq!(auto.count("SELECT count(*) FROM samples s JOIN parallelism p USING (step_id) WHERE level <> parallelism"), 0);
+        assert_eq!(
+            auto.count("SELECT count(*) FROM samples s JOIN parallelism p USING (step_id) WHERE level <> parallelism"),
+            0
+        );
         assert_eq!(auto.count("SELECT count(*) FROM samples WHERE (latency = 0) <> (tid = 0)"), 0);
         let counted = with(ParallelismRule::Counter).query(wrong);
         assert_eq!(counted.value::<i64>() == 0, is_counter_right);
@@ -136,7 +139,13 @@ fn serial_code_after_a_first_switch_in_is_level_1() {
 #[test]
 fn an_attach_to_two_preempted_threads_finds_both() {
     for event in per_task_events() {
-        Machine::new(event.attached(), false).run(0, MAIN).run(1, WORKER).tick().run(1, IDLE).phases().check("lanes", false);
+        Machine::new(event.attached(), false)
+            .run(0, MAIN)
+            .run(1, WORKER)
+            .tick()
+            .run(1, IDLE)
+            .phases()
+            .check("lanes", false);
     }
 }
 
@@ -163,7 +172,15 @@ fn switches_of_all_cpus_count_when_only_some_are_sampled() {
 #[test]
 fn a_lost_switch_out_does_no_harm_past_the_lanes_next_record() {
     for event in per_task_events() {
-        Machine::launched(event).tick().run(1, WORKER).losing().run(1, IDLE).run(1, WORKER).run(1, IDLE).phases().check("lanes", false);
+        Machine::launched(event)
+            .tick()
+            .run(1, WORKER)
+            .losing()
+            .run(1, IDLE)
+            .run(1, WORKER)
+            .run(1, IDLE)
+            .phases()
+            .check("lanes", false);
     }
 }
 

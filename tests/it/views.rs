@@ -18,7 +18,10 @@ fn shares_are_of_cpu_time_and_of_wall_time() {
     check(
         "timeline",
         &[
-            ("SELECT symbol, samples, period, wall, round(overhead), round(latency) FROM by_symbol", &["render 5 5000 3000.0 56.0 43.0", "parse 4 4000 4000.0 44.0 57.0"]),
+            (
+                "SELECT symbol, samples, period, wall, round(overhead), round(latency) FROM by_symbol",
+                &["render 5 5000 3000.0 56.0 43.0", "parse 4 4000 4000.0 44.0 57.0"],
+            ),
             ("SELECT dso, overhead, latency FROM by_dso", &["app 100.0 100.0"]),
             ("SELECT comm, period, wall FROM by_comm", &["app 6000 5000.0", "worker 3000 2000.0"]),
             ("SELECT tid, comm, period FROM by_thread", &["10 app 6000", "11 worker 3000"]),
@@ -42,7 +45,14 @@ fn children_and_calls_count_recursion_once() {
         &[
             (
                 "SELECT symbol, round(children), round(self) FROM self_and_children WHERE dso = 'app' ORDER BY 2 DESC, 1",
-                &["main 100.0 0.0", "serve 100.0 0.0", "hash 85.0 85.0", "parse 50.0 10.0", "render 25.0 0.0", "walk 20.0 0.0"],
+                &[
+                    "main 100.0 0.0",
+                    "serve 100.0 0.0",
+                    "hash 85.0 85.0",
+                    "parse 50.0 10.0",
+                    "render 25.0 0.0",
+                    "walk 20.0 0.0",
+                ],
             ),
             ("SELECT caller, period FROM calls WHERE callee = 'hash'", &["parse 400", "render 250", "walk 200"]),
             ("SELECT callee, period FROM calls WHERE caller = 'walk' ORDER BY 1", &["hash 200", "walk 200"]),
@@ -61,9 +71,18 @@ fn each_threads_time_is_cut_at_its_switches() {
         &[
             (
                 intervals,
-                &["10 1000 6000 running render", "10 7000 2500 blocked render", "10 9500 500 running parse", "11 3500 500 preempted NULL", "11 4000 5000 running render"],
+                &[
+                    "10 1000 6000 running render",
+                    "10 7000 2500 blocked render",
+                    "10 9500 500 running parse",
+                    "11 3500 500 preempted NULL",
+                    "11 4000 5000 running render",
+                ],
             ),
-            ("SELECT tid, on_cpu, off_cpu, preempted, blocked FROM thread_times", &["10 6500 2500 0 2500", "11 5000 500 500 0"]),
+            (
+                "SELECT tid, on_cpu, off_cpu, preempted, blocked FROM thread_times",
+                &["10 6500 2500 0 2500", "11 5000 500 500 0"],
+            ),
         ],
     );
 }
@@ -73,10 +92,16 @@ fn serial_phases_name_their_code_and_bound_the_speedup() {
     check(
         "timeline",
         &[
-            ("SELECT time, duration, busy, symbol, symbol_share FROM serial_phases ORDER BY time", &["1000 3000 3000 parse 100.0", "7000 3000 2500 parse 50.0"]),
+            (
+                "SELECT time, duration, busy, symbol, symbol_share FROM serial_phases ORDER BY time",
+                &["1000 3000 3000 parse 100.0", "7000 3000 2500 parse 50.0"],
+            ),
             ("SELECT symbol, samples FROM serial_code ORDER BY phase_id, symbol", &["parse 3", "parse 1", "render 1"]),
             // 6 µs are serial, and 3 µs at level 2 are 6 µs of work.
-            ("SELECT cores, wall, speedup, speedup_limit FROM speedup WHERE cores <= 4", &["1 12000.0 0.75 1.5", "2 9000.0 1.0 1.5", "4 7500.0 1.2 1.5"]),
+            (
+                "SELECT cores, wall, speedup, speedup_limit FROM speedup WHERE cores <= 4",
+                &["1 12000.0 0.75 1.5", "2 9000.0 1.0 1.5", "4 7500.0 1.2 1.5"],
+            ),
         ],
     );
 }

@@ -31,6 +31,8 @@ impl Session {
         config.options_mut().sql_parser.enable_subquery_sort_elimination = false;
         // DataFusion's two layers can disagree on whether a key is nullable, which harms no result.
         config.options_mut().execution.skip_physical_aggregate_schema_check = true;
+        // Joins here build on something small, such as totals, and shuffling the other side costs more than it saves.
+        config.options_mut().optimizer.repartition_joins = false;
         // Scans are partitioned already.
         config.options_mut().optimizer.enable_round_robin_repartition = false;
         if let Some(partitions) = options.partitions {

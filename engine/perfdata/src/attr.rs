@@ -154,6 +154,7 @@ impl Attr {
     }
 
     /// Whether the branch stack holds calls in progress (`--call-graph lbr`), not recent branches.
+    #[inline]
     pub fn has_branch_call_stack(&self) -> bool {
         self.samples(field::BRANCH_STACK) && self.branch_sample_type & branch::CALL_STACK != 0
     }

@@ -130,6 +130,7 @@ pub struct Words<'a> {
 impl<'a> Words<'a> {
     pub const EMPTY: Words<'static> = Words { bytes: &[], endian: Endian::Little };
 
+    #[inline]
     pub fn len(&self) -> usize {
         self.bytes.len() / 8
     }
@@ -138,6 +139,7 @@ impl<'a> Words<'a> {
         self.len() == 0
     }
 
+    #[inline]
     pub fn as_bytes(&self) -> &'a [u8] {
         self.bytes
     }

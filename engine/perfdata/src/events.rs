@@ -136,7 +136,7 @@ impl EventIndex {
     }
 
     /// A SAMPLE record's event and fields. `None` if its id is unknown or it is too short.
-    #[inline]
+    #[inline(always)]
     pub fn sample<'a>(&'a self, record: &Record<'a>) -> Option<(usize, Sample<'a>)> {
         let event = match self.sample_id_offset {
             Some(offset) => self.event_of(record.endian.u64(record.body, offset)?)?,
@@ -177,6 +177,7 @@ impl EventIndex {
     }
 
     /// Who, when and where for any record, as far as it says.
+    #[inline]
     pub fn sample_id(&self, record: &Record) -> Option<(usize, SampleId)> {
         match record.kind {
             RecordKind::SAMPLE => self.sample(record).map(|(event, s)| {

@@ -36,10 +36,12 @@ kinds! {
 
 impl RecordKind {
     /// Whether the kernel defines this type. The recorder's own types have no time.
+    #[inline]
     pub fn is_from_kernel(self) -> bool {
         self.0 < RecordKind::HEADER_ATTR.0
     }
 
+    #[inline]
     pub fn is_compressed(self) -> bool {
         matches!(self, RecordKind::COMPRESSED | RecordKind::COMPRESSED2)
     }
@@ -106,7 +108,7 @@ impl<'a> Record<'a> {
     pub const HEADER_SIZE: usize = 8;
 
     /// The record that starts at `offset`, if it is whole.
-    #[inline]
+    #[inline(always)]
     pub fn at(bytes: &'a [u8], offset: usize, endian: Endian) -> Option<Record<'a>> {
         let rest = bytes.get(offset..)?;
         let header: &[u8; Record::HEADER_SIZE] = rest.first_chunk()?;
@@ -161,6 +163,7 @@ pub struct Records<'a> {
 
 impl<'a> Records<'a> {
     /// The records that start inside `starts`, of which the first starts at its beginning.
+    #[inline]
     pub fn new(bytes: &'a [u8], starts: std::ops::Range<usize>, endian: Endian) -> Self {
         Records { bytes, offset: starts.start, end: starts.end, endian }
     }
@@ -174,7 +177,7 @@ impl<'a> Records<'a> {
 impl<'a> Iterator for Records<'a> {
     type Item = Record<'a>;
 
-    #[inline]
+    #[inline(always)]
     fn next(&mut self) -> Option<Record<'a>> {
         if self.offset >= self.end {
             return None;

@@ -45,6 +45,7 @@ impl Segment {
     }
 
     /// The records that start inside `starts`.
+    #[inline]
     pub fn records(&self, starts: Range<usize>) -> Records<'_> {
         Records::new(self.bytes(), starts, self.endian)
     }

@@ -12,7 +12,8 @@ use super::report;
 
 fn our_lines(profile: &Path, flags: &str) -> Vec<String> {
     let text = report(profile, flags).args(["-g", "none", "-q", "-t", "\x02"]).succeeds().stdout;
-    let mut lines: Vec<String> = text.lines().filter(|line| !line.is_empty()).map(|line| line.replace('\x02', " ")).collect();
+    let mut lines: Vec<String> =
+        text.lines().filter(|line| !line.is_empty()).map(|line| line.replace('\x02', " ")).collect();
     lines.sort();
     lines
 }
@@ -21,14 +22,25 @@ fn our_lines(profile: &Path, flags: &str) -> Vec<String> {
 fn compare(profile: &Path, flags: &str) -> usize {
     let squeezed = |lines: Vec<String>| {
         // perf fills a wide CPU column with zeros.
-        let cells = |line: &String| line.split_whitespace().map(|cell| cell.trim_start_matches('0')).collect::<Vec<_>>().join(" ");
+        let cells = |line: &String| {
+            line.split_whitespace().map(|cell| cell.trim_start_matches('0')).collect::<Vec<_>>().join(" ")
+        };
         let mut lines: Vec<String> = lines.iter().map(cells).collect();
         lines.sort();
         lines
     };
     let (ours, theirs) = (squeezed(our_lines(profile, flags)), squeezed(perf::report_lines(profile, flags)));
-    let only = |these: &[String], those: &[String]| these.iter().filter(|line| those.binary_search(line).is_err()).take(4).cloned().collect::<Vec<_>>();
-    assert!(ours == theirs, "{flags}\nonly perfql: {:#?}\nonly perf: {:#?}\n{} and {} rows", only(&ours, &theirs), only(&theirs, &ours), ours.len(), theirs.len());
+    let only = |these: &[String], those: &[String]| {
+        these.iter().filter(|line| those.binary_search(line).is_err()).take(4).cloned().collect::<Vec<_>>()
+    };
+    assert!(
+        ours == theirs,
+        "{flags}\nonly perfql: {:#?}\nonly perf: {:#?}\n{} and {} rows",
+        only(&ours, &theirs),
+        only(&theirs, &ours),
+        ours.len(),
+        theirs.len()
+    );
     ours.len()
 }
 
@@ -49,7 +61,8 @@ fn try_combinations(profile: &Path, choices: &Choices, count: usize, seed: u64) 
     for _ in 0..count {
         let children = choices.children.filter(|_| random.random_bool(0.3));
         let keys = [choices.keys, if children.is_some() { &[] } else { choices.keys_without_children }].concat();
-        let (key_count, field_count, filter_count) = (random.random_range(1..=3), random.random_range(0..=2), random.random_range(0..=2));
+        let (key_count, field_count, filter_count) =
+            (random.random_range(1..=3), random.random_range(0..=2), random.random_range(0..=2));
         let keys: Vec<_> = keys.choose_multiple(random, key_count).copied().collect();
         let mut fields = vec!["overhead", "sample"];
         fields.extend(choices.fields.choose_multiple(random, field_count));
@@ -95,7 +108,13 @@ fn many_cores(scratch: &Scratch, event: impl Fn(Event) -> Event) -> std::path::P
     }
     profile.cgroup(0, 5, "/jobs/a");
     profile.cgroup(0, 6, "/jobs/b");
-    let stacks: [&[&str]; 5] = [&["hash", "parse", "serve", "main"], &["hash", "render", "serve", "main"], &["parse", "serve", "main"], &["hash", "walk", "walk", "walk", "serve"], &["main"]];
+    let stacks: [&[&str]; 5] = [
+        &["hash", "parse", "serve", "main"],
+        &["hash", "render", "serve", "main"],
+        &["parse", "serve", "main"],
+        &["hash", "walk", "walk", "walk", "serve"],
+        &["main"],
+    ];
     let random = &mut StdRng::seed_from_u64(4);
     let mut running: Vec<bool> = (0..CPUS).map(|cpu| cpu == 0).collect();
     for step in 0..4000 {
@@ -112,11 +131,18 @@ fn many_cores(scratch: &Scratch, event: impl Fn(Event) -> Event) -> std::path::P
             (true, _) => {
                 let mut stack = fixtures::stack(program, stacks.choose(random).unwrap());
                 stack[0] += random.random_range(0..3);
-                let jumps = stack.windows(2).map(|call| branch(call[1] - 5, call[0], random.random_range(0..4))).collect::<Vec<_>>();
+                let jumps = stack
+                    .windows(2)
+                    .map(|call| branch(call[1] - 5, call[0], random.random_range(0..4)))
+                    .collect::<Vec<_>>();
                 let sample = profile.sample(time, task(cpu)).cpu(cpu).event(usize::from(random.random_bool(0.2)));
                 sample.period(random.random_range(1..100_000)).stack(stack).branches(jumps).fields(|it| {
-                    (it.weight, it.cgroup) = (random.random_range(0..4) | random.random_range(0..3) << 32, random.random_range(5..8));
-                    (it.transaction, it.code_page_size) = (*[0, 1, 2 | 4, 2 | 8 | 32, 2 | 4 | 7 << 32].choose(random).unwrap(), *[4096, 2 << 20].choose(random).unwrap());
+                    (it.weight, it.cgroup) =
+                        (random.random_range(0..4) | random.random_range(0..3) << 32, random.random_range(5..8));
+                    (it.transaction, it.code_page_size) = (
+                        *[0, 1, 2 | 4, 2 | 8 | 32, 2 | 4 | 7 << 32].choose(random).unwrap(),
+                        *[4096, 2 << 20].choose(random).unwrap(),
+                    );
                 });
                 continue;
             }
@@ -129,9 +155,22 @@ fn many_cores(scratch: &Scratch, event: impl Fn(Event) -> Event) -> std::path::P
 
 fn many_core_filters() -> Vec<String> {
     strings(&[
-        "--comms app,worker1", "--comms server", "--pid 1000,3000", "--tid 1000,1001,2003,3007", "--dsos app,server", "--dsos batch7",
-        "--symbols hash,main", "--symbols parse", "--parallelism 1-30", "--parallelism 8,0x10,20-96", "--cpu 0-40,90", "--time 1.2,1.75",
-        "--time 25%/2,25%/4", "--time 10%-60%", "--hide-unresolved", "--percent-limit 0.4",
+        "--comms app,worker1",
+        "--comms server",
+        "--pid 1000,3000",
+        "--tid 1000,1001,2003,3007",
+        "--dsos app,server",
+        "--dsos batch7",
+        "--symbols hash,main",
+        "--symbols parse",
+        "--parallelism 1-30",
+        "--parallelism 8,0x10,20-96",
+        "--cpu 0-40,90",
+        "--time 1.2,1.75",
+        "--time 25%/2,25%/4",
+        "--time 10%-60%",
+        "--hide-unresolved",
+        "--percent-limit 0.4",
     ])
 }
 
@@ -156,7 +195,17 @@ fn weights_cgroups_and_transactions() {
     let scratch = Scratch::new();
     let fields = field::WEIGHT_STRUCT | field::CGROUP | field::TRANSACTION | field::CODE_PAGE_SIZE;
     let choices = Choices {
-        keys: &["sym", "local_weight", "weight", "local_ins_lat", "ins_lat", "cgroup", "cgroup_id", "transaction", "code_page_size"],
+        keys: &[
+            "sym",
+            "local_weight",
+            "weight",
+            "local_ins_lat",
+            "ins_lat",
+            "cgroup",
+            "cgroup_id",
+            "transaction",
+            "code_page_size",
+        ],
         keys_without_children: &[],
         fields: &["period", "weight1", "weight2"],
         filters: many_core_filters(),
@@ -171,7 +220,19 @@ fn weights_cgroups_and_transactions() {
 fn branch_mode() {
     let scratch = Scratch::new();
     let choices = Choices {
-        keys: &["comm", "dso_from", "dso_to", "symbol_from", "symbol_to", "cycles", "mispredict", "in_tx", "abort", "srcline_from", "srcline_to"],
+        keys: &[
+            "comm",
+            "dso_from",
+            "dso_to",
+            "symbol_from",
+            "symbol_to",
+            "cycles",
+            "mispredict",
+            "in_tx",
+            "abort",
+            "srcline_from",
+            "srcline_to",
+        ],
         keys_without_children: &[],
         fields: &["latency", "period"],
         filters: many_core_filters(),
@@ -199,9 +260,22 @@ fn a_real_recording() {
             for (int i = 0; i < 3; i++) pthread_join(ids[i], 0);
         }";
     let program = Program::c(&scratch, "real", source, &["-pthread", "-no-pie"]);
-    let path = perf::record(scratch.join("real.data"), "-e cpu-clock -g --switch-events --sample-cpu -m 1024", [&program.path]);
+    let path = perf::record(
+        scratch.join("real.data"),
+        "-e cpu-clock -g --switch-events --sample-cpu -m 1024",
+        [&program.path],
+    );
     let tids = Db::open([&path]).lines("SELECT tid FROM threads WHERE comm = 'helper2' ORDER BY tid LIMIT 2").join(",");
-    let mut filters = strings(&["--comms helper2", "--dsos real,[kernel.kallsyms]", "--symbols spin,step", "--parallelism 1", "--parallelism 1-2", "--time 0%-70%", "--cpu 0-1", "--percent-limit 1"]);
+    let mut filters = strings(&[
+        "--comms helper2",
+        "--dsos real,[kernel.kallsyms]",
+        "--symbols spin,step",
+        "--parallelism 1",
+        "--parallelism 1-2",
+        "--time 0%-70%",
+        "--cpu 0-1",
+        "--percent-limit 1",
+    ]);
     filters.push(format!("--tid {tids}"));
     let choices = Choices {
         keys: &["pid", "tgid", "comm", "comm_nodigit", "dso", "sym", "cpu"],
@@ -219,7 +293,10 @@ fn a_real_recording() {
 fn memory_branch_and_tracepoint_keys_on_the_corpus() {
     let cases = [
         ("weight_struct", "--mem-mode -F overhead,sample -s local_weight,mem,snoop,tlb,locked,blocked"),
-        ("weight_struct", "--mem-mode -F overhead,dso_daddr,symbol_daddr,dcacheline --dsos mmanager,borglet,highlanderd"),
+        (
+            "weight_struct",
+            "--mem-mode -F overhead,dso_daddr,symbol_daddr,dcacheline --dsos mmanager,borglet,highlanderd",
+        ),
         ("weight_struct", "--mem-mode -F overhead,weight1 -s dso,data_page_size,local_ins_lat"),
         ("branch-4.14", "-F overhead,sample -s comm,dso_from,dso_to,mispredict,cycles"),
         ("callgraph_and_branch-3.8", "-F overhead,sample -s comm,dso_from,dso_to"),
@@ -228,7 +305,11 @@ fn memory_branch_and_tracepoint_keys_on_the_corpus() {
         assert!(compare(&corpus(file), flags) > 0, "{flags}");
     }
     let scratch = Scratch::new();
-    let path = perf::record(scratch.join("traced.data"), "-e sched:sched_process_exec,sched:sched_process_fork", ["sh", "-c", "true | cat"]);
+    let path = perf::record(
+        scratch.join("traced.data"),
+        "-e sched:sched_process_exec,sched:sched_process_fork",
+        ["sh", "-c", "true | cat"],
+    );
     assert!(compare(&path, "-n") > 0);
     assert!(report(&path, "-F sample -s exec.filename").csv().lines().iter().any(|line| line.ends_with("/cat")));
 }

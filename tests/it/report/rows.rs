@@ -11,8 +11,11 @@ fn check(fixture: &str, cases: &[(&str, &[&str])]) {
     let path = fixtures::write(fixture, &scratch);
     for (flags, expected) in cases {
         let rows = report(&path, flags).csv();
-        let rounded = |cell: &String| cell.parse::<f64>().map_or(cell.clone(), |number| ((number * 100.0).round() / 100.0).to_string());
-        let lines: Vec<String> = rows.rows.iter().map(|row| row[1..].iter().map(rounded).collect::<Vec<_>>().join(" ")).collect();
+        let rounded = |cell: &String| {
+            cell.parse::<f64>().map_or(cell.clone(), |number| ((number * 100.0).round() / 100.0).to_string())
+        };
+        let lines: Vec<String> =
+            rows.rows.iter().map(|row| row[1..].iter().map(rounded).collect::<Vec<_>>().join(" ")).collect();
         assert_eq!([&[rows.columns[1..].join(" ")], lines.as_slice()].concat(), *expected, "{flags}");
         let sql = report(&path, flags).arg("--show-sql").succeeds().stdout;
         assert_eq!(perfql().arg(&path).query(&sql).rows, rows.rows, "{sql}");
@@ -26,7 +29,10 @@ fn hidden_samples_stay_in_the_total_and_dropped_ones_leave_it() {
         &[
             ("-F overhead,sample,sym --comms worker", &["overhead sample symbol", "33.33 3 render"]),
             ("-F overhead,sym --comms worker --percentage relative", &["overhead symbol", "100 render"]),
-            ("-F overhead,latency -s sym --parallelism 1", &["overhead latency symbol", "44.44 57.14 parse", "11.11 14.29 render"]),
+            (
+                "-F overhead,latency -s sym --parallelism 1",
+                &["overhead latency symbol", "44.44 57.14 parse", "11.11 14.29 render"],
+            ),
             ("-F overhead,pid --tid 11", &["overhead pid", "33.33 11:worker"]),
             ("-F overhead,sym --symbol-filter ars", &["overhead symbol", "44.44 parse"]),
             ("-F overhead,sym --cpu 1", &["overhead symbol", "100 render"]),
@@ -42,17 +48,24 @@ fn latency_follows_overhead_unless_the_profile_is_serial() {
     check(
         "timeline",
         &[
-            ("--no-children -s sym --disable-order", &["overhead latency symbol", "55.56 42.86 render", "44.44 57.14 parse"]),
+            (
+                "--no-children -s sym --disable-order",
+                &["overhead latency symbol", "55.56 42.86 render", "44.44 57.14 parse"],
+            ),
             ("--no-children -s sym --latency", &["latency overhead symbol", "57.14 44.44 parse", "42.86 55.56 render"]),
             ("--no-children -s sym --time ,0.000003", &["overhead symbol", "100 parse"]),
-            ("--no-children -s par,parallelism -p ^serve -n", &["overhead latency sample parent parallelism", "55.56 71.43 5 serve 1", "44.44 28.57 4 serve 2"]),
+            (
+                "--no-children -s par,parallelism -p ^serve -n",
+                &["overhead latency sample parent parallelism", "55.56 71.43 5 serve 1", "44.44 28.57 4 serve 2"],
+            ),
         ],
     );
 }
 
 #[test]
 fn children_count_once_for_each_row_whatever_the_keys() {
-    let by_symbol = ["overhead_children overhead symbol", "100 0 main", "100 0 serve", "89.47 89.47 hash", "52.63 10.53 parse"];
+    let by_symbol =
+        ["overhead_children overhead symbol", "100 0 main", "100 0 serve", "89.47 89.47 hash", "52.63 10.53 parse"];
     check(
         "calls",
         &[
@@ -60,8 +73,14 @@ fn children_count_once_for_each_row_whatever_the_keys() {
             ("-s dso", &["overhead_children overhead dso", "100 95 app", "5 5 [kernel.kallsyms]"]),
             // perf counts walk three times here.
             ("-s sym,time --symbol-filter walk", &["overhead_children overhead symbol time", "20 0 walk 0"]),
-            ("-s sym --max-stack 2 -g callee --symbol-filter serve", &["overhead_children overhead symbol", "15 0 serve"]),
-            ("-s srcline --percent-limit 80", &["overhead_children overhead srcline", "100 0 app.c:5", "100 0 app.c:6", "85 85 app.c:1"]),
+            (
+                "-s sym --max-stack 2 -g callee --symbol-filter serve",
+                &["overhead_children overhead symbol", "15 0 serve"],
+            ),
+            (
+                "-s srcline --percent-limit 80",
+                &["overhead_children overhead srcline", "100 0 app.c:5", "100 0 app.c:6", "85 85 app.c:1"],
+            ),
             ("--no-children -s sym -p ^walk -x", &["overhead symbol parent", "20 hash walk"]),
         ],
     );
@@ -72,12 +91,25 @@ fn branch_mode_counts_entries() {
     check(
         "jumps",
         &[
-            ("-s symbol_from,symbol_to", &["overhead symbol_from symbol_to", "40 parse hash", "40 serve parse", "20 serve render"]),
-            ("-s srcline_to,cycles,mis,in_tx,abort --percent-limit 30", &["overhead srcline_to cycles mispredict in_tx abort", "40 app.c:2 5 N . ."]),
-            ("-s addr_from,addr_to,dso_to -S render", &["overhead addr_from addr_to dso_to", "20 serve+0x4 render app"]),
+            (
+                "-s symbol_from,symbol_to",
+                &["overhead symbol_from symbol_to", "40 parse hash", "40 serve parse", "20 serve render"],
+            ),
+            (
+                "-s srcline_to,cycles,mis,in_tx,abort --percent-limit 30",
+                &["overhead srcline_to cycles mispredict in_tx abort", "40 app.c:2 5 N . ."],
+            ),
+            (
+                "-s addr_from,addr_to,dso_to -S render",
+                &["overhead addr_from addr_to dso_to", "20 serve+0x4 render app"],
+            ),
             (
                 "-s symbol_from,callchain_branch_predicted,callchain_branch_abort,callchain_branch_cycles",
-                &["overhead symbol_from callchain_branch_predicted callchain_branch_abort callchain_branch_cycles", "60 serve 100 0 5", "40 parse 100 0 11"],
+                &[
+                    "overhead symbol_from callchain_branch_predicted callchain_branch_abort callchain_branch_cycles",
+                    "60 serve 100 0 5",
+                    "40 parse 100 0 11",
+                ],
             ),
             ("--no-branch-stack -s sym", &["overhead symbol", "60 hash", "40 render"]),
         ],
@@ -123,7 +155,10 @@ fn names_in_filters_stay_values() {
         assert_eq!(report(&path, "-F comm").arg(format!("--comms={name}")).csv().column::<String>("comm"), [name]);
     }
     let list = scratch.write("list", "\u{feff}it's\r\n\r\n100% \r\n");
-    assert_eq!(report(&path, &format!("-F comm --comms file://{}", list.display())).csv().column::<String>("comm"), ["100%", "it's"]);
+    assert_eq!(
+        report(&path, &format!("-F comm --comms file://{}", list.display())).csv().column::<String>("comm"),
+        ["100%", "it's"]
+    );
 }
 
 #[test]

@@ -12,7 +12,8 @@ fn body(text: &str) -> String {
 #[test]
 fn a_table_has_perfs_heading_and_says_its_rule() {
     let scratch = Scratch::new();
-    let text = report(&fixtures::write("timeline", &scratch), "--stdio --no-children -g none -n --dsos app").succeeds().stdout;
+    let text =
+        report(&fixtures::write("timeline", &scratch), "--stdio --no-children -g none -n --dsos app").succeeds().stdout;
     let expected = "\
 # dso: app
 #
@@ -35,7 +36,9 @@ fn a_table_has_perfs_heading_and_says_its_rule() {
 #[test]
 fn a_hierarchy_combines_with_a_filter_on_parallelism() {
     let scratch = Scratch::new();
-    let text = report(&fixtures::write("timeline", &scratch), "--hierarchy -g none -s comm,sym --parallelism 1").succeeds().stdout;
+    let text = report(&fixtures::write("timeline", &scratch), "--hierarchy -g none -s comm,sym --parallelism 1")
+        .succeeds()
+        .stdout;
     let expected = "    44.44%    57.14%  app
        44.44%    57.14%  [.] parse
     11.11%    14.29%  worker
@@ -48,7 +51,8 @@ fn a_hierarchy_combines_with_a_filter_on_parallelism() {
 fn chains_are_drawn_from_either_end() {
     let scratch = Scratch::new();
     let path = fixtures::write("calls", &scratch);
-    let text = |flags: &str| body(&report(&path, &format!("-s sym -S hash {flags}")).words("--no-children").succeeds().stdout);
+    let text =
+        |flags: &str| body(&report(&path, &format!("-s sym -S hash {flags}")).words("--no-children").succeeds().stdout);
     let graph = "    85.00%  [.] hash
             |
             |--40.00%--parse
@@ -60,7 +64,10 @@ fn chains_are_drawn_from_either_end() {
                        main
 ";
     assert_eq!(text("-g graph,25"), graph);
-    assert_eq!(text("-g folded,25,caller,period"), "    85.00%  [.] hash\n400 main;serve;parse;hash\n250 main;serve;render;hash\n");
+    assert_eq!(
+        text("-g folded,25,caller,period"),
+        "    85.00%  [.] hash\n400 main;serve;parse;hash\n250 main;serve;render;hash\n"
+    );
 }
 
 #[test]
@@ -83,10 +90,14 @@ fn call_graphs_are_perfs() {
             for keys in ["sym", "comm,sym"] {
                 let flags = format!("--stdio --no-inline --time ,0.000004 {children} -s {keys} -g {graph}");
                 let paragraphs = |text: &str| {
-                    let squeezed = body(text).replace("[.] ", "\u{1}").lines().map(|line| match line.contains('\u{1}') {
-                        true => format!("\u{2}{}\n", line.split_whitespace().collect::<Vec<_>>().join(" ")),
-                        false => format!("{line}\n"),
-                    }).collect::<String>();
+                    let squeezed = body(text)
+                        .replace("[.] ", "\u{1}")
+                        .lines()
+                        .map(|line| match line.contains('\u{1}') {
+                            true => format!("\u{2}{}\n", line.split_whitespace().collect::<Vec<_>>().join(" ")),
+                            false => format!("{line}\n"),
+                        })
+                        .collect::<String>();
                     squeezed.split('\u{2}').map(String::from).collect::<std::collections::BTreeSet<_>>()
                 };
                 let theirs = perf::command().words("report -f -i").arg(&path).words(&flags).succeeds().stdout;

@@ -1,7 +1,7 @@
 //! A profile's records, addressed by `seq`: their byte position, counted through all its files.
 
 use perfql_perfdata::attr::{field, flag};
-use perfql_perfdata::{EventIndex, Header, Record, SampleId, Segment};
+use perfql_perfdata::{EventIndex, Header, Record, RecordKind, Sample, SampleId, Segment};
 
 use super::{Block, Moment};
 
@@ -46,6 +46,12 @@ impl Data {
     pub fn record(&self, seq: u64) -> Option<Record<'_>> {
         let (base, segment) = self.segments[..self.segments.partition_point(|(base, _)| *base <= seq)].last()?;
         segment.record_at((seq - base) as usize)
+    }
+
+    /// The event and fields of a record, if it is a readable sample.
+    #[inline(always)]
+    pub fn sample<'a>(&'a self, record: &Record<'a>) -> Option<(usize, Sample<'a>)> {
+        if record.kind == RecordKind::SAMPLE { self.events.sample(record) } else { None }
     }
 
     /// A record's who, when and where. Fields that it lacks, or that are unknown, are `None`.

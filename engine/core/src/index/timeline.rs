@@ -35,6 +35,11 @@ pub(crate) struct Span {
 impl Span {
     pub const ALWAYS: Span = Span { from: Moment::FIRST, until: Moment::LAST };
 
+    /// `None` is no end.
+    pub fn new(from: Option<Moment>, until: Option<Moment>) -> Span {
+        Span { from: from.unwrap_or(Moment::FIRST), until: until.unwrap_or(Moment::LAST) }
+    }
+
     #[inline]
     pub fn contains(&self, moment: Moment) -> bool {
         self.from <= moment && moment < self.until

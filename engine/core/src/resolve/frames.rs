@@ -229,6 +229,10 @@ impl Frames {
     /// The numbers of a location's frames. Never empty, and the last is the real function.
     #[inline]
     pub fn of(&self, location: u32) -> Range<u32> {
+        if self.starts.len() > self.functions.len() {
+            // Nothing is inlined, so a location's number is its frame's.
+            return location..location + 1;
+        }
         self.starts[location as usize]..self.starts[location as usize + 1]
     }
 

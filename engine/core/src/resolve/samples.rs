@@ -2,10 +2,10 @@
 
 use perfql_perfdata::attr::field;
 use perfql_perfdata::body::OffCpu;
-use perfql_perfdata::{Mode, Record, RecordKind, Sample, SampleTail};
+use perfql_perfdata::{Mode, Record, Sample, SampleTail};
 
 use super::{Task, Tasks};
-use crate::index::{Block, Increase, Index, Moment, known_cpu, known_id, known_time};
+use crate::index::{Block, Increase, Index, Moment, Span, known_cpu, known_id, known_time};
 use crate::profile::Profile;
 
 /// A sample, or one value of a group read. Fields that are cheap to decode are here already.
@@ -25,6 +25,29 @@ pub(crate) struct SampleRow<'a> {
     pub mode: Mode,
     pub ip: Option<u64>,
     pub task: Task<'a>,
+    /// Rows of one run have the same task, event, CPU and mode.
+    pub run: u64,
+}
+
+impl<'a> SampleRow<'a> {
+    fn blank(sample: Sample<'a>, ordinal: usize) -> Self {
+        let (moment, event, sampled_event, period, time, cpu, mode, ip, task, run) = Default::default();
+        SampleRow {
+            sample,
+            moment,
+            ordinal,
+            event,
+            sampled_event,
+            is_first_of_record: true,
+            period,
+            time,
+            cpu,
+            mode,
+            ip,
+            task,
+            run,
+        }
+    }
 }
 
 #[derive(Clone, Copy, PartialEq)]
@@ -52,43 +75,60 @@ impl<'a> SampleReader<'a> {
     }
 
     /// Calls `visit` with each row of `block`, in file order.
+    ///
+    /// This is the engine's innermost loop. It keeps one row and writes only what changes.
     #[inline]
     pub fn read<E>(&mut self, block: &Block, mut visit: impl FnMut(&SampleRow<'a>) -> Result<(), E>) -> Result<(), E> {
         let data = &self.index.data;
-        let mut ordinal = block.first_sample;
-        for (seq, record) in data.records(block).filter(|(_, record)| record.kind == RecordKind::SAMPLE) {
-            let Some((event, sample)) = data.events.sample(&record) else { continue };
-            let moment = data.moment(sample.time(), seq);
-            let mut row = SampleRow {
-                sample,
-                moment,
-                ordinal,
-                event,
-                sampled_event: event,
-                is_first_of_record: true,
-                period: sample.period(),
-                time: known_time(sample.time()),
-                cpu: known_cpu(sample.cpu()),
-                mode: record.mode(),
-                ip: sample.ip(),
-                task: *self.tasks.at(known_id(sample.pid()), known_id(sample.tid()), moment),
-            };
-            ordinal += 1;
-            let mut increases: &[Increase] = &[];
-            match self.shapes[event] {
-                Shape::Plain => {}
-                Shape::OffCpu => self.take_off_cpu_fields(&mut row, &record),
-                Shape::GroupRead => {
-                    let Some((first, rest)) = self.increases_at(seq).split_first() else { continue };
-                    (row.event, row.period, increases) = (first.event, first.period, rest);
-                }
+        let Some((_, first)) = data.records(block).find_map(|(_, record)| data.sample(&record)) else { return Ok(()) };
+        let mut row = SampleRow::blank(first, block.first_sample);
+        let (mut origin, mut span) = (Default::default(), Span::default());
+        for (seq, record) in data.records(block) {
+            let Some((event, sample)) = data.sample(&record) else { continue };
+            let (pid, tid, cpu, mode) = (sample.pid(), sample.tid(), sample.cpu(), record.mode());
+            row.sample = sample;
+            row.moment = data.moment(sample.time(), seq);
+            row.time = known_time(sample.time());
+            row.period = sample.period();
+            row.ip = sample.ip();
+            let word = |high: u32, low: u32| u64::from(high) << 32 | u64::from(low);
+            let next = (
+                word(pid.unwrap_or(-1) as u32, tid.unwrap_or(-1) as u32),
+                word(cpu.unwrap_or(0), (event as u32) << 3 | mode as u32),
+            );
+            if next != origin || !span.contains(row.moment) {
+                origin = next;
+                (span, row.task) = *self.tasks.with_span(known_id(pid), known_id(tid), row.moment);
+                (row.event, row.sampled_event, row.cpu, row.mode) = (event, event, known_cpu(cpu), mode);
+                row.run = seq;
             }
-            // One call site, so that `visit` is inlined.
-            loop {
+            if self.shapes[event] == Shape::Plain {
                 visit(&row)?;
-                let Some(next) = increases.split_off_first() else { break };
-                (row.event, row.period, row.is_first_of_record) = (next.event, next.period, false);
+            } else {
+                self.visit_unusual(row, &record, &mut visit)?;
             }
+            row.ordinal += 1;
+        }
+        Ok(())
+    }
+
+    #[inline(never)]
+    fn visit_unusual<E>(
+        &mut self,
+        mut row: SampleRow<'a>,
+        record: &Record,
+        visit: &mut dyn FnMut(&SampleRow<'a>) -> Result<(), E>,
+    ) -> Result<(), E> {
+        row.run = row.moment.seq();
+        if self.shapes[row.event] == Shape::OffCpu {
+            self.take_off_cpu_fields(&mut row, record);
+            return visit(&row);
+        }
+        for increase in self.increases_at(row.moment.seq()) {
+            (row.event, row.period) = (increase.event, increase.period);
+            visit(&row)?;
+            // A record has more bytes than values, so these numbers are no other record's.
+            (row.is_first_of_record, row.run) = (false, row.run + 1);
         }
         Ok(())
     }
@@ -98,7 +138,6 @@ impl<'a> SampleReader<'a> {
         &later[..later.iter().take_while(|increase| increase.seq == seq).count()]
     }
 
-    #[cold]
     fn take_off_cpu_fields(&mut self, row: &mut SampleRow<'a>, record: &Record) {
         let Some(off_cpu) = row.sample.tail().and_then(|tail| OffCpu::read(tail.raw?, record.endian)) else { return };
         row.task = *self.tasks.at(Some(off_cpu.pid), Some(off_cpu.tid), row.moment);

@@ -4,8 +4,10 @@ use perfql_perfdata::attr::field;
 use perfql_perfdata::body::DeferredChain;
 use perfql_perfdata::{Attr, Mode, SampleTail, Words, context};
 use perfql_symbols::{Mapped, Unwinder};
+use rustc_hash::FxHashMap;
 
 use super::frames::LazyFrames;
+use super::hash::StableHash;
 use super::interner::{Interned, Locations, Shard};
 use super::{Place, SampleReader, SampleRow};
 use crate::index::Index;
@@ -30,12 +32,19 @@ impl Stacks {
     }
 }
 
+fn needs_tail(attr: &Attr) -> bool {
+    attr.samples(field::STACK_USER | field::RAW) || attr.has_branch_call_stack()
+}
+
 struct StackReader<'a> {
     profile: &'a Profile,
     index: &'a Index,
     samples: SampleReader<'a>,
     unwinder: Option<Unwinder>,
     unwound: Vec<u64>,
+    /// By event: whether the addresses of a sample's own chain say all there is about its stack.
+    is_chain_alone: Vec<bool>,
+    known: FxHashMap<StableHash, u32>,
 }
 
 impl<'a> StackReader<'a> {
@@ -44,13 +53,44 @@ impl<'a> StackReader<'a> {
         // A killed recording has lost its ARCH feature, and was most likely made here.
         let arch = profile.features().arch.as_deref().unwrap_or(std::env::consts::ARCH);
         let unwinder = copies_stacks.then(|| Unwinder::new(arch)).flatten();
-        StackReader { profile, index, samples: SampleReader::new(profile, index), unwinder, unwound: Vec::new() }
+        let is_chain_alone = profile.header().events.iter().map(|event| {
+            !(needs_tail(&event.attr) || index.objects.any_reuses_addresses) && index.deferred_chains.is_empty()
+        });
+        let (samples, is_chain_alone) = (SampleReader::new(profile, index), is_chain_alone.collect());
+        StackReader {
+            profile,
+            index,
+            samples,
+            unwinder,
+            unwound: Vec::new(),
+            is_chain_alone,
+            known: FxHashMap::default(),
+        }
     }
 
+    /// Most call chains come again, and then cost one lookup, not one for each frame.
     #[inline]
     fn stack_of(&mut self, row: &SampleRow<'a>, shard: &mut Shard<'a, u32>) -> Option<u32> {
+        let Some(chain) = row.sample.callchain().filter(|_| self.is_chain_alone[row.sampled_event]) else {
+            return self.resolve(row, shard);
+        };
+        let layouts = u64::from(row.task.user.bits()) << 32 | u64::from(row.task.kernel.bits());
+        let origin = StableHash::EMPTY
+            .word(layouts)
+            .word(row.ip.unwrap_or(0))
+            .word((row.sampled_event as u64) << 3 | row.mode as u64);
+        let key = chain.iter().fold(origin, StableHash::word);
+        self.known.get(&key).copied().or_else(|| {
+            let stack = self.resolve(row, shard)?;
+            self.known.insert(key, stack);
+            Some(stack)
+        })
+    }
+
+    #[inline(never)]
+    fn resolve(&mut self, row: &SampleRow<'a>, shard: &mut Shard<'a, u32>) -> Option<u32> {
         let attr = &self.profile.header().events[row.sampled_event].attr;
-        let needs_tail = attr.samples(field::STACK_USER | field::RAW) || attr.has_branch_call_stack();
+        let needs_tail = needs_tail(attr);
         let tail = if needs_tail { row.sample.tail() } else { None };
         let off_cpu = tail.as_ref().and_then(|tail| self.samples.off_cpu(row, tail));
         let chain = off_cpu.map(|off_cpu| off_cpu.callchain).or_else(|| row.sample.callchain());

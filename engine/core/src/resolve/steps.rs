@@ -13,7 +13,7 @@ use perfql_perfdata::attr::flag;
 use crate::catalog::Catalog;
 use crate::diagnostic::Diagnostic;
 use crate::error::Result;
-use crate::index::{Index, Moment};
+use crate::index::{Index, Moment, Span};
 use crate::options::ParallelismRule;
 use crate::profile::{Profile, ProfileSet};
 use crate::sql::TableFunctions;
@@ -36,7 +36,6 @@ impl Steps {
     }
 
     /// The step that `moment` lies in. Samples come in runs, so the search starts from the last answer.
-    #[inline]
     pub fn find(&self, moment: Moment, hint: usize) -> usize {
         let key = (moment.time() as i64, moment.seq() as i64);
         let has_begun =
@@ -54,6 +53,12 @@ impl Steps {
             *if has_begun(middle) { &mut low } else { &mut high } = middle;
         }
         low
+    }
+
+    /// The moments that lie in `step`.
+    pub fn span(&self, step: usize) -> Span {
+        let start = |step: usize| Some(Moment::new(*self.times.get(step)? as u64, self.seqs[step] as u64));
+        Span::new(start(step).filter(|_| step > 0), start(step + 1))
     }
 
     #[inline]

@@ -42,11 +42,16 @@ impl<'a> Tasks<'a> {
 
     #[inline]
     pub fn at(&mut self, pid: Option<i32>, tid: Option<i32>, moment: Moment) -> &Task<'a> {
+        &self.with_span(pid, tid, moment).1
+    }
+
+    #[inline]
+    pub fn with_span(&mut self, pid: Option<i32>, tid: Option<i32>, moment: Moment) -> &(Span, Task<'a>) {
         let slot = &mut self.recent[tid.unwrap_or(0) as usize % SLOTS];
         if slot.1.tid != tid || slot.1.pid != pid || !slot.0.contains(moment) {
             *slot = look_up(self.index, pid, tid, moment);
         }
-        &slot.1
+        slot
     }
 }
 

@@ -71,6 +71,10 @@ impl<'a> Scan<'a> {
         Ok(self.profile.index()?)
     }
 
+    pub fn projects(&self, column: &str) -> bool {
+        self.schema.column_with_name(column).is_some()
+    }
+
     /// This partition's part of `count` things.
     pub fn share(&self, count: usize) -> Range<usize> {
         let (part, parts) = self.part;

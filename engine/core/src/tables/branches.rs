@@ -111,7 +111,7 @@ impl Table for Branches {
     fn rows<'a>(scan: &'a Scan<'a>, out: &mut Sink<'a, '_, BranchRow<'a>>) -> Result<()> {
         let Some((stacks, frames)) = read(scan)? else { return Ok(()) };
         let (reader, mut resolver) = Reader::new(scan)?;
-        reader.read(|sample, weight| {
+        reader.read(|sample, weight, _| {
             let Some(list) = stacks.interned.list_of(sample).filter(|_| sample.is_first_of_record) else {
                 return Ok(());
             };

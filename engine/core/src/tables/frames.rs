@@ -186,18 +186,26 @@ impl Table for FrameList {
         let detail = detail(scan, if filters_firsts { Facets::SYMBOLS } else { Facets::default() });
         let (stacks, frames, lists) = read(scan, detail)?;
         let (mut functions, mut copies) = (Firsts::new(&frames.functions), Firsts::new(&frames.copies));
+        let needs_first = scan.projects("is_first") || allows_first != [true; 2];
+        let needs_first_copy = scan.projects("is_first_copy") || allows_first_copy != [true; 2];
         for (list, stack) in lists.iter().zip(0..) {
             let locations = stacks.interned.items(list);
             let mut depth = 0;
-            for own in locations.iter().filter(|_| detail == Detail::Source).map(|&location| frames.of(location)) {
+            for own in locations
+                .iter()
+                .filter(|_| needs_first && detail == Detail::Source)
+                .map(|&location| frames.of(location))
+            {
                 depth += own.len() as u32;
                 functions.claim(stack, own.end - 1, depth - 1);
             }
             depth = 0;
             for (call_depth, own) in locations.iter().map(|&location| frames.of(location)).enumerate() {
                 for frame in own.clone() {
-                    let (is_first, is_first_copy) =
-                        (functions.claim(stack, frame, depth), copies.claim(stack, frame, depth));
+                    let (is_first, is_first_copy) = (
+                        needs_first && functions.claim(stack, frame, depth),
+                        needs_first_copy && copies.claim(stack, frame, depth),
+                    );
                     let is_inlined = frame + 1 != own.end;
                     if allows_inlined[usize::from(is_inlined)]
                         && allows_first[usize::from(is_first)]

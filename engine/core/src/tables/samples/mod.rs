@@ -1,6 +1,7 @@
 //! `samples`: one row for each sample, and for each value of a group read.
 
 mod columns;
+mod groups;
 mod payload;
 mod reader;
 mod totals;
@@ -31,7 +32,7 @@ impl Table for Samples {
 
     fn rows<'a>(scan: &'a Scan<'a>, out: &mut Sink<'a, '_, Row<'a>>) -> Result<()> {
         let (reader, mut resolver) = Reader::new(scan)?;
-        reader.read(|sample, weight| out.push(resolver.row(sample, weight)))?;
+        reader.read(|sample, weight, _| out.push(resolver.row(sample, weight)))?;
         resolver.finish();
         Ok(())
     }

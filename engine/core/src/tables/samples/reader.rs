@@ -6,7 +6,7 @@ use datafusion::common::Result;
 use perfql_perfdata::SampleTail;
 
 use crate::diagnostic::Diagnostic;
-use crate::index::{Block, Index};
+use crate::index::{Block, Index, Span};
 use crate::options::ParallelismRule;
 use crate::profile::{EventInfo, Profile};
 use crate::resolve::{
@@ -92,9 +92,10 @@ impl<'a> Reader<'a> {
         Ok((Reader { scan, parts, steps }, resolver))
     }
 
-    /// Visits the samples that pass the scan's filters.
+    /// Visits the samples that pass the scan's filters. The flag is true for one with the task, event,
+    /// CPU, mode and step of the one before.
     #[inline]
-    pub fn read(&self, mut visit: impl FnMut(&SampleRow<'a>, Weight) -> Result<()>) -> Result<()> {
+    pub fn read(&self, mut visit: impl FnMut(&SampleRow<'a>, Weight, bool) -> Result<()>) -> Result<()> {
         let Parts { profile, index, .. } = self.parts;
         let is_allowed: Vec<bool> =
             profile.machine.events.iter().map(|event| self.scan.filters.allows_text("event", &event.name)).collect();
@@ -105,24 +106,34 @@ impl<'a> Reader<'a> {
         let is_in_time = self.scan.filters.time_test();
         let process = profile.settings.options.parallelism_of;
         let mut samples = SampleReader::new(profile, index);
-        let mut step = 0;
+        let (mut run, mut step_span, mut has_latency) = (u64::MAX, Span::ALWAYS, false);
+        let mut weight = Weight { count: 1, period: 0, latency_millis: 0.0, step: 0, level: 0 };
         let visit_block = |block: &Block| {
-            samples.read(block, |sample| {
-                if !is_allowed[sample.event] || !is_in_time(sample.time) {
-                    return Ok(());
-                }
-                is_seen[sample.event] = true;
-                let mut weight = Weight { count: 1, period: sample.period, latency_millis: 0.0, step: 0, level: 0 };
-                if let Some(steps) = self.steps {
-                    step = steps.find(sample.moment, step);
-                    (weight.step, weight.level) = (step as u32, steps.level(step));
-                    let is_idle = steps.rule == ParallelismRule::Lanes && sample.task.tid == Some(0);
-                    if !is_idle && process.is_none_or(|pid| sample.task.pid == Some(pid)) {
-                        weight.latency_millis = latency_millis(sample.period, weight.level);
+            samples.read(
+                block,
+                #[inline(always)]
+                |sample| {
+                    if !is_in_time(sample.time) {
+                        return Ok(());
                     }
-                }
-                visit(sample, weight)
-            })
+                    let is_like_last = sample.run == run && step_span.contains(sample.moment);
+                    if !is_like_last {
+                        if !is_allowed[sample.event] {
+                            return Ok(());
+                        }
+                        (run, is_seen[sample.event]) = (sample.run, true);
+                        if let Some(steps) = self.steps {
+                            let step = steps.find(sample.moment, weight.step as usize);
+                            (weight.step, weight.level, step_span) = (step as u32, steps.level(step), steps.span(step));
+                            let is_idle = steps.rule == ParallelismRule::Lanes && sample.task.tid == Some(0);
+                            has_latency = !is_idle && process.is_none_or(|pid| sample.task.pid == Some(pid));
+                        }
+                    }
+                    weight.period = sample.period;
+                    weight.latency_millis = if has_latency { latency_millis(sample.period, weight.level) } else { 0.0 };
+                    visit(sample, weight, is_like_last)
+                },
+            )
         };
         self.scan.for_each_block(|block| block.events & wanted != 0, visit_block)?;
         (0..is_seen.len()).filter(|&event| is_seen[event]).for_each(|event| self.scan.note_event(event));
