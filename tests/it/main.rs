@@ -9,6 +9,7 @@ mod header_tables;
 mod host_events;
 mod host_tables;
 mod lanes;
+mod mutations;
 mod record;
 mod report;
 mod serving;

@@ -2,6 +2,7 @@
 
 mod assert;
 mod cpu_list;
+mod item_sums;
 mod memory;
 mod numbers;
 mod paths;
@@ -14,7 +15,7 @@ mod windows;
 pub use assert::AssertionFailed;
 use datafusion::common::Result;
 use datafusion::execution::FunctionRegistry;
-use datafusion::logical_expr::{ScalarUDF, WindowUDF};
+use datafusion::logical_expr::{AggregateUDF, ScalarUDF, WindowUDF};
 
 pub fn scalar_functions() -> Vec<ScalarUDF> {
     let groups = [
@@ -30,6 +31,10 @@ pub fn scalar_functions() -> Vec<ScalarUDF> {
     groups.into_iter().flatten().map(ScalarUDF::from).collect()
 }
 
+pub fn aggregate_functions() -> Vec<AggregateUDF> {
+    vec![item_sums::function().into()]
+}
+
 pub fn window_functions() -> Vec<WindowUDF> {
     windows::functions().into_iter().map(WindowUDF::from).collect()
 }
@@ -38,6 +43,9 @@ pub fn window_functions() -> Vec<WindowUDF> {
 pub fn register(registry: &mut dyn FunctionRegistry) -> Result<()> {
     for function in scalar_functions() {
         registry.register_udf(function.into())?;
+    }
+    for function in aggregate_functions() {
+        registry.register_udaf(function.into())?;
     }
     for function in window_functions() {
         registry.register_udwf(function.into())?;

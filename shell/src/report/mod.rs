@@ -188,12 +188,25 @@ impl<'a> Report<'a> {
         if !self.query.columns.is_latency_optional {
             return Ok(false);
         }
+        if self.is_plainly_parallel().await? {
+            return Ok(false);
+        }
         let drops = sql::where_all(&self.drops);
         let query = format!(
             "SELECT 100 * count(*) FILTER (WHERE parallelism = 1) >= 99 * count(*) FROM {}{drops}",
             self.query.mode.table()
         );
         Ok(text_rows(self.app, &query).await? == [[Some("true".into())]])
+    }
+
+    /// Looks only until it has seen more parallel samples than 1% of all that there can be.
+    async fn is_plainly_parallel(&self) -> Result<bool> {
+        let [records] = text_rows(self.app, "SELECT sample_records FROM runs").await?.pop().unwrap_or_default();
+        let Some(records) = records.filter(|_| self.query.mode != Mode::Branch) else { return Ok(false) };
+        let enough = records.parse::<usize>()? * self.facts.events.len() / 100 + 1;
+        let parallel = sql::where_all(self.drops.iter().chain([&"parallelism > 1".into()]));
+        let query = format!("SELECT count(*) FROM (SELECT 1 FROM samples{parallel} LIMIT {enough})");
+        Ok(text_rows(self.app, &query).await? == [[Some(enough.to_string())]])
     }
 
     async fn final_query(&self) -> Result<Query> {

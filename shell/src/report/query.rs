@@ -159,12 +159,17 @@ impl Query {
         let is_by_function =
             key_names.contains(&"symbol") && key_names.iter().all(|name| ["symbol", "dso"].contains(name));
         let callers = if is_by_function && children.depths.is_none() {
-            let not_inlined = children.functions.iter().filter(|condition| *condition == NOT_INLINED);
-            let located = select(event().chain(names(&sample_parts)).chain(["location_id".into()]).chain(summed()));
-            let counted = where_all([&"is_first_copy".to_owned()].into_iter().chain(not_inlined));
+            let has_inlined = !children.functions.iter().any(|condition| condition == NOT_INLINED);
+            let list = if has_inlined { "frame_locations" } else { "call_locations" };
+            let latency = if weights.contains(&"latency") { "latency" } else { "0" };
+            let who = || event().chain(names(&sample_parts));
+            let sums = select(who().chain([format!("sum_by_item({list}, period, {latency}) AS sums")]));
+            steps.push(("summed", format!("{sums}\nFROM stacked JOIN stacks USING (stack_id)\nGROUP BY ALL")));
+            let entry = weights.iter().map(|weight| format!("entry['{weight}'] AS {weight}"));
+            let located = select(who().chain(["entry['item'] AS location_id".into()]).chain(entry));
             steps.push((
                 "located",
-                format!("{located}\nFROM stacked JOIN frames USING (stack_id){counted}\nGROUP BY ALL"),
+                format!("{located}\nFROM (SELECT {}, unnest(sums) AS entry FROM summed)", who().format(", ")),
             ));
             let named = select(["location_id".into()].into_iter().chain(items(&frame_parts)));
             steps.push(("named", format!("{named}\nFROM locations{}", where_all(&children.functions))));

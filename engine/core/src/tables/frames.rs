@@ -136,19 +136,19 @@ pub(super) struct FrameRow<'a> {
 }
 
 /// Finds the one frame that counts for each function of a stack.
-struct Firsts<'a> {
+pub(super) struct Firsts<'a> {
     functions: &'a [u32],
     /// For each function: the last stack that had it, and the depth that counts there.
     claims: Vec<(u32, u32)>,
 }
 
 impl<'a> Firsts<'a> {
-    fn new(functions: &'a [u32]) -> Self {
+    pub fn new(functions: &'a [u32]) -> Self {
         Firsts { functions, claims: vec![(u32::MAX, 0); functions.len()] }
     }
 
     #[inline]
-    fn claim(&mut self, stack: u32, frame: u32, depth: u32) -> bool {
+    pub fn claim(&mut self, stack: u32, frame: u32, depth: u32) -> bool {
         let claim = &mut self.claims[self.functions[frame as usize] as usize];
         if claim.0 != stack {
             *claim = (stack, depth);

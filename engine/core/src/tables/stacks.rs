@@ -1,8 +1,10 @@
 //! `stacks`: each distinct call stack, as a list.
 
+use datafusion::arrow::array::ArrayRef;
 use datafusion::arrow::datatypes::DataType;
 use datafusion::common::Result;
 
+use super::frames::Firsts;
 use super::frames::{entry_columns, frame_for};
 use super::samples::malformed_diagnostic;
 use crate::resolve::{Detail, Frames, List, Stacks};
@@ -91,10 +93,31 @@ impl Table for StackList {
         columns.needing(Facets::SOURCE).array("entries", description, list_of(entry_type), move |rows| {
             list_array(rows, push, |calls| build(&calls))
         });
+        let ids = list_of(DataType::Int64);
+        let description = "The location_id of each frame with is_first_copy, for sum_by_item().";
+        columns
+            .needing(Facets::SOURCE)
+            .array("frame_locations", description, ids.clone(), |rows| first_locations(rows, Frames::of));
+        let description = "The same without inlined frames.";
+        columns
+            .needing(Facets::SYMBOLS)
+            .array("call_locations", description, ids, |rows| first_locations(rows, Frames::real_of));
     }
 
     fn rows<'a>(scan: &'a Scan<'a>, out: &mut Sink<'a, '_, StackRow<'a>>) -> Result<()> {
         let (stacks, frames, lists) = read(scan, detail_for(scan.facets))?;
         out.extend(lists.iter().map(|list| StackRow { list, locations: stacks.interned.items(list), frames }))
     }
+}
+
+fn first_locations(rows: &[StackRow], frames_of: impl Fn(&Frames, u32) -> std::ops::Range<u32>) -> ArrayRef {
+    let frames = rows[0].frames;
+    let (mut copies, mut stack) = (Firsts::new(&frames.copies), 0);
+    let push = |row: &StackRow, numbers: &mut Vec<u32>| {
+        stack += 1;
+        let all = row.locations.iter().flat_map(|&location| frames_of(frames, location)).zip(0..);
+        all.for_each(|(frame, depth)| numbers.extend(copies.claim(stack, frame, depth).then_some(frame)));
+        true
+    };
+    list_array(rows, push, |numbers| gather(&frames.ids, numbers))
 }
