@@ -219,27 +219,18 @@ fn weights_cgroups_and_transactions() {
 #[ignore = "needs perf"]
 fn branch_mode() {
     let scratch = Scratch::new();
+    let path = many_cores(&scratch, Event::branches);
     let choices = Choices {
-        keys: &[
-            "comm",
-            "dso_from",
-            "dso_to",
-            "symbol_from",
-            "symbol_to",
-            "cycles",
-            "mispredict",
-            "in_tx",
-            "abort",
-            "srcline_from",
-            "srcline_to",
-        ],
+        keys: &["comm", "dso_from", "dso_to", "symbol_from", "symbol_to", "cycles", "mispredict", "in_tx", "abort"],
         keys_without_children: &[],
         fields: &["latency", "period"],
         filters: many_core_filters(),
         children: None,
         always: "-b",
     };
-    try_combinations(&many_cores(&scratch, Event::branches), &choices, 25, 3);
+    try_combinations(&path, &choices, 25, 3);
+    // With the object among the keys, because perf merges the lines of programs that share an address.
+    assert!(compare(&path, "-b -F overhead,sample -s dso_from,srcline_from,srcline_to") > 0);
 }
 
 #[test]

@@ -66,10 +66,9 @@ fn cache_line() -> Key {
     ];
     let aggregates = vec![
         Named::new("line_symbol", "min(data_symbol)"),
-        Named::new("line_address", "min(cacheline(addr))"),
         Named::new("line_is_shared", format!("bool_or(data_shared AND {is_anonymous})")),
     ];
-    let value = format!("coalesce(line_symbol, {}, '')", hex16("line_address"));
+    let value = format!("coalesce(line_symbol, {}, '')", hex16("line_offset"));
     let level = "CASE WHEN data_dso IS NULL THEN '[X] ' WHEN line_is_shared THEN '[s] ' WHEN mode = 'kernel' THEN '[k] ' ELSE '[.] ' END";
     Key { aggregates, ..Key::composed("Data Cacheline", parts, value.clone()).printed(format!("{level} || {value}")) }
 }
