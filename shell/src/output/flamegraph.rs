@@ -24,7 +24,7 @@ pub(super) fn write(folded: &Folded, title: Option<&str>, out: &mut Vec<u8>) -> 
     if drawn == 1 {
         let gone: f64 =
             folded.stacks.iter().filter(|(_, weights)| weights[1] == 0.0).map(|(_, weights)| weights[0]).sum();
-        let gone = 100.0 * gone.max(0.0) / folded.total(0).max(f64::MIN_POSITIVE);
+        let gone = 100.0 * gone.abs() / folded.total(0).max(f64::MIN_POSITIVE);
         options.subtitle =
             Some(format!("Widths are new. Red grew and blue shrank. {gone:.1}% of old is in stacks that are gone."));
     }
