@@ -36,6 +36,7 @@ impl App {
         let named = [("--symfs", &options.symfs), ("--kallsyms", &options.kallsyms), ("--vmlinux", &options.vmlinux)];
         for (flag, path) in named {
             if let Some(path) = path {
+                let path = path.to_str().and_then(|text| text.strip_suffix(",flat")).map_or(path.as_path(), Path::new);
                 path.metadata().with_context(|| format!("cannot read {flag} {}", path.display()))?;
             }
         }

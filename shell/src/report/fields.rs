@@ -71,14 +71,15 @@ pub fn named(name: &str, mode: Mode, facts: &Facts) -> Result<Vec<Field>> {
         value,
         sum: None,
     };
-    let share = |header, sum: &str, total: &str| field(header, Style::Percent, format!("100 * ratio({sum}, {total})"));
+    let share =
+        |header, sum: &str, total: &str| field(header, Style::Percent, format!("ratio(100.0 * {sum}, {total})"));
     let share_where = |name: String, header: &str, style, condition: &str| {
         let sum = Named::new(
             format!("{name}_period"),
             format!("coalesce(sum({}) FILTER (WHERE {condition}), 0)", mode.weight()),
         );
         Field {
-            value: format!("100 * ratio({}, total_period)", sum.name),
+            value: format!("ratio(100.0 * {}, total_period)", sum.name),
             sum: Some(sum),
             name,
             header: header.into(),

@@ -117,7 +117,8 @@ impl Query {
         let share = if self.children.is_some() { "children_period" } else { "self_period" };
         let mut conditions: Vec<String> = self.has_hidden().then(|| "shown".into()).into_iter().collect();
         conditions.extend(
-            (self.percent_limit > 0.0).then(|| format!("100 * ratio({share}, total_period) >= {}", self.percent_limit)),
+            (self.percent_limit > 0.0)
+                .then(|| format!("ratio(100.0 * {share}, total_period) >= {}", self.percent_limit)),
         );
         let order = self.columns.order.iter().flat_map(|column| match column {
             Column::Field(field) => vec![format!("{} DESC NULLS LAST", field.value)],

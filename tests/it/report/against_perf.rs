@@ -253,7 +253,7 @@ fn a_real_recording() {
     let program = Program::c(&scratch, "real", source, &["-pthread", "-no-pie"]);
     let path = perf::record(
         scratch.join("real.data"),
-        "-e cpu-clock -g --switch-events --sample-cpu -m 1024",
+        "-e cpu-clock -g --switch-events --sample-cpu --timestamp-boundary -m 1024",
         [&program.path],
     );
     let tids = Db::open([&path]).lines("SELECT tid FROM threads WHERE comm = 'helper2' ORDER BY tid LIMIT 2").join(",");
@@ -265,7 +265,7 @@ fn a_real_recording() {
         "--parallelism 1-2",
         "--time 0%-70%",
         "--cpu 0-1",
-        "--percent-limit 1",
+        "--percent-limit 1.0137",
     ]);
     filters.push(format!("--tid {tids}"));
     let choices = Choices {
@@ -273,7 +273,7 @@ fn a_real_recording() {
         keys_without_children: &["parallelism", "socket", "time", "symoff", "addr"],
         fields: &["latency", "period", "overhead_us", "overhead_sys"],
         filters,
-        children: Some("--children --hide-unresolved"),
+        children: Some("--children --hide-unresolved --symbols spin,step"),
         always: "",
     };
     try_combinations(&path, &choices, 50, 4);
