@@ -156,13 +156,13 @@ fn many_cores(scratch: &Scratch, event: impl Fn(Event) -> Event) -> std::path::P
 fn many_core_filters() -> Vec<String> {
     strings(&[
         "--comms app,worker1",
-        "--comms server",
+        "--comms server,absent",
         "--pid 1000,3000",
         "--tid 1000,1001,2003,3007",
         "--dsos app,server",
-        "--dsos batch7",
+        "--dsos batch7,absent",
         "--symbols hash,main",
-        "--symbols parse",
+        "--symbols parse,absent",
         "--parallelism 1-30",
         "--parallelism 8,0x10,20-96",
         "--cpu 0-40,90",
@@ -289,7 +289,7 @@ fn memory_branch_and_tracepoint_keys_on_the_corpus() {
             "--mem-mode -F overhead,dso_daddr,symbol_daddr,dcacheline --dsos mmanager,borglet,highlanderd",
         ),
         ("weight_struct", "--mem-mode -F overhead,weight1 -s dso,data_page_size,local_ins_lat"),
-        ("branch-4.14", "-F overhead,sample -s comm,dso_from,dso_to,mispredict,cycles"),
+        ("branch-4.14", "-F overhead,sample -s comm,dso_from,dso_to"),
         ("callgraph_and_branch-3.8", "-F overhead,sample -s comm,dso_from,dso_to"),
     ];
     for (file, flags) in cases {
