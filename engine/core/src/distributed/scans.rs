@@ -4,10 +4,8 @@ use std::fmt;
 use std::hash::BuildHasher;
 use std::sync::Arc;
 
-use datafusion::common::tree_node::TreeNodeRecursion;
 use datafusion::common::{Result, exec_err};
 use datafusion::execution::{SendableRecordBatchStream, TaskContext};
-use datafusion::physical_expr::PhysicalExpr;
 use datafusion::physical_plan::metrics::MetricsSet;
 use datafusion::physical_plan::{DisplayAs, DisplayFormatType, ExecutionPlan, Partitioning, PlanProperties};
 use datafusion::prelude::SessionConfig;
@@ -17,7 +15,7 @@ use uuid::Uuid;
 use super::Cluster;
 use super::job::{Entry, Job};
 use crate::profile::ProfileHandle;
-use crate::scan::{ScanExec, ScanPlan};
+use crate::scan::{ScanExec, ScanPlan, leaf};
 
 fn with_partitions(scan: &ScanExec, count: usize) -> Arc<PlanProperties> {
     Arc::new(PlanProperties::clone(scan.properties()).with_partitioning(Partitioning::UnknownPartitioning(count)))
@@ -113,34 +111,6 @@ impl fmt::Debug for TaskScanExec {
     fn fmt(&self, out: &mut fmt::Formatter) -> fmt::Result {
         self.fmt_as(DisplayFormatType::Default, out)
     }
-}
-
-/// What is the same for any node without children or expressions.
-macro_rules! leaf {
-    ($name:literal) => {
-        fn name(&self) -> &str {
-            $name
-        }
-
-        fn properties(&self) -> &Arc<PlanProperties> {
-            &self.properties
-        }
-
-        fn children(&self) -> Vec<&Arc<dyn ExecutionPlan>> {
-            Vec::new()
-        }
-
-        fn apply_expressions(
-            &self,
-            _: &mut dyn FnMut(&Arc<dyn PhysicalExpr>) -> Result<TreeNodeRecursion>,
-        ) -> Result<TreeNodeRecursion> {
-            Ok(TreeNodeRecursion::Continue)
-        }
-
-        fn with_new_children(self: Arc<Self>, _: Vec<Arc<dyn ExecutionPlan>>) -> Result<Arc<dyn ExecutionPlan>> {
-            Ok(self)
-        }
-    };
 }
 
 impl ExecutionPlan for SharedScanExec {

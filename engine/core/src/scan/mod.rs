@@ -5,6 +5,7 @@ mod columns;
 mod exec;
 mod facets;
 mod filters;
+mod leaf;
 mod provider;
 mod table;
 
@@ -15,6 +16,7 @@ pub use exec::ScanExec;
 pub(crate) use exec::ScanPlan;
 pub(crate) use facets::Facets;
 pub(crate) use filters::Filters;
+pub(crate) use leaf::leaf;
 pub(crate) use provider::ProfileTable;
 pub use table::TableDoc;
 pub(crate) use table::{AnyTable, Reach, Scan, Table, erase};
