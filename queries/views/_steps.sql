@@ -1,5 +1,4 @@
 -- Each profile's steps, by the rule chosen for it. samples.parallelism is the level of a sample's step.
 CREATE VIEW _steps AS
-SELECT profile, time, seq, rule, end_time, running,
-       CASE WHEN running < 1 THEN 1 WHEN running > cpus THEN cpus ELSE running END AS level
+SELECT profile, time, seq, rule, end_time, running, clamp(running, 1, cpus) AS level
 FROM (SELECT * FROM _counter_steps UNION ALL SELECT * FROM _lane_steps);

@@ -16,6 +16,7 @@ pub use assert::AssertionFailed;
 use datafusion::common::Result;
 use datafusion::execution::FunctionRegistry;
 use datafusion::logical_expr::{AggregateUDF, ScalarUDF, WindowUDF};
+pub use windows::is_running_window;
 
 pub fn scalar_functions() -> Vec<ScalarUDF> {
     let groups = [

@@ -1,9 +1,10 @@
-//! What `/` gets wrong: it truncates integers, and makes fractions of addresses.
+//! Arithmetic that the built-in operators and functions get wrong, or do slowly.
 
 use std::sync::Arc;
 
-use datafusion::arrow::array::{ArrayRef, AsArray, Float64Array};
-use datafusion::arrow::datatypes::{DataType, Float64Type, UInt64Type};
+use datafusion::arrow::array::{Array, ArrayRef, AsArray, Float64Array, Int64Array};
+use datafusion::arrow::buffer::NullBuffer;
+use datafusion::arrow::datatypes::{DataType, Float64Type, Int64Type, UInt64Type};
 use datafusion::common::Result;
 
 use crate::scalar::{Declaration, Scalar};
@@ -25,7 +26,15 @@ pub(crate) fn functions() -> Vec<Scalar> {
         "The address of the 64-byte cache line that holds addr.",
         "SELECT cacheline(addr), count(*) FROM samples GROUP BY 1",
     );
+    let clamp_declaration = Declaration::new(
+        "clamp(n, low, high)",
+        &[DataType::Int64, DataType::Int64, DataType::Int64],
+        DataType::Int64,
+        "The integer n, raised to low and then lowered to high. NULL if any of them is.",
+        "SELECT clamp(parallelism, 1, 8), sum(latency) FROM samples GROUP BY 1",
+    );
     vec![
+        Scalar { declaration: clamp_declaration, run: clamp },
         Scalar { declaration: ratio_declaration, run: ratio },
         Scalar { declaration: cacheline_declaration, run: cacheline },
     ]
@@ -34,6 +43,13 @@ pub(crate) fn functions() -> Vec<Scalar> {
 fn ratio(arguments: &[ArrayRef]) -> Result<ArrayRef> {
     let pairs = arguments[0].as_primitive::<Float64Type>().iter().zip(arguments[1].as_primitive::<Float64Type>());
     Ok(Arc::new(pairs.map(|(a, b)| Some(a? / b.filter(|&b| b != 0.0)?)).collect::<Float64Array>()))
+}
+
+fn clamp(arguments: &[ArrayRef]) -> Result<ArrayRef> {
+    let [numbers, lows, highs] = [0, 1, 2].map(|index| arguments[index].as_primitive::<Int64Type>().values());
+    let clamped = numbers.iter().zip(lows).zip(highs).map(|((&number, &low), &high)| number.max(low).min(high));
+    let nulls = arguments.iter().fold(None, |nulls, argument| NullBuffer::union(nulls.as_ref(), argument.nulls()));
+    Ok(Arc::new(Int64Array::new(clamped.collect(), nulls)))
 }
 
 fn cacheline(arguments: &[ArrayRef]) -> Result<ArrayRef> {

@@ -1,6 +1,7 @@
-//! Window functions that take a whole partition in one pass. The built-in ones cost hundreds of
-//! nanoseconds a row, and a profile can have millions of switches.
+//! Window functions that take many rows in one pass. The built-in ones cost hundreds of nanoseconds
+//! a row, and a profile can have millions of switches.
 
+use std::any::Any;
 use std::sync::Arc;
 
 use datafusion::arrow::array::{Array, ArrayRef, AsArray, Int64Array, new_null_array};
@@ -8,20 +9,37 @@ use datafusion::arrow::compute::concat;
 use datafusion::arrow::datatypes::{DataType, Field, FieldRef, Int64Type};
 use datafusion::common::Result;
 use datafusion::logical_expr::function::{PartitionEvaluatorArgs, WindowUDFFieldArgs};
-use datafusion::logical_expr::{Documentation, PartitionEvaluator, Signature, WindowUDFImpl};
+use datafusion::logical_expr::{Documentation, PartitionEvaluator, Signature, WindowUDF, WindowUDFImpl};
 use rustc_hash::FxHashMap;
 
 use crate::scalar::{Declaration, Function};
 
-#[derive(Clone, Copy, Debug)]
-pub(crate) struct WholePartition(fn(&[ArrayRef]) -> Result<ArrayRef>);
+/// What a function remembers of the rows so far.
+#[derive(Debug, Default)]
+pub(crate) struct Carried {
+    value: Option<i64>,
+    busy_lanes: FxHashMap<i64, bool>,
+}
 
-pub(crate) type Window = Function<WholePartition>;
+#[derive(Clone, Copy, Debug)]
+pub(crate) enum Pass {
+    /// Looks only back, so it can take a partition piece by piece.
+    Running(fn(&mut Carried, &[ArrayRef]) -> ArrayRef),
+    WholePartition(fn(&[ArrayRef]) -> Result<ArrayRef>),
+}
+
+pub(crate) type Window = Function<Pass>;
+
+/// Whether the function's evaluator goes on where it stopped, each time that `evaluate_all` is called.
+pub fn is_running_window(function: &WindowUDF) -> bool {
+    let function: &dyn Any = function.inner().as_ref();
+    matches!(function.downcast_ref(), Some(Window { run: Pass::Running(_), .. }))
+}
 
 pub(crate) fn functions() -> Vec<Window> {
     let function = |syntax, arguments: &[DataType], description, example, run| Window {
         declaration: Declaration::new(syntax, arguments, DataType::Int64, description, example),
-        run: WholePartition(run),
+        run,
     };
     vec![
         function(
@@ -29,50 +47,55 @@ pub(crate) fn functions() -> Vec<Window> {
             &[DataType::Int64],
             "The sum of the integers up to this row. Like sum() with ROWS UNBOUNDED PRECEDING, but many times faster.",
             "SELECT time, running_sum(period) OVER (PARTITION BY event ORDER BY time, seq) FROM samples",
-            running_sum,
+            Pass::Running(running_sum),
         ),
         function(
             "count_busy(lane, busy)",
             &[DataType::Int64, DataType::Boolean],
             "How many lanes are busy, when each row so far has set its own lane. NULL in either changes nothing.",
             "SELECT time, count_busy(tid, NOT is_out) OVER (ORDER BY time, seq) FROM switches",
-            count_busy,
+            Pass::Running(count_busy),
         ),
         function(
             "next_value(n)",
             &[DataType::Int64],
             "The integer in the next row. Like lead(), but many times faster.",
             "SELECT next_value(time) OVER (PARTITION BY utid ORDER BY time, seq) - time FROM switches",
-            next_value,
+            Pass::WholePartition(next_value),
         ),
         function(
             "last_known(n)",
             &[DataType::Int64],
             "The latest integer that is not NULL, up to this row.",
             "SELECT last_known(CASE WHEN is_out THEN time END) OVER (PARTITION BY utid ORDER BY time, seq) FROM switches",
-            last_known,
+            Pass::Running(last_known),
         ),
     ]
 }
 
-fn running_sum(arguments: &[ArrayRef]) -> Result<ArrayRef> {
-    let mut sum = 0i64;
-    let sums = arguments[0].as_primitive::<Int64Type>().iter().map(|term| {
-        sum = sum.wrapping_add(term.unwrap_or(0));
+fn running_sum(carried: &mut Carried, arguments: &[ArrayRef]) -> ArrayRef {
+    let (terms, mut sum) = (arguments[0].as_primitive::<Int64Type>(), carried.value.unwrap_or(0));
+    let mut add = |term: i64| {
+        sum = sum.wrapping_add(term);
         sum
-    });
-    Ok(Arc::new(Int64Array::from_iter_values(sums)))
+    };
+    let sums = match terms.null_count() {
+        0 => Int64Array::from_iter_values(terms.values().iter().map(|&term| add(term))),
+        _ => Int64Array::from_iter_values(terms.iter().map(|term| add(term.unwrap_or(0)))),
+    };
+    carried.value = Some(sum);
+    Arc::new(sums)
 }
 
-fn count_busy(arguments: &[ArrayRef]) -> Result<ArrayRef> {
-    let (mut lanes, mut count) = (FxHashMap::<i64, bool>::default(), 0);
+fn count_busy(carried: &mut Carried, arguments: &[ArrayRef]) -> ArrayRef {
+    let count = carried.value.get_or_insert(0);
     let counts = arguments[0].as_primitive::<Int64Type>().iter().zip(arguments[1].as_boolean()).map(|(lane, busy)| {
         if let Some((lane, busy)) = lane.zip(busy) {
-            count += i64::from(busy) - i64::from(lanes.insert(lane, busy).unwrap_or(false));
+            *count += i64::from(busy) - i64::from(carried.busy_lanes.insert(lane, busy).unwrap_or(false));
         }
-        count
+        *count
     });
-    Ok(Arc::new(Int64Array::from_iter_values(counts)))
+    Arc::new(Int64Array::from_iter_values(counts))
 }
 
 fn next_value(arguments: &[ArrayRef]) -> Result<ArrayRef> {
@@ -81,18 +104,23 @@ fn next_value(arguments: &[ArrayRef]) -> Result<ArrayRef> {
     Ok(concat(&[&values.slice(shift, values.len() - shift), &new_null_array(&DataType::Int64, shift)])?)
 }
 
-fn last_known(arguments: &[ArrayRef]) -> Result<ArrayRef> {
-    let mut last = None;
+fn last_known(carried: &mut Carried, arguments: &[ArrayRef]) -> ArrayRef {
     let known = arguments[0].as_primitive::<Int64Type>().iter().map(|value| {
-        last = value.or(last);
-        last
+        carried.value = value.or(carried.value);
+        carried.value
     });
-    Ok(Arc::new(known.collect::<Int64Array>()))
+    Arc::new(known.collect::<Int64Array>())
 }
 
-impl PartitionEvaluator for WholePartition {
+#[derive(Debug)]
+struct Evaluator(Pass, Carried);
+
+impl PartitionEvaluator for Evaluator {
     fn evaluate_all(&mut self, arguments: &[ArrayRef], _rows: usize) -> Result<ArrayRef> {
-        self.0(arguments)
+        match self.0 {
+            Pass::Running(run) => Ok(run(&mut self.1, arguments)),
+            Pass::WholePartition(run) => run(arguments),
+        }
     }
 }
 
@@ -110,7 +138,7 @@ impl WindowUDFImpl for Window {
     }
 
     fn partition_evaluator(&self, _: PartitionEvaluatorArgs) -> Result<Box<dyn PartitionEvaluator>> {
-        Ok(Box::new(self.run))
+        Ok(Box::new(Evaluator(self.run, Carried::default())))
     }
 
     fn field(&self, call: WindowUDFFieldArgs) -> Result<FieldRef> {

@@ -12,7 +12,7 @@ use crate::answer::Answer;
 use crate::catalog::Catalog;
 use crate::error::{Error, Result};
 use crate::options::SessionOptions;
-use crate::planner::Planner;
+use crate::planner::{Planner, StreamRunningWindows};
 use crate::profile::{Library, ProfileSet};
 use crate::scan::TableDoc;
 use crate::sql::{self, Parameters, Statement, TableFunctions};
@@ -54,6 +54,7 @@ impl Session {
             .with_runtime_env(runtime.build_arc()?)
             .with_default_features()
             .with_optimizer_rules(sql::optimizer_rules())
+            .with_physical_optimizer_rule(Arc::new(StreamRunningWindows))
             .with_query_planner(Arc::new(Planner));
         if let Some(workers) = &options.workers {
             state = crate::distributed::coordinate(state, workers, &options)?;

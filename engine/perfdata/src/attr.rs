@@ -19,11 +19,11 @@ macro_rules! bits {
 /// Bits of [`Attr::flags`].
 pub mod flag {
     bits! {
-        DISABLED = 0, INHERIT = 1, EXCLUDE_USER = 4, EXCLUDE_KERNEL = 5, EXCLUDE_HV = 6, MMAP = 8,
-        COMM = 9, FREQ = 10, ENABLE_ON_EXEC = 12, TASK = 13, WATERMARK = 14, MMAP_DATA = 17,
+        DISABLED = 0, INHERIT = 1, PINNED = 2, EXCLUDE_USER = 4, EXCLUDE_KERNEL = 5, EXCLUDE_HV = 6,
+        EXCLUDE_IDLE = 7, MMAP = 8, COMM = 9, FREQ = 10, ENABLE_ON_EXEC = 12, TASK = 13, MMAP_DATA = 17,
         SAMPLE_ID_ALL = 18, EXCLUDE_HOST = 19, EXCLUDE_GUEST = 20, EXCLUDE_CALLCHAIN_USER = 22,
-        MMAP2 = 23, COMM_EXEC = 24, USE_CLOCKID = 25, CONTEXT_SWITCH = 26, WRITE_BACKWARD = 27,
-        KSYMBOL = 29, BPF_EVENT = 30, BUILD_ID = 34, DEFER_CALLCHAIN = 38,
+        MMAP2 = 23, COMM_EXEC = 24, USE_CLOCKID = 25, CONTEXT_SWITCH = 26, KSYMBOL = 29, BUILD_ID = 34,
+        DEFER_CALLCHAIN = 38,
     }
     /// Position and width of `precise_ip`.
     pub const PRECISE_IP: (u32, u32) = (15, 2);
@@ -46,7 +46,7 @@ pub mod read {
 
 /// Bits of [`Attr::branch_sample_type`].
 pub mod branch {
-    bits! { USER = 0, KERNEL = 1, ANY = 3, CALL_STACK = 11, HW_INDEX = 17, COUNTERS = 19 }
+    bits! { USER = 0, ANY = 3, CALL_STACK = 11, HW_INDEX = 17, COUNTERS = 19 }
 }
 
 /// The smallest attr, which is also what a size of 0 means.
@@ -143,11 +143,6 @@ impl Attr {
         self.flags >> flag::PRECISE_IP.0 & 3
     }
 
-    /// The event that takes no samples and only carries side-band records.
-    pub fn is_dummy(&self) -> bool {
-        self.kind == kind::SOFTWARE && self.config == 9
-    }
-
     /// Whether periods are nanoseconds: `cpu-clock` and `task-clock`.
     pub fn is_clock(&self) -> bool {
         self.kind == kind::SOFTWARE && self.config <= 1
@@ -157,6 +152,16 @@ impl Attr {
     #[inline]
     pub fn has_branch_call_stack(&self) -> bool {
         self.samples(field::BRANCH_STACK) && self.branch_sample_type & branch::CALL_STACK != 0
+    }
+
+    /// Whether samples hold call stacks, in any form.
+    pub fn has_stacks(&self) -> bool {
+        self.samples(field::CALLCHAIN | field::STACK_USER) || self.has_branch_call_stack()
+    }
+
+    /// Whether samples hold recent branches.
+    pub fn has_branches(&self) -> bool {
+        self.samples(field::BRANCH_STACK) && !self.has_branch_call_stack()
     }
 
     /// The PMU type that a hardware or cache event names in the top half of its config, if any.

@@ -91,6 +91,7 @@ impl SampleId {
 pub struct EventIndex {
     layouts: Vec<SampleLayout>,
     trailers: Vec<u64>,
+    longest_trailer: usize,
     by_id: FxHashMap<u64, usize>,
     /// Where a sample keeps its id. `None` if every record belongs to the first event.
     sample_id_offset: Option<usize>,
@@ -123,6 +124,7 @@ impl EventIndex {
         EventIndex {
             sample_id_offset: layouts[0].id_offset().filter(|_| has_choice),
             trailer_id_distance: trailer_id_distance.filter(|_| has_choice),
+            longest_trailer: trailers.iter().map(|fields| 8 * fields.count_ones() as usize).max().unwrap_or(0),
             layouts,
             trailers,
             by_id,
@@ -172,8 +174,7 @@ impl EventIndex {
             }
             _ => 16,
         };
-        let longest = self.trailers.iter().map(|fields| fields.count_ones()).max()?;
-        record.body.get(..content.next_multiple_of(8) + 8 * longest as usize)
+        record.body.get(..content.next_multiple_of(8) + self.longest_trailer)
     }
 
     /// Who, when and where for any record, as far as it says.

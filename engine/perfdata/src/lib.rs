@@ -20,6 +20,7 @@
 
 pub mod attr;
 pub mod body;
+mod branches;
 mod bytes;
 mod compression;
 mod cpu_list;
@@ -37,6 +38,7 @@ pub mod tracepoint;
 mod writer;
 
 pub use attr::Attr;
+pub use branches::{Branch, Branches};
 pub use bytes::{Encoder, Endian, Reader, Words};
 pub use cpu_list::{CpuList, CpuListError};
 pub use error::{Error, Flaw, FlawKind};
@@ -45,6 +47,6 @@ pub use features::Features;
 pub use file::PerfFile;
 pub use header::{Form, Header};
 pub use record::{Mode, Record, RecordKind, Records, misc};
-pub use sample::{Branch, Branches, Counter, Registers, Sample, SampleLayout, SampleTail, context};
+pub use sample::{Counter, Registers, Sample, SampleLayout, SampleTail, context};
 pub use segment::Segment;
 pub use writer::{FileWriter, pipe_preamble};

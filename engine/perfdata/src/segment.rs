@@ -39,11 +39,6 @@ impl Segment {
         self.range.is_empty()
     }
 
-    /// Bytes of memory or temporary file that this holds beyond the recording itself.
-    pub fn copied_size(&self) -> usize {
-        if self.storage.is_copy() { self.len() } else { 0 }
-    }
-
     /// The records that start inside `starts`.
     #[inline]
     pub fn records(&self, starts: Range<usize>) -> Records<'_> {

@@ -13,7 +13,6 @@ pub(crate) const MEMORY_LIMIT: usize = 256 << 20;
 pub(crate) struct Storage {
     map: Mmap,
     len: usize,
-    is_copy: bool,
 }
 
 impl Storage {
@@ -22,12 +21,7 @@ impl Storage {
         // each use, so a file rewritten meanwhile gives wrong values but no stray access. A file
         // that shrinks raises SIGBUS, as it does in every reader that maps.
         let map = unsafe { Mmap::map(file) }?;
-        Ok(Storage { len: map.len(), map, is_copy: false })
-    }
-
-    /// Whether this holds memory or temporary disk space of its own.
-    pub(crate) fn is_copy(&self) -> bool {
-        self.is_copy
+        Ok(Storage { len: map.len(), map })
     }
 }
 
@@ -57,8 +51,8 @@ impl Spool {
 
     pub(crate) fn finish(self) -> io::Result<Storage> {
         match self {
-            Spool::Memory { map, len } => Ok(Storage { map: map.make_read_only()?, len, is_copy: true }),
-            Spool::File(file) => Ok(Storage { is_copy: true, ..Storage::map(&file)? }),
+            Spool::Memory { map, len } => Ok(Storage { map: map.make_read_only()?, len }),
+            Spool::File(file) => Storage::map(&file),
         }
     }
 }

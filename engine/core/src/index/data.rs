@@ -11,6 +11,7 @@ pub(crate) struct Data {
     segments: Vec<(u64, Segment)>,
     /// Unless every record has a time, only the file's order is known.
     is_timed: bool,
+    pub(super) has_switches: bool,
 }
 
 impl Data {
@@ -23,6 +24,7 @@ impl Data {
         Data {
             events: header.event_index.clone(),
             segments: placed.collect(),
+            has_switches: header.events.iter().any(|event| event.attr.has(flag::CONTEXT_SWITCH)),
             is_timed: header
                 .events
                 .iter()

@@ -17,6 +17,7 @@ mod objects;
 mod replay;
 mod threads;
 mod timeline;
+mod turns;
 mod walk;
 
 use std::sync::Arc;
@@ -31,6 +32,7 @@ use perfql_symbols::Symbolizer;
 use rustc_hash::FxHashMap;
 pub(crate) use threads::{Thread, ThreadState, Threads};
 pub(crate) use timeline::{Moment, Span};
+pub(crate) use turns::{Turn, TurnKind, merge_turns};
 pub(crate) use walk::Block;
 
 use crate::diagnostic::Diagnostic;

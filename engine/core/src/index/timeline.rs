@@ -6,7 +6,7 @@ pub(crate) struct Moment(u128);
 
 impl Moment {
     pub const FIRST: Moment = Moment(0);
-    const LAST: Moment = Moment(u128::MAX);
+    pub const LAST: Moment = Moment(u128::MAX);
 
     #[inline]
     pub fn new(time: u64, seq: u64) -> Moment {

@@ -5,11 +5,11 @@
 
 use std::ops::{Range, RangeInclusive};
 
-use perfql_perfdata::{RecordKind, Segment};
+use perfql_perfdata::{Mode, RecordKind, Segment, misc};
 use rayon::prelude::*;
 use rustc_hash::FxHashMap;
 
-use super::{Data, Moment, known_id, known_time};
+use super::{Data, Moment, Turn, TurnKind, known_id, known_time};
 use crate::diagnostic::Diagnostic;
 
 const BLOCK_SIZE: usize = 1 << 20;
@@ -22,7 +22,9 @@ pub(crate) struct Block {
     /// How many readable SAMPLE records come before this block, and how many are in it.
     pub first_sample: usize,
     pub samples: usize,
-    pub switches_and_exits: usize,
+    pub has_switches_or_exits: bool,
+    /// In event order. Empty unless switches were recorded.
+    pub turns: Box<[Turn]>,
     pub has_kernel_samples: bool,
     pub has_cpu_wide_switches: bool,
     /// Bit `n % 64` is set if event `n` has a SAMPLE record here.
@@ -143,51 +145,76 @@ fn sight(sightings: &mut Sightings, task: (i32, i32), moment: Moment) {
     *first = moment.min(*first);
 }
 
+/// Spares most records a look at the map of sightings.
+struct RecentSightings([((i32, i32), Moment); 64]);
+
+impl RecentSightings {
+    #[inline]
+    fn note(&mut self, sightings: &mut Sightings, pid: Option<i32>, tid: Option<i32>, moment: Moment) {
+        let Some(task) = known_id(pid).zip(known_id(tid)) else { return };
+        let recent = &mut self.0[task.1 as usize % 64];
+        if recent.0 != task || moment < recent.1 {
+            sight(sightings, task, moment);
+            *recent = (task, moment);
+        }
+    }
+}
+
 fn walk_block(data: &Data, number: usize, starts: Range<usize>) -> Walked {
     let (base, segment) = &data.segments()[number];
     let mut walked = Walked::default();
     let mut block = Block { segment: number, ..Block::default() };
-    let mut last_sighting = ((-1, -1), Moment::FIRST);
+    let mut recent = RecentSightings([((-1, -1), Moment::FIRST); 64]);
+    let mut turns = Vec::new();
+    let mut add_turn = |moment, kind| {
+        if data.has_switches {
+            turns.push(Turn::new(moment, kind));
+        }
+    };
+    // Who the record before was a sample of, and when. After any other record, it is never.
+    let (mut last_sampled, mut last_sample_moment) = (Default::default(), Moment::LAST);
     let mut records = segment.records(starts.clone());
     for record in records.by_ref() {
         let seq = base + record.offset as u64;
-        let (pid, tid, time) = match record.kind {
-            RecordKind::SAMPLE => {
-                let Some((event, sample)) = data.events.sample(&record) else {
-                    block.unreadable += 1;
-                    continue;
-                };
-                block.samples += 1;
-                block.events |= 1 << (event % 64);
-                block.has_kernel_samples |= record.mode() == perfql_perfdata::Mode::Kernel;
-                block.sample_times.add(known_time(sample.time()));
-                (sample.pid(), sample.tid(), sample.time())
+        if record.kind == RecordKind::SAMPLE {
+            let Some((event, sample)) = data.events.sample(&record) else {
+                block.unreadable += 1;
+                continue;
+            };
+            block.samples += 1;
+            block.events |= 1 << (event % 64);
+            block.has_kernel_samples |= record.mode() == Mode::Kernel;
+            block.sample_times.add(known_time(sample.time()));
+            let (sampled, moment) = (sample.origin(), data.moment(sample.time(), seq));
+            if sampled != last_sampled || moment < last_sample_moment {
+                recent.note(&mut walked.sightings, sample.pid(), sample.tid(), moment);
+                add_turn(moment, TurnKind::Sample);
             }
+            (last_sampled, last_sample_moment) = (sampled, moment);
+            continue;
+        }
+        last_sample_moment = Moment::LAST;
+        let who = data.who(&record);
+        let moment = data.moment(who.time, seq);
+        block.times.add(who.time);
+        match record.kind {
             RecordKind::SWITCH | RecordKind::SWITCH_CPU_WIDE => {
-                block.switches_and_exits += 1;
+                block.has_switches_or_exits = true;
                 block.has_cpu_wide_switches |= record.kind == RecordKind::SWITCH_CPU_WIDE;
-                let who = data.who(&record);
-                block.times.add(who.time);
-                (who.pid, who.tid, who.time)
+                recent.note(&mut walked.sightings, who.pid, who.tid, moment);
+                add_turn(moment, if record.misc & misc::SWITCH_OUT == 0 { TurnKind::In } else { TurnKind::Out });
             }
             kind => {
-                let time = data.who(&record).time;
-                block.times.add(time);
-                block.switches_and_exits += usize::from(kind == RecordKind::EXIT);
+                if kind == RecordKind::EXIT {
+                    block.has_switches_or_exits = true;
+                    add_turn(moment, TurnKind::Exit);
+                }
                 block.unreadable += u64::from(kind.is_compressed());
                 walked.unknown += u64::from(kind.name().is_none());
                 walked.hardware_traces += u64::from(kind == RecordKind::AUXTRACE);
                 if kind.is_from_kernel() || kind == RecordKind::HEADER_BUILD_ID {
-                    walked.side_band.push(data.moment(time, seq));
+                    walked.side_band.push(moment);
                 }
-                continue;
-            }
-        };
-        if let Some(task) = known_id(pid).zip(known_id(tid)) {
-            let moment = data.moment(time, seq);
-            if task != last_sighting.0 || moment < last_sighting.1 {
-                sight(&mut walked.sightings, task, moment);
-                last_sighting = (task, moment);
             }
         }
     }
@@ -195,6 +222,9 @@ fn walk_block(data: &Data, number: usize, starts: Range<usize>) -> Walked {
         block.times.add(Some(first));
         block.times.add(Some(last));
     }
+    // A block is a few long ordered runs, which a stable sort only has to merge.
+    turns.sort();
+    block.turns = turns.into();
     block.bytes = starts.start..records.offset();
     Walked { block, ..walked }
 }

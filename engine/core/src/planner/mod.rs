@@ -1,6 +1,7 @@
-//! perfql's last word on a plan, after DataFusion's optimizer and before physical planning.
+//! perfql's last word on a plan, after DataFusion's optimizers.
 
 mod mixed_events;
+mod running_window;
 mod totals;
 
 use std::sync::Arc;
@@ -14,6 +15,7 @@ use datafusion::execution::context::QueryPlanner;
 use datafusion::logical_expr::{Expr, LogicalPlan, TableScan};
 use datafusion::physical_plan::ExecutionPlan;
 use datafusion::physical_planner::{DefaultPhysicalPlanner, PhysicalPlanner};
+pub(crate) use running_window::StreamRunningWindows;
 
 use crate::scan::ProfileTable;
 

@@ -85,21 +85,17 @@ impl<'a> SampleReader<'a> {
         let (mut origin, mut span) = (Default::default(), Span::default());
         for (seq, record) in data.records(block) {
             let Some((event, sample)) = data.sample(&record) else { continue };
-            let (pid, tid, cpu, mode) = (sample.pid(), sample.tid(), sample.cpu(), record.mode());
             row.sample = sample;
             row.moment = data.moment(sample.time(), seq);
             row.time = known_time(sample.time());
             row.period = sample.period();
             row.ip = sample.ip();
-            let word = |high: u32, low: u32| u64::from(high) << 32 | u64::from(low);
-            let next = (
-                word(pid.unwrap_or(-1) as u32, tid.unwrap_or(-1) as u32),
-                word(cpu.unwrap_or(0), (event as u32) << 3 | mode as u32),
-            );
+            let next = (sample.origin(), event, record.misc);
             if next != origin || !span.contains(row.moment) {
                 origin = next;
-                (span, row.task) = *self.tasks.with_span(known_id(pid), known_id(tid), row.moment);
-                (row.event, row.sampled_event, row.cpu, row.mode) = (event, event, known_cpu(cpu), mode);
+                (span, row.task) = *self.tasks.with_span(known_id(sample.pid()), known_id(sample.tid()), row.moment);
+                (row.event, row.sampled_event) = (event, event);
+                (row.cpu, row.mode) = (known_cpu(sample.cpu()), record.mode());
                 row.run = seq;
             }
             if self.shapes[event] == Shape::Plain {

@@ -2,12 +2,11 @@
 
 use std::sync::Arc;
 
-use datafusion::arrow::array::{AsArray, RecordBatch};
-use datafusion::arrow::buffer::ScalarBuffer;
-use datafusion::arrow::compute::concat_batches;
+use datafusion::arrow::array::AsArray;
 use datafusion::arrow::datatypes::Int64Type;
-use datafusion::execution::SessionStateBuilder;
+use datafusion::execution::{SendableRecordBatchStream, SessionStateBuilder};
 use datafusion::prelude::{SessionConfig, SessionContext};
+use futures::TryStreamExt;
 use perfql_perfdata::attr::flag;
 
 use crate::catalog::Catalog;
@@ -15,31 +14,44 @@ use crate::diagnostic::Diagnostic;
 use crate::error::Result;
 use crate::index::{Index, Moment, Span};
 use crate::options::ParallelismRule;
+use crate::planner::StreamRunningWindows;
 use crate::profile::{Profile, ProfileSet};
 use crate::sql::TableFunctions;
 
 /// The steps in event order. A step's index is its `step_id`.
 pub(crate) struct Steps {
-    times: ScalarBuffer<i64>,
-    seqs: ScalarBuffer<i64>,
-    levels: ScalarBuffer<i64>,
+    starts: Vec<Moment>,
+    levels: Vec<u32>,
     pub rule: ParallelismRule,
 }
 
 impl Steps {
     /// Must run on a blocking thread of a tokio runtime, as scans do.
     pub fn compute(profile: &Arc<Profile>) -> Result<Option<Steps>> {
-        let Some(rule) = rule_of(profile, profile.index()?) else { return Ok(None) };
-        let steps = tokio::runtime::Handle::current().block_on(run_view(profile))?;
-        let column = |index: usize| steps.column(index).as_primitive::<Int64Type>().values().clone();
-        Ok(Some(Steps { times: column(0), seqs: column(1), levels: column(2), rule }))
+        let index = profile.index()?;
+        let Some(rule) = rule_of(profile, index) else { return Ok(None) };
+        let most = 1 + index.blocks.iter().map(|block| block.turns.len()).sum::<usize>();
+        let mut steps = Steps { starts: Vec::with_capacity(most), levels: Vec::with_capacity(most), rule };
+        tokio::runtime::Handle::current().block_on(steps.read(profile))?;
+        Ok(Some(steps))
+    }
+
+    async fn read(&mut self, profile: &Arc<Profile>) -> Result<()> {
+        // Each rule is a partition, in order, and only one of them has rows.
+        for mut batches in run_view(profile).await? {
+            while let Some(batch) = batches.try_next().await? {
+                let [times, seqs, levels] =
+                    [0, 1, 2].map(|index| batch.column(index).as_primitive::<Int64Type>().values());
+                self.starts.extend(times.iter().zip(seqs).map(|(&time, &seq)| Moment::new(time as u64, seq as u64)));
+                self.levels.extend(levels.iter().map(|&level| level as u32));
+            }
+        }
+        Ok(())
     }
 
     /// The step that `moment` lies in. Samples come in runs, so the search starts from the last answer.
     pub fn find(&self, moment: Moment, hint: usize) -> usize {
-        let key = (moment.time() as i64, moment.seq() as i64);
-        let has_begun =
-            |step: usize| step == 0 || step < self.times.len() && (self.times[step], self.seqs[step]) <= key;
+        let has_begun = |step: usize| step == 0 || self.starts.get(step).is_some_and(|&start| start <= moment);
         let (mut low, mut high) = (hint, hint + 1);
         let mut stride = 1;
         while !has_begun(low) {
@@ -57,34 +69,28 @@ impl Steps {
 
     /// The moments that lie in `step`.
     pub fn span(&self, step: usize) -> Span {
-        let start = |step: usize| Some(Moment::new(*self.times.get(step)? as u64, self.seqs[step] as u64));
+        let start = |step: usize| self.starts.get(step).copied();
         Span::new(start(step).filter(|_| step > 0), start(step + 1))
     }
 
     #[inline]
     pub fn level(&self, step: usize) -> u32 {
-        self.levels.get(step).map_or(1, |&level| level as u32)
+        self.levels.get(step).copied().unwrap_or(1)
     }
 }
 
 /// A private context holds just this profile and the shipped views, because a worker has no catalog.
-async fn run_view(profile: &Arc<Profile>) -> Result<RecordBatch> {
-    // The window needs all of a profile's rows at once, and one batch saves it from copying them.
-    let config = SessionConfig::new()
-        .with_target_partitions(1)
-        .with_prefer_existing_sort(true)
-        .with_batch_size(u32::MAX as usize);
-    let state =
-        SessionStateBuilder::new().with_config(config).with_scalar_functions(datafusion::functions::core::functions());
-    let mut state = state.build();
+async fn run_view(profile: &Arc<Profile>) -> Result<Vec<SendableRecordBatchStream>> {
+    let mut state = SessionStateBuilder::new()
+        .with_config(SessionConfig::new().with_target_partitions(1).with_prefer_existing_sort(true))
+        .with_scalar_functions(datafusion::functions::core::functions())
+        .with_physical_optimizer_rule(Arc::new(StreamRunningWindows))
+        .build();
     perfql_udfs::register(&mut state)?;
     let context = SessionContext::new_with_state(state);
     Catalog::install(&context, &Arc::new(ProfileSet::only(profile)), &Arc::new(TableFunctions::new(&[])))?;
     let steps = context.table("_steps").await?.select_columns(&["time", "seq", "level"])?;
-    let schema = steps.schema().inner().clone();
-    // Each rule is a partition, in order, and only one of them has rows.
-    let batches = steps.collect_partitioned().await?.concat();
-    Ok(concat_batches(&schema, &batches).map_err(datafusion::error::DataFusionError::from)?)
+    Ok(steps.execute_stream_partitioned().await?)
 }
 
 /// Which of the counter's assumptions fails, if any does.

@@ -2,12 +2,11 @@
 
 use std::sync::Arc;
 
-use datafusion::arrow::array::{ArrayRef, RecordBatch, RecordBatchOptions, StructArray};
+use datafusion::arrow::array::{ArrayRef, StructArray};
 use datafusion::arrow::datatypes::{DataType, Field, Fields};
-use datafusion::common::Result;
 
+use super::Facets;
 use super::cell::{Cell, IntoCell, text_array};
-use super::{Facets, Scan};
 
 /// A column, for the reference and the shell's help.
 #[derive(Clone, Debug)]
@@ -17,16 +16,13 @@ pub struct ColumnDoc {
     pub description: String,
 }
 
-/// Where batches go. It fails once nobody reads them any more.
-pub(super) type Emit<'e> = &'e mut dyn FnMut(RecordBatch) -> Result<()>;
-
 type Build<'a, R> = Box<dyn Fn(&[R]) -> ArrayRef + 'a>;
 
 pub(super) struct Column<'a, R> {
     pub field: Field,
     pub description: String,
     pub facets: Facets,
-    build: Build<'a, R>,
+    pub build: Build<'a, R>,
 }
 
 /// The columns of a table whose rows are `R`. The first column, `profile`, is not among them.
@@ -81,46 +77,4 @@ impl<'a, R: 'a> Columns<'a, R> {
             Arc::new(StructArray::new(fields.clone(), arrays, None))
         })
     }
-}
-
-/// Takes a table's rows, and sends on batches of the projected columns.
-pub(crate) struct Sink<'a, 'e, R> {
-    scan: &'a Scan<'a>,
-    columns: Vec<Column<'a, R>>,
-    rows: Vec<R>,
-    emit: Emit<'e>,
-}
-
-impl<'a, 'e, R> Sink<'a, 'e, R> {
-    pub(super) fn new(scan: &'a Scan<'a>, columns: Columns<'a, R>, emit: Emit<'e>) -> Self {
-        Sink { scan, columns: columns.list, rows: Vec::new(), emit }
-    }
-
-    /// Fails once nobody reads the scan any more.
-    #[inline]
-    pub fn push(&mut self, row: R) -> Result<()> {
-        self.rows.push(row);
-        if self.rows.len() >= self.scan.batch_size { self.flush() } else { Ok(()) }
-    }
-
-    pub fn extend(&mut self, rows: impl IntoIterator<Item = R>) -> Result<()> {
-        rows.into_iter().try_for_each(|row| self.push(row))
-    }
-
-    pub(super) fn flush(&mut self) -> Result<()> {
-        if !self.rows.is_empty() {
-            (self.emit)(batch(self.scan, &self.columns, &self.rows)?)?;
-            self.rows.clear();
-        }
-        Ok(())
-    }
-}
-
-fn batch<R>(scan: &Scan, columns: &[Column<R>], rows: &[R]) -> Result<RecordBatch> {
-    let arrays = scan.projection.iter().map(|&index| match index.checked_sub(1) {
-        Some(index) => (columns[index].build)(rows),
-        None => text_array(std::iter::repeat_n(Some(scan.profile.name.as_str()), rows.len())),
-    });
-    let options = RecordBatchOptions::new().with_row_count(Some(rows.len()));
-    Ok(RecordBatch::try_new_with_options(scan.schema.clone(), arrays.collect(), &options)?)
 }

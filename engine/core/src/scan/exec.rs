@@ -14,7 +14,7 @@ use datafusion::physical_plan::{DisplayAs, DisplayFormatType, ExecutionPlan, Par
 use itertools::Itertools;
 use serde::{Deserialize, Serialize};
 
-use super::columns::Emit;
+use super::sink::Emit;
 use super::{AnyTable, Filters, Reach, Scan, leaf};
 use crate::error::Error;
 use crate::profile::{Profile, ProfileHandle};

@@ -8,7 +8,7 @@ use datafusion::arrow::datatypes::{DataType, Field, Schema, SchemaRef};
 use datafusion::common::{Result, exec_err};
 use datafusion::physical_plan::metrics::{ExecutionPlanMetricsSet, MetricBuilder};
 
-use super::columns::Emit;
+use super::sink::Emit;
 use super::{ColumnDoc, Columns, Facets, Filters, Sink};
 use crate::diagnostic::{Diagnostic, Severity};
 use crate::index::{Block, Index};

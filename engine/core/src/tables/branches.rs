@@ -166,6 +166,9 @@ impl Table for BranchStackList {
     fn rows<'a>(scan: &'a Scan<'a>, out: &mut Sink<'a, '_, BranchStackRow<'a>>) -> Result<()> {
         let Some((stacks, frames)) = read(scan)? else { return Ok(()) };
         let lists = &stacks.interned.lists[scan.share(stacks.interned.lists.len())];
-        out.extend(lists.iter().map(|list| BranchStackRow { list, entries: stacks.interned.items(list), frames }))
+        lists.iter().try_for_each(|list| {
+            let entries = stacks.interned.items(list);
+            out.push_with_items(BranchStackRow { list, entries, frames }, entries.len())
+        })
     }
 }

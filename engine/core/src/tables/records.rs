@@ -116,7 +116,7 @@ impl Table for Switches {
         read_rows(
             scan,
             out,
-            |block| block.switches_and_exits > 0,
+            |block| block.has_switches_or_exits,
             is_switch,
             |seq, record, who| {
                 let thread = tasks

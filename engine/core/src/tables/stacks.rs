@@ -1,11 +1,13 @@
 //! `stacks`: each distinct call stack, as a list.
 
+use std::cell::RefCell;
+use std::ops::Range;
+
 use datafusion::arrow::array::ArrayRef;
 use datafusion::arrow::datatypes::DataType;
 use datafusion::common::Result;
 
-use super::frames::Firsts;
-use super::frames::{entry_columns, frame_for};
+use super::frames::{Firsts, entry_columns, frame_for};
 use super::samples::malformed_diagnostic;
 use crate::resolve::{Detail, Frames, List, Stacks};
 use crate::scan::{Columns, Facets, Reach, Scan, Sink, Table, gather, list_array, list_of};
@@ -45,7 +47,7 @@ impl Table for StackList {
     type Row<'a> = StackRow<'a>;
 
     fn columns<'a>(columns: &mut Columns<'a, StackRow<'a>>) {
-        let names = |frames_of: fn(&Frames, u32) -> std::ops::Range<u32>| {
+        let names = |frames_of: fn(&Frames, u32) -> Range<u32>| {
             move |rows: &[StackRow]| {
                 let push = |row: &StackRow, numbers: &mut Vec<u32>| {
                     numbers.extend(row.locations.iter().flat_map(|&location| frames_of(row.frames, location)));
@@ -95,29 +97,32 @@ impl Table for StackList {
         });
         let ids = list_of(DataType::Int64);
         let description = "The location_id of each frame with is_first_copy, for sum_by_item().";
-        columns
-            .needing(Facets::SOURCE)
-            .array("frame_locations", description, ids.clone(), |rows| first_locations(rows, Frames::of));
+        columns.needing(Facets::SOURCE).array("frame_locations", description, ids.clone(), first_locations(Frames::of));
         let description = "The same without inlined frames.";
-        columns
-            .needing(Facets::SYMBOLS)
-            .array("call_locations", description, ids, |rows| first_locations(rows, Frames::real_of));
+        columns.needing(Facets::SYMBOLS).array("call_locations", description, ids, first_locations(Frames::real_of));
     }
 
     fn rows<'a>(scan: &'a Scan<'a>, out: &mut Sink<'a, '_, StackRow<'a>>) -> Result<()> {
         let (stacks, frames, lists) = read(scan, detail_for(scan.facets))?;
-        out.extend(lists.iter().map(|list| StackRow { list, locations: stacks.interned.items(list), frames }))
+        lists.iter().try_for_each(|list| {
+            let locations = stacks.interned.items(list);
+            out.push_with_items(StackRow { list, locations, frames }, locations.len())
+        })
     }
 }
 
-fn first_locations(rows: &[StackRow], frames_of: impl Fn(&Frames, u32) -> std::ops::Range<u32>) -> ArrayRef {
-    let frames = rows[0].frames;
-    let (mut copies, mut stack) = (Firsts::new(&frames.copies), 0);
-    let push = |row: &StackRow, numbers: &mut Vec<u32>| {
-        stack += 1;
-        let all = row.locations.iter().flat_map(|&location| frames_of(frames, location)).zip(0..);
-        all.for_each(|(frame, depth)| numbers.extend(copies.claim(stack, frame, depth).then_some(frame)));
-        true
-    };
-    list_array(rows, push, |numbers| gather(&frames.ids, numbers))
+fn first_locations<'a>(frames_of: impl Fn(&Frames, u32) -> Range<u32>) -> impl Fn(&[StackRow<'a>]) -> ArrayRef {
+    // It is as large as all the frames, so it serves every batch.
+    let kept: RefCell<Option<(Firsts<'a>, u32)>> = RefCell::default();
+    move |rows| {
+        let (frames, mut kept) = (rows[0].frames, kept.borrow_mut());
+        let (copies, stack) = kept.get_or_insert_with(|| (Firsts::new(&frames.copies), 0));
+        let push = |row: &StackRow, numbers: &mut Vec<u32>| {
+            *stack += 1;
+            let all = row.locations.iter().flat_map(|&location| frames_of(frames, location)).zip(0..);
+            all.for_each(|(frame, depth)| numbers.extend(copies.claim(*stack, frame, depth).then_some(frame)));
+            true
+        };
+        list_array(rows, push, |numbers| gather(&frames.ids, numbers))
+    }
 }

@@ -6,8 +6,6 @@ use super::syntax::{Term, parse_terms};
 use super::{Encoded, Problem, Rate, generic};
 use crate::pmu::{Format, Pmu, WORDS};
 
-const PINNED: u64 = 1 << 2;
-const EXCLUDE_IDLE: u64 = 1 << 7;
 const SETTINGS: [&str; 3] = ["name", "period", "freq"];
 
 impl Encoded {
@@ -82,7 +80,7 @@ impl Encoded {
                 self.attr.flags |= others.map(|(_, excluded)| excluded).sum::<u64>();
             }
         }
-        for (letter, bit) in [('I', EXCLUDE_IDLE), ('D', PINNED)] {
+        for (letter, bit) in [('I', flag::EXCLUDE_IDLE), ('D', flag::PINNED)] {
             self.attr.flags |= if modifiers.contains(letter) { bit } else { 0 };
         }
         self.attr.flags |= (modifiers.matches('p').count() as u64) << flag::PRECISE_IP.0;

@@ -3,8 +3,9 @@
 use std::fs::{self, File};
 use std::path::Path;
 
-use object::{Object, ReadCache};
-use perfql_perfdata::{Endian, Reader};
+use object::elf::{ELF_NOTE_GNU, FileHeader32, NT_GNU_BUILD_ID};
+use object::read::elf::NoteIterator;
+use object::{Endianness, Object, ReadCache};
 
 /// The most that a recording can hold.
 const MAX_SIZE: usize = 20;
@@ -19,13 +20,12 @@ pub(super) fn of_file(path: impl AsRef<Path>) -> Option<Vec<u8>> {
 
 /// From a file of bare ELF notes, as sysfs has for the kernel and each module.
 pub(super) fn in_notes(path: impl AsRef<Path>) -> Option<Vec<u8>> {
-    let notes = fs::read(path).ok()?;
-    let mut reader = Reader::new(&notes, Endian::NATIVE);
-    loop {
-        let (name_size, size, kind) = (reader.u32()? as usize, reader.u32()? as usize, reader.u32()?);
-        let (name, content) = (reader.bytes(name_size.next_multiple_of(4))?, reader.bytes(size.next_multiple_of(4))?);
-        if name == b"GNU\0" && kind == object::elf::NT_GNU_BUILD_ID && size <= MAX_SIZE {
-            return Some(content[..size].to_vec());
+    let (bytes, endian) = (fs::read(path).ok()?, Endianness::default());
+    let mut notes = NoteIterator::<FileHeader32<Endianness>>::new(endian, 4, &bytes).ok()?;
+    while let Some(note) = notes.next().ok()? {
+        if note.name() == ELF_NOTE_GNU && note.n_type(endian) == NT_GNU_BUILD_ID && note.desc().len() <= MAX_SIZE {
+            return Some(note.desc().to_vec());
         }
     }
+    None
 }

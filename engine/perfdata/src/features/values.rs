@@ -72,7 +72,7 @@ describe! {
     String: |it, out| out.put("", it);
     RawSection: |it, out| out.put("size", it.0.len());
     ToEnd<BuildId>: |it, out| it.0.describe(out);
-    BuildId: |it, out| out.put(&it.path.to_string_lossy(), hex(&it.id));
+    BuildId: |it, out| out.put(&it.path.to_string_lossy(), hex::encode(&it.id));
     CpuCounts: |it, out| out.put("available", it.available).put("online", it.online);
     EventDescs: |it, out| it.0.describe(out);
     EventDesc: |it, out| {
@@ -130,10 +130,6 @@ describe! {
     ElfMachine: |it, out| out.put("machine", it.machine).put("flags", it.flags);
 }
 
-fn hex(bytes: &[u8]) -> String {
-    bytes.iter().map(|byte| format!("{byte:02x}")).collect()
-}
-
 /// The start of `bpf_prog_info`. Its pointers to arrays are offsets into the data.
 fn describe_program<'a>(program: &BpfProgram, out: &'a mut Values) -> &'a mut Values {
     const HAS_ADDRESSES: u64 = 1 << 3;
@@ -142,7 +138,7 @@ fn describe_program<'a>(program: &BpfProgram, out: &'a mut Values) -> &'a mut Va
         endian.u64(info, 112).filter(|_| arrays & HAS_ADDRESSES != 0).and_then(|at| endian.u64(data, at as usize));
     let values = [
         ("id", endian.u32(info, 4).map(|id| id.to_string())),
-        ("tag", info.get(8..16).map(hex)),
+        ("tag", info.get(8..16).map(hex::encode)),
         ("name", info.get(64..80).map(|name| text(name).into())),
         ("address", address.map(|address| format!("{address:#x}"))),
         ("size", endian.u32(info, 16).map(|size| size.to_string())),

@@ -52,10 +52,6 @@ impl TracingData {
     pub fn format(&self, config: u64) -> Option<&Format> {
         self.formats.get(&config)
     }
-
-    pub fn formats(&self) -> impl Iterator<Item = &Format> {
-        self.formats.values()
-    }
 }
 
 fn sized<'a>(reader: &mut Reader<'a>) -> Option<&'a [u8]> {

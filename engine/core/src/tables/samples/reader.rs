@@ -144,7 +144,10 @@ impl<'a> Reader<'a> {
 /// perf's `floor(period * 1000 / level)`, without its overflow.
 #[inline]
 fn latency_millis(period: u64, level: u32) -> f64 {
+    const EXACT_IN_A_DOUBLE: u64 = 1 << 53;
     match period.checked_mul(1000) {
+        // The same quotient, several times sooner than from a division of integers.
+        Some(millis @ ..EXACT_IN_A_DOUBLE) => (millis as i64 as f64 / f64::from(level)) as i64 as f64,
         Some(millis) => (millis / u64::from(level)) as f64,
         None => period as f64 * 1000.0 / f64::from(level),
     }

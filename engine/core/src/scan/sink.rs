@@ -1,0 +1,73 @@
+//! From a table's rows to batches.
+
+use datafusion::arrow::array::{ArrayRef, RecordBatch, RecordBatchOptions, new_empty_array};
+use datafusion::arrow::datatypes::DataType;
+use datafusion::common::Result;
+
+use super::columns::Column;
+use super::{Columns, Scan, text_array};
+
+/// A batch's lists hold about this many items for each row that it could have.
+const LIST_BATCH_FACTOR: usize = 2;
+
+/// Where batches go. It fails once nobody reads them any more.
+pub(super) type Emit<'e> = &'e mut dyn FnMut(RecordBatch) -> Result<()>;
+
+/// Takes a table's rows, and sends on batches of the projected columns.
+pub(crate) struct Sink<'a, 'e, R> {
+    scan: &'a Scan<'a>,
+    columns: Vec<Column<'a, R>>,
+    rows: Vec<R>,
+    /// In the lists of `rows`.
+    items: usize,
+    has_lists: bool,
+    /// The column `profile` of the longest batch so far.
+    names: ArrayRef,
+    emit: Emit<'e>,
+}
+
+impl<'a, 'e, R> Sink<'a, 'e, R> {
+    pub(super) fn new(scan: &'a Scan<'a>, columns: Columns<'a, R>, emit: Emit<'e>) -> Self {
+        let has_lists = scan.schema.fields().iter().any(|field| field.data_type().is_nested());
+        let names = new_empty_array(&DataType::Utf8View);
+        Sink { scan, columns: columns.list, rows: Vec::new(), items: 0, has_lists, names, emit }
+    }
+
+    /// Fails once nobody reads the scan any more.
+    #[inline]
+    pub fn push(&mut self, row: R) -> Result<()> {
+        self.rows.push(row);
+        if self.rows.len() >= self.scan.batch_size { self.flush() } else { Ok(()) }
+    }
+
+    /// For a row whose lists hold so many items. A full batch of such rows would fit in no cache.
+    pub fn push_with_items(&mut self, row: R, items: usize) -> Result<()> {
+        self.items += items;
+        self.push(row)?;
+        if self.has_lists && self.items / LIST_BATCH_FACTOR >= self.scan.batch_size { self.flush() } else { Ok(()) }
+    }
+
+    #[inline]
+    pub fn extend(&mut self, rows: impl IntoIterator<Item = R>) -> Result<()> {
+        rows.into_iter().try_for_each(|row| self.push(row))
+    }
+
+    pub(super) fn flush(&mut self) -> Result<()> {
+        let count = self.rows.len();
+        if count == 0 {
+            return Ok(());
+        }
+        if self.names.len() < count && self.scan.projection.contains(&0) {
+            self.names = text_array(std::iter::repeat_n(Some(self.scan.profile.name.as_str()), count));
+        }
+        let arrays = self.scan.projection.iter().map(|&index| match index.checked_sub(1) {
+            Some(index) => (self.columns[index].build)(&self.rows),
+            None => self.names.slice(0, count),
+        });
+        let options = RecordBatchOptions::new().with_row_count(Some(count));
+        (self.emit)(RecordBatch::try_new_with_options(self.scan.schema.clone(), arrays.collect(), &options)?)?;
+        self.rows.clear();
+        self.items = 0;
+        Ok(())
+    }
+}
