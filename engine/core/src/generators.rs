@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use datafusion::arrow::array::{Array, AsArray};
 use datafusion::arrow::compute::cast;
-use datafusion::arrow::datatypes::{DataType, FieldRef, Float64Type};
+use datafusion::arrow::datatypes::{DataType, FieldRef, Float64Type, IntervalMonthDayNanoType, TimeUnit};
 use datafusion::common::{Result, resources_err};
 use datafusion::execution::{FunctionRegistry, SessionState};
 use datafusion::logical_expr::{
@@ -19,8 +19,10 @@ const MAX_BYTES: f64 = (256 << 20) as f64;
 enum Growth {
     /// The first argument, as many times as the second says.
     Copies,
-    /// As many elements as the second argument says.
+    /// As many characters as the second argument says.
     Length,
+    /// As many elements as the second argument says, filled with the third.
+    Filled,
     /// From a start to a stop, in steps.
     Series,
 }
@@ -32,7 +34,7 @@ pub(crate) fn bound(state: &mut SessionState) -> Result<()> {
         ("array_repeat", Copies),
         ("lpad", Length),
         ("rpad", Length),
-        ("array_resize", Length),
+        ("array_resize", Filled),
         ("range", Series),
         ("generate_series", Series),
     ];
@@ -48,11 +50,30 @@ struct Bounded {
     growth: Growth,
 }
 
-/// An argument's value in each row, if it is an integer.
-fn integers(argument: Option<&ColumnarValue>, rows: usize) -> Result<Option<Vec<f64>>> {
-    let Some(argument) = argument.filter(|argument| argument.data_type().is_integer()) else { return Ok(None) };
-    let numbers = cast(&argument.to_array(rows)?, &DataType::Float64)?;
-    Ok(Some(numbers.as_primitive::<Float64Type>().iter().map(Option::unwrap_or_default).collect()))
+/// An argument's value in each row, if it is an integer, or else a time in nanoseconds. NULL is NaN.
+fn numbers(argument: Option<&ColumnarValue>, rows: usize) -> Result<Option<Vec<f64>>> {
+    const DAY: f64 = 86_400e9;
+    let Some(argument) = argument else { return Ok(None) };
+    let values = argument.to_array(rows)?;
+    if let Some(steps) = values.as_primitive_opt::<IntervalMonthDayNanoType>() {
+        let lengths = steps.iter().map(|step| match step {
+            Some(step) => (30.0 * f64::from(step.months) + f64::from(step.days)) * DAY + step.nanoseconds as f64,
+            None => f64::NAN,
+        });
+        return Ok(Some(lengths.collect()));
+    }
+    let unit = match values.data_type() {
+        DataType::Date32 => DAY,
+        DataType::Timestamp(TimeUnit::Second, _) => 1e9,
+        DataType::Timestamp(TimeUnit::Millisecond, _) | DataType::Date64 => 1e6,
+        DataType::Timestamp(TimeUnit::Microsecond, _) => 1e3,
+        DataType::Timestamp(TimeUnit::Nanosecond, _) => 1.0,
+        other if other.is_integer() => 1.0,
+        _ => return Ok(None),
+    };
+    let integers = if values.data_type().is_integer() { values } else { cast(&values, &DataType::Int64)? };
+    let reals = cast(&integers, &DataType::Float64)?;
+    Ok(Some(reals.as_primitive::<Float64Type>().iter().map(|real| unit * real.unwrap_or(f64::NAN)).collect()))
 }
 
 fn mean_bytes(argument: &ColumnarValue) -> Result<f64> {
@@ -67,10 +88,11 @@ fn mean_bytes(argument: &ColumnarValue) -> Result<f64> {
 
 impl Bounded {
     fn result_bytes(&self, arguments: &[ColumnarValue], rows: usize) -> Result<f64> {
-        let column = |index: usize| integers(arguments.get(index), rows);
+        let column = |index: usize| numbers(arguments.get(index), rows);
         let total = |counts: Option<Vec<f64>>| counts.into_iter().flatten().map(|count| count.max(0.0)).sum::<f64>();
         Ok(match (self.growth, arguments) {
             (Growth::Copies, [value, _]) => total(column(1)?) * mean_bytes(value)?,
+            (Growth::Filled, [_, _, value]) => total(column(1)?) * mean_bytes(value)?.max(8.0),
             (Growth::Series, [_]) => total(column(0)?) * 8.0,
             (Growth::Series, _) => {
                 let steps = column(2)?.unwrap_or_else(|| vec![1.0; rows]);

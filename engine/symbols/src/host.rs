@@ -20,7 +20,7 @@ pub(crate) struct Host {
 pub(crate) static HOST: LazyLock<Host> = LazyLock::new(|| {
     let uname = rustix::system::uname();
     let text = |field: &CStr| field.to_string_lossy().into_owned();
-    let sysfs = env::var_os("SYSFS_PATH").map_or("/sys".into(), PathBuf::from);
+    let sysfs = env::var_os("SYSFS_PATH").filter(|root| !root.is_empty()).map_or("/sys".into(), PathBuf::from);
     let notes = fs::read(sysfs.join("kernel/notes")).unwrap_or_default();
     Host {
         name: text(uname.nodename()),

@@ -60,11 +60,6 @@ impl Object {
         self.names().symbol_at(offset, time)
     }
 
-    /// Whether answers may depend on the time. Does no I/O.
-    pub fn changes_with_time(&self) -> bool {
-        matches!(self.spec, ObjectSpec::Jit { jitdump: Some(_), .. })
-    }
-
     /// The name without C++ parameters or return type, and without Rust's hash.
     pub fn name(&self, symbol: SymbolId) -> &str {
         self.names().name(symbol, false)

@@ -39,12 +39,16 @@ impl SymbolOptions {
         }
     }
 
-    /// The symfs folder, and whether it is flat.
-    fn root(&self) -> Option<(&Path, bool)> {
-        let typed = self.symfs.as_ref()?.as_os_str().as_bytes();
+    /// The folder in a value of `symfs`, and whether it is flat.
+    pub fn split_symfs(symfs: &Path) -> (&Path, bool) {
+        let typed = symfs.as_os_str().as_bytes();
         let flat = typed.strip_suffix(b",flat");
         let folder = flat.or(typed.strip_suffix(b",hierarchy")).unwrap_or(typed);
-        Some((Path::new(OsStr::from_bytes(folder)), flat.is_some()))
+        (Path::new(OsStr::from_bytes(folder)), flat.is_some())
+    }
+
+    fn root(&self) -> Option<(&Path, bool)> {
+        self.symfs.as_deref().map(Self::split_symfs)
     }
 
     /// Where a path of the profiled machine is on this one.

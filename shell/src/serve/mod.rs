@@ -4,6 +4,7 @@ mod access;
 mod catalog;
 mod keys;
 mod listener;
+mod parameters;
 mod prepared;
 mod queries;
 mod read_only;

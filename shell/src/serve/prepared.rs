@@ -9,6 +9,7 @@ use prost::Message;
 use prost::bytes::Bytes;
 use tonic::Status;
 
+use super::parameters::BoundRow;
 use super::queries::{Peer, random_id};
 use super::statement::BoundStatement;
 
@@ -109,8 +110,7 @@ impl PreparedStatements {
     }
 
     pub fn bind(&self, handle: &Bytes, row: &RecordBatch) -> Result<(), Status> {
-        let mut bound = self.get(handle)?;
-        bound.bind(row)?;
+        let bound = BoundStatement { parameters: Some(Box::new(BoundRow::new(row)?)), ..self.get(handle)? };
         let mut open = self.open();
         let bytes = open.bytes + size(&bound) - size(open.get(handle)?);
         if bytes > MAX_BYTES {

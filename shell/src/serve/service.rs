@@ -2,8 +2,6 @@
 
 use std::sync::Arc;
 
-use arrow_flight::decode::FlightRecordBatchStream;
-use arrow_flight::error::FlightError;
 use arrow_flight::flight_service_server::FlightService;
 use arrow_flight::sql::{
     ActionCancelQueryRequest, ActionCancelQueryResult, ActionClosePreparedStatementRequest,
@@ -17,26 +15,27 @@ use arrow_flight::{
 };
 use datafusion::arrow::array::RecordBatch;
 use datafusion::arrow::datatypes::{Schema, SchemaRef};
+use futures::StreamExt;
 use futures::future::BoxFuture;
 use futures::stream::{self, BoxStream};
-use futures::{StreamExt, TryStreamExt};
 use perfql_engine::Token;
 use prost::Message;
 use prost::bytes::Bytes;
 use tonic::{Request, Response, Status, Streaming};
 
+use super::parameters::only_row;
 use super::prepared::PreparedStatements;
 use super::queries::{Messages, Peer, Queries, encode, log, random_id};
-use super::read_only::{self, MAX_STATEMENT_BYTES};
 use super::statement::{BoundStatement, status};
-use super::{catalog, keys, sql_info};
+use super::{catalog, keys, read_only, sql_info};
 use crate::app::App;
 
-const ACTIONS: [(&str, &str); 6] = [
+const ACTIONS: [(&str, &str); 7] = [
     ("CreatePreparedStatement", "Prepares a statement."),
     ("ClosePreparedStatement", "Closes a prepared statement."),
     ("CancelFlightInfo", "Cancels a query."),
     ("CancelQuery", "Cancels a query, in the older way."),
+    ("GetSessionOptions", "Gives none."),
     ("SetSessionOptions", "Is accepted and changes nothing: there is one catalog."),
     ("CloseSession", "Is accepted: the server keeps no session."),
 ];
@@ -284,32 +283,6 @@ struct CloseSessionResult {
 }
 
 const SESSION_CLOSED: i32 = 1;
-
-/// The values of a statement's parameters.
-async fn only_row(messages: Messages) -> Result<Option<RecordBatch>, Status> {
-    let mut bytes = 0;
-    // Java sends the descriptor in a message of its own.
-    let messages =
-        messages.try_filter(|message| std::future::ready(!message.data_header.is_empty())).map(move |message| {
-            bytes += message.as_ref().map_or(0, Message::encoded_len);
-            if bytes > MAX_STATEMENT_BYTES {
-                return Err(Status::invalid_argument(format!(
-                    "the parameters pass the limit of {MAX_STATEMENT_BYTES} bytes"
-                )));
-            }
-            message
-        });
-    let mut batches = FlightRecordBatchStream::new_from_flight_data(messages.map_err(FlightError::from));
-    let mut row = None;
-    while let Some(batch) = batches.try_next().await? {
-        match batch.num_rows() {
-            0 => {}
-            1 if row.is_none() => row = Some(batch),
-            _ => return Err(Status::invalid_argument("bind one row of parameters at a time")),
-        }
-    }
-    Ok(row)
-}
 
 fn items<T: Send + 'static, const N: usize>(items: [T; N]) -> Reply<Items<T>> {
     Ok(Response::new(stream::iter(items.map(Ok)).boxed()))

@@ -1,13 +1,10 @@
 //! A client's statement with its parameters: its schemas and its rows.
 
 use std::collections::HashMap;
-use std::io::Cursor;
 use std::sync::Arc;
 
 use datafusion::arrow::array::RecordBatch;
 use datafusion::arrow::datatypes::{DataType, Field, Schema, SchemaRef};
-use datafusion::arrow::ipc::reader::StreamReader;
-use datafusion::arrow::ipc::writer::StreamWriter;
 use datafusion::common::ScalarValue;
 use datafusion::common::tree_node::TreeNodeRecursion;
 use datafusion::error::DataFusionError;
@@ -17,6 +14,7 @@ use perfql_engine::{Answer, Error, Session};
 use prost::bytes::Bytes;
 use tonic::{Code, Status};
 
+use super::parameters::BoundRow;
 use super::read_only;
 use crate::output::columnar::portable;
 
@@ -31,9 +29,8 @@ pub(super) struct BoundStatement {
     pub id: Bytes,
     #[prost(string, tag = 2)]
     pub sql: String,
-    /// One row as an Arrow stream, or nothing.
-    #[prost(bytes = "bytes", tag = 3)]
-    pub parameters: Bytes,
+    #[prost(message, optional, boxed, tag = 3)]
+    pub parameters: Option<Box<BoundRow>>,
 }
 
 impl BoundStatement {
@@ -45,13 +42,6 @@ impl BoundStatement {
     pub fn shows_warnings(&self) -> bool {
         let words = self.sql.trim_end_matches(|c: char| c == ';' || c.is_whitespace()).split_whitespace();
         words.take(3).map(str::to_lowercase).eq(["show", "warnings"])
-    }
-
-    pub fn bind(&mut self, row: &RecordBatch) -> Result<(), Status> {
-        let mut writer = StreamWriter::try_new(Vec::new(), &row.schema()).map_err(status)?;
-        writer.write(row).map_err(status)?;
-        self.parameters = writer.into_inner().map_err(status)?.into();
-        Ok(())
     }
 
     /// The schemas of the rows and of the parameters, as far as they are known before any is bound.
@@ -93,11 +83,10 @@ impl BoundStatement {
 
     /// Columns are matched by name if they all have a parameter's, and otherwise by position.
     fn values(&self, names: &[String]) -> Result<Parameters, Status> {
-        let mut row = RecordBatch::new_empty(Arc::new(Schema::empty()));
-        if !self.parameters.is_empty() {
-            let mut reader = StreamReader::try_new(Cursor::new(&self.parameters), None).map_err(status)?;
-            row = reader.next().transpose().map_err(status)?.filter(|row| row.num_rows() == 1).unwrap_or(row);
-        }
+        let row = match &self.parameters {
+            Some(bound) => bound.batch()?,
+            None => RecordBatch::new_empty(Arc::new(Schema::empty())),
+        };
         if row.num_columns() != names.len() {
             let (wanted, bound) = (names.len(), row.num_columns());
             return Err(Status::invalid_argument(format!(

@@ -74,6 +74,17 @@ fn an_lbr_call_stack_gives_the_user_frames() {
     assert_eq!(open(&profile, &scratch).lines(STACKS), ["[hash, parse, serve, main]"]);
 }
 
+#[test]
+fn an_lbr_call_stack_counts_as_a_stack_without_a_call_chain() {
+    let scratch = Scratch::new();
+    let profile =
+        Profile::new([Event::cycles().branches().with(|it| it.branch_sample_type = attr::branch::CALL_STACK)]);
+    for table in ["profiles", "events"] {
+        let sql = format!("SELECT count(*) FROM {table} WHERE has_stacks AND NOT has_branches");
+        assert_eq!(open(&profile, &scratch).lines(&sql), ["1"], "{table}");
+    }
+}
+
 const C: &str = "#include <stdio.h>
 #include <stdlib.h>
 #include <time.h>

@@ -128,8 +128,14 @@ fn size_nesting_and_memory_have_limits() {
     let doubling: String = (1..60).map(|n| format!(", t{n} AS (FROM t{0} UNION ALL FROM t{0})", n - 1)).collect();
     refused(client, &format!("WITH t0 AS (SELECT 1){doubling} FROM t59"), Code::InvalidArgument, "500 tables");
     let hoard = "SELECT array_agg(value) FROM generate_series(1, 100000000)";
-    for sql in [hoard, "SELECT repeat('xyz', 600000000)", "SELECT range(100000000000)", "SELECT lpad('x', 2000000000)"]
-    {
+    for sql in [
+        hoard,
+        "SELECT repeat('xyz', 600000000)",
+        "SELECT range(100000000000)",
+        "SELECT range(TIMESTAMP '2020-01-01', TIMESTAMP '2020-01-02', INTERVAL '1 millisecond')",
+        "SELECT array_resize(['a'], 1000000, repeat('x', 1000))",
+        "SELECT lpad('x', 2000000000)",
+    ] {
         refused(client, sql, Code::ResourceExhausted, "memory");
     }
     assert_eq!(client.lines("SELECT repeat('ab', 2), range(1, 7, 2), lpad('x', 3, '-')"), ["abab [1, 3, 5] --x"]);

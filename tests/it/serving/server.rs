@@ -3,10 +3,13 @@
 use std::fs;
 use std::sync::Arc;
 
-use arrow_flight::sql::{ActionCancelQueryRequest, ProstMessageExt};
-use arrow_flight::{Action, CancelFlightInfoRequest, FlightInfo};
+use arrow_flight::encode::FlightDataEncoderBuilder;
+use arrow_flight::sql::{ActionCancelQueryRequest, CommandPreparedStatementQuery, ProstMessageExt};
+use arrow_flight::{Action, CancelFlightInfoRequest, FlightData, FlightDescriptor, FlightInfo};
 use datafusion::arrow::array::{ArrayRef, Int64Array, RecordBatch, StringArray};
-use futures::{StreamExt, TryStreamExt};
+use datafusion::arrow::ipc::CompressionType;
+use datafusion::arrow::ipc::writer::IpcWriteOptions;
+use futures::{StreamExt, TryStreamExt, stream};
 use perfql_tests::flight::{Client, lines};
 use perfql_tests::{Daemon, Scratch, block_on, eventually};
 use prost::Message;
@@ -49,6 +52,21 @@ fn parameters_are_values_in_the_order_of_their_numbers() {
     assert_eq!(run("SELECT time FROM samples ORDER BY 1 LIMIT ?", vec![("", numbers(&[1]))]).unwrap(), ["1000"]);
     assert!(run(count, vec![("a", word("parse"))]).unwrap_err().message().contains("2 parameters, but 1"));
     assert!(run("SELECT ?", vec![("a", numbers(&[1, 2]))]).unwrap_err().message().contains("one row"));
+}
+
+#[test]
+fn compressed_parameters_are_refused_unread() {
+    let scratch = Scratch::new();
+    let server = serve(&scratch, &["timeline"], &[]);
+    let mut client = Client::connect(&server.url);
+    let row = RecordBatch::try_from_iter([("a", Arc::new(Int64Array::from(vec![1])) as ArrayRef)]).unwrap();
+    let options = IpcWriteOptions::default().try_with_compression(Some(CompressionType::LZ4_FRAME)).unwrap();
+    let descriptor = FlightDescriptor::new_cmd(CommandPreparedStatementQuery::default().as_any().encode_to_vec());
+    let encoder = FlightDataEncoderBuilder::new().with_options(options).with_flight_descriptor(Some(descriptor));
+    let messages: Vec<FlightData> = block_on(encoder.build(stream::iter([Ok(row)])).try_collect()).unwrap();
+    let refusal = block_on(client.0.inner_mut().do_put(stream::iter(messages))).unwrap_err();
+    assert!(refusal.message().contains("uncompressed"), "{refusal}");
+    assert_eq!(client.lines("SELECT 1"), ["1"]);
 }
 
 #[test]

@@ -19,6 +19,7 @@ use datafusion_distributed::{
     DistributedExt, Worker, WorkerPlanRewriteEvent, WorkerPlanRewriteEventResponse, WorkerQueryContext,
 };
 use futures::StreamExt;
+use perfql_symbols::SymbolOptions;
 
 use super::job::{Codec, Job, Reading};
 use super::scans::TaskScanExec;
@@ -106,9 +107,7 @@ impl Host {
     fn take_path(&self, own: &mut Option<PathBuf>, asked: &Option<PathBuf>) -> Result<()> {
         if let Some(path) = asked.as_ref().filter(|_| asked != own) {
             // Symbols are looked up without the layout that may follow a comma.
-            let text = path.to_string_lossy();
-            let folder = text.strip_suffix(",flat").or(text.strip_suffix(",hierarchy"));
-            folder.map(Path::new).into_iter().chain([path.as_path()]).try_for_each(|path| self.root.check(path))?;
+            [SymbolOptions::split_symfs(path).0, path].into_iter().try_for_each(|path| self.root.check(path))?;
             own.clone_from(asked);
         }
         Ok(())

@@ -80,7 +80,7 @@ fn versions(file: &PerfFile) -> Vec<Option<(u64, SystemTime)>> {
     file.paths().map(version).collect()
 }
 
-fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
+pub(super) fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
     mutex.lock().unwrap_or_else(PoisonError::into_inner)
 }
 

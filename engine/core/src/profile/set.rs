@@ -1,10 +1,11 @@
 //! The profiles that a session has open.
 
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::sync::{Arc, Mutex};
 
 use perfql_perfdata::PerfFile;
 use rustc_hash::FxHashSet;
 
+use super::library::lock;
 use super::source::Source;
 use super::{Library, Place, Profile, ProfileHandle};
 use crate::error::{Error, Result};
@@ -25,10 +26,6 @@ struct Members {
 struct Watched {
     argument: String,
     listed: Vec<Place>,
-}
-
-fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
-    mutex.lock().unwrap_or_else(PoisonError::into_inner)
 }
 
 impl Members {

@@ -10,24 +10,16 @@ use std::collections::BTreeMap;
 use std::ops::ControlFlow;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
-use datafusion::sql::sqlparser::ast::{
-    DataType, Expr, FunctionArg, FunctionArgExpr, Ident, Query, TableAlias, TableFactor, VisitorMut, visit_expressions,
-};
+use datafusion::sql::sqlparser::ast::{DataType, Expr, FunctionArg, FunctionArgExpr, Ident, Query, visit_expressions};
 use datafusion::sql::sqlparser::keywords::Keyword;
 use datafusion::sql::sqlparser::parser::{Parser, ParserError};
 use datafusion::sql::sqlparser::tokenizer::Token;
 use perfql_queries::SqlFile;
 
 use super::error::SqlError;
-use super::limits::{DepthCheck, check_stack};
-use super::parameters::{Parameters, cast};
+use super::limits::DepthCheck;
+use super::parameters::cast;
 use super::statement::{Body, Statement, normalized, parse, visit_node};
-
-/// How deep functions may call functions.
-const MAX_CALL_DEPTH: usize = 16;
-
-/// How many expressions the calls of one statement may expand to. A function that calls another twice doubles them.
-const MAX_EXPANSION: usize = 100_000;
 
 #[derive(Debug)]
 pub(super) struct Definition {
@@ -108,8 +100,12 @@ impl TableFunction {
         &self.statement
     }
 
+    pub(super) fn body(&self) -> &Query {
+        &self.definition.body
+    }
+
     /// The value of each parameter in a call, cast to its type.
-    fn match_arguments(&self, given: &[FunctionArg]) -> Result<BTreeMap<String, Expr>, String> {
+    pub(super) fn match_arguments(&self, given: &[FunctionArg]) -> Result<BTreeMap<String, Expr>, String> {
         let parameters = &self.definition.parameters;
         let mut values = vec![None; parameters.len()];
         for (position, argument) in given.iter().enumerate() {
@@ -224,85 +220,7 @@ impl TableFunctions {
         Err(error.suggest(&name.value, "table functions", entries.keys().map(String::as_str)))
     }
 
-    pub(super) fn expander<'a>(&'a self, statement: &Statement, parameters: &'a Parameters) -> Expander<'a> {
-        Expander { functions: self, parameters, callers: vec![statement.clone()], called: Vec::new(), size: 0 }
-    }
-
     fn entries(&self) -> MutexGuard<'_, BTreeMap<String, Entry>> {
         self.entries.lock().unwrap_or_else(PoisonError::into_inner)
-    }
-}
-
-/// Replaces calls by bodies.
-pub(super) struct Expander<'a> {
-    functions: &'a TableFunctions,
-    parameters: &'a Parameters,
-    callers: Vec<Statement>,
-    called: Vec<TableFunction>,
-    size: usize,
-}
-
-impl Expander<'_> {
-    pub fn into_called(self) -> Vec<TableFunction> {
-        self.called
-    }
-
-    fn expand(&mut self, table: &mut TableFactor) -> Result<(), SqlError> {
-        let TableFactor::Table { name, alias, args, .. } = table else { return Ok(()) };
-        let ([name], Some(args)) = (name.0.as_slice(), args) else { return Ok(()) };
-        let Some(name) = name.as_ident() else { return Ok(()) };
-        let Some(function) = self.functions.get(&normalized(name))? else { return Ok(()) };
-
-        let caller = &self.callers[self.callers.len() - 1];
-        if self.callers.len() > MAX_CALL_DEPTH {
-            let message = format!("functions call each other more than {MAX_CALL_DEPTH} deep");
-            return Err(caller.error_at(name.span, message).advise("for recursion, use WITH RECURSIVE"));
-        }
-        let mut binder = self.parameters.binder(&function.statement);
-        binder.arguments = function.match_arguments(&args.args).map_err(|problem| {
-            caller
-                .error_at(name.span, format!("{name} {problem}"))
-                .advise(format!("call it as {}", function.signature()))
-        })?;
-        check_stack(&function.statement, function.statement.stack_bytes())?;
-        let mut subquery = function.definition.body.clone();
-        visit_node(&mut subquery, &mut binder)?;
-        visit_node(&mut subquery, &mut DepthCheck::new(&function.statement))?;
-
-        self.callers.push(function.statement.clone());
-        self.called.push(function.clone());
-        visit_node(&mut subquery, self)?;
-        self.callers.pop();
-
-        let alias = alias.take().unwrap_or_else(|| alias_of(name.clone()));
-        *table = TableFactor::Derived { lateral: false, subquery, alias: Some(alias), sample: None };
-        Ok(())
-    }
-
-    fn grow(&mut self, size: usize) -> ControlFlow<SqlError> {
-        self.size += if self.callers.len() > 1 { size } else { 0 };
-        if self.size <= MAX_EXPANSION {
-            return ControlFlow::Continue(());
-        }
-        ControlFlow::Break(
-            self.callers[0].error(format!("the function calls expand to over {MAX_EXPANSION} expressions")),
-        )
-    }
-}
-
-pub(super) fn alias_of(name: Ident) -> TableAlias {
-    TableAlias { explicit: true, name, columns: Vec::new(), at: None }
-}
-
-impl VisitorMut for Expander<'_> {
-    type Break = SqlError;
-
-    fn post_visit_table_factor(&mut self, table: &mut TableFactor) -> ControlFlow<SqlError> {
-        self.grow(50)?;
-        self.expand(table).map_or_else(ControlFlow::Break, ControlFlow::Continue)
-    }
-
-    fn post_visit_expr(&mut self, _: &mut Expr) -> ControlFlow<SqlError> {
-        self.grow(1)
     }
 }

@@ -8,6 +8,7 @@
 //! - Calls of table functions that are written in SQL become subqueries.
 
 mod error;
+mod expander;
 mod functions;
 mod limits;
 mod parameters;
@@ -39,7 +40,7 @@ pub async fn plan(
     limits::check_stack(statement, statement.stack_bytes())?;
     let Some(mut tree) = statement.tree().cloned() else { return functions.apply(statement).map(|()| None) };
     visit(&mut tree, &mut parameters.binder(statement))?;
-    let mut expander = functions.expander(statement, parameters);
+    let mut expander = expander::Expander::new(functions, statement, parameters);
     visit(&mut tree, &mut expander)?;
     let called = expander.into_called();
     if !called.is_empty() {

@@ -13,6 +13,9 @@ use datafusion::sql::sqlparser::tokenizer::Span;
 use super::error::SqlError;
 use super::statement::Statement;
 
+/// Each use of a value copies it, so a short statement could fill the memory with one long value.
+const MAX_BOUND_BYTES: usize = 64 << 20;
+
 /// Values by name. Case does not matter in a name, and `"1"` names `$1` and the first `?`.
 #[derive(Clone, Debug, Default)]
 pub struct Parameters {
@@ -38,7 +41,7 @@ impl Parameters {
     }
 
     pub(super) fn binder<'a>(&'a self, statement: &'a Statement) -> Binder<'a> {
-        Binder { parameters: self, statement, arguments: BTreeMap::new() }
+        Binder { parameters: self, statement, arguments: BTreeMap::new(), bound_bytes: 0 }
     }
 }
 
@@ -51,6 +54,7 @@ pub(super) struct Binder<'a> {
     statement: &'a Statement,
     /// In the body of a function, its arguments. They hide parameters of the same name.
     pub arguments: BTreeMap<String, Expr>,
+    bound_bytes: usize,
 }
 
 fn placeholder(expr: &Expr) -> Option<(String, Span)> {
@@ -109,7 +113,15 @@ impl VisitorMut for Binder<'_> {
         match (self.arguments.get(&name), self.parameters.values.get(&name)) {
             (Some(argument), _) => *expr = argument.clone(),
             (None, Some(Given::Untyped(typed))) => *expr = guessed(typed),
-            (None, Some(Given::Typed(value))) => *expr = literal(value),
+            (None, Some(Given::Typed(value))) => {
+                self.bound_bytes += value.size();
+                if self.bound_bytes > MAX_BOUND_BYTES {
+                    let message = format!("the uses of parameters come to over {} MiB", MAX_BOUND_BYTES >> 20);
+                    let error = self.statement.error_at(span, message);
+                    return ControlFlow::Break(error.advise("select a long value once, in a WITH table"));
+                }
+                *expr = literal(value);
+            }
             (None, None) if name.parse::<u16>().is_ok() => {}
             (None, None) => {
                 let known = self.arguments.keys().chain(self.parameters.values.keys()).map(String::as_str);

@@ -14,7 +14,7 @@ use datafusion::sql::sqlparser::ast::{
 use datafusion::sql::sqlparser::tokenizer::Span;
 
 use super::error::SqlError;
-use super::functions::alias_of;
+use super::expander::alias_of;
 use super::parameters::call;
 use super::statement::{Statement, normalized};
 

@@ -3,7 +3,7 @@
 use datafusion::common::Result;
 use itertools::Itertools;
 use perfql_perfdata::Event;
-use perfql_perfdata::attr::{field, flag, kind};
+use perfql_perfdata::attr::{flag, kind};
 use perfql_perfdata::tracepoint::Format;
 
 use super::{EVENT, EVENT_NAME};
@@ -55,10 +55,10 @@ impl Table for Events {
                 Some(row.format?.fields.iter().map(|field| &field.name).join(","))
             })
             .add("has_branches", "Whether its samples hold recent branches (perf record -b).", |row| {
-                row.event.attr.samples(field::BRANCH_STACK) && !row.event.attr.has_branch_call_stack()
+                row.event.attr.has_branches()
             })
             .add("has_stacks", "Whether its samples hold call stacks (perf record -g).", |row| {
-                row.event.attr.samples(field::CALLCHAIN | field::STACK_USER) || row.event.attr.has_branch_call_stack()
+                row.event.attr.has_stacks()
             })
             .add("precise_ip", "How little skid was asked for, from 0 to 3.", |row| row.event.attr.precise_ip());
     }

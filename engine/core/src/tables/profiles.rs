@@ -19,8 +19,6 @@ impl Table for Profiles {
 
     fn columns<'a>(columns: &mut Columns<'a, &'a Profile>) {
         let text = |text: &'a Option<String>| text.as_deref().filter(|text| !text.is_empty());
-        let samples =
-            |profile: &Profile, fields| profile.header().events.iter().any(|event| event.attr.samples(fields));
         columns
             .add("path", "As it was given.", |profile| profile.path.display().to_string())
             .add("hostname", "The recorded machine's name.", move |profile| text(&profile.features().hostname))
@@ -51,17 +49,15 @@ impl Table for Profiles {
             .add("has_switches", "Whether parallelism and latency are known.", |profile| {
                 profile.machine.events.iter().any(|event| event.records_switches)
             })
-            .add("has_stacks", "Whether call stacks were recorded.", move |profile| {
-                samples(profile, field::CALLCHAIN | field::STACK_USER)
+            .add("has_stacks", "Whether call stacks were recorded.", |profile| {
+                profile.header().events.iter().any(|event| event.attr.has_stacks())
             })
             .add("has_branches", "Whether recent branches were recorded.", |profile| {
-                profile
-                    .header()
-                    .events
-                    .iter()
-                    .any(|event| event.attr.samples(field::BRANCH_STACK) && !event.attr.has_branch_call_stack())
+                profile.header().events.iter().any(|event| event.attr.has_branches())
             })
-            .add("has_cpus", "Whether samples say which CPU they ran on.", move |profile| samples(profile, field::CPU));
+            .add("has_cpus", "Whether samples say which CPU they ran on.", |profile| {
+                profile.header().events.iter().any(|event| event.attr.samples(field::CPU))
+            });
     }
 
     fn rows<'a>(scan: &'a Scan<'a>, out: &mut Sink<'a, '_, &'a Profile>) -> Result<()> {

@@ -127,7 +127,7 @@ fn the_map_fills_in_for_the_dump_but_not_for_another_machine() {
     let jitdump = Some(scratch.write("jit-7.dump", Dump::example(false)));
     let object = load(&ObjectSpec::Jit { pid: 7, jitdump: Some("/jit-7.dump".into()) }, symfs(scratch.path("")));
     assert_eq!([0x1000, 0x1800].map(|address| name_at(&object, address)), [Some("new"), Some("mapped")]);
-    assert!(object.changes_with_time() && object.problem().is_none());
+    assert!(object.problem().is_none());
 
     let foreign =
         Symbolizer::new(SymbolOptions::default()).object(&ObjectSpec::Jit { pid: 7, jitdump }, &another_machine());
