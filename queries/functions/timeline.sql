@@ -14,6 +14,7 @@ WITH steps AS (
   SELECT profile, min(time) AS origin, (max(end_time) - min(time) + $slices - 1) / $slices AS width
   FROM steps
   GROUP BY 1
+  HAVING _refuse(CASE WHEN $slices IS NULL OR $slices NOT BETWEEN 1 AND 1000000 THEN 'give from 1 to 1000000 slices' END)
 ), pieces AS (
   SELECT profile, running, width, time - origin AS starts, end_time - origin AS ends,
          unnest(generate_series((time - origin) / width, (end_time - 1 - origin) / width)) AS slice

@@ -1,6 +1,6 @@
 //! What every subcommand starts from: a session with its profiles and the user's own definitions.
 
-use std::collections::{HashMap, HashSet};
+use std::collections::{BTreeSet, HashMap, HashSet};
 use std::path::Path;
 use std::sync::{Arc, Mutex, PoisonError};
 
@@ -9,14 +9,13 @@ use datafusion::arrow::array::RecordBatch;
 use datafusion::arrow::compute::concat_batches;
 use datafusion::arrow::datatypes::SchemaRef;
 use perfql_engine::sql::{self, Parameters, Statement};
-use perfql_engine::{Error, Session, Warning};
+use perfql_engine::{Error, Session, SymbolOptions, Warning};
 
 use crate::args::Options;
 use crate::messages;
-use crate::output::{Output, Sink};
-use crate::reference::catalog::created_view;
+use crate::output::{Output, Sink, texts};
 use crate::running::{Progress, Running, Step};
-use crate::saved::Library;
+use crate::saved::{Library, created_view};
 
 /// The profile that is opened when none is named.
 pub const DEFAULT_PROFILE: &str = "perf.data";
@@ -33,22 +32,17 @@ pub struct App {
 impl App {
     /// Opens each PROFILE argument and loads the user's folder.
     pub async fn open(options: &Options, profiles: &[String]) -> Result<Self> {
-        let named = [("--symfs", &options.symfs), ("--kallsyms", &options.kallsyms), ("--vmlinux", &options.vmlinux)];
-        for (flag, path) in named {
+        let symfs = options.symfs.as_deref().map(|symfs| SymbolOptions::split_symfs(symfs).0);
+        let (kallsyms, vmlinux) = (options.kallsyms.as_deref(), options.vmlinux.as_deref());
+        for (flag, path) in [("--symfs", symfs), ("--kallsyms", kallsyms), ("--vmlinux", vmlinux)] {
             if let Some(path) = path {
-                let path = path.to_str().and_then(|text| text.strip_suffix(",flat")).map_or(path.as_path(), Path::new);
                 path.metadata().with_context(|| format!("cannot read {flag} {}", path.display()))?;
             }
         }
-        let session = Session::new(options.session_options())?;
+        let session = Arc::new(Session::new(options.session_options())?);
         for profile in profiles {
             session.open(profile)?;
         }
-        Self::with_session(options, Arc::new(session)).await
-    }
-
-    /// For a subcommand that has to set its session up itself.
-    pub async fn with_session(options: &Options, session: Arc<Session>) -> Result<Self> {
         if options.memory_limit.is_none() {
             // The process ends sooner than it could free an index. Under a limit there is a spill folder to remove.
             std::mem::forget(session.clone());
@@ -85,6 +79,12 @@ impl App {
         {
             messages::warning(error);
         }
+    }
+
+    /// The open profiles, without the bad files of a folder or glob.
+    pub(crate) async fn readable_profiles(&self) -> Result<BTreeSet<String>> {
+        let rows = self.query("SELECT profile FROM profiles", &Parameters::default()).await?;
+        Ok(texts(&rows, 0)?.into_iter().flatten().collect())
     }
 
     /// Runs SQL and writes its rows as `--format` and `-o` say.
@@ -141,7 +141,7 @@ impl App {
     }
 
     /// Prints those of `warnings` that have not been printed yet.
-    pub fn warn(&self, warnings: &[Warning]) {
+    fn warn(&self, warnings: &[Warning]) {
         let mut warned = self.warned.lock().unwrap_or_else(PoisonError::into_inner);
         warnings.iter().map(Warning::to_string).filter(|text| warned.insert(text.clone())).for_each(messages::warning);
     }

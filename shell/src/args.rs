@@ -159,6 +159,11 @@ pub(crate) fn parse_setting(text: &str) -> Result<(String, String), String> {
     Ok((name.to_lowercase(), value.into()))
 }
 
+pub(crate) fn parse_percent(text: &str) -> Result<f64, String> {
+    let percent = text.trim().trim_end_matches('%').parse().ok().filter(|percent| (0.0..=100.0).contains(percent));
+    percent.ok_or_else(|| "give a number from 0 to 100".into())
+}
+
 fn up_to<const MOST: usize>(text: &str) -> Result<usize, String> {
     let count = text.parse().map(NonZeroUsize::get).ok().filter(|count| *count <= MOST);
     count.ok_or_else(|| format!("give a number from 1 to {MOST}"))

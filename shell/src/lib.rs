@@ -1,19 +1,20 @@
 //! The `perfql` command.
 //!
-//! A subcommand is a module with its own `Args` and a `run(args, &Options)`, named in [`args::Command`] and in
-//! `dispatch` below. [`app::App`] opens its session and runs its SQL, and [`output`] writes its rows or its text.
+//! A subcommand is a module with its own `Args` and a `run(args, &Options)`, named in `args::Command` and in
+//! `dispatch` below. `app::App` opens its session and runs its SQL, and `output` writes its rows or its text.
 
-pub mod app;
-pub mod args;
+mod app;
+mod args;
 mod diff;
+mod folders;
 mod interpreter;
-pub mod messages;
-pub mod output;
+mod messages;
+mod output;
 mod pictures;
 mod record;
 mod reference;
 mod repl;
-pub mod report;
+mod report;
 mod running;
 pub mod saved;
 mod serve;

@@ -1,7 +1,6 @@
 //! `assert()`, which makes a query a gate.
 
 use std::sync::Arc;
-use std::{error, fmt};
 
 use datafusion::arrow::array::{ArrayRef, AsArray, BooleanArray};
 use datafusion::arrow::datatypes::DataType;
@@ -11,16 +10,9 @@ use datafusion::logical_expr::Volatility;
 use crate::scalar::{Declaration, Scalar, TEXT};
 
 /// The error that a failed `assert()` stops its query with. It holds the message.
-#[derive(Debug)]
+#[derive(Debug, thiserror::Error)]
+#[error("assertion failed: {0}")]
 pub struct AssertionFailed(pub String);
-
-impl fmt::Display for AssertionFailed {
-    fn fmt(&self, out: &mut fmt::Formatter) -> fmt::Result {
-        write!(out, "assertion failed: {}", self.0)
-    }
-}
-
-impl error::Error for AssertionFailed {}
 
 pub(crate) fn functions() -> Vec<Scalar> {
     let mut declaration = Declaration::new(

@@ -5,15 +5,13 @@ mod rows;
 mod stream_text;
 mod table_text;
 
-use std::io::Write;
-
 use anyhow::{Result, bail};
 use itertools::Itertools;
 use perfql_engine::sql::Parameters;
 
 use crate::app::{App, DEFAULT_PROFILE};
-use crate::args::Options;
-use crate::messages::{self, printable_lines};
+use crate::args::{Options, parse_percent};
+use crate::messages;
 use crate::output::Destination;
 use crate::report::{Filters, literal};
 use rows::Row;
@@ -38,7 +36,7 @@ pub struct Args {
     latency: bool,
 
     /// Give no verdict on a change of fewer percentage points
-    #[arg(long, value_name = "POINTS", default_value_t = 0.5, value_parser = parse_points, conflicts_with = "stream")]
+    #[arg(long, value_name = "POINTS", default_value_t = 0.5, value_parser = parse_percent, conflicts_with = "stream")]
     threshold: f64,
 
     /// Show this many rows of each event or section; 0 shows all [default: all, or 5 streams]
@@ -85,10 +83,6 @@ struct PerfHabits {
     call_graph: Option<String>,
 }
 
-fn parse_points(text: &str) -> Result<f64, &'static str> {
-    text.parse().ok().filter(|points| (0.0..=100.0).contains(points)).ok_or("give a number from 0 to 100")
-}
-
 pub async fn run(args: Args, options: &Options) -> Result<()> {
     let app = App::open(options, &[]).await?;
     let keys = query::keys(&args.sort, &app.session)?;
@@ -109,9 +103,9 @@ pub async fn run(args: Args, options: &Options) -> Result<()> {
     if !is_text && !args.show_sql {
         return app.print(&sql, &Parameters::default()).await;
     }
-    let mut destination = Destination::open(options.output.path.as_deref())?;
+    let destination = Destination::open(options.output.path.as_deref())?;
     let text = if args.show_sql {
-        format!("{};\n", if destination.is_terminal() { printable_lines(&sql) } else { sql.as_str().into() })
+        format!("{sql};\n")
     } else {
         let rows = fetch(&app, &sql).await?;
         if rows.is_empty() {
@@ -119,8 +113,7 @@ pub async fn run(args: Args, options: &Options) -> Result<()> {
         }
         if args.stream { stream_text::render(&rows) } else { table_text::render(&rows, &keys, args.latency) }
     };
-    destination.write_all(text.as_bytes())?;
-    destination.commit()
+    destination.put(&text)
 }
 
 async fn fetch(app: &App, sql: &str) -> Result<Vec<Row>> {

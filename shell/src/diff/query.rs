@@ -49,18 +49,8 @@ pub(super) fn keys(typed: &[String], session: &Session) -> Result<Vec<String>> {
 /// A WITH clause that applies the filters and puts other keys in `label`, or nothing if there is no need.
 pub(super) async fn compared_samples(app: &App, args: &Args, keys: &[String]) -> Result<String> {
     let all = |tests: Vec<String>| if tests.is_empty() { "true".into() } else { tests.join(" AND ") };
-    let (mut kept, mut shown) = (Vec::new(), Vec::new());
-    for profile in app.session.profile_names() {
-        let conditions = args.filters.conditions(app, &profile).await?;
-        kept.push((profile.clone(), all(conditions.drop)));
-        shown.push((profile, all(conditions.hide)));
-    }
-    // A percentage of --time means other times in each profile.
-    let by_profile = |tests: Vec<(String, String)>| match tests.iter().map(|(_, test)| test).all_equal_value() {
-        Ok(test) => test.clone(),
-        Err(_) => tests.iter().map(|(name, test)| format!("profile = {} AND {test}", literal(name))).join(" OR "),
-    };
-    let (kept, shown) = (by_profile(kept), by_profile(shown));
+    let conditions = args.filters.conditions(app, &app.readable_profiles().await?).await?;
+    let (kept, shown) = (all(conditions.drop), all(conditions.hide));
     let others =
         keys.iter().filter(|key| !is_own(key)).map(|key| format!("coalesce(CAST({key} AS TEXT), '')")).join(", ");
     if kept == "true" && shown == "true" && others.is_empty() {

@@ -9,6 +9,8 @@ use std::path::{Path, PathBuf};
 use anyhow::{Context, Result, ensure};
 use rustix::fs::{AtFlags, CWD};
 
+use crate::messages::{printable_lines, wants_color};
+
 pub struct Destination {
     writer: BufWriter<File>,
     is_terminal: bool,
@@ -32,7 +34,7 @@ impl Destination {
     }
 
     pub fn wants_color(&self) -> bool {
-        crate::messages::wants_color(self.writer.get_ref())
+        wants_color(self.writer.get_ref())
     }
 
     /// The columns of the terminal, if this is one.
@@ -42,6 +44,13 @@ impl Destination {
 
     pub(super) fn append(&mut self) {
         self.appends = true;
+    }
+
+    /// Writes and commits a whole text. Only for a terminal is it made printable, which changes SQL's literals.
+    pub fn put(mut self, text: &str) -> Result<()> {
+        let text = if self.is_terminal { printable_lines(text) } else { text.into() };
+        self.write_all(text.as_bytes())?;
+        self.commit()
     }
 
     /// Puts the file in its place. Without this call, what was there stays.

@@ -1,6 +1,6 @@
 //! `perfql flamegraph`: flags become a query of stacks and weights, which the output draws.
 
-use std::io::{self, IsTerminal, Write};
+use std::io::{self, IsTerminal};
 
 use anyhow::{Context, Result, bail, ensure};
 use clap::{ValueEnum, ValueHint};
@@ -10,9 +10,9 @@ use perfql_engine::sql::Parameters;
 use crate::app::{App, DEFAULT_PROFILE};
 use crate::args::{Options, Script};
 use crate::interpreter::Interpreter;
-use crate::messages::{self, UsageError, did_you_mean, printable_lines};
-use crate::output::{Format, OutputOptions, numbers, texts};
-use crate::report::Filters;
+use crate::messages::{self, UsageError, did_you_mean};
+use crate::output::{Destination, Format, OutputOptions, numbers, texts};
+use crate::report::{Filters, literal};
 
 const DEFAULT_FILE: &str = "flamegraph.svg";
 
@@ -88,9 +88,15 @@ pub async fn run(args: Args, options: &Options) -> Result<()> {
         return Err(UsageError::of("--normalize needs two profiles, OLD and NEW"));
     }
     let app = App::open(&options, &[]).await?;
-    let sides = sources.iter().map(|source| app.session.open(source)).collect::<Result<Vec<_>, _>>()?;
+    let mut sides = sources.iter().map(|source| app.session.open(source)).collect::<Result<Vec<_>, _>>()?;
+    let profiles = app.readable_profiles().await?;
+    for (side, source) in sides.iter_mut().zip(&sources) {
+        side.retain(|name| profiles.contains(name));
+        ensure!(!side.is_empty(), "no profile of {source} can be read");
+    }
 
-    let filters = conditions(&app, &args.filters).await?;
+    let conditions = args.filters.conditions(&app, &profiles).await?;
+    let filters: String = conditions.all().map(|test| format!("\n    AND {test}")).collect();
     let script = match &args.query {
         Some(_) if !filters.is_empty() => {
             return Err(UsageError::of("filters do not apply to --query: put them in its WHERE"));
@@ -104,7 +110,7 @@ pub async fn run(args: Args, options: &Options) -> Result<()> {
             let event = Event::choose(&app, args.event.as_deref(), weight).await?;
             let sql = args.sql(&event, weight, &sides, &filters);
             if args.show_sql {
-                return Ok(writeln!(io::stdout(), "{};", printable_lines(&sql))?);
+                return Destination::open(None)?.put(&format!("{sql};\n"));
             }
             options.output.title.get_or_insert_with(|| format!("{}: {}", sources.join(" to "), event.title(weight)));
             Script { commands: vec![sql], ..Script::default() }
@@ -116,25 +122,6 @@ pub async fn run(args: Args, options: &Options) -> Result<()> {
         messages::note(format!("wrote {DEFAULT_FILE}; open it in a browser"));
     }
     Ok(())
-}
-
-/// The filters, each after an AND. They differ between profiles where they name a percentage of the time.
-async fn conditions(app: &App, filters: &Filters) -> Result<String> {
-    let mut each: Vec<(String, String)> = Vec::new();
-    for profile in app.session.profile_names() {
-        let tests: String =
-            filters.conditions(app, &profile).await?.all().map(|test| format!("\n    AND {test}")).collect();
-        if tests.is_empty() {
-            return Ok(tests);
-        }
-        each.push((profile, tests));
-    }
-    if each.iter().all(|(_, tests)| *tests == each[0].1) {
-        return Ok(each.pop().map(|(_, tests)| tests).unwrap_or_default());
-    }
-    let cases: String =
-        each.iter().map(|(profile, tests)| format!("\n    WHEN {} THEN true{tests}", literal(profile))).collect();
-    Ok(format!(" AND CASE profile{cases} END"))
 }
 
 /// Makes SVG the default, and keeps it off a terminal. It says whether it had to name the file itself.
@@ -197,10 +184,6 @@ impl Event {
             (Weight::Samples, _) => format!("samples of {}", self.name),
         }
     }
-}
-
-fn literal(text: &str) -> String {
-    format!("'{}'", text.replace('\'', "''"))
 }
 
 impl Args {

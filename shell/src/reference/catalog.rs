@@ -6,10 +6,9 @@ use anyhow::{Result, bail};
 use datafusion::arrow::array::RecordBatch;
 use datafusion::arrow::datatypes::{DataType, SchemaRef};
 use datafusion::logical_expr::Documentation;
-use datafusion::sql::parser::Statement as Tree;
 use datafusion::sql::sqlparser::ast;
 use perfql_engine::Session;
-use perfql_engine::sql::{self, Parameters, Statement};
+use perfql_engine::sql::{self, Parameters};
 
 use crate::app::App;
 use crate::messages::did_you_mean;
@@ -105,14 +104,6 @@ fn table_names(session: &Session) -> Vec<String> {
     }
     names.sort_by_key(|name| (name.contains('.'), name.clone()));
     names
-}
-
-/// The name of the view that a statement creates, if it creates one.
-pub fn created_view(statement: &Statement) -> Option<String> {
-    let Tree::Statement(tree) = statement.tree()? else { return None };
-    let ast::Statement::CreateView(view) = &**tree else { return None };
-    let name = view.name.0.last()?.as_ident()?;
-    Some(if name.quote_style.is_some() { name.value.clone() } else { name.value.to_lowercase() })
 }
 
 /// The public scalar, aggregate and window functions, DataFusion's too.

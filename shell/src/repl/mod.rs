@@ -6,7 +6,6 @@ mod editor;
 pub mod lexer;
 mod welcome;
 
-use std::env;
 use std::io;
 use std::ops::ControlFlow;
 use std::path::PathBuf;
@@ -85,8 +84,7 @@ fn watch_interrupts() -> Result<Arc<Notify>> {
 }
 
 fn history_file() -> Option<PathBuf> {
-    let state = env::var_os("XDG_STATE_HOME").filter(|path| !path.is_empty()).map(PathBuf::from);
-    let folder = state.or_else(|| Some(env::home_dir()?.join(".local/state")))?.join("perfql");
+    let folder = crate::folders::state()?;
     std::fs::create_dir_all(&folder).ok()?;
     Some(folder.join("history"))
 }

@@ -6,6 +6,7 @@ use super::filters::Filters;
 use super::graph::GraphOptions;
 use super::times::parse_quantum;
 use super::{fields, keys};
+use crate::args::parse_percent;
 
 #[derive(Debug, clap::Args)]
 #[command(after_long_help = names_help(), args_override_self = true)]
@@ -124,11 +125,6 @@ pub struct Args {
 
     #[command(flatten)]
     pub filters: Filters,
-}
-
-fn parse_percent(text: &str) -> Result<f64, String> {
-    let percent = text.trim().trim_end_matches('%').parse().ok().filter(|percent| (0.0..=100.0).contains(percent));
-    percent.ok_or_else(|| "give a number from 0 to 100".into())
 }
 
 fn names_help() -> String {

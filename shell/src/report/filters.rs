@@ -1,7 +1,10 @@
 //! perf report's filters, as SQL conditions on `samples`.
 
+use std::collections::BTreeSet;
+
 use anyhow::{Context, Result, bail};
 use clap::{Args, ValueEnum};
+use itertools::Itertools;
 use perfql_perfdata::CpuList;
 
 use super::facts::Facts;
@@ -101,10 +104,18 @@ impl Conditions {
 }
 
 impl Filters {
-    /// For one of the open profiles. With `--percentage relative`, every condition drops.
-    pub async fn conditions(&self, app: &App, profile: &str) -> Result<Conditions> {
-        let facts = Facts::of(app, profile).await?;
-        Ok(self.combine(self.drops(app, &facts).await?, self.hides(&facts)?, self.symbol_test("signature")))
+    /// For the samples of all of `profiles`. With `--percentage relative`, every condition drops.
+    pub async fn conditions(&self, app: &App, profiles: &BTreeSet<String>) -> Result<Conditions> {
+        // The other filters ask nothing of a profile, and a folder may hold thousands.
+        let asks_each = self.cpu.is_some() || self.time.is_some() || self.parallelism.is_some();
+        let (mut drops, mut hides) = (Vec::new(), Vec::new());
+        for profile in profiles.iter().take(if asks_each { profiles.len() } else { 1 }) {
+            let facts = Facts::of(app, profile).await?;
+            let own = self.combine(self.drops(app, &facts).await?, self.hides(&facts)?, self.symbol_test("signature"));
+            drops.push(own.drop);
+            hides.push(own.hide);
+        }
+        Ok(Conditions { drop: by_profile(profiles, drops), hide: by_profile(profiles, hides) })
     }
 
     pub(super) fn combine(
@@ -195,6 +206,18 @@ impl Filters {
         }
         Ok(single)
     }
+}
+
+/// One list of conditions from each profile's own. They differ where `--time` names a percentage.
+fn by_profile(profiles: &BTreeSet<String>, mut each: Vec<Vec<String>>) -> Vec<String> {
+    if each.iter().all_equal() {
+        return each.pop().unwrap_or_default();
+    }
+    let cases = profiles
+        .iter()
+        .zip(each)
+        .map(|(profile, tests)| format!("\n    WHEN {} THEN {}", literal(profile), tests.join(" AND ")));
+    vec![format!("CASE profile{} END", cases.format(""))]
 }
 
 /// The items of comma-separated lists. `file://PATH` stands for the lines of a file, as in perf.

@@ -9,10 +9,12 @@ use itertools::Itertools;
 use perfql_engine::sql::Parameters;
 use perfql_perfdata::features::Feature;
 
+use super::facts::text_rows;
+use super::sql::literal;
 use crate::app::App;
 use crate::args::Options;
 use crate::messages::printable;
-use crate::output::{Destination, texts};
+use crate::output::Destination;
 
 /// The features that perf shows only with `-I`.
 const LONG: [Feature; 6] = [
@@ -81,13 +83,8 @@ impl Values {
 }
 
 async fn select<const N: usize>(app: &App, profile: &str, table: &str, columns: [&str; N]) -> Result<Vec<[String; N]>> {
-    let mut parameters = Parameters::default();
-    parameters.set_value("profile", profile.into());
-    let sql = format!("SELECT {} FROM {table} WHERE profile = $profile", columns.join(", "));
-    let batch = app.query(&sql, &parameters).await?;
-    let mut cells: Vec<_> = (0..N).map(|column| texts(&batch, column)).try_collect()?;
-    let row = |row: usize| std::array::from_fn(|column| cells[column][row].take().unwrap_or_default());
-    Ok((0..batch.num_rows()).map(row).collect())
+    let sql = format!("SELECT {} FROM {table} WHERE profile = {}", columns.join(", "), literal(profile));
+    Ok(text_rows::<N>(app, &sql).await?.into_iter().map(|row| row.map(Option::unwrap_or_default)).collect())
 }
 
 impl Tables {

@@ -14,13 +14,13 @@ mod sql;
 mod text;
 mod times;
 
-use std::io::{BufWriter, Write};
+use std::io::BufWriter;
 
 use anyhow::{Result, bail};
 pub use args::Args;
 use columns::{Column, Columns};
 use facts::{Facts, text_rows};
-pub use filters::{Conditions, Filters};
+pub use filters::Filters;
 use graph::{GraphOptions, Graphs, Shape};
 use perfql_engine::sql::Parameters;
 use query::{Children, NOT_INLINED, Query};
@@ -30,7 +30,7 @@ use text::Text;
 
 use crate::app::{App, DEFAULT_PROFILE};
 use crate::args::Options;
-use crate::messages::{self, UsageError, printable_lines};
+use crate::messages::{self, UsageError};
 use crate::output::Destination;
 
 /// What a row counts.
@@ -87,20 +87,13 @@ pub async fn run(args: Args, options: &Options) -> Result<()> {
     };
     let report = Report::new(&args, &app, facts).await?;
     if args.show_sql {
-        let mut out = Destination::open(options.output.path.as_deref())?;
-        let query = report.final_query().await?.for_programs();
-        out.write_all(if out.is_terminal() { printable_lines(&query) } else { query.as_str().into() }.as_bytes())?;
-        out.commit()
+        Destination::open(options.output.path.as_deref())?.put(&report.final_query().await?.for_programs())
     } else if options.output.chosen_format().is_some() {
         let query = report.final_query().await?;
         app.print(&query.for_programs(), &Parameters::default()).await?;
-        report
-            .run_facts(&query)
-            .await?
-            .1
-            .filter(|rule| rule == "lanes")
-            .iter()
-            .for_each(|_| messages::note("parallelism follows the lanes rule"));
+        if report.run_facts(&query).await?.1.is_some_and(|rule| rule == "lanes") {
+            messages::note("parallelism follows the lanes rule");
+        }
         Ok(())
     } else {
         report.print_text(Destination::open(options.output.path.as_deref())?).await

@@ -48,7 +48,8 @@ impl Header {
                 *meaning += &format!(" {words}");
                 continue;
             } else if is_first_paragraph && !words.is_empty() {
-                header.description = format!("{} {words}", header.description).trim().into();
+                let gap = if header.description.is_empty() { "" } else { " " };
+                header.description.extend([gap, words]);
                 continue;
             } else {
                 header.details += &format!("{}\n", line.strip_prefix(' ').unwrap_or(line));

@@ -1,17 +1,17 @@
 //! The shipped reports, and the user's own folder.
 
 use std::collections::BTreeMap;
-use std::env;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Result, bail, ensure};
 use datafusion::arrow::array::RecordBatch;
+use datafusion::sql::parser::Statement as Tree;
+use datafusion::sql::sqlparser::ast;
 use perfql_engine::Session;
 use perfql_engine::sql::{Parameters, Statement};
 
 use super::{SavedQuery, listing};
 use crate::messages::{self, did_you_mean};
-use crate::reference::catalog::created_view;
 
 /// In the user's folder, a file that only creates views and functions is loaded at the start. Any other is a report.
 #[derive(Debug, Default)]
@@ -20,9 +20,12 @@ pub struct Library {
     definitions: Vec<(Statement, Parameters)>,
 }
 
-fn default_folder() -> Option<PathBuf> {
-    let config = env::var_os("XDG_CONFIG_HOME").filter(|path| !path.is_empty()).map(PathBuf::from);
-    Some(config.or_else(|| Some(env::home_dir()?.join(".config")))?.join("perfql"))
+/// The name of the view that a statement creates, if it creates one.
+pub(crate) fn created_view(statement: &Statement) -> Option<String> {
+    let Tree::Statement(tree) = statement.tree()? else { return None };
+    let ast::Statement::CreateView(view) = &**tree else { return None };
+    let name = view.name.0.last()?.as_ident()?;
+    Some(if name.quote_style.is_some() { name.value.clone() } else { name.value.to_lowercase() })
 }
 
 fn is_definition(statement: &Statement) -> bool {
@@ -36,7 +39,7 @@ impl Library {
             ensure!(folder.is_dir(), "the library {} is not a folder", folder.display());
         }
         let mut library = Self::default();
-        let Some(folder) = folder.map(PathBuf::from).or_else(default_folder) else { return Ok(library) };
+        let Some(folder) = folder.map(PathBuf::from).or_else(crate::folders::config) else { return Ok(library) };
         let folder = glob::Pattern::escape(&folder.to_string_lossy());
         let options =
             glob::MatchOptions { case_sensitive: false, require_literal_leading_dot: true, ..Default::default() };

@@ -14,6 +14,7 @@ use perfql_engine::sql::{self, MAX_TEXT_BYTES, Parameters, Statement};
 
 pub use header::Header;
 pub use library::Library;
+pub(crate) use library::created_view;
 
 use crate::args::Options;
 use crate::messages::UsageError;
@@ -50,7 +51,8 @@ impl SavedQuery {
 
     /// The header's defaults, with `settings` over them.
     pub fn parameters(&self, settings: &[(String, String)]) -> Result<Parameters> {
-        let mut parameters = parameters(settings);
+        let mut parameters = Parameters::default();
+        settings.iter().for_each(|(name, value)| parameters.set(name, value));
         for declared in &self.header.parameters {
             let name = &declared.name;
             let given = settings.iter().rfind(|(set, _)| set == name).map(|(_, value)| value);
@@ -76,21 +78,13 @@ fn is_number(text: &str) -> bool {
     text.trim().parse::<f64>().is_ok_and(f64::is_finite) || text.starts_with("0x")
 }
 
-/// The values of `--set`.
-pub fn parameters(settings: &[(String, String)]) -> Parameters {
-    let mut parameters = Parameters::default();
-    settings.iter().for_each(|(name, value)| parameters.set(name, value));
-    parameters
-}
-
 /// Reads a text of SQL, but no further than its limit.
 pub(crate) fn read_sql(source: impl Read) -> Result<String> {
     let mut bytes = Vec::new();
     source.take(MAX_TEXT_BYTES as u64 + 1).read_to_end(&mut bytes)?;
     ensure!(!bytes.starts_with(b"PERFILE2"), "this is a profile, not SQL: name it as PROFILE, or as - on a pipe");
     ensure!(bytes.len() <= MAX_TEXT_BYTES, "the SQL is longer than the limit of {MAX_TEXT_BYTES} bytes");
-    let text = String::from_utf8(bytes).ok().filter(|text| !text.contains('\0'));
-    let text = text.context("it is not UTF-8 text: save it as UTF-8")?;
+    let text = String::from_utf8(bytes).ok().context("it is not UTF-8 text: save it as UTF-8")?;
     // With lines that end in CR alone, the first comment would swallow the rest.
     Ok(if text.contains('\n') { text } else { text.replace('\r', "\n") })
 }

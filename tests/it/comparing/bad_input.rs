@@ -58,3 +58,16 @@ fn a_side_without_samples_is_compared_as_empty() {
     assert_eq!(diff(&empty, &calls).arg("--stream").csv().column::<String>("section"), ["new_only"; 5]);
     assert_says(&diff(&empty, &empty).succeeds().stderr, &["neither side has samples"]);
 }
+
+#[test]
+fn a_bad_file_among_the_runs_is_named_and_counts_for_nothing() {
+    let scratch = Scratch::new();
+    let (runs, calls) = (scratch.join("runs"), fixtures::write("calls", &scratch));
+    scratch.write("runs/bad.data", "not a profile at all");
+    scratch.write("runs/good.data", std::fs::read(&calls).unwrap());
+    let rows = diff(&runs, &calls).csv();
+    assert!(rows.warns_of("bad.data"), "{rows:?}");
+    assert_eq!(rows.column::<f64>("old_period"), rows.column::<f64>("new_period"));
+    let graph = crate::perfql().words("flamegraph --format folded").args([&runs, &calls]).succeeds();
+    assert_says(&graph.stdout, &["app;main;serve;parse;hash 400 400\n"]);
+}

@@ -126,3 +126,10 @@ fn bash_completes_a_flag() {
     let ask = "COMP_WORDS=(perfql --memo); COMP_CWORD=1; _perfql perfql --memo perfql; echo ${COMPREPLY[@]}";
     assert_eq!(Run::tool("bash").stdin(format!("{script}\n{ask}")).succeeds().stdout, "--memory-limit\n");
 }
+
+#[test]
+fn symfs_may_name_its_layout() {
+    for layout in ["", ",flat", ",hierarchy"] {
+        assert_eq!(perfql().arg(format!("--symfs=.{layout}")).query("SELECT 1").lines(), ["1"]);
+    }
+}

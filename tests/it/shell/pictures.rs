@@ -175,3 +175,9 @@ fn pprof_reads_the_export() {
         assert!(rows.iter().any(|line| line == row), "no {row} in:\n{top}");
     }
 }
+
+#[test]
+fn shown_sql_keeps_its_literals_off_a_terminal() {
+    let sql = run("flamegraph calls.data --show-sql -c a\x01b", &Scratch::new()).succeeds().stdout;
+    assert_has(&sql, "'a\x01b'");
+}

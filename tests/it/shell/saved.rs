@@ -1,5 +1,6 @@
 //! Files of SQL, and the user's own folder.
 
+use perfql::saved::Header;
 use perfql_tests::Scratch;
 
 use super::{assert_has, on};
@@ -22,7 +23,7 @@ fn a_file_means_the_same_however_it_was_saved() {
         scratch.write("saved.sql", text);
         assert_eq!(on("calls", &scratch).words("-f saved.sql").csv().lines(), ["it's: 7! hash"], "{text:?}");
     }
-    scratch.write("wide.sql", SAVED.encode_utf16().flat_map(u16::to_le_bytes).collect::<Vec<_>>());
+    scratch.write("wide.sql", windows.encode_utf16().flat_map(u16::to_le_bytes).collect::<Vec<_>>());
     assert_has(&on("calls", &scratch).words("-f wide.sql").exits_with(1).stderr, "wide.sql: it is not UTF-8");
 }
 
@@ -79,4 +80,9 @@ fn the_users_folder_adds_views_functions_and_reports() {
     assert!(with_flag("reports").csv().lines().contains(&"summary My own summary".into()));
     assert_has(&with_flag("reference best").succeeds().stdout, "The best.");
     assert_has(&with_flag("reference top_of --sql").succeeds().stdout, "LIMIT $n;");
+}
+
+#[test]
+fn a_very_long_first_paragraph_is_read_at_once() {
+    assert_eq!(Header::parse(&"-- a\n".repeat(500_000)).description.len(), 999_999);
 }

@@ -182,3 +182,13 @@ fn sql_just_inside_the_limits_runs() {
         }
     }
 }
+
+#[test]
+fn a_long_value_cannot_be_multiplied_without_limit() {
+    let mut parameters = Parameters::default();
+    parameters.set_value("1", ScalarValue::from("x".repeat(1 << 20)));
+    let statements = sql::parse(&format!("SELECT '' IN ({})", ["$1"; 100].join(", ")), None).unwrap();
+    let state = datafusion::prelude::SessionContext::new().state();
+    let error = block_on(sql::plan(&state, &statements[0], &parameters, &sql::TableFunctions::new(&[])));
+    assert_eq!(error.unwrap_err().message(), "the uses of parameters come to over 64 MiB");
+}
