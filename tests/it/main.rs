@@ -3,12 +3,14 @@
 mod builder;
 mod comparing;
 mod decoder;
+mod embedding;
 mod engine;
 mod header_round_trip;
 mod header_tables;
 mod host_events;
 mod host_tables;
 mod lanes;
+mod memory;
 mod mutations;
 mod record;
 mod report;

@@ -2,6 +2,7 @@
 
 mod branches;
 mod cases;
+mod growth;
 mod host;
 mod measure;
 mod profiles;
@@ -26,7 +27,7 @@ use measure::{Contender, Timing};
 #[derive(Parser)]
 struct Options {
     /// The cases to run; all by default.
-    #[arg(value_parser = CASES.iter().map(|case| case.name).chain(host::CASES).chain(shell::CASES.map(|(name, ..)| name)).chain(serving::CASES.iter().map(|case| case.0)).collect_vec())]
+    #[arg(value_parser = CASES.iter().map(|case| case.name).chain(host::CASES).chain([growth::NAME]).chain(shell::CASES.map(|(name, ..)| name)).chain(serving::CASES.iter().map(|case| case.0)).collect_vec())]
     cases: Vec<String>,
     /// Where the profiles are kept. Missing ones are recorded, which needs root and a quiet machine.
     #[arg(long, default_value = "target/bench")]
@@ -43,7 +44,7 @@ struct Options {
     /// Time perfql alone, as when tuning it.
     #[arg(long)]
     no_perf: bool,
-    /// Run the cases of servers, fleets and workers on tiny profiles, only to see that they work.
+    /// Run the cases of servers, fleets, workers and growth on tiny profiles, only to see that they work.
     #[arg(long)]
     small: bool,
 }
@@ -122,6 +123,9 @@ fn main() -> Result<ExitCode> {
     let host = host::HostBench { dir, perfql: &bench.perfql, perf: (!no_perf).then_some(perf), runs: *runs };
     for case in host::CASES.into_iter().filter(|case| is_chosen(case)) {
         print!("\n{}", host.run(case).context(case)?);
+    }
+    if is_chosen(growth::NAME) {
+        print!("\n{}", growth::run(&bench).context(growth::NAME)?);
     }
     let serving = serving::CASES.iter().filter(|(name, _)| is_chosen(name));
     for (number, (name, case)) in serving.enumerate() {

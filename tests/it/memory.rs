@@ -1,0 +1,51 @@
+//! `--memory-limit`, and what needs no memory for each row.
+
+use perfql_tests::{Db, Scratch, fixtures};
+
+use crate::perfql;
+
+const LIMIT: &str = "--memory-limit 12M --partitions 2";
+/// 24 MB as two integers, in no order.
+const ROWS: &str = "(SELECT value * 7919 % 1500007 AS a, value AS b FROM range(1500000))";
+
+fn limited(sql: &str) -> perfql_tests::Run {
+    perfql().words(LIMIT).args(["-c", sql])
+}
+
+#[track_caller]
+fn assert_spills_and_agrees(sql: &str) {
+    assert_eq!(limited(sql).csv().lines(), perfql().query(sql).lines());
+    let plan = limited(&format!("EXPLAIN ANALYZE {sql}")).csv().lines().concat();
+    assert!(plan.split("spill_count=").skip(1).any(|count| !count.starts_with('0')), "{plan}");
+}
+
+#[test]
+fn a_sort_past_the_limit_spills() {
+    assert_spills_and_agrees(&format!(
+        "SELECT sum(place % 1000 * b) FROM (SELECT b, running_sum(1) OVER (ORDER BY a) AS place FROM {ROWS})"
+    ));
+}
+
+#[test]
+fn an_aggregation_past_the_limit_spills() {
+    assert_spills_and_agrees(&format!(
+        "SELECT count(*), sum(a * b % 1000) FROM (SELECT a, max(b) AS b FROM {ROWS} GROUP BY a)"
+    ));
+}
+
+#[test]
+fn a_join_past_the_limit_is_refused_with_advice() {
+    let output = limited(&format!("SELECT sum(x.b - y.a) FROM {ROWS} x JOIN {ROWS} y ON x.a = y.b")).exits_with(1);
+    assert!(output.stderr.contains("raise --memory-limit") && output.stdout.is_empty(), "{output:?}");
+}
+
+#[test]
+fn steps_stream_from_the_scan_with_no_sort_and_no_whole_window() {
+    let scratch = Scratch::new();
+    let db = Db::open([fixtures::write("timeline", &scratch)]);
+    let plan = db.query("EXPLAIN SELECT time, level FROM _steps").rows.pop().unwrap().concat();
+    assert!(
+        plan.contains("RunningWindowExec") && !plan.contains("WindowAggExec") && !plan.contains("SortExec"),
+        "{plan}"
+    );
+}
