@@ -6,7 +6,7 @@ use perfql_perfdata::{Branch, Counter, Endian, PerfFile, RecordKind, Sample, Sam
 use perfql_tests::synthetic::SampleFields;
 use perfql_tests::{Event, Layout, Profile, Scratch};
 use rand::rngs::StdRng;
-use rand::{Rng, SeedableRng};
+use rand::{RngExt, SeedableRng};
 
 /// Gives `check` the profile's only sample.
 fn with_sample(profile: &Profile, layout: Layout, check: impl FnOnce(Sample)) {

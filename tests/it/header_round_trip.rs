@@ -9,7 +9,7 @@ use proptest::option::of as maybe;
 use proptest::prelude::*;
 use proptest::test_runner::{Config, RngSeed};
 use rand::rngs::StdRng;
-use rand::{Rng, SeedableRng};
+use rand::{RngExt, SeedableRng};
 
 /// Builds random sections. Lengths cluster around the multiples of 8 and 64 that texts are padded to.
 struct Maker(StdRng);

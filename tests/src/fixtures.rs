@@ -4,7 +4,7 @@ use std::path::PathBuf;
 
 use perfql_perfdata::attr::field;
 use rand::rngs::StdRng;
-use rand::{Rng, SeedableRng};
+use rand::{RngExt, SeedableRng};
 
 use crate::synthetic::{KERNEL_START, Mapping};
 use crate::{Event, Layout, Profile, Program, Scratch, branch};

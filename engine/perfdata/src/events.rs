@@ -3,9 +3,9 @@
 use rustc_hash::FxHashMap;
 
 use crate::attr::{Attr, branch, field, flag};
-use crate::bytes::{Encoder, Reader};
+use crate::bytes::{Encoder, Endian};
 use crate::record::{Record, RecordKind};
-use crate::sample::{Sample, SampleLayout};
+use crate::sample::{ABSENT, Sample, SampleLayout, place_words};
 
 /// One attr, with what the recording says about it.
 #[derive(Clone, Debug, Default, PartialEq)]
@@ -39,32 +39,37 @@ fn trailer_fields(attr: &Attr) -> u64 {
     if attr.has(flag::SAMPLE_ID_ALL) { attr.sample_type & TRAILER_FIELDS } else { 0 }
 }
 
-impl SampleId {
-    #[inline]
-    fn read(reader: &mut Reader, fields: u64) -> Option<SampleId> {
-        let mut trailer = SampleId::default();
-        if fields & field::TID != 0 {
-            (trailer.pid, trailer.tid) = (reader.i32(), reader.i32());
-        }
-        if fields & field::TIME != 0 {
-            trailer.time = reader.u64();
-        }
-        if fields & field::ID != 0 {
-            trailer.id = reader.u64();
-        }
-        if fields & field::STREAM_ID != 0 {
-            reader.u64()?;
-        }
-        if fields & field::CPU != 0 {
-            trailer.cpu = reader.u32();
-            reader.u32()?;
-        }
-        if fields & field::IDENTIFIER != 0 {
-            trailer.id = reader.u64();
-        }
-        Some(trailer)
+/// Where one event's trailers keep their fields.
+#[derive(Clone, Debug)]
+struct TrailerLayout {
+    tid: usize,
+    time: usize,
+    id: usize,
+    cpu: usize,
+    size: usize,
+}
+
+impl TrailerLayout {
+    fn new(fields: u64) -> Self {
+        let order = [field::TID, field::TIME, field::ID, field::STREAM_ID, field::CPU, field::IDENTIFIER];
+        let ([tid, time, id, _, cpu, identifier], size) = place_words(fields, order);
+        TrailerLayout { tid, time, id: if identifier == ABSENT { id } else { identifier }, cpu, size }
     }
 
+    #[inline(always)]
+    fn read(&self, body: &[u8], endian: Endian) -> Option<SampleId> {
+        let trailer = &body[body.len().checked_sub(self.size)?..];
+        Some(SampleId {
+            pid: endian.i32(trailer, self.tid),
+            tid: endian.i32(trailer, self.tid + 4),
+            time: endian.u64(trailer, self.time),
+            id: endian.u64(trailer, self.id),
+            cpu: endian.u32(trailer, self.cpu),
+        })
+    }
+}
+
+impl SampleId {
     /// Appends the fields that `attr` asks for, as 0 where they are missing.
     pub fn write(&self, attr: &Attr, out: &mut Encoder) {
         let has = |field| trailer_fields(attr) & field != 0;
@@ -90,7 +95,7 @@ impl SampleId {
 #[derive(Clone, Debug)]
 pub struct EventIndex {
     layouts: Vec<SampleLayout>,
-    trailers: Vec<u64>,
+    trailers: Vec<TrailerLayout>,
     longest_trailer: usize,
     by_id: FxHashMap<u64, usize>,
     /// Where a sample keeps its id. `None` if every record belongs to the first event.
@@ -126,7 +131,7 @@ impl EventIndex {
             trailer_id_distance: trailer_id_distance.filter(|_| has_choice),
             longest_trailer: trailers.iter().map(|fields| 8 * fields.count_ones() as usize).max().unwrap_or(0),
             layouts,
-            trailers,
+            trailers: trailers.into_iter().map(TrailerLayout::new).collect(),
             by_id,
         }
     }
@@ -148,7 +153,7 @@ impl EventIndex {
     }
 
     /// The event and trailer of a kernel record other than a sample.
-    #[inline]
+    #[inline(always)]
     pub fn trailer(&self, record: &Record) -> Option<(usize, SampleId)> {
         let mut body = record.body;
         if matches!(record.kind, RecordKind::KSYMBOL | RecordKind::BPF_EVENT | RecordKind::TEXT_POKE) {
@@ -158,9 +163,7 @@ impl EventIndex {
             Some(distance) => self.event_of(record.endian.u64(body, body.len().checked_sub(distance)?)?)?,
             None => 0,
         };
-        let fields = self.trailers[event];
-        let start = body.len().checked_sub(8 * fields.count_ones() as usize)?;
-        Some((event, SampleId::read(&mut Reader::new(&body[start..], record.endian), fields)?))
+        Some((event, self.trailers[event].read(body, record.endian)?))
     }
 
     /// Some kernels leave spare bytes after the trailer of these records.
@@ -178,7 +181,7 @@ impl EventIndex {
     }
 
     /// Who, when and where for any record, as far as it says.
-    #[inline]
+    #[inline(always)]
     pub fn sample_id(&self, record: &Record) -> Option<(usize, SampleId)> {
         match record.kind {
             RecordKind::SAMPLE => self.sample(record).map(|(event, s)| {

@@ -35,33 +35,29 @@ pub struct SampleLayout {
 }
 
 /// The offset of a missing field: past the end of any record, so that reading it gives `None`.
-const ABSENT: usize = 1 << 20;
+pub(crate) const ABSENT: usize = 1 << 20;
+
+/// The offsets of one-word fields that are stored in `order` if they are among `fields`, and their whole size.
+pub(crate) fn place_words<const N: usize>(fields: u64, order: [u64; N]) -> ([usize; N], usize) {
+    let mut size = 0;
+    let offsets = order.map(|field| {
+        if fields & field == 0 {
+            return ABSENT;
+        }
+        size += 8;
+        size - 8
+    });
+    (offsets, size)
+}
 
 impl SampleLayout {
     /// `has_branch_counters` holds if any event in the attr's group asks for them.
     pub fn new(attr: &Attr, has_branch_counters: bool) -> Self {
-        let mut fixed_size = 0;
-        let mut place = |field| {
-            if !attr.samples(field) {
-                return ABSENT;
-            }
-            fixed_size += 8;
-            fixed_size - 8
-        };
-        let identifier = place(field::IDENTIFIER);
-        SampleLayout {
-            attr: attr.clone(),
-            has_branch_counters,
-            ip: place(field::IP),
-            tid: place(field::TID),
-            time: place(field::TIME),
-            addr: place(field::ADDR),
-            id: place(field::ID).min(identifier),
-            stream_id: place(field::STREAM_ID),
-            cpu: place(field::CPU),
-            period: place(field::PERIOD),
-            fixed_size,
-        }
+        use field::{ADDR, CPU, ID, IDENTIFIER, IP, PERIOD, STREAM_ID, TID, TIME};
+        let ([identifier, ip, tid, time, addr, id, stream_id, cpu, period], fixed_size) =
+            place_words(attr.sample_type, [IDENTIFIER, IP, TID, TIME, ADDR, ID, STREAM_ID, CPU, PERIOD]);
+        let (attr, id) = (attr.clone(), id.min(identifier));
+        SampleLayout { attr, has_branch_counters, ip, tid, time, addr, id, stream_id, cpu, period, fixed_size }
     }
 
     pub(crate) fn id_offset(&self) -> Option<usize> {

@@ -72,19 +72,22 @@ fn in_gnu_style(mut name: String) -> String {
         ("std::basic_iostream<char, std::char_traits<char> >", "std::iostream"),
     ];
     const EMPTY_PACKS: [(&str, &str); 2] = [(", >", ">"), (", )", ")")];
-    for (cast, suffix) in LITERALS {
+    // Few names have any of these, and each search for a whole pattern is slow to set up.
+    let (has_casts, has_streams) =
+        (name.contains("(unsigned ") || name.contains("(long"), name.contains("stream<char"));
+    for (cast, suffix) in LITERALS.into_iter().filter(|_| has_casts) {
         name = respell(&name, cast, |rest| {
             let len = rest.find(|c: char| c != '-' && !c.is_ascii_digit())?;
             (len > 0).then(|| ([&rest[..len], suffix].concat(), len))
         });
     }
-    for (long, short) in STREAMS {
+    for (long, short) in STREAMS.into_iter().filter(|_| has_streams) {
         name = respell(&name, long, |rest| {
             let names_class_again = rest.starts_with("::basic_") || rest.starts_with("::~basic_");
             (!names_class_again).then(|| (short.into(), usize::from(rest.starts_with(" >"))))
         });
     }
-    EMPTY_PACKS.iter().fold(name, |name, (from, to)| name.replace(from, to))
+    EMPTY_PACKS.iter().fold(name, |name, (from, to)| if name.contains(from) { name.replace(from, to) } else { name })
 }
 
 /// Replaces `pattern` wherever `with`, given the text after it, returns a replacement and how many

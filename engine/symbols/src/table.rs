@@ -182,15 +182,16 @@ impl Entry {
     }
 }
 
+/// Most queries ask for only one of the two.
+#[derive(Default)]
 struct Demangled {
-    name: Box<str>,
-    /// `None` where it equals the name.
-    signature: Option<Box<str>>,
+    name: OnceLock<Box<str>>,
+    signature: OnceLock<Box<str>>,
 }
 
 /// Slots for names come in pages, so that a large table with few hot symbols allocates few.
 const NAMES_PER_PAGE: usize = 64;
-type NamePage = Box<[OnceLock<Demangled>; NAMES_PER_PAGE]>;
+type NamePage = Box<[Demangled; NAMES_PER_PAGE]>;
 
 /// Symbols by address. Its methods panic on an id that did not come from this table.
 #[derive(Default)]
@@ -221,12 +222,11 @@ impl SymbolTable {
     }
 
     pub fn name(&self, symbol: SymbolId) -> &str {
-        &self.demangled(symbol).name
+        self.demangled(symbol).name.get_or_init(|| demangle_name(&self.mangled(symbol)).into())
     }
 
     pub fn signature(&self, symbol: SymbolId) -> &str {
-        let demangled = self.demangled(symbol);
-        demangled.signature.as_deref().unwrap_or(&demangled.name)
+        self.demangled(symbol).signature.get_or_init(|| demangle_signature(&self.mangled(symbol)).into())
     }
 
     pub fn range(&self, symbol: SymbolId) -> Range<u64> {
@@ -247,14 +247,14 @@ impl SymbolTable {
     fn demangled(&self, symbol: SymbolId) -> &Demangled {
         let index = symbol.0 as usize;
         let page =
-            self.names[index / NAMES_PER_PAGE].get_or_init(|| Box::new([const { OnceLock::new() }; NAMES_PER_PAGE]));
-        page[index % NAMES_PER_PAGE].get_or_init(|| {
-            let end = self.entries.get(index + 1).map_or(self.listed.len(), |next| next.first_alias as usize);
-            let aliases = &self.listed[self.entries[index].first_alias as usize..end];
-            let mangled = String::from_utf8_lossy(raw_name(&self.sources, best(&self.sources, aliases)));
-            let (name, signature) = (demangle_name(&mangled), demangle_signature(&mangled));
-            let signature = (signature != name).then(|| Cow::into_owned(signature).into());
-            Demangled { name: name.into(), signature }
-        })
+            self.names[index / NAMES_PER_PAGE].get_or_init(|| Box::new(std::array::from_fn(|_| Demangled::default())));
+        &page[index % NAMES_PER_PAGE]
+    }
+
+    fn mangled(&self, symbol: SymbolId) -> Cow<'_, str> {
+        let index = symbol.0 as usize;
+        let end = self.entries.get(index + 1).map_or(self.listed.len(), |next| next.first_alias as usize);
+        let aliases = &self.listed[self.entries[index].first_alias as usize..end];
+        String::from_utf8_lossy(raw_name(&self.sources, best(&self.sources, aliases)))
     }
 }

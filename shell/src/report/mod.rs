@@ -22,7 +22,7 @@ use columns::{Column, Columns};
 use facts::{Facts, text_rows};
 pub use filters::Filters;
 use graph::{GraphOptions, Graphs, Shape};
-use perfql_engine::sql::Parameters;
+use perfql_engine::sql::{Parameters, parse};
 use query::{Children, NOT_INLINED, Query};
 use rows::Rows;
 pub(crate) use sql::literal;
@@ -32,6 +32,7 @@ use crate::app::{App, DEFAULT_PROFILE};
 use crate::args::Options;
 use crate::messages::{self, UsageError};
 use crate::output::Destination;
+use crate::running::Running;
 
 /// What a row counts.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -76,8 +77,17 @@ pub async fn run(args: Args, options: &Options) -> Result<()> {
     if args.header_only {
         return header::print(&app, options, args.show_info).await;
     }
+    let _indexing;
     let facts = match app.session.profile_names().as_slice() {
-        [profile] => Facts::of(&app, profile).await?,
+        [profile] => {
+            // The records are indexed while the report is planned. Any error comes again from its own query.
+            _indexing = Running::start(
+                app.session.clone(),
+                parse("SELECT lost FROM runs", None)?.remove(0),
+                Parameters::default(),
+            );
+            Facts::of(&app, profile).await?
+        }
         many => {
             return Err(UsageError::of(format!(
                 "a report is of one profile, and {source} has {}; for several, query the view by_symbol",

@@ -104,7 +104,7 @@ impl Text<'_> {
                             (field.header.as_str(), if field.style == Style::Count { 12 } else { 8 }, true)
                         }
                     };
-                    let width = cells.iter().map(|cell| cell.width()).chain([header.width(), least]).max()?;
+                    let width = cells.iter().map(|cell| width(cell)).chain([header.width(), least]).max()?;
                     Some(Slot { column, header, width, is_key: shown.as_key().is_some(), is_right_aligned })
                 },
             );
@@ -140,14 +140,22 @@ impl Text<'_> {
             // As in perf, so that a name cannot add a column.
             return cells.map(|(_, cell)| cell.trim().replace(separator, ".")).join(separator);
         }
-        let mut line = String::new();
+        // The last column can be thousands wide, so padding is written only once something follows it.
+        let (mut line, mut owed) = (String::new(), 0);
         for (slot, cell) in cells {
-            let padding = " ".repeat(slot.width.saturating_sub(cell.width()));
-            line.extend(if slot.is_right_aligned { [&padding, cell, "  "] } else { [cell, &padding, "  "] });
+            let padding = slot.width.saturating_sub(width(cell));
+            let (before, after) = if slot.is_right_aligned { (padding, 0) } else { (0, padding) };
+            line.extend([&" ".repeat(owed + before), cell]);
+            owed = after + 2;
         }
         line.truncate(line.trim_end().len());
         line
     }
+}
+
+/// Of printable text.
+fn width(text: &str) -> usize {
+    if text.is_ascii() { text.len() } else { text.width() }
 }
 
 /// As `35K`.

@@ -2,7 +2,7 @@
 
 use perfql_tests::{Db, Event, Profile, Program, Scratch, fixtures};
 use rand::rngs::StdRng;
-use rand::{Rng, SeedableRng};
+use rand::{RngExt, SeedableRng};
 
 use super::{diff, with_counts, write_pair};
 

@@ -2,7 +2,7 @@
 
 use perfql_tests::{Db, Profile, Program, Scratch, branch, corpus_files, fixtures};
 use rand::rngs::StdRng;
-use rand::{Rng, SeedableRng};
+use rand::{RngExt, SeedableRng};
 
 use super::write_pair;
 

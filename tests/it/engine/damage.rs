@@ -7,7 +7,7 @@ use perfql_engine::{Session, SessionOptions};
 use perfql_perfdata::Endian;
 use perfql_tests::{Compression, Db, Event, Layout, Profile, Rows, Scratch, block_on, fixtures};
 use rand::rngs::StdRng;
-use rand::{Rng, SeedableRng};
+use rand::{RngExt, SeedableRng};
 
 use crate::perfql;
 

@@ -63,11 +63,11 @@ fn try_combinations(profile: &Path, choices: &Choices, count: usize, seed: u64) 
         let keys = [choices.keys, if children.is_some() { &[] } else { choices.keys_without_children }].concat();
         let (key_count, field_count, filter_count) =
             (random.random_range(1..=3), random.random_range(0..=2), random.random_range(0..=2));
-        let keys: Vec<_> = keys.choose_multiple(random, key_count).copied().collect();
+        let keys: Vec<_> = keys.sample(random, key_count).copied().collect();
         let mut fields = vec!["overhead", "sample"];
-        fields.extend(choices.fields.choose_multiple(random, field_count));
+        fields.extend(choices.fields.sample(random, field_count));
         fields.splice(0..0, children.map(|_| "overhead_children"));
-        let mut filters: Vec<_> = choices.filters.choose_multiple(random, filter_count).cloned().collect();
+        let mut filters: Vec<_> = choices.filters.sample(random, filter_count).cloned().collect();
         filters.sort();
         filters.dedup_by_key(|filter| filter.split(' ').next().map(String::from));
         let percentage = ["absolute", "relative"].choose(random).unwrap();

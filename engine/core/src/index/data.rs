@@ -1,7 +1,7 @@
 //! A profile's records, addressed by `seq`: their byte position, counted through all its files.
 
 use perfql_perfdata::attr::{field, flag};
-use perfql_perfdata::{EventIndex, Header, Record, RecordKind, Sample, SampleId, Segment};
+use perfql_perfdata::{EventIndex, Header, Record, RecordKind, Records, Sample, SampleId, Segment};
 
 use super::{Block, Moment};
 
@@ -44,6 +44,19 @@ impl Data {
         segment.records(block.bytes.clone()).map(move |record| (base + record.offset as u64, record))
     }
 
+    /// The readable SAMPLE records of a block, a stretch at a time, and the `seq` that their offsets count from.
+    #[inline]
+    pub fn sample_runs<'a>(&'a self, block: &Block) -> (u64, impl Iterator<Item = Records<'a>>) {
+        let ((base, segment), start) = (&self.segments[block.segment], block.bytes.start);
+        (
+            *base,
+            block
+                .sample_runs
+                .iter()
+                .map(move |run| segment.records(start + run.start as usize..start + run.end as usize)),
+        )
+    }
+
     #[inline]
     pub fn record(&self, seq: u64) -> Option<Record<'_>> {
         let (base, segment) = self.segments[..self.segments.partition_point(|(base, _)| *base <= seq)].last()?;
@@ -57,7 +70,7 @@ impl Data {
     }
 
     /// A record's who, when and where. Fields that it lacks, or that are unknown, are `None`.
-    #[inline]
+    #[inline(always)]
     pub fn who(&self, record: &Record) -> SampleId {
         let id = self.events.sample_id(record).map(|(_, id)| id).unwrap_or_default();
         SampleId {

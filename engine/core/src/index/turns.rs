@@ -49,7 +49,9 @@ pub(crate) fn merge_turns<E>(blocks: &[Block], mut visit: impl FnMut(&[Turn]) ->
             None => run.len(),
         };
         visit(&run[..length])?;
-        runs.extend((length < run.len()).then(|| Reverse(&run[length..])));
+        if length < run.len() {
+            runs.push(Reverse(&run[length..]));
+        }
     }
     Ok(())
 }

@@ -22,6 +22,8 @@ pub(crate) struct Block {
     /// How many readable SAMPLE records come before this block, and how many are in it.
     pub first_sample: usize,
     pub samples: usize,
+    /// The stretches that hold nothing else, from the start of `bytes`.
+    pub(super) sample_runs: Vec<Range<u32>>,
     pub has_switches_or_exits: bool,
     /// In event order. Empty unless switches were recorded.
     pub turns: Box<[Turn]>,
@@ -182,6 +184,11 @@ fn walk_block(data: &Data, number: usize, starts: Range<usize>) -> Walked {
                 continue;
             };
             block.samples += 1;
+            let start = (record.offset - starts.start) as u32;
+            match block.sample_runs.last_mut() {
+                Some(run) if run.end == start => run.end += record.size() as u32,
+                _ => block.sample_runs.push(start..start + record.size() as u32),
+            }
             block.events |= 1 << (event % 64);
             block.has_kernel_samples |= record.mode() == Mode::Kernel;
             block.sample_times.add(known_time(sample.time()));

@@ -5,7 +5,7 @@ use perfql_perfdata::attr::field;
 
 use super::frames::LazyFrames;
 use super::hash::StableHash;
-use super::interner::{Interned, Item, Location};
+use super::interner::{Interned, Item};
 use crate::index::Index;
 use crate::profile::Profile;
 
@@ -27,7 +27,7 @@ impl BranchEntry {
 
 impl Item for BranchEntry {
     #[inline]
-    fn hash(&self, hash: StableHash, locations: &[Location]) -> StableHash {
+    fn hash(&self, hash: StableHash, locations: &[StableHash]) -> StableHash {
         self.to.hash(self.from.hash(hash, locations), locations).word(self.flags)
     }
 

@@ -156,9 +156,9 @@ fn describe<'a>(index: &'a Index, location: &'a Location, detail: Detail) -> Vec
 }
 
 /// For each frame, the number of the first that has the same key.
-fn number_alike<'f, 'a, K: Hash + Eq>(frames: &'f [Frame<'a>], key: impl Fn(&'f Frame<'a>) -> K) -> Vec<u32> {
+fn number_alike(keys: impl Iterator<Item: Hash + Eq>) -> Vec<u32> {
     let mut firsts = FxHashMap::default();
-    frames.iter().zip(0..).map(|(frame, number)| *firsts.entry(key(frame)).or_insert(number)).collect()
+    keys.zip(0..).map(|(key, number)| *firsts.entry(key).or_insert(number)).collect()
 }
 
 impl Frames {
@@ -181,8 +181,15 @@ impl Frames {
         }));
         let frames: Vec<Frame> = described.into_iter().flatten().collect();
 
-        let functions = number_alike(&frames, Frame::function);
-        let copies = number_alike(&frames, |frame| (frame.function(), frame.own_start()));
+        let label = |frame: &Frame| Some(frame.label());
+        let ((functions, copies), label) = rayon::join(
+            || {
+                let functions = number_alike(frames.iter().map(Frame::function));
+                let copies = number_alike(functions.iter().zip(frames.iter().map(Frame::own_start)));
+                (functions, copies)
+            },
+            || owned_text_array(frames.iter().map(label)),
+        );
         let unnamed: FxHashSet<_> =
             frames.iter().filter(|frame| frame.name().is_none()).filter_map(|frame| Some(frame.object?.id)).collect();
         let diagnostics = unnamed
@@ -213,7 +220,7 @@ impl Frames {
             symbol_start: Arc::new(frames.iter().map(Frame::own_start).collect::<UInt64Array>()),
             symbol_offset: integers(|frame| frame.symbol_offset()),
             symbol_size: integers(|frame| frame.range().map(|range| range.end - range.start)),
-            label: owned_text_array(frames.iter().map(|frame| Some(frame.label()))),
+            label,
             innermost_srcfile: gather(&srcfile, innermost.iter().copied()),
             innermost_srcline: gather(&srcline, innermost),
             srcfile,

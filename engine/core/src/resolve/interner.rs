@@ -37,7 +37,7 @@ pub(crate) struct Mapped {
 
 /// What a list is made of.
 pub(crate) trait Item: Copy + Send + Sync {
-    fn hash(&self, hash: StableHash, locations: &[Location]) -> StableHash;
+    fn hash(&self, hash: StableHash, locations: &[StableHash]) -> StableHash;
 
     fn renumber(&mut self, locations: &[u32]);
 }
@@ -81,7 +81,7 @@ impl<T: Item> Interned<T> {
         let seed = StableHash::EMPTY.text(&profile.name);
         let intern = |(blocks, slots): &mut (&[Block], &mut [u32])| {
             let (mut shard, mut list_of, mut reader) =
-                (Shard::new(index, seed), list_of(), SampleReader::new(profile, index));
+                (Shard::new(index, seed, slots.len()), list_of(), SampleReader::new(profile, index));
             for block in blocks.iter().filter(|block| block.samples > 0) {
                 let Ok(()) = reader.read::<Infallible>(block, |row| {
                     if row.is_first_of_record {
@@ -138,6 +138,8 @@ impl<T: Item> Interned<T> {
 pub(super) struct Locations<'a> {
     index: &'a Index,
     all: Vec<Location>,
+    /// Theirs, packed so that they stay in the cache.
+    hashes: Vec<StableHash>,
     by_hash: FxHashMap<StableHash, u32>,
     /// By address and address space. One shard uses only one of the two ways to ask.
     by_address: FxHashMap<(u64, u64), u32>,
@@ -188,6 +190,7 @@ impl Locations<'_> {
     fn number(&mut self, location: Location) -> u32 {
         *self.by_hash.entry(location.hash).or_insert_with(|| {
             self.all.push(location);
+            self.hashes.push(location.hash);
             self.all.len() as u32 - 1
         })
     }
@@ -203,10 +206,15 @@ pub(super) struct Shard<'a, T> {
 }
 
 impl<'a, T: Item> Shard<'a, T> {
-    fn new(index: &'a Index, seed: StableHash) -> Self {
-        let (all, by_hash, by_address, object_hashes) = Default::default();
-        let locations = Locations { index, all, by_hash, by_address, object_hashes };
-        Shard { seed, locations, lists: Vec::new(), items: Vec::new(), by_id: FxHashMap::default(), malformed: 0 }
+    fn new(index: &'a Index, seed: StableHash, samples: usize) -> Self {
+        const MOST_RESERVED: usize = 1 << 18;
+        const USUAL_DEPTH: usize = 32;
+        let (all, hashes, by_hash, by_address, object_hashes) = Default::default();
+        let locations = Locations { index, all, hashes, by_hash, by_address, object_hashes };
+        // Room that is never written costs nothing, while growing writes everything twice.
+        let room = samples.min(MOST_RESERVED);
+        let (lists, items) = (Vec::with_capacity(2 * room), Vec::with_capacity(USUAL_DEPTH * room));
+        Shard { seed, locations, lists, items, by_id: FxHashMap::default(), malformed: 0 }
     }
 
     /// The number of the list that `fill` appends, which also says whether it is truncated.
@@ -218,7 +226,7 @@ impl<'a, T: Item> Shard<'a, T> {
         let items = self.items.get(start..).filter(|items| !items.is_empty())?;
         let id = items
             .iter()
-            .fold(self.seed.word(is_truncated.into()), |hash, item| item.hash(hash, &self.locations.all))
+            .fold(self.seed.word(is_truncated.into()), |hash, item| item.hash(hash, &self.locations.hashes))
             .id();
         let count = self.lists.len();
         let number = self.number(List { id, is_truncated, shard: 0, items: start as u32..self.items.len() as u32 });
@@ -246,8 +254,8 @@ impl<'a, T: Item> Shard<'a, T> {
 /// A frame is the number of its location.
 impl Item for u32 {
     #[inline]
-    fn hash(&self, hash: StableHash, locations: &[Location]) -> StableHash {
-        hash.and(locations[*self as usize].hash)
+    fn hash(&self, hash: StableHash, locations: &[StableHash]) -> StableHash {
+        hash.and(locations[*self as usize])
     }
 
     #[inline]

@@ -80,30 +80,36 @@ impl<'a> SampleReader<'a> {
     #[inline]
     pub fn read<E>(&mut self, block: &Block, mut visit: impl FnMut(&SampleRow<'a>) -> Result<(), E>) -> Result<(), E> {
         let data = &self.index.data;
-        let Some((_, first)) = data.records(block).find_map(|(_, record)| data.sample(&record)) else { return Ok(()) };
+        let (base, runs) = data.sample_runs(block);
+        let first = data.sample_runs(block).1.flatten().find_map(|record| data.sample(&record));
+        let Some((_, first)) = first else { return Ok(()) };
         let mut row = SampleRow::blank(first, block.first_sample);
         let (mut origin, mut span) = (Default::default(), Span::default());
-        for (seq, record) in data.records(block) {
-            let Some((event, sample)) = data.sample(&record) else { continue };
-            row.sample = sample;
-            row.moment = data.moment(sample.time(), seq);
-            row.time = known_time(sample.time());
-            row.period = sample.period();
-            row.ip = sample.ip();
-            let next = (sample.origin(), event, record.misc);
-            if next != origin || !span.contains(row.moment) {
-                origin = next;
-                (span, row.task) = *self.tasks.with_span(known_id(sample.pid()), known_id(sample.tid()), row.moment);
-                (row.event, row.sampled_event) = (event, event);
-                (row.cpu, row.mode) = (known_cpu(sample.cpu()), record.mode());
-                row.run = seq;
+        for records in runs {
+            for record in records {
+                let seq = base + record.offset as u64;
+                let Some((event, sample)) = data.sample(&record) else { continue };
+                row.sample = sample;
+                row.moment = data.moment(sample.time(), seq);
+                row.time = known_time(sample.time());
+                row.period = sample.period();
+                row.ip = sample.ip();
+                let next = (sample.origin(), event, record.misc);
+                if next != origin || !span.contains(row.moment) {
+                    origin = next;
+                    (span, row.task) =
+                        *self.tasks.with_span(known_id(sample.pid()), known_id(sample.tid()), row.moment);
+                    (row.event, row.sampled_event) = (event, event);
+                    (row.cpu, row.mode) = (known_cpu(sample.cpu()), record.mode());
+                    row.run = seq;
+                }
+                if self.shapes[event] == Shape::Plain {
+                    visit(&row)?;
+                } else {
+                    self.visit_unusual(row, &record, &mut visit)?;
+                }
+                row.ordinal += 1;
             }
-            if self.shapes[event] == Shape::Plain {
-                visit(&row)?;
-            } else {
-                self.visit_unusual(row, &record, &mut visit)?;
-            }
-            row.ordinal += 1;
         }
         Ok(())
     }

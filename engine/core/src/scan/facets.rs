@@ -29,6 +29,8 @@ impl Facets {
     pub const TAIL: Facets = Facets(1 << 15);
     pub const LATENCY: Facets = Facets(1 << 16);
     pub const STACK_INLINES: Facets = Facets(1 << 17);
+    /// Where in its function or mapping the sampled address is.
+    pub const OFFSET: Facets = Facets(1 << 18);
     /// Something that may differ in every record.
     pub const RECORD: Facets = Facets(1 << 31);
 

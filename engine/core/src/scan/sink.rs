@@ -10,6 +10,9 @@ use super::{Columns, Scan, text_array};
 /// A batch's lists hold about this many items for each row that it could have.
 const LIST_BATCH_FACTOR: usize = 2;
 
+/// Each column is a pass over the rows, so they have to stay in the cache.
+const ROW_BYTES: usize = 384 << 10;
+
 /// Where batches go. It fails once nobody reads them any more.
 pub(super) type Emit<'e> = &'e mut dyn FnMut(RecordBatch) -> Result<()>;
 
@@ -37,7 +40,7 @@ impl<'a, 'e, R> Sink<'a, 'e, R> {
     #[inline]
     pub fn push(&mut self, row: R) -> Result<()> {
         self.rows.push(row);
-        if self.rows.len() >= self.scan.batch_size { self.flush() } else { Ok(()) }
+        if self.rows.len() >= self.scan.batch_size.min(ROW_BYTES / size_of::<R>()) { self.flush() } else { Ok(()) }
     }
 
     /// For a row whose lists hold so many items. A full batch of such rows would fit in no cache.

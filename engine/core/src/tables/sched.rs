@@ -37,6 +37,10 @@ pub(super) struct Row<'a> {
 }
 
 impl Row<'_> {
+    fn stops(&self) -> bool {
+        matches!(self.kind, Some(TurnKind::Out | TurnKind::Exit))
+    }
+
     fn record(&self) -> Option<perfql_perfdata::Record<'_>> {
         self.shared.index.data.record(self.seq.try_into().ok()?)
     }
@@ -74,9 +78,8 @@ impl Table for Sched {
             .add("kind", "start, in, out, exit or sample.", |row| {
                 row.kind.map_or("start", |kind| ["in", "out", "exit", "sample"][kind as usize])
             })
-            .add("stops", "True for a switch out and an exit.", |row| {
-                matches!(row.kind, Some(TurnKind::Out | TurnKind::Exit))
-            })
+            .add("stops", "True for a switch out and an exit.", |row| row.stops())
+            .add("change", "-1 where stops, and else 1.", |row| if row.stops() { -1 } else { 1 })
             .add("cpu", CPU, |row| row.who().cpu.filter(|_| row.shared.has_cpus))
             .add("pid", PID, |row| row.who().pid)
             .add("tid", TID, |row| row.who().tid)

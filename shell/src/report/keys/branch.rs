@@ -54,7 +54,7 @@ pub(super) fn key(name: &str, context: &Context) -> Result<Key> {
     let (at, role, side) = if end == "from" { ("from_", "Source", "From") } else { ("to_", "Target", "To") };
     Ok(match what {
         "dso" => Key::simple(&format!("{role} Shared Object"), Named::column(format!("{at}dso")), "[unknown]"),
-        "symbol" => Key { header: format!("{role} Symbol"), ..code::symbol(at, false, false) },
+        "symbol" => Key { header: format!("{role} Symbol"), ..code::symbol(at, false, context) },
         "srcline" => Key { header: format!("{side} Source:Line"), ..code::source("srcline", at, false) },
         "addr" => code::symbol_and_offset(&format!("{role} Address"), at, "> 0"),
         "mispredict" => flag("Branch Mispredicted", "mispredicted", ["Y", "N"]),

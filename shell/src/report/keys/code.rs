@@ -1,6 +1,7 @@
 //! Keys that describe a code address: a sample's, a caller's, or either end of a branch.
 
 use super::{Context, Key, hex16};
+use crate::report::Mode;
 use crate::report::sql::Named;
 
 /// `at` is the prefix of the address's columns: nothing, `from_` or `to_`.
@@ -10,7 +11,7 @@ pub(super) fn key(name: &str, at: &str, context: &Context) -> Option<Key> {
         "dso" => Key::simple("Shared Object", column("dso"), "[unknown]"),
         "dso_size" => Key::simple("DSO size", column("dso_size"), "unknown").right_aligned(),
         "symbol_size" => Key::simple("Symbol size", column("symbol_size"), "unknown").right_aligned(),
-        "symbol" => return Some(symbol(at, true, context.inlines)),
+        "symbol" => return Some(symbol(at, true, context)),
         "symoff" => symbol_and_offset("Symbol Offset", at, ">= 0"),
         "addr" => Key::composed("Address", vec![column("ip")], format!("'0x' || to_hex({at}ip)")),
         "srcline" | "srcfile" => return Some(source(name, at, context.inlines)),
@@ -21,7 +22,8 @@ pub(super) fn key(name: &str, at: &str, context: &Context) -> Option<Key> {
 }
 
 /// One row for each compiled copy of a function, or for each address that has no name.
-pub(super) fn symbol(at: &str, by_object: bool, inlines: bool) -> Key {
+pub(super) fn symbol(at: &str, by_object: bool, context: &Context) -> Key {
+    let inlines = context.inlines;
     let (signature, start) = (format!("{at}signature"), format!("{at}symbol_address"));
     let address = format!("coalesce({at}symbol_start, {at}dso_offset, {at}ip)");
     let mut parts = vec![Named::column(&signature), Named::new(&start, &address)];
@@ -36,11 +38,14 @@ pub(super) fn symbol(at: &str, by_object: bool, inlines: bool) -> Key {
     } else {
         signature
     };
-    let key = Key::composed("Symbol", parts, format!("coalesce({name}, {}, '')", hex16(&start)))
+    let mut key = Key::composed("Symbol", parts, format!("coalesce({name}, {}, '')", hex16(&start)))
         .with_level(&format!("{at}mode"));
     let mut frame_parts = key.parts.clone();
     if inlines {
         frame_parts[1].sql = format!("CASE WHEN NOT inlined THEN {address} END");
+    }
+    if at.is_empty() && context.mode != Mode::Branch {
+        key.parts[1] = Named::column(&start);
     }
     Key { frame_parts: Some(frame_parts), ..key }
 }

@@ -2,7 +2,7 @@
 
 use perfql_tests::{Event, Profile, Program, branch};
 use rand::rngs::StdRng;
-use rand::{Rng, SeedableRng};
+use rand::{RngExt, SeedableRng};
 
 const SAMPLES: u64 = 200_000;
 const BRANCHES: usize = 32;

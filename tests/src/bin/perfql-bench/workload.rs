@@ -2,7 +2,7 @@
 
 use rand::rngs::StdRng;
 use rand::seq::index;
-use rand::{Rng, SeedableRng};
+use rand::{RngExt, SeedableRng};
 
 const LAYERS: usize = 20;
 const WIDTH: usize = 200;

@@ -17,6 +17,15 @@ pub(super) fn add<'a>(columns: &mut Columns<'a, Row<'a>>) {
     source_and_stack_columns(columns);
 }
 
+/// As a column of its own it needs no [`Facets::OFFSET`], which the three that it stands for do.
+pub(super) fn add_symbol_address<'a>(columns: &mut Columns<'a, Row<'a>>) {
+    let description = "symbol_start, or else dso_offset, or else ip: what keeps the rows of a report by symbol apart.";
+    columns.needing(Facets::ADDRESS | Facets::SYMBOLS).add("symbol_address", description, |row| {
+        let start = row.code.as_ref().and_then(|code| code.symbol_start());
+        start.or(row.place().map(|place| place.offset)).or(row.sample.ip).map(Address)
+    });
+}
+
 /// When and what, for any row that belongs to a sample.
 pub(crate) fn event_columns<'a, R: 'a>(columns: &mut Columns<'a, R>, of: impl Fn(&R) -> &Row<'a> + Copy + 'a) {
     let level = move |row: &R| Some(of(row).weight.level).filter(|&level| level > 0);
@@ -105,11 +114,13 @@ pub(crate) fn task_columns<'a, R: 'a>(columns: &mut Columns<'a, R>, of: impl Fn(
 pub(crate) fn code_columns<'a, R: 'a>(columns: &mut Columns<'a, R>, of: impl Fn(&R) -> &Row<'a> + Copy + 'a) {
     let place = move |row: &R| of(row).place();
     columns
-        .needing(Facets::ADDRESS)
+        .needing(Facets::ADDRESS | Facets::OFFSET)
         .add("ip", "The sampled instruction's address.", move |row| of(row).sample.ip.map(Address))
+        .needing(Facets::ADDRESS)
         .add("dso", "The short name of the object that holds ip.", move |row| Some(place(row)?.object.name.as_str()))
         .add("dso_path", "The object's path, as recorded.", move |row| Some(place(row)?.object.path.as_str()))
         .add("build_id", "The object's build id, in hex.", move |row| place(row)?.object.build_id.as_deref())
+        .needing(Facets::ADDRESS | Facets::OFFSET)
         .add("dso_offset", "The file offset of ip; for the kernel and JIT code, ip itself.", move |row| {
             Some(Address(place(row)?.offset))
         })
@@ -128,9 +139,11 @@ pub(crate) fn code_columns<'a, R: 'a>(columns: &mut Columns<'a, R>, of: impl Fn(
             "The dso_offset where the function starts, which keeps copies of one name apart.",
             move |row| of(row).code.as_ref()?.symbol_start().map(Address),
         )
+        .needing(Facets::ADDRESS | Facets::SYMBOLS | Facets::OFFSET)
         .add("symbol_offset", "Bytes from the start of the function to ip.", move |row| {
             of(row).code.as_ref()?.symbol_offset()
         })
+        .needing(Facets::ADDRESS | Facets::SYMBOLS)
         .add("symbol_size", "The function's length in bytes.", move |row| of(row).code.as_ref()?.symbol_size());
 }
 

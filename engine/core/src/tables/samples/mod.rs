@@ -1,6 +1,7 @@
 //! `samples`: one row for each sample, and for each value of a group read.
 
 mod columns;
+mod functions;
 mod groups;
 mod payload;
 mod reader;
@@ -28,6 +29,7 @@ impl Table for Samples {
     fn columns<'a>(columns: &mut Columns<'a, Row<'a>>) {
         columns::add(columns);
         payload::add(columns);
+        columns::add_symbol_address(columns);
     }
 
     fn rows<'a>(scan: &'a Scan<'a>, out: &mut Sink<'a, '_, Row<'a>>) -> Result<()> {

@@ -42,8 +42,7 @@ impl Table for SampleTotals {
         reader.read(
             #[inline(always)]
             |sample, weight, is_like_last| {
-                groups.add(sample, weight, is_like_last);
-                if groups.is_full() { hand_on(&mut groups) } else { Ok(()) }
+                if groups.add(sample, weight, is_like_last) { hand_on(&mut groups) } else { Ok(()) }
             },
         )?;
         hand_on(&mut groups)?;
