@@ -10,7 +10,7 @@ WITH _chosen AS (
     FROM _chosen WHERE branch_stack_id IS NOT NULL GROUP BY 1, 2, 3, 4
   ) JOIN (
     SELECT branch_stack_id, stream_of(entries, $depth, $key, $aliases) AS path
-    FROM branch_stacks WHERE in_profiles(profile, $old) OR in_profiles(profile, $new)
+    FROM _packed_branch_stacks WHERE in_profiles(profile, $old) OR in_profiles(profile, $new)
   ) USING (branch_stack_id)
   UNION ALL
   SELECT profile, event, is_shown, samples, period, 'stacks' AS kind, path

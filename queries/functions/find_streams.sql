@@ -24,7 +24,8 @@ WITH _kinds AS (
 ), _hits AS (
   SELECT *, 100 * ratio(period, sum(period) OVER (PARTITION BY profile, event)) AS hits
   FROM _kinds JOIN _stream_totals($profiles, $profiles, $depth, $key, NULL) USING (profile, event, kind)
-  WHERE stream_key IS NOT NULL
+  -- A test of stream_key would be pushed down to the scan, and work each stream out twice.
+  WHERE lines IS NOT NULL
 ), _ranked AS (
   SELECT *, CAST(row_number() OVER (PARTITION BY profile, event ORDER BY period DESC, lines, stream_key) AS BIGINT) AS rank
   FROM _hits WHERE is_shown

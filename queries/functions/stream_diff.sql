@@ -25,7 +25,8 @@ WITH _sides AS (
   FROM (SELECT profile, event, event_name, is_new, stream_kind AS kind FROM _compared_events($old, $new, $kind))
   JOIN _stream_totals($old, $new, $depth, $key, (SELECT names FROM _renamed_program($old, $new)))
     USING (profile, event, kind)
-  WHERE stream_key IS NOT NULL
+  -- A test of stream_key would be pushed down to the scan, and work each stream out twice.
+  WHERE lines IS NOT NULL
   GROUP BY 1, 2, 3, 4, 5
 ), _pairs AS (
   SELECT event_name AS event, kind, stream_key, min(with_lines) AS with_lines, max(hits) AS top_hits,

@@ -1,4 +1,4 @@
-//! `--memory-limit`, and what needs no memory for each row.
+//! `--memory-limit`, and plans that must stay lean.
 
 use perfql_tests::{Db, Scratch, fixtures};
 
@@ -48,4 +48,15 @@ fn steps_stream_from_the_scan_with_no_sort_and_no_whole_window() {
         plan.contains("RunningWindowExec") && !plan.contains("WindowAggExec") && !plan.contains("SortExec"),
         "{plan}"
     );
+}
+
+#[test]
+fn each_stream_is_worked_out_once() {
+    let scratch = Scratch::new();
+    let db = Db::open([fixtures::write("jumps", &scratch)]);
+    for source in ["streams", "stream_diff('jumps', 'jumps')"] {
+        let plan = db.query(&format!("EXPLAIN SELECT * FROM {source}")).rows.pop().unwrap().concat();
+        // Once for branch stacks, and once for call stacks.
+        assert_eq!(plan.matches("stream_of(").count(), 2, "{plan}");
+    }
 }

@@ -33,6 +33,8 @@ impl Session {
         config.options_mut().execution.skip_physical_aggregate_schema_check = true;
         // Joins here build on something small, such as totals, and shuffling the other side costs more than it saves.
         config.options_mut().optimizer.repartition_joins = false;
+        // It would call a function that gives a struct once for each field that is read.
+        config.options_mut().optimizer.enable_leaf_expression_pushdown = false;
         // Scans are partitioned already.
         config.options_mut().optimizer.enable_round_robin_repartition = false;
         if let Some(partitions) = options.partitions {

@@ -1,5 +1,7 @@
 //! A report's rows, fetched for printing.
 
+use std::borrow::Cow;
+use std::iter::repeat_n;
 use std::ops::Range;
 
 use anyhow::Result;
@@ -35,7 +37,7 @@ impl Rows {
         let cells = query.columns.shown.iter().zip(FIRST_CELL..).map(|(shown, column)| -> Result<Vec<String>> {
             let spell: fn(f64) -> String = match shown {
                 Column::Key(_) => {
-                    return Ok(as_texts(column)?.iter().map(|text| printable(text).into_owned()).collect());
+                    return Ok(as_texts(column)?.into_iter().map(into_printable).collect());
                 }
                 Column::Field(field) => match field.style {
                     Style::Count => return as_texts(column),
@@ -44,7 +46,11 @@ impl Rows {
                     Style::Mean => |mean| format!("{mean:.1}"),
                 },
             };
-            Ok(numbers(&batch, column)?.into_iter().map(|number| spell(number.unwrap_or(0.0))).collect())
+            // Rounding is slow, and the many rows with a sample or two have equal shares.
+            let numbers = numbers(&batch, column)?;
+            let spelled =
+                numbers.chunk_by(PartialEq::eq).map(|equal| repeat_n(spell(equal[0].unwrap_or(0.0)), equal.len()));
+            Ok(spelled.flatten().collect())
         });
         let cells = cells.collect::<Result<_>>()?;
         Ok(Rows {
@@ -71,6 +77,10 @@ impl Rows {
             parts.iter().filter_map(|part| Some(first_part + own.iter().position(|own| own.name == part.name)?));
         identities(&self.batch, with_event.then_some(0).into_iter().chain(columns))
     }
+}
+
+fn into_printable(text: String) -> String {
+    if let Cow::Owned(escaped) = printable(&text) { escaped } else { text }
 }
 
 /// For each row, bytes that are equal where the given columns are.

@@ -62,20 +62,43 @@ impl<'a> Entries<'a> {
         Ok(Entries { ends: prefixes.iter().map(|prefix| Places::of(entries, prefix)).collect::<Result<_>>()?, cycles })
     }
 
-    fn steps(&self, entries: Range<usize>, key: Key, aliases: &[&str]) -> impl Iterator<Item = Step> {
-        let is_padding = |entry| self.cycles.is_some() && self.ends.iter().all(|end| end.is_address_zero(entry));
-        entries.filter(move |&entry| !is_padding(entry)).map(move |entry| {
-            let mut hasher = FxHasher::default();
-            self.ends.iter().for_each(|end| end.hash(entry, key, aliases, &mut hasher));
+    /// `None` for the padding of a branch stack.
+    fn step_key(&self, entry: usize, matching: &Matching) -> Option<u64> {
+        if self.cycles.is_some() && self.ends.iter().all(|end| end.is_address_zero(end.row(entry))) {
+            return None;
+        }
+        let mut hasher = FxHasher::default();
+        self.ends.iter().for_each(|end| end.hash(end.row(entry), matching.key, &matching.aliases, &mut hasher));
+        Some(hasher.finish())
+    }
+
+    fn steps(&self, entries: Range<usize>, matching: &Matching, known: &mut KnownKeys) -> impl Iterator<Item = Step> {
+        entries.filter_map(move |entry| {
+            let key = match self.ends.as_slice() {
+                [to, from] if to.shares_rows() => {
+                    *known.entry((to.row(entry), from.row(entry))).or_insert_with(|| self.step_key(entry, matching))
+                }
+                _ => self.step_key(entry, matching),
+            };
             let cycles = self.cycles.filter(|cycles| cycles.is_valid(entry)).map(|cycles| cycles.value(entry) as u64);
-            Step::new(hasher.finish(), entry, cycles)
+            Some(Step::new(key?, entry, cycles))
         })
     }
 
+    /// Each place of a path, with its row.
     fn items(&self, path: &[Step]) -> impl Iterator<Item = (&Places<'a>, usize)> + Clone {
-        path.iter().flat_map(|step| self.ends.iter().map(|end| (end, step.entry)))
+        path.iter().flat_map(|step| self.ends.iter().map(|end| (end, end.row(step.entry))))
     }
 }
+
+/// What makes two places the same.
+struct Matching<'a> {
+    key: Key,
+    aliases: Vec<&'a str>,
+}
+
+/// The keys of branches under one [`Matching`], by the rows of their ends.
+type KnownKeys = FxHashMap<(usize, usize), Option<u64>>;
 
 struct Stream {
     key: i64,
@@ -113,8 +136,8 @@ fn stream_of(arguments: &[ArrayRef]) -> Result<ArrayRef> {
     let alias_names = alias_lists.values().as_string_view();
     let range = |ends: &[i32], row: usize| ends[row] as usize..ends[row + 1] as usize;
 
-    let (mut last_key, mut texts, mut path, mut aliases) =
-        (LastParsed::new(), Texts::default(), Vec::new(), Vec::new());
+    let (mut last_key, mut texts, mut path) = (LastParsed::new(), Texts::default(), Vec::new());
+    let (mut matching, mut known) = (Matching { key: Key::Line, aliases: Vec::new() }, KnownKeys::default());
     let mut streams = Vec::with_capacity(lists.len());
     for (row, (depth, key)) in depths.iter().zip(keys).enumerate() {
         let key = *last_key.get(key.unwrap_or("NULL"), str::parse::<Key>)?;
@@ -123,20 +146,22 @@ fn stream_of(arguments: &[ArrayRef]) -> Result<ArrayRef> {
             0 => MAX_DEPTH,
             depth => MAX_DEPTH.min(depth as usize),
         };
-        aliases.clear();
-        aliases.extend(range(alias_lists.offsets(), row).map(|alias| alias_names.value(alias)));
-        loops::collapse(entries.steps(range(lists.offsets(), row), key, &aliases), depth, &mut path);
+        let aliases = range(alias_lists.offsets(), row).map(|alias| alias_names.value(alias));
+        if key != matching.key || !aliases.clone().eq(matching.aliases.iter().copied()) {
+            (matching, known) = (Matching { key, aliases: aliases.collect() }, KnownKeys::default());
+        }
+        loops::collapse(entries.steps(range(lists.offsets(), row), &matching, &mut known), depth, &mut path);
 
         let mut hasher = FxHasher::default();
         path.iter().for_each(|step| hasher.write(&step.key.to_le_bytes()));
         let items = entries.items(&path);
         streams.push((lists.is_valid(row) && !path.is_empty()).then(|| Stream {
             key: (hasher.finish() >> 1) as i64,
-            text: texts.number(items.clone().map(|(end, entry)| end.label(entry, key))),
+            text: texts.number(items.clone().map(|(end, row)| end.label(row, key))),
             cycles: path.iter().filter_map(Step::mean_cycles).reduce(|sum, cycles| sum + cycles),
             trips: path.iter().map(|step| step.trips.into()).max().unwrap_or(0),
             items: (path.len() * entries.ends.len()) as i64,
-            items_with_lines: items.filter(|(end, entry)| end.has_line(*entry)).count() as i64,
+            items_with_lines: items.filter(|(end, row)| end.has_line(*row)).count() as i64,
         }));
     }
 

@@ -40,18 +40,28 @@ impl Turn {
 
 /// Visits the turns of all blocks in event order, a stretch from one block at a time.
 pub(crate) fn merge_turns<E>(blocks: &[Block], mut visit: impl FnMut(&[Turn]) -> Result<(), E>) -> Result<(), E> {
-    // Blocks share no turn, so slices order by their first.
-    let runs = blocks.iter().map(|block| &*block.turns).filter(|turns| !turns.is_empty());
-    let mut runs: BinaryHeap<_> = runs.map(Reverse).collect();
-    while let Some(Reverse(run)) = runs.pop() {
-        let length = match runs.peek() {
-            Some(Reverse(next)) => run.iter().take_while(|&&turn| turn < next[0]).count(),
-            None => run.len(),
+    let mut waiting: BinaryHeap<_> = blocks.iter().filter_map(|block| Run::of(&block.turns)).collect();
+    let mut earliest = waiting.pop();
+    while let Some(Run(_, turns)) = earliest {
+        let length = match waiting.peek() {
+            Some(Run(Reverse(next), _)) => turns.iter().take_while(|&turn| turn < next).count(),
+            None => turns.len(),
         };
-        visit(&run[..length])?;
-        if length < run.len() {
-            runs.push(Reverse(&run[length..]));
-        }
+        visit(&turns[..length])?;
+        earliest = match Run::of(&turns[length..]) {
+            Some(rest) => waiting.peek_mut().map(|mut next| std::mem::replace(&mut *next, rest)),
+            None => waiting.pop(),
+        };
     }
     Ok(())
+}
+
+/// Turns in order, behind the first of them. Blocks share no turn, so that alone orders runs.
+#[derive(PartialEq, Eq, PartialOrd, Ord)]
+struct Run<'a>(Reverse<Turn>, &'a [Turn]);
+
+impl<'a> Run<'a> {
+    fn of(turns: &'a [Turn]) -> Option<Self> {
+        Some(Run(Reverse(*turns.first()?), turns))
+    }
 }

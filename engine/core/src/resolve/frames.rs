@@ -233,6 +233,10 @@ impl Frames {
         }
     }
 
+    pub fn locations(&self) -> Range<u32> {
+        0..self.starts.len() as u32 - 1
+    }
+
     /// The numbers of a location's frames. Never empty, and the last is the real function.
     #[inline]
     pub fn of(&self, location: u32) -> Range<u32> {

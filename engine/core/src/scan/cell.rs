@@ -3,10 +3,9 @@
 use std::sync::Arc;
 
 use datafusion::arrow::array::{
-    ArrayRef, BooleanArray, ByteView, ListArray, NullBufferBuilder, PrimitiveArray, StringViewArray, UInt32Array,
-    make_view,
+    ArrayRef, BooleanArray, ByteView, ListArray, PrimitiveArray, StringViewArray, UInt32Array, make_view,
 };
-use datafusion::arrow::buffer::{Buffer, OffsetBuffer};
+use datafusion::arrow::buffer::{BooleanBuffer, Buffer, NullBuffer, OffsetBuffer};
 use datafusion::arrow::compute::take;
 use datafusion::arrow::datatypes::{
     ArrowPrimitiveType, DataType, Field, Float64Type, Int64Type, TimeUnit, TimestampNanosecondType, UInt64Type,
@@ -57,19 +56,16 @@ impl<T: Cell> IntoCell for Option<T> {
 
 /// Values, with the validity of each. Most columns have no NULL, and then pay nothing for them.
 #[inline]
-fn split_nulls<T: Default>(cells: impl ExactSizeIterator<Item = Option<T>>) -> (Vec<T>, NullBufferBuilder) {
-    let (mut nulls, mut told) = (NullBufferBuilder::new(cells.len()), 0);
+fn split_nulls<T: Default>(cells: impl ExactSizeIterator<Item = Option<T>>) -> (Vec<T>, Option<NullBuffer>) {
+    let (rows, mut valid) = (cells.len(), None);
     let values = cells.enumerate().map(|(row, cell)| {
         cell.unwrap_or_else(|| {
-            nulls.append_n_non_nulls(row - told);
-            nulls.append_null();
-            told = row + 1;
+            valid.get_or_insert_with(|| vec![true; rows])[row] = false;
             T::default()
         })
     });
-    let values: Vec<T> = values.collect();
-    nulls.append_n_non_nulls(values.len() - told);
-    (values, nulls)
+    let values = values.collect();
+    (values, valid.map(|valid| BooleanBuffer::collect_bool(rows, |row| valid[row]).into()))
 }
 
 #[inline]
@@ -77,8 +73,8 @@ fn primitive_array<T: ArrowPrimitiveType>(
     cells: impl ExactSizeIterator<Item = Option<T::Native>>,
     data_type: DataType,
 ) -> ArrayRef {
-    let (values, mut nulls) = split_nulls(cells);
-    Arc::new(PrimitiveArray::<T>::new(values.into(), nulls.finish()).with_data_type(data_type))
+    let (values, nulls) = split_nulls(cells);
+    Arc::new(PrimitiveArray::<T>::new(values.into(), nulls).with_data_type(data_type))
 }
 
 macro_rules! primitive_cells {
@@ -115,11 +111,8 @@ impl Cell for bool {
 
     #[inline]
     fn array(cells: impl ExactSizeIterator<Item = Option<bool>>) -> ArrayRef {
-        let (values, mut nulls) = split_nulls(cells);
-        Arc::new(BooleanArray::new(
-            datafusion::arrow::buffer::BooleanBuffer::collect_bool(values.len(), |row| values[row]),
-            nulls.finish(),
-        ))
+        let (values, nulls) = split_nulls(cells);
+        Arc::new(BooleanArray::new(BooleanBuffer::collect_bool(values.len(), |row| values[row]), nulls))
     }
 }
 
@@ -155,7 +148,7 @@ pub(crate) fn text_array<'t>(cells: impl ExactSizeIterator<Item = Option<&'t str
     let mut recent: Vec<(&str, u128)> = vec![("", 0); cells.len().clamp(2, 2048).next_power_of_two()];
     let shift = 64 - recent.len().trailing_zeros();
     let (mut buffers, mut bytes): (Vec<Buffer>, Vec<u8>) = Default::default();
-    let (views, mut nulls) = split_nulls(cells.map(|cell| {
+    let (views, nulls) = split_nulls(cells.map(|cell| {
         let text = cell?;
         let slot = &mut recent[((text.as_ptr() as u64).wrapping_mul(0x9e37_79b9_7f4a_7c15) >> shift) as usize];
         if !std::ptr::eq(slot.0, text) {
@@ -172,7 +165,7 @@ pub(crate) fn text_array<'t>(cells: impl ExactSizeIterator<Item = Option<&'t str
     buffers.extend((!bytes.is_empty()).then(|| bytes.into()));
     // SAFETY: each view was made by `make_view` from a whole `str`, and names the buffer and offset
     // that its bytes were then copied to. The view of a NULL is 0, which is the empty string.
-    Arc::new(unsafe { StringViewArray::new_unchecked(views.into(), buffers, nulls.finish()) })
+    Arc::new(unsafe { StringViewArray::new_unchecked(views.into(), buffers, nulls) })
 }
 
 /// The elements of `source` with the given numbers.
@@ -192,11 +185,11 @@ pub(crate) fn list_array<R, T>(
     values: impl FnOnce(Vec<T>) -> ArrayRef,
 ) -> ArrayRef {
     let mut items = Vec::new();
-    let (lengths, mut nulls) = split_nulls(rows.iter().map(|row| {
+    let (lengths, nulls) = split_nulls(rows.iter().map(|row| {
         let start = items.len();
         push(row, &mut items).then(|| items.len() - start)
     }));
     let values = values(items);
     let field = Arc::new(Field::new_list_field(values.data_type().clone(), true));
-    Arc::new(ListArray::new(field, OffsetBuffer::from_lengths(lengths), values, nulls.finish()))
+    Arc::new(ListArray::new(field, OffsetBuffer::from_lengths(lengths), values, nulls))
 }

@@ -96,6 +96,9 @@ pub(super) fn with_room_for<T: Send>(tokens: usize, parse: impl FnOnce() -> T + 
 /// DataFusion grows the stack as it walks a plan, but not as it prints, copies or locates a part of the SQL.
 const FRAME_BYTES: usize = if cfg!(debug_assertions) { 40 << 10 } else { 4 << 10 };
 
+/// Optimising shrinks the frames that copy an expression, but hardly those that copy a query.
+const FRAMES_PER_QUERY: usize = if cfg!(debug_assertions) { 1 } else { 6 };
+
 /// Refuses a statement that is within the limits but too deep for this thread, as a small one of an embedder may be.
 pub(super) fn check_stack(statement: &Statement, needed: usize) -> Result<(), SqlError> {
     // Where less than this is left, DataFusion has always moved to a new stack.
@@ -162,7 +165,7 @@ impl VisitorMut for DepthCheck<'_> {
     fn pre_visit_query(&mut self, query: &mut Query) -> ControlFlow<SqlError> {
         let named = query.with.as_ref().map_or(0, |with| with.cte_tables.len());
         let links = 1 + set_operations(&query.body);
-        self.enter(links + named + query.pipe_operators.len(), links + 2)
+        self.enter(links + named + query.pipe_operators.len(), links * FRAMES_PER_QUERY + 2)
     }
 
     fn post_visit_query(&mut self, _: &mut Query) -> ControlFlow<SqlError> {

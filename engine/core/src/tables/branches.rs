@@ -1,28 +1,27 @@
-//! `branches` and `branch_stacks`: taken branches, as rows and as lists.
+//! `branches`: taken branches, as rows.
 
 use std::rc::Rc;
 
 use datafusion::arrow::array::ArrayRef;
-use datafusion::arrow::datatypes::DataType;
 use datafusion::common::Result;
 use perfql_perfdata::attr::field;
 
-use super::frames::{FrameColumn, entry_columns, frame_columns, frame_for};
+use super::frames::{FrameColumn, frame_columns, frame_for};
 use super::samples::{self, Reader, code_columns, event_columns, malformed_diagnostic, task_columns};
 use super::stacks::detail_for;
 use crate::resolve::{BranchEntry, BranchStacks, Frames, List};
-use crate::scan::{Address, Columns, Facets, Reach, Scan, Sink, Table, gather, list_array, list_of};
+use crate::scan::{Address, Columns, Facets, Reach, Scan, Sink, Table, gather};
 
-const BRANCH_STACK_ID: &str = "A hash of the profile's name and the entries, as in samples.";
+pub(super) const BRANCH_STACK_ID: &str = "A hash of the profile's name and the entries, as in samples.";
 
 /// A branch, with the descriptions of its ends.
 #[derive(Clone, Copy)]
 pub(super) struct Entry<'a> {
-    entry: &'a BranchEntry,
-    frames: &'a Frames,
+    pub entry: &'a BranchEntry,
+    pub frames: &'a Frames,
 }
 
-fn read<'a>(scan: &'a Scan<'a>) -> Result<Option<(&'a BranchStacks, &'a Frames)>> {
+pub(super) fn read<'a>(scan: &'a Scan<'a>) -> Result<Option<(&'a BranchStacks, &'a Frames)>> {
     if !scan.profile.header().events.iter().any(|event| event.attr.samples(field::BRANCH_STACK)) {
         return Ok(None);
     }
@@ -33,7 +32,7 @@ fn read<'a>(scan: &'a Scan<'a>) -> Result<Option<(&'a BranchStacks, &'a Frames)>
 }
 
 /// `from_NAME` and `to_NAME` for each of the `wanted` columns of a frame.
-fn end_columns<'a, R: 'a>(
+pub(super) fn end_columns<'a, R: 'a>(
     columns: &mut Columns<'a, R>,
     of: impl Fn(&R) -> Entry<'a> + Copy + 'a,
     wanted: impl IntoIterator<Item = FrameColumn>,
@@ -126,49 +125,5 @@ impl Table for Branches {
         })?;
         resolver.finish();
         Ok(())
-    }
-}
-
-pub(super) struct BranchStackList;
-
-pub(super) struct BranchStackRow<'a> {
-    list: &'a List,
-    entries: &'a [BranchEntry],
-    frames: &'a Frames,
-}
-
-impl Table for BranchStackList {
-    const NAME: &'static str = "branch_stacks";
-    const DESCRIPTION: &'static str = "One row for each distinct branch stack.";
-    const REACH: Reach = Reach::Records;
-
-    type Row<'a> = BranchStackRow<'a>;
-
-    fn columns<'a>(columns: &mut Columns<'a, BranchStackRow<'a>>) {
-        let mut fields = Columns::<Entry<'a>>::new();
-        end_columns(&mut fields, |entry| *entry, entry_columns());
-        fields
-            .add("cycles", "", |entry| entry.entry.flags().cycles())
-            .add("mispredicted", "", |entry| entry.entry.flags().mispredicted())
-            .add("kind", "", |entry| entry.entry.flags().kind());
-        let (entry_type, build): (DataType, _) = fields.into_struct();
-        let push = |row: &BranchStackRow<'a>, entries: &mut Vec<Entry<'a>>| {
-            entries.extend(row.entries.iter().map(|entry| Entry { entry, frames: row.frames }));
-            true
-        };
-        let description = "Newest first. Each has the fields of stacks.entries for both ends, as in from_ip and to_ip, and cycles, mispredicted and kind.";
-        columns.add("branch_stack_id", BRANCH_STACK_ID, |row| row.list.id);
-        columns.needing(Facets::SOURCE).array("entries", description, list_of(entry_type), move |rows| {
-            list_array(rows, push, |entries| build(&entries))
-        });
-    }
-
-    fn rows<'a>(scan: &'a Scan<'a>, out: &mut Sink<'a, '_, BranchStackRow<'a>>) -> Result<()> {
-        let Some((stacks, frames)) = read(scan)? else { return Ok(()) };
-        let lists = &stacks.interned.lists[scan.share(stacks.interned.lists.len())];
-        lists.iter().try_for_each(|list| {
-            let entries = stacks.interned.items(list);
-            out.push_with_items(BranchStackRow { list, entries, frames }, entries.len())
-        })
     }
 }

@@ -48,6 +48,17 @@ pub(super) fn entry_columns() -> impl Iterator<Item = FrameColumn> {
     frame_columns().into_iter().filter(|column| ["ip", "dso", "symbol", "srcline"].contains(&column.0)).chain(own)
 }
 
+/// The struct of [`entry_columns`], and what builds it from locations.
+pub(super) fn entry_struct<'a>() -> (DataType, impl Fn(&[(&'a Frames, u32)]) -> ArrayRef + 'a) {
+    let mut fields = Columns::<(&'a Frames, u32)>::new();
+    for (name, description, data_type, facets, column) in entry_columns() {
+        fields.array(name, description, data_type, move |calls| {
+            gather(column(calls[0].0), calls.iter().map(|&(frames, location)| frame_for(facets, frames, location)))
+        });
+    }
+    fields.into_struct()
+}
+
 /// As in samples, an address has the line of its innermost inlined function and the name of the real one.
 pub(super) fn frame_for(facets: Facets, frames: &Frames, location: u32) -> u32 {
     let own = frames.of(location);

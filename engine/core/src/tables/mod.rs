@@ -1,5 +1,6 @@
 //! The tables over profiles. To add one, implement [`Table`](crate::scan::Table) and list it here.
 
+mod branch_stacks;
 mod branches;
 mod diagnostics;
 mod events;
@@ -20,13 +21,13 @@ mod topology;
 use crate::scan::{AnyTable, erase};
 pub(crate) use samples::{LATENCY_MILLIS, SAMPLE_COUNT};
 
-static TABLES: [AnyTable; 25] = [
+static TABLES: [AnyTable; 26] = [
     erase::<samples::Samples>(),
     erase::<stacks::StackList>(),
     erase::<frames::FrameList>(),
     erase::<frames::Locations>(),
     erase::<branches::Branches>(),
-    erase::<branches::BranchStackList>(),
+    erase::<branch_stacks::BranchStackList>(),
     erase::<records::Switches>(),
     erase::<records::Exits>(),
     erase::<records::Forks>(),
@@ -46,6 +47,7 @@ static TABLES: [AnyTable; 25] = [
     erase::<features::BuildIds>(),
     erase::<diagnostics::Diagnostics>(),
     erase::<sched::Sched>(),
+    erase::<branch_stacks::PackedBranchStacks>(),
 ];
 
 /// Takes the place of `samples` below an aggregation. SQL cannot name it.

@@ -7,7 +7,7 @@ use datafusion::arrow::array::ArrayRef;
 use datafusion::arrow::datatypes::DataType;
 use datafusion::common::Result;
 
-use super::frames::{Firsts, entry_columns, frame_for};
+use super::frames::{Firsts, entry_struct};
 use super::samples::malformed_diagnostic;
 use crate::resolve::{Detail, Frames, List, Stacks};
 use crate::scan::{Columns, Facets, Reach, Scan, Sink, Table, gather, list_array, list_of};
@@ -80,13 +80,7 @@ impl Table for StackList {
                 names(Frames::real_of),
             );
 
-        let mut fields = Columns::<(&'a Frames, u32)>::new();
-        for (name, description, data_type, facets, column) in entry_columns() {
-            fields.array(name, description, data_type, move |calls| {
-                gather(column(calls[0].0), calls.iter().map(|&(frames, location)| frame_for(facets, frames, location)))
-            });
-        }
-        let (entry_type, build) = fields.into_struct();
+        let (entry_type, build) = entry_struct();
         let push = |row: &StackRow<'a>, calls: &mut Vec<_>| {
             calls.extend(row.locations.iter().map(|&location| (row.frames, location)));
             true
