@@ -1,6 +1,7 @@
 -- A gate for CI that compares two runs. It fails with exit status 3 if a function, or the whole run, has grown dearer.
 --
 -- Open the two runs by name: `perfql old=before.data new=after.data -f regression_gate`.
+-- A side may be a folder of several runs, whose mean counts.
 -- Growth counts only if it is also beyond what sampling alone would explain.
 --
 --   $old = 'old': The name of the profile to compare with.
@@ -10,13 +11,19 @@
 --   passed: True, or the run stops with the names of the worst five.
 --   worst: The function that grew most, or "the whole run".
 --   growth_percent: Its growth, as a share of the old run's whole period.
-WITH sides AS (
+WITH opened AS (
+  SELECT profile, CAST(in_profiles(profile, $old) AS INT) AS is_old, CAST(in_profiles(profile, $new) AS INT) AS is_new
+  FROM profiles
+), weights AS (
+  SELECT profile, coalesce(ratio(is_old, sum(is_old) OVER ()), 0) AS old_weight,
+         coalesce(ratio(is_new, sum(is_new) OVER ()), 0) AS new_weight
+  FROM opened
+), sides AS (
   SELECT event_name, coalesce(symbol, dso, 'unknown code') AS name,
-         sum(CASE WHEN profile = $old THEN period ELSE 0 END) AS old_period,
-         sum(CASE WHEN profile = $new THEN period ELSE 0 END) AS new_period,
-         sum(CAST(period AS DOUBLE) * period) AS variance
-  FROM samples
-  WHERE profile IN ($old, $new)
+         sum(old_weight * period) AS old_period, sum(new_weight * period) AS new_period,
+         sum(power((new_weight - old_weight) * period, 2)) AS variance
+  FROM weights JOIN samples USING (profile)
+  WHERE old_weight + new_weight > 0
   GROUP BY 1, 2
 ), changes AS (
   SELECT event_name, coalesce(name, 'the whole run') AS name, sum(new_period) - sum(old_period) AS growth,

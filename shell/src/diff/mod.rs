@@ -95,9 +95,12 @@ pub async fn run(args: Args, options: &Options) -> Result<()> {
     let has_switches = check_events(&app, &sides, &args).await?;
 
     let is_text = options.output.chosen_format().is_none();
+    let top = args.top.filter(|&top| top > 0);
     let select = match args.stream {
         true => query::streams(&sides, &args),
-        false => query::table(&sides, &args, &keys, has_switches && !is_text),
+        false => {
+            query::table(&sides, &args, &keys, has_switches && !is_text, top.filter(|_| !is_text || args.show_sql))
+        }
     };
     let sql = query::compared_samples(&app, &args, &keys).await? + &select;
     if !is_text && !args.show_sql {
@@ -111,7 +114,7 @@ pub async fn run(args: Args, options: &Options) -> Result<()> {
         if rows.is_empty() {
             messages::warning("neither side has samples that pass the filters");
         }
-        if args.stream { stream_text::render(&rows) } else { table_text::render(&rows, &keys, args.latency) }
+        if args.stream { stream_text::render(&rows) } else { table_text::render(&rows, &keys, args.latency, top) }
     };
     destination.put(&text)
 }

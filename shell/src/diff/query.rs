@@ -77,7 +77,7 @@ pub(super) fn streams(sides: &str, args: &Args) -> String {
     )
 }
 
-pub(super) fn table(sides: &str, args: &Args, keys: &[String], with_latency: bool) -> String {
+pub(super) fn table(sides: &str, args: &Args, keys: &[String], with_latency: bool, top: Option<u32>) -> String {
     let measures = [OVERHEAD, LATENCY];
     let shown = if args.latency { &measures[1..] } else { &measures[..1 + usize::from(with_latency)] };
     let column = |key: &String| match keys.iter().filter(|key| !is_own(key)).position(|other| other == key) {
@@ -91,6 +91,6 @@ pub(super) fn table(sides: &str, args: &Args, keys: &[String], with_latency: boo
         keys.iter().map(column).join(", "),
         shown.iter().map(|measure| measure.columns().join(", ")).join(",\n       "),
         args.threshold,
-        args.top.filter(|&top| top > 0).map(|top| format!("WHERE {rank} <= {top}\n")).unwrap_or_default(),
+        top.map(|top| format!("WHERE {rank} <= {top}\n")).unwrap_or_default(),
     )
 }

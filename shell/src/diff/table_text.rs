@@ -59,7 +59,8 @@ impl Measure {
 
 const FIGURES: [&str; 6] = ["Baseline", "New", "Delta", "Noise", "Ratio", "Change"];
 
-pub(super) fn render(rows: &[Row], keys: &[String], is_latency: bool) -> String {
+/// Shows `top` rows of each event. The totals may need the others.
+pub(super) fn render(rows: &[Row], keys: &[String], is_latency: bool, top: Option<u32>) -> String {
     let measure = if is_latency { LATENCY } else { OVERHEAD };
     let verdict = format!("{}verdict", measure.prefix);
     let block = |rows: &[Row]| {
@@ -74,7 +75,10 @@ pub(super) fn render(rows: &[Row], keys: &[String], is_latency: bool) -> String 
                 .collect()
         };
         let (event, old, new) = (rows[0].text("event_name"), measure.total(rows, 0), measure.total(rows, 1));
-        let table = table(&titles.collect_vec(), &rows.iter().map(cells).collect_vec());
+        let table = table(
+            &titles.collect_vec(),
+            &rows.iter().take(top.map_or(usize::MAX, |top| top as usize)).map(cells).collect_vec(),
+        );
         format!("# Event '{event}'\n# Total {} of a run: {old} -> {new}\n#\n{table}", measure.title)
     };
     rows.chunk_by(|a, b| a.text("event_name") == b.text("event_name")).map(block).join("\n")

@@ -94,10 +94,12 @@ fn open_file(path: &Path) -> Result<(File, Option<PathBuf>)> {
         }
         Err(_) => (path.to_owned(), None),
     };
+    let folder = folder_of(&target);
+    ensure!(folder.try_exists()?, "there is no folder {}; create it first", folder.display());
     // This also finds out early whether a name can be made there.
-    let probe = tempfile::Builder::new().permissions(Permissions::from_mode(0o666)).tempfile_in(folder_of(&target));
+    let probe = tempfile::Builder::new().permissions(Permissions::from_mode(0o666)).tempfile_in(folder);
     let default_permissions = probe.map_err(|error| io::Error::from(error.kind()))?.as_file().metadata()?.permissions();
-    let file = tempfile::tempfile_in(folder_of(&target))?;
+    let file = tempfile::tempfile_in(folder)?;
     file.set_permissions(permissions.unwrap_or(default_permissions))?;
     Ok((file, Some(target)))
 }

@@ -137,3 +137,13 @@ fn any_column_is_a_key_and_filters_hide_or_drop_as_in_a_report() {
     let calls = fixtures::write("calls", &scratch);
     assert_eq!(diff(&calls, &calls).words("--stream -S parse").csv().column::<f64>("old_hits"), [10.0]);
 }
+
+#[test]
+fn the_totals_are_shown_whatever_top_leaves_out() {
+    let scratch = Scratch::new();
+    let app = fixtures::app(&scratch);
+    let [old, new] = write_pair(&scratch, &run(&app, [100, 100, 0]), &run(&app, [100, 100, 800]));
+    let text = diff(&old, &new).words("--top 1").succeeds().stdout;
+    assert!(text.contains("200000 -> 1000000"), "{text}");
+    assert_eq!(text.lines().filter(|line| !line.starts_with('#')).count(), 1, "{text}");
+}

@@ -18,6 +18,9 @@ pub const CASES: [&str; 2] = ["pmu-scan", "record"];
 /// Scans in each timed run.
 const SCANS: u32 = 200;
 
+/// What perfql always records and perf only when asked: the CPU, and a clock that gives timestamps.
+const SAME_FIELDS: &[&str] = &["--sample-cpu", "--clockid", "monotonic"];
+
 pub struct HostBench<'a> {
     pub dir: &'a Path,
     pub perfql: &'a Path,
@@ -65,14 +68,14 @@ impl HostBench<'_> {
             compile(self.dir, "recorded", || include_str!("recorded.c").into(), &["-O2", "-fno-omit-frame-pointer"])?;
         let output = self.dir.join("recorded.data");
         let mut table = String::from(
-            "| Recording with stacks and switches | Alone | Under perf | Under perfql |\n|---|--:|--:|--:|\n",
+            "| Recording with stacks and switches | Alone | Under perf | Under perf, with the same fields | Under perfql |\n|---|--:|--:|--:|--:|\n",
         );
         for (label, kind) in [("Computing, at 10 kHz", "compute"), ("Switching, at 10 kHz", "switch")] {
-            let seconds = |recorder: Option<&Path>| -> Result<f64> {
+            let seconds = |recorder: Option<&Path>, flags: &[&str]| -> Result<f64> {
                 let mut command = Command::new(recorder.unwrap_or(&workload));
                 if recorder.is_some() {
                     command.args("record -e cpu-clock -F 10000 -g --switch-events -o".split(' '));
-                    command.arg(&output).arg("--").arg(&workload);
+                    command.arg(&output).args(flags).arg("--").arg(&workload);
                 }
                 let seconds = String::from_utf8(output_of(command.arg(kind))?.stdout)?.trim().parse()?;
                 // Otherwise the next recorder would pay for deleting it.
@@ -80,16 +83,13 @@ impl HostBench<'_> {
                 Ok(seconds)
             };
             // The differences are a few percent, which takes more runs to see.
-            let [alone, perf, perfql] = self.medians(3 * self.runs, || {
-                Ok([
-                    seconds(None)?,
-                    self.perf.map_or(Ok(0.0), |perf| seconds(Some(perf)))?,
-                    seconds(Some(self.perfql))?,
-                ])
+            let under_perf = |flags| self.perf.map_or(Ok(0.0), |perf| seconds(Some(perf), flags));
+            let [alone, perf, perf_alike, perfql] = self.medians(3 * self.runs, || {
+                Ok([seconds(None, &[])?, under_perf(&[])?, under_perf(SAME_FIELDS)?, seconds(Some(self.perfql), &[])?])
             })?;
             let cell = |seconds: f64| format!("{seconds:.3} s ({:+.1}%)", 100.0 * (seconds / alone - 1.0));
-            let perf = self.perf.map(|_| cell(perf)).unwrap_or_default();
-            table += &format!("| {label} | {alone:.3} s | {perf} | {} |\n", cell(perfql));
+            let perf = [perf, perf_alike].map(|seconds| self.perf.map(|_| cell(seconds)).unwrap_or_default());
+            table += &format!("| {label} | {alone:.3} s | {} | {} |\n", perf.join(" | "), cell(perfql));
         }
         Ok(table)
     }
