@@ -178,7 +178,11 @@ struct Entry {
 
 impl Entry {
     fn covers(&self, address: u64) -> bool {
-        address - self.start < u64::from(self.size)
+        address < self.end()
+    }
+
+    fn end(&self) -> u64 {
+        self.start.saturating_add(self.size.into())
     }
 }
 
@@ -231,7 +235,7 @@ impl SymbolTable {
 
     pub fn range(&self, symbol: SymbolId) -> Range<u64> {
         let entry = &self.entries[symbol.0 as usize];
-        entry.start..entry.start.saturating_add(entry.size.into())
+        entry.start..entry.end()
     }
 
     pub(crate) fn last_address(&self) -> Option<u64> {

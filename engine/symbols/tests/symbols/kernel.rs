@@ -155,3 +155,10 @@ fn the_live_list_is_used_only_for_this_machine() {
         assert_eq!(name_at(&in_parts, address), name_at(&at_once, address));
     }
 }
+
+#[test]
+fn a_symbol_at_the_top_of_memory_covers_only_its_range() {
+    let (table, _) = perfql_symbols::parse_kallsyms(b"fffffffffffffff0 T top\n".to_vec(), None);
+    let top = table.symbol_at(u64::MAX - 1).unwrap();
+    assert_eq!((table.range(top), table.symbol_at(u64::MAX)), (u64::MAX - 15..u64::MAX, None));
+}
