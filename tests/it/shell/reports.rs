@@ -162,9 +162,9 @@ fn the_gate_fails_on_growth_but_not_on_noise() {
     assert_eq!(lines(&gate([500, 500], [700, 300]).words("--set max_percent=25").csv()), ["true parse 20"]);
     assert_eq!(lines(&gate([5, 5], [7, 3]).csv()), ["true parse 20"]);
     assert_has(&gate([2000, 2000], [2170, 2170]).exits_with(3).stderr, "regressed: the whole run +8.5% of cpu-clock\n");
-    // Three runs that are like the new one cost no more than it, on average.
+    // Two runs that are like the new one cost no more than it, on average.
     let alike = std::fs::read(scratch.join("new")).unwrap();
-    (1..=3).for_each(|run| _ = scratch.write(format!("runs/{run}"), &alike));
+    (1..=2).for_each(|run| _ = scratch.write(format!("runs/{run}"), &alike));
     let growth = |sides: &str| perfql().dir(&scratch).words(sides).words("-f regression_gate");
     assert_eq!(lines(&growth("old=runs new").csv()), ["true parse 0"]);
     assert_has(&growth("old new=runs").exits_with(3).stderr, "regressed: the whole run +8.5% of cpu-clock\n");

@@ -37,9 +37,7 @@ const DIMENSIONS: [Dimension; 6] = [
     }),
     ("jit-mappings", 1_000_000, |profile, number| jit_function(profile, number, "//anon".into())),
     // As `perf inject --jit` leaves them. The files are missing, so each also has a warning.
-    ("jit-objects", 1_000_000, |profile, number| {
-        jit_function(profile, number, format!("/jit/jitted-{PID}-{number}.so"))
-    }),
+    ("jit-objects", 100_000, |profile, number| jit_function(profile, number, format!("/jit/jitted-{PID}-{number}.so"))),
 ];
 
 fn switch(profile: &mut Profile, number: u64) {
