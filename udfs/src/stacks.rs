@@ -45,8 +45,8 @@ pub(crate) fn functions() -> Vec<Scalar> {
                 pick(arguments, |stack, name| {
                     stack
                         .places()
-                        .skip_while(|&place| stack.name(place) != name)
-                        .find(|&place| stack.name(place) != name)
+                        .skip_while(|&place| stack.name(place) != Some(name))
+                        .find(|&place| stack.name(place) != Some(name))
                 })
             },
         ),
@@ -66,9 +66,7 @@ pub(crate) fn functions() -> Vec<Scalar> {
             TEXT,
             "The innermost name on the stack that the regular expression matches.",
             "SELECT innermost_match(stack, '^(read|write)'), count(*) FROM samples GROUP BY 1",
-            |arguments| {
-                pick_match(arguments, |stack, regex| stack.places().find(|&place| regex.is_match(stack.name(place))))
-            },
+            |arguments| pick_match(arguments, |stack, regex| stack.places().find(|&place| stack.matches(place, regex))),
         ),
         function(
             "outermost_match(stack, regex)",
@@ -76,7 +74,7 @@ pub(crate) fn functions() -> Vec<Scalar> {
             "The outermost name on the stack that the regular expression matches.",
             "SELECT outermost_match(stack, '^__x64_sys_'), count(*) FROM samples GROUP BY 1",
             |arguments| {
-                pick_match(arguments, |stack, regex| stack.places().rfind(|&place| regex.is_match(stack.name(place))))
+                pick_match(arguments, |stack, regex| stack.places().rfind(|&place| stack.matches(place, regex)))
             },
         ),
     ]
@@ -93,12 +91,16 @@ impl Stack<'_> {
         self.places.clone()
     }
 
-    fn name(&self, place: usize) -> &str {
-        self.names.value(place)
+    fn name(&self, place: usize) -> Option<&str> {
+        self.names.is_valid(place).then(|| self.names.value(place))
+    }
+
+    fn matches(&self, place: usize, regex: &Regex) -> bool {
+        self.name(place).is_some_and(|name| regex.is_match(name))
     }
 
     fn find(&self, name: &str) -> Option<usize> {
-        self.places().find(|&place| self.name(place) == name)
+        self.places().find(|&place| self.name(place) == Some(name))
     }
 }
 
