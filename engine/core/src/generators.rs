@@ -5,7 +5,9 @@ use std::sync::Arc;
 
 use datafusion::arrow::array::{Array, AsArray};
 use datafusion::arrow::compute::cast;
-use datafusion::arrow::datatypes::{DataType, FieldRef, Float64Type, IntervalMonthDayNanoType, TimeUnit};
+use datafusion::arrow::datatypes::{
+    DataType, FieldRef, Float64Type, IntervalMonthDayNano, IntervalMonthDayNanoType, TimeUnit,
+};
 use datafusion::common::{Result, resources_err};
 use datafusion::execution::{FunctionRegistry, SessionState};
 use datafusion::logical_expr::{
@@ -56,11 +58,15 @@ fn numbers(argument: Option<&ColumnarValue>, rows: usize) -> Result<Option<Vec<f
     let Some(argument) = argument else { return Ok(None) };
     let values = argument.to_array(rows)?;
     if let Some(steps) = values.as_primitive_opt::<IntervalMonthDayNanoType>() {
-        let lengths = steps.iter().map(|step| match step {
-            Some(step) => (30.0 * f64::from(step.months) + f64::from(step.days)) * DAY + step.nanoseconds as f64,
-            None => f64::NAN,
-        });
-        return Ok(Some(lengths.collect()));
+        let length = |step: IntervalMonthDayNano| {
+            let [short, long] = [28.0, 31.0]
+                .map(|month| (month * f64::from(step.months) + f64::from(step.days)) * DAY + step.nanoseconds as f64);
+            if short != long && short * long <= 0.0 {
+                return resources_err!("a series has no sure end if the months and days of its step cancel out");
+            }
+            Ok(if short.abs() < long.abs() { short } else { long })
+        };
+        return steps.iter().map(|step| step.map_or(Ok(f64::NAN), length)).collect::<Result<_>>().map(Some);
     }
     let unit = match values.data_type() {
         DataType::Date32 => DAY,
@@ -76,14 +82,18 @@ fn numbers(argument: Option<&ColumnarValue>, rows: usize) -> Result<Option<Vec<f
     Ok(Some(reals.as_primitive::<Float64Type>().iter().map(|real| unit * real.unwrap_or(f64::NAN)).collect()))
 }
 
-fn mean_bytes(argument: &ColumnarValue) -> Result<f64> {
+/// The bytes in so many copies of each row's value.
+fn bytes_of_copies(argument: &ColumnarValue, counts: Option<Vec<f64>>, least: f64) -> Result<f64> {
     let values = argument.to_array(1)?;
-    // A view's buffers are shared, so only its text counts.
-    let bytes = match values.as_string_view_opt() {
-        Some(texts) => texts.total_bytes_len(),
-        None => values.to_data().get_slice_memory_size()?,
+    let bytes = |row: usize| match values.as_string_view_opt() {
+        // A view's buffers are shared, so only its text counts.
+        Some(texts) => Ok(texts.value(row).len()),
+        None => values.slice(row, 1).to_data().get_slice_memory_size(),
     };
-    Ok(bytes as f64 / values.len().max(1) as f64)
+    // A constant is one value for all rows.
+    let sizes: Vec<usize> = (0..values.len()).map(bytes).collect::<Result<_, _>>()?;
+    let copies = counts.into_iter().flatten().zip(sizes.into_iter().cycle());
+    Ok(copies.map(|(count, size)| count.max(0.0) * least.max(size as f64)).sum())
 }
 
 impl Bounded {
@@ -91,8 +101,8 @@ impl Bounded {
         let column = |index: usize| numbers(arguments.get(index), rows);
         let total = |counts: Option<Vec<f64>>| counts.into_iter().flatten().map(|count| count.max(0.0)).sum::<f64>();
         Ok(match (self.growth, arguments) {
-            (Growth::Copies, [value, _]) => total(column(1)?) * mean_bytes(value)?,
-            (Growth::Filled, [_, _, value]) => total(column(1)?) * mean_bytes(value)?.max(8.0),
+            (Growth::Copies, [value, _]) => bytes_of_copies(value, column(1)?, 0.0)?,
+            (Growth::Filled, [_, _, value]) => bytes_of_copies(value, column(1)?, 8.0)?,
             (Growth::Series, [_]) => total(column(0)?) * 8.0,
             (Growth::Series, _) => {
                 let steps = column(2)?.unwrap_or_else(|| vec![1.0; rows]);

@@ -135,6 +135,8 @@ fn size_nesting_and_memory_have_limits() {
         "SELECT range(TIMESTAMP '2020-01-01', TIMESTAMP '2020-01-02', INTERVAL '1 millisecond')",
         "SELECT array_resize(['a'], 1000000, repeat('x', 1000))",
         "SELECT lpad('x', 2000000000)",
+        "SELECT repeat(repeat('x', 100000 / (1 + value * 100000)), 100000 / (1 + value * 100000)) FROM range(8000)",
+        "SELECT range(TIMESTAMP '2020-01-01', TIMESTAMP '2200-01-01', INTERVAL '1 month -30 days')",
     ] {
         refused(client, sql, Code::ResourceExhausted, "memory");
     }
