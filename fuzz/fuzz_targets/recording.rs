@@ -5,7 +5,7 @@
 use std::hint::black_box;
 
 use perfql_perfdata::features::BuildId;
-use perfql_perfdata::{Header, PerfFile, Record, RecordKind, Sample, body, event_name};
+use perfql_perfdata::{Header, PerfFile, Record, RecordKind, Sample, Segment, body, event_name, misc};
 
 libfuzzer_sys::fuzz_target!(|bytes: &[u8]| {
     if let Err(error) = read(bytes) {
@@ -30,8 +30,38 @@ fn read(bytes: &[u8]) -> Result<(), perfql_perfdata::Error> {
             read_record(header, &record);
         }
         black_box(segment.flaws(records.offset()));
+        compare_alike(header, &segment);
     }
     Ok(())
+}
+
+/// What the short cuts take must be what the iterator would have given.
+fn compare_alike(header: &Header, segment: &Segment) {
+    let (events, mut records) = (&header.event_index, segment.records(0..segment.len()));
+    while let Some(first) = records.next() {
+        let mut plain = records.clone();
+        if matches!(first.kind, RecordKind::SWITCH | RecordKind::SWITCH_CPU_WIDE) {
+            records.take_alike_switches(&first, events, |alike| {
+                let record = plain.next().unwrap();
+                let who = events.trailer(&record).unwrap().1;
+                assert_eq!((record.kind, record.offset), (first.kind, alike.offset));
+                assert_eq!(record.misc & misc::SWITCH_OUT != 0, alike.is_out);
+                assert_eq!((who.pid, who.tid, who.time), (Some(alike.pid), Some(alike.tid), Some(alike.time)));
+            });
+        } else if let Some((event, model)) = events.sample(&first).filter(|_| first.kind == RecordKind::SAMPLE) {
+            records.take_alike_samples(&first, &model, u64::MAX, |alike| {
+                let record = plain.next().unwrap();
+                let (own_event, sample) = events.sample(&record).unwrap();
+                assert_eq!((record.kind, record.misc, own_event), (first.kind, first.misc, event));
+                assert_eq!(sample.origin(), model.origin());
+                assert_eq!(
+                    (sample.ip(), sample.time(), sample.period()),
+                    (Some(alike.ip), Some(alike.time), alike.period)
+                );
+            });
+        }
+        assert_eq!(records.offset(), plain.offset());
+    }
 }
 
 fn read_record(header: &Header, record: &Record) {

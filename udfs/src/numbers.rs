@@ -47,9 +47,10 @@ fn ratio(arguments: &[ArrayRef]) -> Result<ArrayRef> {
 
 fn clamp(arguments: &[ArrayRef]) -> Result<ArrayRef> {
     let [numbers, lows, highs] = [0, 1, 2].map(|index| arguments[index].as_primitive::<Int64Type>().values());
-    let clamped = numbers.iter().zip(lows).zip(highs).map(|((&number, &low), &high)| number.max(low).min(high));
+    let clamped =
+        numbers.iter().zip(&lows[..]).zip(&highs[..]).map(|((&number, &low), &high)| number.max(low).min(high));
     let nulls = arguments.iter().fold(None, |nulls, argument| NullBuffer::union(nulls.as_ref(), argument.nulls()));
-    Ok(Arc::new(Int64Array::new(clamped.collect(), nulls)))
+    Ok(Arc::new(Int64Array::new(Vec::from_iter(clamped).into(), nulls)))
 }
 
 fn cacheline(arguments: &[ArrayRef]) -> Result<ArrayRef> {

@@ -80,11 +80,11 @@ fn running_sum(carried: &mut Carried, arguments: &[ArrayRef]) -> ArrayRef {
         sum
     };
     let sums = match terms.null_count() {
-        0 => Int64Array::from_iter_values(terms.values().iter().map(|&term| add(term))),
-        _ => Int64Array::from_iter_values(terms.iter().map(|term| add(term.unwrap_or(0)))),
+        0 => Vec::from_iter(terms.values().iter().map(|&term| add(term))),
+        _ => Vec::from_iter(terms.iter().map(|term| add(term.unwrap_or(0)))),
     };
     carried.value = Some(sum);
-    Arc::new(sums)
+    Arc::new(Int64Array::from(sums))
 }
 
 fn count_busy(carried: &mut Carried, arguments: &[ArrayRef]) -> ArrayRef {

@@ -7,6 +7,7 @@ use datafusion::execution::memory_pool::FairSpillPool;
 use datafusion::execution::runtime_env::RuntimeEnvBuilder;
 use datafusion::logical_expr::{LogicalPlan, LogicalPlanBuilder};
 use datafusion::prelude::{SessionConfig, SessionContext};
+use futures::future::BoxFuture;
 
 use crate::answer::Answer;
 use crate::catalog::Catalog;
@@ -133,9 +134,12 @@ impl Session {
     }
 
     /// The second half of [`Session::run`].
-    pub async fn execute(&self, plan: LogicalPlan) -> Result<Answer> {
-        self.profiles.refresh();
-        let (state, plan) = self.context.execute_logical_plan(plan).await?.into_parts();
-        Answer::start(state.create_physical_plan(&plan).await?, state.task_ctx())
+    // Boxed, or each crate that awaits it would compile much of DataFusion's planner again.
+    pub fn execute(&self, plan: LogicalPlan) -> BoxFuture<'_, Result<Answer>> {
+        Box::pin(async {
+            self.profiles.refresh();
+            let (state, plan) = self.context.execute_logical_plan(plan).await?.into_parts();
+            Answer::start(state.create_physical_plan(&plan).await?, state.task_ctx())
+        })
     }
 }

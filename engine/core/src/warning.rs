@@ -6,6 +6,7 @@ use std::fmt;
 use datafusion::physical_plan::ExecutionPlan;
 use datafusion::physical_plan::metrics::{ExecutionPlanMetricsSet, Metric, MetricBuilder, MetricsSet};
 use itertools::Itertools;
+use rustc_hash::FxHashSet;
 
 /// A reason to trust an answer less.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -53,43 +54,42 @@ pub(crate) fn carry_over(from: &MetricsSet, to: &ExecutionPlanMetricsSet) {
 
 /// The warnings of a plan that has run: sorted, distinct, and only the first few of each kind.
 pub fn collect_warnings(plan: &dyn ExecutionPlan) -> Vec<Warning> {
-    let mut warnings = BTreeSet::new();
-    let mut sums: BTreeMap<String, BTreeSet<String>> = BTreeMap::new();
-    let mut nodes = vec![plan];
+    let (mut nodes, mut metrics) = (vec![plan], Vec::new());
     while let Some(node) = nodes.pop() {
         nodes.extend(node.children().into_iter().map(|child| child.as_ref()));
-        for metric in node.metrics().iter().flat_map(|metrics| metrics.iter()) {
-            let label = |name| label(metric, name);
-            match metric.value().name() {
-                WARNING => warnings.insert(Warning {
-                    kind: label("kind"),
-                    profile: Some(label("profile")),
-                    message: label("message"),
-                }),
-                SUMMED_EVENT => sums.entry(label("sum")).or_default().insert(label("event_name")),
-                _ => false,
-            };
-        }
+        metrics.extend(node.metrics());
     }
-    warnings.extend(sums.values().filter(|events| events.len() > 1).map(|events| Warning {
-        kind: "mixed_events".into(),
-        profile: None,
-        message: format!(
-            "this query adds up periods or latencies of different events ({}), whose units differ; group or filter by event_name",
-            events.iter().join(", ")
-        ),
-    }));
+    let named = |name| metrics.iter().flat_map(MetricsSet::iter).filter(move |metric| metric.value().name() == name);
+    let mut sums: BTreeMap<&str, BTreeSet<&str>> = BTreeMap::new();
+    for metric in named(SUMMED_EVENT) {
+        sums.entry(label(metric, "sum")).or_default().insert(label(metric, "event_name"));
+    }
+    let mixed = sums.values().filter(|events| events.len() > 1).map(|events| {
+        let events = events.iter().join(", ");
+        format!(
+            "this query adds up periods or latencies of different events ({events}), whose units differ; group or filter by event_name"
+        )
+    });
+    let mixed = mixed.collect_vec();
+
+    let recorded = named(WARNING).map(|it| (label(it, "kind"), Some(label(it, "profile")), label(it, "message")));
+    let mut by_kind: BTreeMap<&str, FxHashSet<(Option<&str>, &str)>> = BTreeMap::new();
+    for (kind, profile, message) in recorded.chain(mixed.iter().map(|it| ("mixed_events", None, it.as_str()))) {
+        by_kind.entry(kind).or_default().insert((profile, message));
+    }
     let mut shown = Vec::new();
-    for (kind, mut group) in &warnings.into_iter().chunk_by(|warning| warning.kind.clone()) {
-        shown.extend(group.by_ref().take(SHOWN_PER_KIND));
-        if let more @ 1.. = group.count() {
+    for (kind, all) in by_kind {
+        let warning =
+            |profile: Option<&str>, message| Warning { kind: kind.into(), profile: profile.map(String::from), message };
+        shown.extend(all.iter().k_smallest(SHOWN_PER_KIND).map(|&(profile, message)| warning(profile, message.into())));
+        if let more @ 1.. = all.len().saturating_sub(SHOWN_PER_KIND) {
             let message = format!("{more} more warnings of the kind {kind}; SELECT * FROM diagnostics lists them");
-            shown.push(Warning { kind, profile: None, message });
+            shown.push(warning(None, message));
         }
     }
     shown
 }
 
-fn label(metric: &Metric, name: &str) -> String {
-    metric.labels().iter().find(|label| label.name() == name).map(|label| label.value().to_owned()).unwrap_or_default()
+fn label<'a>(metric: &'a Metric, name: &str) -> &'a str {
+    metric.labels().iter().find(|label| label.name() == name).map_or("", |label| label.value())
 }

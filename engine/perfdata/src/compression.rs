@@ -1,8 +1,10 @@
 //! `perf record -z`. All the chunks of a file form one zstd frame that never ends, and a record
 //! can straddle chunks, so they are expanded in one pass.
 
-use std::io::Write;
+use std::io::{self, Write};
 use std::sync::Arc;
+use std::sync::mpsc::{self, SyncSender};
+use std::thread;
 
 use zstd::stream::raw::{Decoder, InBuffer, Operation, OutBuffer};
 
@@ -16,6 +18,7 @@ use crate::storage::{MEMORY_LIMIT, Spool};
 const MAX_RATIO: usize = 4096;
 /// Holds a record cut short and a zstd block, and stays in the cache.
 const BUFFER_SIZE: usize = 256 << 10;
+const BUFFERS_UNDER_WAY: usize = 32;
 
 /// Kernel records are either all compressed or none, so the first sample decides.
 pub(crate) fn is_compressed(segment: &Segment) -> bool {
@@ -26,40 +29,20 @@ pub(crate) fn is_compressed(segment: &Segment) -> bool {
 /// The same records, with each compressed chunk replaced by the records that end in it.
 pub(crate) fn expand(segment: &Segment) -> Result<Segment, Error> {
     let spill = Error::spill(&segment.path);
-    let mut expander = Expander {
-        decoder: Decoder::new().map_err(&spill)?,
-        pending: Vec::with_capacity(BUFFER_SIZE),
-        spool: Spool::new(MEMORY_LIMIT).map_err(&spill)?,
-        allowance: segment.len().saturating_mul(MAX_RATIO),
-        endian: segment.endian,
-    };
-    let mut records = segment.records(0..segment.len());
-    let mut damage = None;
-    for record in records.by_ref() {
-        if !record.kind.is_compressed() {
-            expander.spool.write_all(&segment.bytes()[record.offset..][..record.size()]).map_err(&spill)?;
-        } else if let Err(what) = expander.chunk(&record).map_err(&spill)? {
-            damage = Some((segment.range.start + record.offset, what));
-            break;
-        }
-    }
-    let file = segment.path.display();
-    let flaws = match damage {
-        Some((at, what)) => vec![Flaw {
-            kind: FlawKind::Damaged,
-            message: format!(
-                "{file} is damaged in the compressed record at byte {at} ({what}): all later records are left out; copy the file again or record a new one"
-            ),
-        }],
-        None if !expander.pending.is_empty() && !segment.is_cut_short => vec![Flaw {
-            kind: FlawKind::Truncated,
-            message: format!(
-                "{file} is truncated: its compressed data ends inside a record, which is left out; copy the file again if it was cut short"
-            ),
-        }],
-        None => segment.flaws(records.offset()),
-    };
-    let storage = Arc::new(expander.spool.finish().map_err(&spill)?);
+    let mut spool = Spool::new(MEMORY_LIMIT).map_err(&spill)?;
+    let (output, outputs) = mpsc::sync_channel::<Vec<u8>>(BUFFERS_UNDER_WAY);
+    let decoder = Decoder::new().map_err(&spill)?;
+    let allowance = segment.len().saturating_mul(MAX_RATIO);
+    let expander =
+        Expander { decoder, pending: Vec::with_capacity(BUFFER_SIZE), output, allowance, endian: segment.endian };
+    // Writing to fresh memory takes half as long as decoding, so another thread decodes.
+    let (flaws, written) = thread::scope(|scope| {
+        let decoding = thread::Builder::new().spawn_scoped(scope, || expander.run(segment))?;
+        let written = outputs.into_iter().try_for_each(|bytes| spool.write_all(&bytes));
+        io::Result::Ok((decoding.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic)), written))
+    })
+    .map_err(&spill)?;
+    let storage = Arc::new(written.and_then(|()| spool.finish()).map_err(&spill)?);
     Ok(Segment { range: 0..storage.len(), storage, flaws, ..segment.clone() })
 }
 
@@ -67,17 +50,47 @@ struct Expander {
     decoder: Decoder<'static>,
     /// Output that is not yet a whole record.
     pending: Vec<u8>,
-    spool: Spool,
+    output: SyncSender<Vec<u8>>,
     allowance: usize,
     endian: Endian,
 }
 
 impl Expander {
-    /// The outer error is ours, in keeping the output. The inner one is damage in the input.
-    fn chunk(&mut self, record: &Record) -> std::io::Result<Result<(), String>> {
-        let Some(payload) = payload(record) else {
-            return Ok(Err("its data is longer than the record".into()));
-        };
+    fn run(mut self, segment: &Segment) -> Vec<Flaw> {
+        let mut records = segment.records(0..segment.len());
+        let damage = records.by_ref().find_map(|record| {
+            let outcome = match record.kind.is_compressed() {
+                true => self.chunk(&record),
+                false => self.send(segment.bytes()[record.offset..][..record.size()].to_vec()),
+            };
+            Some((segment.range.start + record.offset, outcome.err()?))
+        });
+        let file = segment.path.display();
+        match damage {
+            Some((at, what)) => vec![Flaw {
+                kind: FlawKind::Damaged,
+                message: format!(
+                    "{file} is damaged in the compressed record at byte {at} ({what}): all later records are left out; copy the file again or record a new one"
+                ),
+            }],
+            None if !self.pending.is_empty() && !segment.is_cut_short => vec![Flaw {
+                kind: FlawKind::Truncated,
+                message: format!(
+                    "{file} is truncated: its compressed data ends inside a record, which is left out; copy the file again if it was cut short"
+                ),
+            }],
+            None => segment.flaws(records.offset()),
+        }
+    }
+
+    /// It fails if the output could not be kept, which is then the error that counts.
+    fn send(&self, records: Vec<u8>) -> Result<(), String> {
+        self.output.send(records).map_err(|error| error.to_string())
+    }
+
+    /// The error says how the input is damaged.
+    fn chunk(&mut self, record: &Record) -> Result<(), String> {
+        let payload = payload(record).ok_or("its data is longer than the record")?;
         let mut input = InBuffer::around(payload);
         loop {
             let carried = self.pending.len();
@@ -86,20 +99,21 @@ impl Expander {
             let mut records = Records::new(&self.pending, 0..self.pending.len(), self.endian);
             records.by_ref().for_each(drop);
             let whole = records.offset();
-            let Some(allowance) = self.allowance.checked_sub(whole) else {
-                return Ok(Err(format!("it expands more than {MAX_RATIO} times")));
-            };
-            self.allowance = allowance;
-            self.spool.write_all(&self.pending[..whole])?;
-            self.pending.drain(..whole);
-            if let Err(cause) = outcome {
-                return Ok(Err(format!("zstd: {cause}")));
+            self.allowance =
+                self.allowance.checked_sub(whole).ok_or_else(|| format!("it expands more than {MAX_RATIO} times"))?;
+            if whole > 0 {
+                let mut rest = Vec::with_capacity(BUFFER_SIZE);
+                rest.extend_from_slice(&self.pending[whole..]);
+                let mut records = std::mem::replace(&mut self.pending, rest);
+                records.truncate(whole);
+                self.send(records)?;
             }
+            outcome.map_err(|cause| format!("zstd: {cause}"))?;
             if is_unsteppable(&self.pending, 0, self.endian) || is_full && whole == 0 {
-                return Ok(Err("it holds a record of impossible size".into()));
+                return Err("it holds a record of impossible size".into());
             }
             if input.pos() == payload.len() && !is_full {
-                return Ok(Ok(()));
+                return Ok(());
             }
         }
     }

@@ -112,7 +112,7 @@ impl EventIndex {
             .filter(|&index| events[index].attr.branch_sample_type & branch::COUNTERS != 0)
             .map(group)
             .collect();
-        let layouts: Vec<_> = (events.iter().enumerate())
+        let mut layouts: Vec<_> = (events.iter().enumerate())
             .map(|(index, event)| SampleLayout::new(&event.attr, counting_groups.contains(&group(index))))
             .collect();
         let trailers: Vec<_> = events.iter().map(|event| trailer_fields(&event.attr)).collect();
@@ -126,8 +126,13 @@ impl EventIndex {
             let after = (trailers[0] & (field::STREAM_ID | field::CPU)).count_ones() as usize;
             (trailers[0] & field::ID != 0).then_some(8 + 8 * after)
         };
+        let sample_id_offset = layouts[0].id_offset().filter(|_| has_choice);
+        for layout in layouts.iter_mut().filter(|it| sample_id_offset.is_some() && it.id_offset() != sample_id_offset) {
+            // Its own id is not the word that tells events apart, so it cannot show that two samples are alike.
+            layout.places = None;
+        }
         EventIndex {
-            sample_id_offset: layouts[0].id_offset().filter(|_| has_choice),
+            sample_id_offset,
             trailer_id_distance: trailer_id_distance.filter(|_| has_choice),
             longest_trailer: trailers.iter().map(|fields| 8 * fields.count_ones() as usize).max().unwrap_or(0),
             layouts,
@@ -164,6 +169,14 @@ impl EventIndex {
             None => 0,
         };
         Some((event, self.trailers[event].read(body, record.endian)?))
+    }
+
+    /// Where a switch keeps its task, its time and the id that tells its event, from its start. `None` if it is
+    /// unreadable or long.
+    pub(crate) fn trailer_places(&self, switch: &Record) -> Option<[Option<u8>; 3]> {
+        let (layout, size) = (&self.trailers[self.trailer(switch)?.0], u8::try_from(switch.size()).ok()?);
+        let distance = |offset: usize| layout.size.checked_sub(offset);
+        Some([distance(layout.tid), distance(layout.time), self.trailer_id_distance].map(|it| Some(size - it? as u8)))
     }
 
     /// Some kernels leave spare bytes after the trailer of these records.

@@ -49,7 +49,12 @@ impl PerfFile {
         header::byte_order(&magic, path)?;
         let mut spool = Spool::new(MEMORY_LIMIT).map_err(Error::spill(path))?;
         spool.write_all(&magic).map_err(Error::spill(path))?;
-        io::copy(&mut io::BufReader::with_capacity(1 << 20, input), &mut spool).map_err(Error::spill(path))?;
+        // `io::copy` would not tell which side failed.
+        let mut chunk = Vec::new();
+        while input.by_ref().take(1 << 20).read_to_end(&mut chunk).map_err(Error::io(path))? > 0 {
+            spool.write_all(&chunk).map_err(Error::spill(path))?;
+            chunk.clear();
+        }
         PerfFile::new(spool.finish().map_err(Error::spill(path))?, path)
     }
 

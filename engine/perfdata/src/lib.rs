@@ -18,6 +18,7 @@
 //! # Ok::<(), perfql_perfdata::Error>(())
 //! ```
 
+mod alike;
 pub mod attr;
 pub mod body;
 mod branches;
@@ -30,6 +31,7 @@ mod events;
 pub mod features;
 mod file;
 mod header;
+mod prefetch;
 mod record;
 mod sample;
 mod segment;
@@ -37,6 +39,7 @@ mod storage;
 pub mod tracepoint;
 mod writer;
 
+pub use alike::{AlikeSample, AlikeSwitch};
 pub use attr::Attr;
 pub use branches::{Branch, Branches};
 pub use bytes::{Encoder, Endian, Reader, Words};
@@ -46,6 +49,7 @@ pub use events::{Event, EventIndex, SampleId};
 pub use features::Features;
 pub use file::PerfFile;
 pub use header::{Form, Header};
+pub use prefetch::prefetch;
 pub use record::{Mode, Record, RecordKind, Records, misc};
 pub use sample::{Counter, Registers, Sample, SampleLayout, SampleTail, context};
 pub use segment::Segment;

@@ -1,6 +1,7 @@
 //! Framing: from a run of bytes to records.
 
 use crate::bytes::{Endian, Reader};
+use crate::prefetch::prefetch_records;
 
 /// A record's type. The set is open: newer kernels add to it.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
@@ -155,10 +156,10 @@ pub(crate) fn is_unsteppable(bytes: &[u8], offset: usize, endian: Endian) -> boo
 /// the iterator also stops at a record that is cut short or cannot be stepped over.
 #[derive(Clone, Debug)]
 pub struct Records<'a> {
-    bytes: &'a [u8],
-    offset: usize,
-    end: usize,
-    endian: Endian,
+    pub(crate) bytes: &'a [u8],
+    pub(crate) offset: usize,
+    pub(crate) end: usize,
+    pub(crate) endian: Endian,
 }
 
 impl<'a> Records<'a> {
@@ -182,22 +183,9 @@ impl<'a> Iterator for Records<'a> {
         if self.offset >= self.end {
             return None;
         }
-        prefetch(self.bytes, self.offset);
+        prefetch_records(self.bytes, self.offset);
         let record = Record::at(self.bytes, self.offset, self.endian)?;
         self.offset += record.size();
         Some(record)
     }
-}
-
-/// Each header gives the place of the next, so without a hint every record waits for memory.
-#[inline]
-fn prefetch(bytes: &[u8], offset: usize) {
-    #[cfg(target_arch = "x86_64")]
-    for ahead in [2048, 2048 + 64, 2048 + 128] {
-        use std::arch::x86_64::{_MM_HINT_T0, _mm_prefetch};
-        // SAFETY: a prefetch reads nothing and cannot fault, whatever the address.
-        unsafe { _mm_prefetch::<_MM_HINT_T0>(bytes.as_ptr().wrapping_add(offset + ahead).cast()) };
-    }
-    #[cfg(not(target_arch = "x86_64"))]
-    let _ = (bytes, offset);
 }

@@ -1,5 +1,6 @@
 //! The fields of a sample. Those at fixed offsets cost one load each; the rest are the tail.
 
+use crate::alike::Places;
 use crate::attr::{Attr, field, read};
 use crate::branches::Branches;
 use crate::bytes::{Endian, Reader, Words};
@@ -32,6 +33,7 @@ pub struct SampleLayout {
     cpu: usize,
     period: usize,
     fixed_size: usize,
+    pub(crate) places: Option<Places>,
 }
 
 /// The offset of a missing field: past the end of any record, so that reading it gives `None`.
@@ -57,7 +59,8 @@ impl SampleLayout {
         let ([identifier, ip, tid, time, addr, id, stream_id, cpu, period], fixed_size) =
             place_words(attr.sample_type, [IDENTIFIER, IP, TID, TIME, ADDR, ID, STREAM_ID, CPU, PERIOD]);
         let (attr, id) = (attr.clone(), id.min(identifier));
-        SampleLayout { attr, has_branch_counters, ip, tid, time, addr, id, stream_id, cpu, period, fixed_size }
+        let places = Places::new([tid, cpu, id, ip, time, period], fixed_size);
+        SampleLayout { attr, has_branch_counters, ip, tid, time, addr, id, stream_id, cpu, period, fixed_size, places }
     }
 
     pub(crate) fn id_offset(&self) -> Option<usize> {
@@ -75,7 +78,7 @@ impl SampleLayout {
 /// A sample, in place. A field that the event does not sample is `None`.
 #[derive(Clone, Copy, Debug)]
 pub struct Sample<'a> {
-    layout: &'a SampleLayout,
+    pub(crate) layout: &'a SampleLayout,
     fixed: &'a [u8],
     tail: &'a [u8],
     endian: Endian,

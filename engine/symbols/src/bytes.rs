@@ -1,7 +1,7 @@
 //! Shared, immutable bytes, and the only ways in which this crate opens a file.
 
 use std::fs::{self, File, OpenOptions};
-use std::io::{self, Read, Write};
+use std::io::{self, Read};
 use std::ops::{Deref, Range};
 use std::os::unix::fs::OpenOptionsExt;
 use std::path::Path;
@@ -83,37 +83,22 @@ pub(crate) fn read_snapshot(path: &Path) -> io::Result<Vec<u8>> {
 
 /// Unpacks xz, gzip or zstd data; anything else is returned as it is.
 pub(crate) fn unpack(packed: Bytes) -> io::Result<Bytes> {
-    let mut output = Bounded::default();
-    let mut input = &*packed;
-    match input {
-        [0xfd, b'7', b'z', b'X', b'Z', ..] => {
-            lzma_rs::xz_decompress(&mut input, &mut output).map_err(io::Error::other)?;
-        }
-        [0x1f, 0x8b, ..] => drop(io::copy(&mut flate2::read::GzDecoder::new(input), &mut output)?),
-        [0x28, 0xb5, 0x2f, 0xfd, ..] => zstd::stream::copy_decode(input, &mut output)?,
-        _ => return Ok(packed),
+    let input = &*packed;
+    let decoder: Box<dyn Read> = match input {
+        [0xfd, b'7', b'z', b'X', b'Z', ..] => Box::new(lzma_rust2::XzReader::new(input, false)),
+        [0x1f, 0x8b, ..] => Box::new(flate2::read::GzDecoder::new(input)),
+        [0x28, 0xb5, 0x2f, 0xfd, ..] => Box::new(zstd::Decoder::with_buffer(input)?),
+        _ => return Ok(packed.clone()),
+    };
+    let mut output = Vec::new();
+    if decoder.take(MAX_IN_MEMORY + 1).read_to_end(&mut output)? as u64 > MAX_IN_MEMORY {
+        return Err(too_large());
     }
-    Ok(output.0.into())
+    Ok(output.into())
 }
 
 pub(crate) fn too_large() -> io::Error {
     io::Error::other(format!("larger than the limit of {} GiB", MAX_IN_MEMORY >> 30))
-}
-
-#[derive(Default)]
-struct Bounded(Vec<u8>);
-
-impl Write for Bounded {
-    fn write(&mut self, data: &[u8]) -> io::Result<usize> {
-        if (self.0.len() + data.len()) as u64 > MAX_IN_MEMORY {
-            return Err(too_large());
-        }
-        self.0.write(data)
-    }
-
-    fn flush(&mut self) -> io::Result<()> {
-        Ok(())
-    }
 }
 
 /// The bytes before the first NUL, or all of them.

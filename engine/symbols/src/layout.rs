@@ -1,5 +1,7 @@
 //! How an object's offsets relate to the addresses in its tables.
 
+use crate::margin::Margin;
+
 #[derive(Clone, Copy)]
 pub(crate) struct Segment {
     pub offset: u64,
@@ -29,6 +31,16 @@ impl Layout {
         // Zero-filled data has no bytes in the file, but its start shares the last mapped page.
         let segment = within(|segment| segment.file_size).or_else(|| within(|segment| segment.memory_size))?;
         Some(offset.wrapping_sub(segment.offset).wrapping_add(segment.address))
+    }
+
+    /// Narrows `margin` to the offsets that are placed as `offset` is.
+    pub fn narrow(&self, offset: u64, margin: &mut Margin) {
+        let Self::Segments(segments) = self else { return };
+        for segment in segments {
+            for size in [0, segment.file_size, segment.memory_size] {
+                margin.cut(offset, segment.offset.wrapping_add(size));
+            }
+        }
     }
 
     pub fn offset(&self, address: u64) -> u64 {

@@ -7,6 +7,7 @@ use crate::binary::Binary;
 use crate::jit::Jit;
 use crate::kallsyms::KallsymsFile;
 use crate::layout::Layout;
+use crate::margin::Margin;
 use crate::problem::Problem;
 use crate::symbolizer::Sources;
 use crate::table::{SymbolId, SymbolTable};
@@ -41,19 +42,25 @@ impl Names {
         Self { table: Table::Plain(table), layout: binary.layout.clone(), problem }
     }
 
-    pub fn symbol_at(&self, offset: u64, time: Option<u64>) -> Option<SymbolId> {
+    pub fn symbol_around(&self, offset: u64, time: Option<u64>, margin: &mut Margin) -> Option<SymbolId> {
+        self.layout.narrow(offset, margin);
         let address = self.layout.address(offset)?;
+        margin.cut(address, 0);
         match &self.table {
-            Table::Plain(table) => table.symbol_at(address),
+            Table::Plain(table) => table.symbol_around(address, margin),
             Table::Kallsyms(file) => {
                 let head = file.head().ok()?;
+                margin.cut(address, head.end.unwrap_or(0));
                 if head.end.is_none_or(|end| address < end) {
-                    return head.table.symbol_at(address);
+                    return head.table.symbol_around(address, margin);
                 }
-                file.whole()?.table.symbol_at(address).map(|id| SymbolId(id.0 | PAST_HEAD))
+                file.whole()?.table.symbol_around(address, margin).map(|id| SymbolId(id.0 | PAST_HEAD))
             }
-            Table::Jit(jit) => jit.symbol_at(address, time),
-            Table::Single { size, .. } => (address < *size).then_some(SymbolId(0)),
+            Table::Jit(jit) => jit.symbol_around(address, time, margin),
+            Table::Single { size, .. } => {
+                margin.cut(address, *size);
+                (address < *size).then_some(SymbolId(0))
+            }
         }
     }
 

@@ -11,6 +11,7 @@ use crate::calls::follows_call;
 use crate::dwarf::DebugInfo;
 use crate::jit::{self, Jit};
 use crate::kernel::Kernel;
+use crate::margin::Margin;
 use crate::names::{Names, Table};
 use crate::problem::{Problem, ProblemKind};
 use crate::source::{SourceFrame, SourceLine};
@@ -49,6 +50,11 @@ impl Object {
         }
     }
 
+    /// Whether the symbol table is loaded.
+    pub fn is_loaded(&self) -> bool {
+        self.names.get().is_some()
+    }
+
     /// Loads the symbol table now.
     pub fn preload(&self) {
         self.names();
@@ -57,7 +63,12 @@ impl Object {
     /// `time` matters only to a jitdump, where addresses are reused. It must be on the monotonic
     /// clock; without it, the code that was loaded last wins.
     pub fn symbol_at(&self, offset: u64, time: Option<u64>) -> Option<SymbolId> {
-        self.names().symbol_at(offset, time)
+        self.symbol_around(offset, time, &mut { Margin::ANY })
+    }
+
+    /// As [`symbol_at`](Self::symbol_at). Narrows `margin` to offsets that have the same answer.
+    pub fn symbol_around(&self, offset: u64, time: Option<u64>, margin: &mut Margin) -> Option<SymbolId> {
+        self.names().symbol_around(offset, time, margin)
     }
 
     /// The name without C++ parameters or return type, and without Rust's hash.
@@ -89,13 +100,8 @@ impl Object {
         if starts_symbol && !after_call() { return_offset } else { return_offset.saturating_sub(1) }
     }
 
-    /// The innermost line. Reads only line tables.
-    pub fn line_at(&self, offset: u64) -> Option<SourceLine> {
-        self.line_at_time(offset, None)
-    }
-
-    /// Like [`line_at`](Self::line_at), with the `time` of [`symbol_at`](Self::symbol_at).
-    pub fn line_at_time(&self, offset: u64, time: Option<u64>) -> Option<SourceLine> {
+    /// The innermost line. Reads only line tables. `time` is as in [`symbol_at`](Self::symbol_at).
+    pub fn line_at(&self, offset: u64, time: Option<u64>) -> Option<SourceLine> {
         match self.jit() {
             Some(jit) => jit.line_at(offset, time),
             None => self.debug_info().ok()?.line_at(self.locate(offset)?.1),
@@ -104,12 +110,7 @@ impl Object {
 
     /// Inlined frames, innermost first, then the real function, whose `function` may be `None`.
     /// Empty without debug information.
-    pub fn frames_at(&self, offset: u64) -> Vec<SourceFrame> {
-        self.frames_at_time(offset, None)
-    }
-
-    /// Like [`frames_at`](Self::frames_at), with the `time` of [`symbol_at`](Self::symbol_at).
-    pub fn frames_at_time(&self, offset: u64, time: Option<u64>) -> Vec<SourceFrame> {
+    pub fn frames_at(&self, offset: u64, time: Option<u64>) -> Vec<SourceFrame> {
         if let Some(jit) = self.jit() {
             let frame = |line| SourceFrame { function: None, line: Some(line), function_line: None };
             return jit.line_at(offset, time).map(frame).into_iter().collect();

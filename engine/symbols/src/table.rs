@@ -10,6 +10,8 @@ use std::sync::OnceLock;
 
 use crate::bytes::{Bytes, until_nul};
 use crate::demangle::{demangle_name, demangle_signature};
+use crate::margin::Margin;
+use crate::starts::Starts;
 
 pub(crate) const PAGE: u64 = 4096;
 /// How many enclosing symbols a lookup tries.
@@ -90,7 +92,9 @@ impl TableBuilder {
 
     /// Stable, because the order of listing settles ties.
     fn sort(&mut self) {
-        self.listed.sort_by_key(|symbol| symbol.start);
+        if !self.listed.is_sorted_by_key(|symbol| symbol.start) {
+            radsort::sort_by_key(&mut self.listed, |symbol| symbol.start);
+        }
     }
 
     pub fn finish(mut self) -> SymbolTable {
@@ -113,7 +117,8 @@ impl TableBuilder {
             first += count;
         }
         let names = entries.chunks(NAMES_PER_PAGE).map(|_| OnceLock::new()).collect();
-        SymbolTable { sources, listed, entries, names }
+        let starts = Starts::new(entries.iter().map(|entry| entry.start));
+        SymbolTable { sources, listed, entries, starts, names }
     }
 }
 
@@ -203,6 +208,7 @@ pub struct SymbolTable {
     sources: Vec<Bytes>,
     listed: Vec<Listed>,
     entries: Vec<Entry>,
+    starts: Starts,
     names: Vec<OnceLock<NamePage>>,
 }
 
@@ -213,10 +219,17 @@ impl SymbolTable {
 
     /// The innermost symbol that covers `address`.
     pub fn symbol_at(&self, address: u64) -> Option<SymbolId> {
-        let after = self.entries.partition_point(|entry| entry.start <= address);
+        self.symbol_around(address, &mut { Margin::ANY })
+    }
+
+    pub(crate) fn symbol_around(&self, address: u64, margin: &mut Margin) -> Option<SymbolId> {
+        let near = self.starts.near(address);
+        let after = near.start + self.entries[near].partition_point(|entry| entry.start <= address);
+        self.entries[after.saturating_sub(1)..].iter().take(2).for_each(|entry| margin.cut(address, entry.start));
         let mut index = after.checked_sub(1)? as u32;
         for _ in 0..MAX_NESTING {
             let entry = &self.entries[index as usize];
+            margin.cut(address, entry.end());
             if entry.covers(address) {
                 return Some(SymbolId(index));
             }

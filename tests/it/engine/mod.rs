@@ -13,6 +13,7 @@ mod recordings;
 mod slt;
 mod stacks;
 mod tasks;
+mod totals;
 mod unwinding;
 
 use perfql_tests::{Db, Profile, Scratch};

@@ -24,7 +24,7 @@ impl Data {
         Data {
             events: header.event_index.clone(),
             segments: placed.collect(),
-            has_switches: header.events.iter().any(|event| event.attr.has(flag::CONTEXT_SWITCH)),
+            has_switches: header.records_switches(),
             is_timed: header
                 .events
                 .iter()

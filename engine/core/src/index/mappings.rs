@@ -7,6 +7,7 @@
 use std::sync::OnceLock;
 
 use perfql_perfdata::body::Mmap;
+use perfql_symbols::{Margin, Overlaps};
 use rustc_hash::FxHashMap;
 
 use super::timeline::Timeline;
@@ -42,6 +43,8 @@ pub(crate) struct Mapping {
     /// `None` where kernel code was removed.
     pub object: Option<ObjectId>,
     pub(super) space: u32,
+    /// How many its space had before it.
+    pub(super) rank: u32,
 }
 
 impl Mapping {
@@ -57,6 +60,7 @@ impl Mapping {
             flags,
             object: None,
             space: 0,
+            rank: 0,
         }
     }
 }
@@ -67,7 +71,7 @@ struct Space {
     inherited: Layout,
     own: Vec<u32>,
     /// Built when an address is first looked up here.
-    cover: OnceLock<Cover>,
+    overlaps: OnceLock<Overlaps>,
 }
 
 #[derive(Default)]
@@ -95,14 +99,17 @@ impl Mappings {
         self.processes.get(&pid).and_then(|process| process.layouts.at(moment, span)).unwrap_or_default()
     }
 
-    pub fn find(&self, mut layout: Layout, address: u64) -> Option<&Mapping> {
+    /// Narrows `margin` to addresses that have the same answer.
+    pub fn find(&self, mut layout: Layout, address: u64, margin: &mut Margin) -> Option<&Mapping> {
+        margin.cut(address, 0);
         loop {
-            let newest = layout.newest()?;
-            let space = &self.spaces[self.mappings[newest as usize].space as usize];
-            let cover = space.cover.get_or_init(|| Cover::new(&space.own, &self.mappings));
-            match cover.newest_at(address, newest) {
-                Some(found) => return Some(&self.mappings[found as usize]),
-                None => layout = space.inherited,
+            let newest = &self.mappings[layout.newest()? as usize];
+            let Space { inherited, own, overlaps } = &self.spaces[newest.space as usize];
+            let mapping = |&number: &u32| &self.mappings[number as usize];
+            let overlaps = overlaps.get_or_init(|| Overlaps::new(own.iter().map(mapping).map(|it| it.start..it.end)));
+            match overlaps.last_at(address, newest.rank as usize + 1, margin) {
+                Some(found) => return Some(mapping(&own[found as usize])),
+                None => layout = *inherited,
             }
         }
     }
@@ -125,56 +132,9 @@ impl Mappings {
             self.spaces.len() as u32 - 1
         });
         let number = self.mappings.len() as u32;
+        let rank = self.spaces[space as usize].own.len() as u32;
         self.spaces[space as usize].own.push(number);
         process.layouts.set(mapping.moment, Layout(number + 1));
-        self.mappings.push(Mapping { space, ..mapping });
-    }
-}
-
-/// A segment tree over the pieces that the mappings' ends cut the address space into. A mapping is
-/// listed in the few nodes that tile it, so those that cover an address lie on its way to the root.
-struct Cover {
-    cuts: Vec<u64>,
-    /// Node `n` lists `numbers[starts[n]..starts[n + 1]]`, rising.
-    starts: Vec<u32>,
-    numbers: Vec<u32>,
-}
-
-impl Cover {
-    fn new(own: &[u32], mappings: &[Mapping]) -> Cover {
-        let ends = |&number: &u32| [mappings[number as usize].start, mappings[number as usize].end];
-        let mut cuts: Vec<u64> = own.iter().flat_map(ends).collect();
-        cuts.sort_unstable();
-        cuts.dedup();
-        let mut listed: Vec<(u32, u32)> = Vec::with_capacity(own.len());
-        for number in own {
-            let [mut low, mut high] =
-                ends(number).map(|end| (cuts.len() + cuts.partition_point(|&cut| cut < end)) as u32);
-            while low < high {
-                listed.extend((low % 2 == 1).then_some((low, *number)));
-                listed.extend((high % 2 == 1).then_some((high - 1, *number)));
-                (low, high) = (low.div_ceil(2), high / 2);
-            }
-        }
-        listed.sort_unstable();
-        let mut starts = vec![0; 2 * cuts.len() + 1];
-        for &(node, _) in &listed {
-            starts[node as usize + 1] += 1;
-        }
-        for node in 1..starts.len() {
-            starts[node] += starts[node - 1];
-        }
-        Cover { cuts, starts, numbers: listed.into_iter().map(|(_, number)| number).collect() }
-    }
-
-    fn newest_at(&self, address: u64, up_to: u32) -> Option<u32> {
-        let mut node = self.cuts.len() + self.cuts.partition_point(|&cut| cut <= address).checked_sub(1)?;
-        let mut newest = None;
-        while node > 0 {
-            let numbers = &self.numbers[self.starts[node] as usize..self.starts[node + 1] as usize];
-            newest = newest.max(numbers[..numbers.partition_point(|&number| number <= up_to)].last().copied());
-            node /= 2;
-        }
-        newest
+        self.mappings.push(Mapping { space, rank, ..mapping });
     }
 }

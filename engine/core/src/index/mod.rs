@@ -42,7 +42,7 @@ pub(crate) struct Index {
     pub blocks: Vec<Block>,
     pub threads: Threads,
     pub mappings: Mappings,
-    pub objects: Objects,
+    pub objects: Arc<Objects>,
     pub cgroups: FxHashMap<u64, String>,
     /// The `seq` of the record that completes a call chain, by tid and cookie.
     pub deferred_chains: FxHashMap<(i32, u64), u64>,
@@ -81,7 +81,7 @@ impl Index {
             record_times: span(|block| block.times.get()),
             threads: model.threads,
             mappings: model.mappings,
-            objects: model.objects.finish(header, symbolizer),
+            objects: Arc::new(model.objects.finish(header, symbolizer)),
             cgroups: model.cgroups,
             deferred_chains: model.deferred_chains,
             blocks: walk.blocks,

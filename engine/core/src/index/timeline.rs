@@ -44,6 +44,12 @@ impl Span {
     pub fn contains(&self, moment: Moment) -> bool {
         self.from <= moment && moment < self.until
     }
+
+    /// Moments after `inside` lie here too if their time is less than this. It is 0 where times do not order them.
+    #[inline]
+    pub fn end_time(&self, inside: Moment) -> u64 {
+        if inside.time() == 0 { 0 } else { self.until.time().min(i64::MAX as u64) }
+    }
 }
 
 #[derive(Debug)]

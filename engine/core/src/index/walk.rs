@@ -9,7 +9,7 @@ use perfql_perfdata::{Mode, RecordKind, Segment, misc};
 use rayon::prelude::*;
 use rustc_hash::FxHashMap;
 
-use super::{Data, Moment, Turn, TurnKind, known_id, known_time};
+use super::{Data, Moment, Span, Turn, TurnKind, known_id, known_time};
 use crate::diagnostic::Diagnostic;
 
 const BLOCK_SIZE: usize = 1 << 20;
@@ -92,15 +92,15 @@ pub(super) fn walk(data: &Data) -> Walk {
         let stretch = |index: usize| index * BLOCK_SIZE..segment.len().min((index + 1) * BLOCK_SIZE);
         let guesses: Vec<Option<Walked>> = (0..segment.len().div_ceil(BLOCK_SIZE))
             .into_par_iter()
-            .map(|index| {
-                Some(walk_block(data, number, guess_first_record(segment, stretch(index))?..stretch(index).end))
+            .map_init(Vec::new, |turns, index| {
+                Some(walk_block(data, number, guess_first_record(segment, stretch(index))?..stretch(index).end, turns))
             })
             .collect();
         let mut next = 0;
         for (index, guess) in guesses.into_iter().enumerate() {
             let end = stretch(index).end;
             let right_guess = guess.filter(|guess| guess.block.bytes.start == next);
-            let mut walked = right_guess.unwrap_or_else(|| walk_block(data, number, next..end));
+            let mut walked = right_guess.unwrap_or_else(|| walk_block(data, number, next..end, &mut Vec::new()));
             next = walked.block.bytes.end;
             walked.block.first_sample = samples;
             samples += walked.block.samples;
@@ -141,7 +141,7 @@ fn guess_first_record(segment: &Segment, stretch: Range<usize>) -> Option<usize>
     stretch.take(LARGEST_RECORD).step_by(8).find(convinces)
 }
 
-#[inline]
+#[inline(never)]
 fn sight(sightings: &mut Sightings, task: (i32, i32), moment: Moment) {
     let first = sightings.entry(task).or_insert(moment);
     *first = moment.min(*first);
@@ -151,7 +151,7 @@ fn sight(sightings: &mut Sightings, task: (i32, i32), moment: Moment) {
 struct RecentSightings([((i32, i32), Moment); 64]);
 
 impl RecentSightings {
-    #[inline]
+    #[inline(always)]
     fn note(&mut self, sightings: &mut Sightings, pid: Option<i32>, tid: Option<i32>, moment: Moment) {
         let Some(task) = known_id(pid).zip(known_id(tid)) else { return };
         let recent = &mut self.0[task.1 as usize % 64];
@@ -162,12 +162,13 @@ impl RecentSightings {
     }
 }
 
-fn walk_block(data: &Data, number: usize, starts: Range<usize>) -> Walked {
+/// `turns` is room to work in.
+fn walk_block(data: &Data, number: usize, starts: Range<usize>, turns: &mut Vec<Turn>) -> Walked {
     let (base, segment) = &data.segments()[number];
     let mut walked = Walked::default();
     let mut block = Block { segment: number, ..Block::default() };
     let mut recent = RecentSightings([((-1, -1), Moment::FIRST); 64]);
-    let mut turns = Vec::new();
+    turns.clear();
     let mut add_turn = |moment, kind| {
         if data.has_switches {
             turns.push(Turn::new(moment, kind));
@@ -176,28 +177,33 @@ fn walk_block(data: &Data, number: usize, starts: Range<usize>) -> Walked {
     // Who the record before was a sample of, and when. After any other record, it is never.
     let (mut last_sampled, mut last_sample_moment) = (Default::default(), Moment::LAST);
     let mut records = segment.records(starts.clone());
-    for record in records.by_ref() {
+    while let Some(record) = records.next() {
         let seq = base + record.offset as u64;
         if record.kind == RecordKind::SAMPLE {
             let Some((event, sample)) = data.events.sample(&record) else {
                 block.unreadable += 1;
                 continue;
             };
-            block.samples += 1;
-            let start = (record.offset - starts.start) as u32;
-            match block.sample_runs.last_mut() {
-                Some(run) if run.end == start => run.end += record.size() as u32,
-                _ => block.sample_runs.push(start..start + record.size() as u32),
-            }
-            block.events |= 1 << (event % 64);
-            block.has_kernel_samples |= record.mode() == Mode::Kernel;
-            block.sample_times.add(known_time(sample.time()));
             let (sampled, moment) = (sample.origin(), data.moment(sample.time(), seq));
             if sampled != last_sampled || moment < last_sample_moment {
                 recent.note(&mut walked.sightings, sample.pid(), sample.tid(), moment);
                 add_turn(moment, TurnKind::Sample);
             }
-            (last_sampled, last_sample_moment) = (sampled, moment);
+            let (mut count, mut last_time) = (1, sample.time());
+            records.take_alike_samples(&record, &sample, Span::ALWAYS.end_time(moment), |alike| {
+                (count, last_time) = (count + 1, Some(alike.time));
+            });
+            (last_sampled, last_sample_moment) = (sampled, data.moment(last_time, seq));
+            block.samples += count;
+            block.sample_times.add(known_time(sample.time()));
+            block.sample_times.add(known_time(last_time));
+            block.events |= 1 << (event % 64);
+            block.has_kernel_samples |= record.mode() == Mode::Kernel;
+            let [start, end] = [record.offset, records.offset()].map(|offset| (offset - starts.start) as u32);
+            match block.sample_runs.last_mut() {
+                Some(run) if run.end == start => run.end = end,
+                _ => block.sample_runs.push(start..end),
+            }
             continue;
         }
         last_sample_moment = Moment::LAST;
@@ -209,7 +215,15 @@ fn walk_block(data: &Data, number: usize, starts: Range<usize>) -> Walked {
                 block.has_switches_or_exits = true;
                 block.has_cpu_wide_switches |= record.kind == RecordKind::SWITCH_CPU_WIDE;
                 recent.note(&mut walked.sightings, who.pid, who.tid, moment);
-                add_turn(moment, if record.misc & misc::SWITCH_OUT == 0 { TurnKind::In } else { TurnKind::Out });
+                add_turn(moment, TurnKind::of_switch(record.misc & misc::SWITCH_OUT != 0));
+                let mut times = block.times;
+                records.take_alike_switches(&record, &data.events, |switch| {
+                    let moment = data.moment(Some(switch.time), base + switch.offset as u64);
+                    times.add(known_time(Some(switch.time)));
+                    recent.note(&mut walked.sightings, Some(switch.pid), Some(switch.tid), moment);
+                    add_turn(moment, TurnKind::of_switch(switch.is_out));
+                });
+                block.times = times;
             }
             kind => {
                 if kind == RecordKind::EXIT {
@@ -231,7 +245,7 @@ fn walk_block(data: &Data, number: usize, starts: Range<usize>) -> Walked {
     }
     // A block is a few long ordered runs, which a stable sort only has to merge.
     turns.sort();
-    block.turns = turns.into();
+    block.turns = turns.as_slice().into();
     block.bytes = starts.start..records.offset();
     Walked { block, ..walked }
 }

@@ -6,8 +6,7 @@ use std::sync::{Arc, Mutex, MutexGuard, PoisonError, Weak};
 use std::time::SystemTime;
 
 use perfql_perfdata::PerfFile;
-use perfql_symbols::Symbolizer;
-use rustc_hash::FxHashMap;
+use perfql_symbols::{Symbolizer, WeakCache};
 
 use super::{Profile, Root};
 use crate::error::Result;
@@ -30,7 +29,7 @@ pub(crate) struct Settings {
 pub(crate) struct Library {
     settings: Arc<Settings>,
     /// Handles of one file share a slot, so that listing a folder again, or a worker's next query, finds it open.
-    slots: Mutex<FxHashMap<Place, Weak<Slot>>>,
+    slots: WeakCache<Place, Slot>,
     /// Oldest first.
     recent: Mutex<VecDeque<Opened>>,
 }
@@ -91,7 +90,7 @@ impl Library {
     }
 
     pub fn with_settings(settings: Arc<Settings>) -> Arc<Library> {
-        Arc::new(Library { settings, slots: Mutex::default(), recent: Mutex::default() })
+        Arc::new(Library { settings, slots: WeakCache::default(), recent: Mutex::default() })
     }
 
     pub fn options(&self) -> &SessionOptions {
@@ -100,16 +99,7 @@ impl Library {
 
     /// A handle that has read nothing yet. `may_skip` makes a bad file a warning.
     pub fn handle(self: &Arc<Self>, place: Place, may_skip: bool) -> Arc<ProfileHandle> {
-        let mut slots = lock(&self.slots);
-        if slots.len() == slots.capacity() {
-            slots.retain(|_, slot| slot.strong_count() > 0);
-            // Without room to spare, the next handle would sweep again.
-            let live = slots.len();
-            slots.reserve(live);
-        }
-        let known = slots.entry(place.clone()).or_default();
-        let slot = known.upgrade().unwrap_or_default();
-        *known = Arc::downgrade(&slot);
+        let slot = self.slots.get_or_insert(place.clone(), |_| Slot::default());
         Arc::new(ProfileHandle { place, may_skip, library: self.clone(), held: None, slot })
     }
 

@@ -1,6 +1,5 @@
 //! The recorded machine and its events, by the file's own account and never this machine's.
 
-use perfql_perfdata::attr::flag;
 use perfql_perfdata::{CpuList, Features, Header, event_name};
 use rustc_hash::FxHashMap;
 
@@ -30,7 +29,6 @@ pub(crate) struct EventInfo {
     pub meaning: String,
     pub pmu: Option<String>,
     pub is_leader: bool,
-    pub records_switches: bool,
 }
 
 impl Machine {
@@ -44,7 +42,6 @@ impl Machine {
                 meaning: event_name::meaning(&event.name, &event.attr).into(),
                 pmu: pmus.name_of(event).map(String::from),
                 is_leader: event.group_leader.is_none_or(|leader| leader == index),
-                records_switches: event.attr.has(flag::CONTEXT_SWITCH),
             }
         });
         Machine { events: events.collect(), cpus: cpus(&header.features, &pmus.list), pmus: pmus.list }

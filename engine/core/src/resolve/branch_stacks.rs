@@ -3,9 +3,10 @@
 use perfql_perfdata::Branch;
 use perfql_perfdata::attr::field;
 
+use super::SampleRow;
 use super::frames::LazyFrames;
 use super::hash::StableHash;
-use super::interner::{Interned, Item};
+use super::interner::{Interned, Item, Shard};
 use crate::index::Index;
 use crate::profile::Profile;
 
@@ -46,25 +47,26 @@ pub(crate) struct BranchStacks {
 
 impl BranchStacks {
     pub fn build(profile: &Profile, index: &Index) -> BranchStacks {
-        let events = &profile.header().events;
         let interned = Interned::build(profile, index, || {
-            |row, shard| {
-                if !events[row.sampled_event].attr.samples(field::BRANCH_STACK) {
-                    return None;
-                }
-                let tail = row.sample.tail();
-                shard.malformed += u64::from(tail.is_none());
-                let branches = tail?.branches?;
-                shard.intern(|locations, entries| {
-                    entries.extend(branches.iter().map(|branch| BranchEntry {
-                        from: locations.get_without_mode(row, branch.from),
-                        to: locations.get_without_mode(row, branch.to),
-                        flags: branch.flags,
-                    }));
-                    false
-                })
-            }
+            |rows, shard, stacks| rows.iter().zip(stacks).for_each(|(row, stack)| *stack = intern(profile, row, shard))
         });
         BranchStacks { interned, frames: LazyFrames::default() }
     }
+}
+
+fn intern(profile: &Profile, row: &SampleRow, shard: &mut Shard<BranchEntry>) -> Option<u32> {
+    if !profile.header().events[row.sampled_event].attr.samples(field::BRANCH_STACK) {
+        return None;
+    }
+    let tail = row.sample.tail();
+    shard.malformed += u64::from(tail.is_none());
+    let branches = tail?.branches?;
+    shard.intern(|locations, entries| {
+        entries.extend(branches.iter().map(|branch| BranchEntry {
+            from: locations.get_without_mode(row, branch.from),
+            to: locations.get_without_mode(row, branch.to),
+            flags: branch.flags,
+        }));
+        false
+    })
 }

@@ -21,6 +21,11 @@ impl StableHash {
         self.word(other.0.rotate_left(29))
     }
 
+    #[inline]
+    pub fn bits(self) -> u64 {
+        self.0
+    }
+
     /// 63 bits, so that it is a positive BIGINT.
     pub fn id(self) -> i64 {
         (self.word(0).0 >> 1) as i64

@@ -5,35 +5,19 @@
 
 use std::convert::Infallible;
 use std::ops::Range;
+use std::sync::Arc;
 
-use perfql_perfdata::Mode;
 use rayon::prelude::*;
-use rustc_hash::FxHashMap;
 
 use super::hash::StableHash;
-use super::{Place, SampleReader, SampleRow};
-use crate::index::{Block, Index, ObjectId};
+use super::locations::{Location, Locations};
+use super::numbers::Numbers;
+use super::{SampleReader, SampleRow};
+use crate::index::{Block, Index};
 use crate::profile::Profile;
 
-/// A code address, and what it pointed into at the time.
-#[derive(Clone, Copy, Debug)]
-pub(crate) struct Location {
-    pub ip: u64,
-    pub mapped: Option<Mapped>,
-    pub mode: Mode,
-    /// A return address stands for the call before it.
-    pub is_return: bool,
-    /// When it was first seen, for code whose addresses are reused.
-    pub time: Option<u64>,
-    pub(super) hash: StableHash,
-}
-
-#[derive(Clone, Copy, Debug)]
-pub(crate) struct Mapped {
-    pub object: ObjectId,
-    pub offset: u64,
-    pub mapping_size: u64,
-}
+/// So many lists are looked up together, so that they wait for memory together.
+pub(super) const BATCH: usize = 16;
 
 /// What a list is made of.
 pub(crate) trait Item: Copy + Send + Sync {
@@ -50,9 +34,15 @@ pub(crate) struct List {
     items: Range<u32>,
 }
 
+impl List {
+    fn key(&self) -> StableHash {
+        StableHash::EMPTY.word(self.id as u64)
+    }
+}
+
 /// The distinct lists of one profile, and each sample's.
 pub(crate) struct Interned<T> {
-    pub locations: Vec<Location>,
+    pub locations: Arc<Vec<Location>>,
     pub lists: Vec<List>,
     shards: Vec<Vec<T>>,
     /// By the sample's ordinal: the list's index plus 1, or 0 for none.
@@ -62,10 +52,10 @@ pub(crate) struct Interned<T> {
 }
 
 impl<T: Item> Interned<T> {
-    /// `list_of` is made once for each shard, and gives a sample's list in that shard.
-    pub(super) fn build<'a, F>(profile: &'a Profile, index: &'a Index, list_of: impl Fn() -> F + Sync) -> Interned<T>
+    /// `lists_of` is made once for each shard. For each of a batch of samples, it gives the list in that shard.
+    pub(super) fn build<'a, F>(profile: &'a Profile, index: &'a Index, lists_of: impl Fn() -> F + Sync) -> Interned<T>
     where
-        F: FnMut(&SampleRow<'a>, &mut Shard<'a, T>) -> Option<u32>,
+        F: FnMut(&[SampleRow<'a>], &mut Shard<'a, T>, &mut [Option<u32>]),
     {
         let mut by_sample = vec![0; index.sample_count()];
         let mut rest = by_sample.as_mut_slice();
@@ -80,38 +70,50 @@ impl<T: Item> Interned<T> {
             .collect();
         let seed = StableHash::EMPTY.text(&profile.name);
         let intern = |(blocks, slots): &mut (&[Block], &mut [u32])| {
-            let (mut shard, mut list_of, mut reader) =
-                (Shard::new(index, seed, slots.len()), list_of(), SampleReader::new(profile, index));
+            let (mut shard, mut lists_of, mut reader) =
+                (Shard::new(index, seed, slots.len()), lists_of(), SampleReader::new(profile, index));
+            let (mut rows, mut lists) = (Vec::with_capacity(BATCH), [None; BATCH]);
+            let mut intern_all = |rows: &mut Vec<SampleRow<'a>>| {
+                lists_of(rows, &mut shard, &mut lists);
+                for (row, list) in rows.iter().zip(lists) {
+                    slots[row.ordinal - blocks[0].first_sample] = list.map_or(0, |list| list + 1);
+                }
+                rows.clear();
+            };
             for block in blocks.iter().filter(|block| block.samples > 0) {
-                let Ok(()) = reader.read::<Infallible>(block, |row| {
+                let Ok(()) = reader.read::<Infallible>(block, |row, _| {
                     if row.is_first_of_record {
-                        slots[row.ordinal - blocks[0].first_sample] =
-                            list_of(row, &mut shard).map_or(0, |list| list + 1);
+                        rows.push(*row);
+                    }
+                    if rows.len() == BATCH {
+                        intern_all(&mut rows);
                     }
                     Ok(())
                 });
             }
+            intern_all(&mut rows);
             shard
         };
         let mut shards: Vec<Shard<T>> = parts.par_iter_mut().map(intern).collect();
 
         let mut merged = Interned {
-            locations: Vec::new(),
+            locations: Arc::default(),
             lists: Vec::new(),
             shards: Vec::new(),
             by_sample: Vec::new(),
             malformed: 0,
         };
         let Some((first, others)) = shards.split_first_mut() else { return merged };
+        let last = others.len() as u16;
         let numberings: Vec<_> =
-            others.iter_mut().zip(1..).map(|(shard, number)| first.absorb(shard, number)).collect();
+            others.iter_mut().zip(1..).map(|(shard, number)| first.absorb(shard, number, number == last)).collect();
         others.par_iter_mut().zip(&mut parts[1..]).zip(numberings).for_each(
             |((shard, (_, slots)), (locations, lists))| {
                 shard.items.iter_mut().for_each(|item| item.renumber(&locations));
                 slots.iter_mut().filter(|slot| **slot != 0).for_each(|slot| *slot = lists[*slot as usize - 1] + 1);
             },
         );
-        merged.locations = std::mem::take(&mut first.locations.all);
+        merged.locations = std::mem::take(&mut first.locations.all).into();
         merged.lists = std::mem::take(&mut first.lists);
         merged.malformed = shards.iter().map(|shard| shard.malformed).sum();
         merged.shards = shards.into_iter().map(|shard| shard.items).collect();
@@ -119,13 +121,13 @@ impl<T: Item> Interned<T> {
     }
 
     #[inline]
-    pub fn index_of(&self, row: &SampleRow) -> Option<u32> {
-        self.by_sample[row.ordinal].checked_sub(1)
+    pub fn index_of(&self, ordinal: usize) -> Option<u32> {
+        self.by_sample[ordinal].checked_sub(1)
     }
 
     #[inline]
     pub fn list_of(&self, row: &SampleRow) -> Option<&List> {
-        Some(&self.lists[self.index_of(row)? as usize])
+        Some(&self.lists[self.index_of(row.ordinal)? as usize])
     }
 
     #[inline]
@@ -134,74 +136,12 @@ impl<T: Item> Interned<T> {
     }
 }
 
-/// The distinct locations that one shard has met.
-pub(super) struct Locations<'a> {
-    index: &'a Index,
-    all: Vec<Location>,
-    /// Theirs, packed so that they stay in the cache.
-    hashes: Vec<StableHash>,
-    by_hash: FxHashMap<StableHash, u32>,
-    /// By address and address space. One shard uses only one of the two ways to ask.
-    by_address: FxHashMap<(u64, u64), u32>,
-    object_hashes: FxHashMap<ObjectId, StableHash>,
-}
-
-impl Locations<'_> {
-    #[inline]
-    pub fn get(&mut self, row: &SampleRow, mode: Mode, ip: u64, is_return: bool) -> u32 {
-        let key = (ip, u64::from(row.task.layout(mode).bits()) << 32 | (mode as u64) << 1 | u64::from(is_return));
-        self.by_address.get(&key).copied().unwrap_or_else(|| self.add(key, row, Some(mode), is_return))
-    }
-
-    /// For a branch's end, which has no mode: the process's maps are tried, and then the kernel's.
-    #[inline]
-    pub fn get_without_mode(&mut self, row: &SampleRow, ip: u64) -> u32 {
-        let key = (ip, u64::from(row.task.user.bits()) << 32 | u64::from(row.task.kernel.bits()));
-        self.by_address.get(&key).copied().unwrap_or_else(|| self.add(key, row, None, false))
-    }
-
-    #[cold]
-    fn add(&mut self, key @ (ip, _): (u64, u64), row: &SampleRow, mode: Option<Mode>, is_return: bool) -> u32 {
-        let (mode, time) =
-            (mode.unwrap_or_else(|| Place::mode_of(self.index, &row.task, ip)), self.index.objects.code_time(row.time));
-        let place = Place::find(self.index, row.task.layout(mode), ip);
-        let mut hash = StableHash::EMPTY.word(ip).word(u64::from(is_return) | (mode as u64) << 1);
-        let is_reused = place.is_some_and(|place| place.object.reuses_addresses());
-        if let Some(Place { object, offset, .. }) = place {
-            let identity = || StableHash::EMPTY.text(&object.path).text(object.build_id.as_deref().unwrap_or_default());
-            hash = hash.and(*self.object_hashes.entry(object.id).or_insert_with(identity)).word(offset);
-            if is_reused {
-                let symbol = self.index.objects.symbols(object).and_then(|symbols| symbols.symbol_at(offset, time));
-                hash = hash.word(symbol.map_or(0, |symbol| u64::from(symbol.0) + 1));
-            }
-        }
-        let mapped = place.map(|place| Mapped {
-            object: place.object.id,
-            offset: place.offset,
-            mapping_size: place.mapping.end - place.mapping.start,
-        });
-        let number = self.number(Location { ip, mapped, mode, is_return, time, hash });
-        if !is_reused {
-            self.by_address.insert(key, number);
-        }
-        number
-    }
-
-    fn number(&mut self, location: Location) -> u32 {
-        *self.by_hash.entry(location.hash).or_insert_with(|| {
-            self.all.push(location);
-            self.hashes.push(location.hash);
-            self.all.len() as u32 - 1
-        })
-    }
-}
-
 pub(super) struct Shard<'a, T> {
     seed: StableHash,
-    locations: Locations<'a>,
+    pub locations: Locations<'a>,
     lists: Vec<List>,
     items: Vec<T>,
-    by_id: FxHashMap<i64, u32>,
+    by_id: Numbers,
     pub malformed: u64,
 }
 
@@ -209,12 +149,10 @@ impl<'a, T: Item> Shard<'a, T> {
     fn new(index: &'a Index, seed: StableHash, samples: usize) -> Self {
         const MOST_RESERVED: usize = 1 << 18;
         const USUAL_DEPTH: usize = 32;
-        let (all, hashes, by_hash, by_address, object_hashes) = Default::default();
-        let locations = Locations { index, all, hashes, by_hash, by_address, object_hashes };
         // Room that is never written costs nothing, while growing writes everything twice.
         let room = samples.min(MOST_RESERVED);
         let (lists, items) = (Vec::with_capacity(2 * room), Vec::with_capacity(USUAL_DEPTH * room));
-        Shard { seed, locations, lists, items, by_id: FxHashMap::default(), malformed: 0 }
+        Shard { seed, locations: Locations::new(index), lists, items, by_id: Numbers::default(), malformed: 0 }
     }
 
     /// The number of the list that `fill` appends, which also says whether it is truncated.
@@ -229,25 +167,33 @@ impl<'a, T: Item> Shard<'a, T> {
             .fold(self.seed.word(is_truncated.into()), |hash, item| item.hash(hash, &self.locations.hashes))
             .id();
         let count = self.lists.len();
-        let number = self.number(List { id, is_truncated, shard: 0, items: start as u32..self.items.len() as u32 });
+        let number =
+            self.number(List { id, is_truncated, shard: 0, items: start as u32..self.items.len() as u32 }, true);
         if self.lists.len() == count {
             self.items.truncate(start);
         }
         Some(number)
     }
 
-    fn number(&mut self, list: List) -> u32 {
-        *self.by_id.entry(list.id).or_insert_with(|| {
+    fn number(&mut self, list: List, may_recur: bool) -> u32 {
+        let (key, unused) = (list.key(), self.lists.len() as u32);
+        let number =
+            if may_recur { self.by_id.get_or_insert(key, unused) } else { self.by_id.get(key).unwrap_or(unused) };
+        if number == unused {
             self.lists.push(list);
-            self.lists.len() as u32 - 1
-        })
+        }
+        number
     }
 
     /// Takes in another shard's locations and lists, and gives their new numbers.
-    fn absorb(&mut self, other: &mut Shard<T>, shard: u16) -> (Vec<u32>, Vec<u32>) {
-        self.by_id.reserve(other.lists.len());
+    fn absorb(&mut self, other: &mut Shard<T>, shard: u16, is_last: bool) -> (Vec<u32>, Vec<u32>) {
         let locations = other.locations.all.drain(..).map(|location| self.locations.number(location)).collect();
-        (locations, other.lists.drain(..).map(|list| self.number(List { shard, ..list })).collect())
+        let mut lists = Vec::with_capacity(other.lists.len());
+        for batch in other.lists.chunks(BATCH) {
+            batch.iter().for_each(|list| self.by_id.prefetch(list.key()));
+            lists.extend(batch.iter().map(|list| self.number(List { shard, ..list.clone() }, !is_last)));
+        }
+        (locations, lists)
     }
 }
 

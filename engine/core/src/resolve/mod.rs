@@ -1,9 +1,13 @@
 //! From a record to its meaning: thread, object, symbol, level of parallelism, stack.
 
 mod branch_stacks;
+mod frame;
+mod frame_columns;
 mod frames;
 mod hash;
 mod interner;
+mod locations;
+mod numbers;
 mod samples;
 mod sites;
 mod stacks;
@@ -13,7 +17,7 @@ mod tasks;
 pub(crate) use branch_stacks::{BranchEntry, BranchStacks};
 pub(crate) use frames::{Detail, Frames};
 pub(crate) use interner::List;
-pub(crate) use samples::{SampleReader, SampleRow};
+pub(crate) use samples::{Followers, SampleReader, SampleRow};
 pub(crate) use sites::{Place, Site, Sites, unresolved_diagnostic};
 pub(crate) use stacks::Stacks;
 pub(crate) use steps::{Steps, rule_diagnostics, rule_of};

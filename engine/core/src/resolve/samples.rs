@@ -2,7 +2,7 @@
 
 use perfql_perfdata::attr::field;
 use perfql_perfdata::body::OffCpu;
-use perfql_perfdata::{Mode, Record, Sample, SampleTail};
+use perfql_perfdata::{AlikeSample, Mode, Record, Records, Sample, SampleTail};
 
 use super::{Task, Tasks};
 use crate::index::{Block, Increase, Index, Moment, Span, known_cpu, known_id, known_time};
@@ -30,8 +30,8 @@ pub(crate) struct SampleRow<'a> {
 }
 
 impl<'a> SampleRow<'a> {
-    fn blank(sample: Sample<'a>, ordinal: usize) -> Self {
-        let (moment, event, sampled_event, period, time, cpu, mode, ip, task, run) = Default::default();
+    fn blank(sample: Sample<'a>) -> Self {
+        let (moment, ordinal, event, sampled_event, period, time, cpu, mode, ip, task, run) = Default::default();
         SampleRow {
             sample,
             moment,
@@ -47,6 +47,39 @@ impl<'a> SampleRow<'a> {
             task,
             run,
         }
+    }
+}
+
+/// The samples after a row that differ from it only in address, time and period. Those that are not taken become rows.
+pub(crate) struct Followers<'r, 'a> {
+    row: &'r SampleRow<'a>,
+    record: &'r Record<'a>,
+    records: &'r mut Records<'a>,
+    end_time: u64,
+    next_ordinal: &'r mut usize,
+}
+
+impl Followers<'_, '_> {
+    #[inline(always)]
+    pub fn before(self, time: u64) -> Self {
+        Followers { end_time: self.end_time.min(time), ..self }
+    }
+
+    /// Visits each with its ordinal.
+    #[inline(always)]
+    pub fn take(self, mut visit: impl FnMut(usize, AlikeSample)) {
+        let mut ordinal = *self.next_ordinal;
+        self.records.take_alike_samples(
+            self.record,
+            &self.row.sample,
+            self.end_time,
+            #[inline(always)]
+            |alike| {
+                visit(ordinal, alike);
+                ordinal += 1;
+            },
+        );
+        *self.next_ordinal = ordinal;
     }
 }
 
@@ -78,22 +111,26 @@ impl<'a> SampleReader<'a> {
     ///
     /// This is the engine's innermost loop. It keeps one row and writes only what changes.
     #[inline]
-    pub fn read<E>(&mut self, block: &Block, mut visit: impl FnMut(&SampleRow<'a>) -> Result<(), E>) -> Result<(), E> {
+    pub fn read<E>(
+        &mut self,
+        block: &Block,
+        mut visit: impl FnMut(&SampleRow<'a>, Followers<'_, 'a>) -> Result<(), E>,
+    ) -> Result<(), E> {
         let data = &self.index.data;
         let (base, runs) = data.sample_runs(block);
-        let first = data.sample_runs(block).1.flatten().find_map(|record| data.sample(&record));
-        let Some((_, first)) = first else { return Ok(()) };
-        let mut row = SampleRow::blank(first, block.first_sample);
+        let (mut kept, mut next_ordinal) = (None, block.first_sample);
         let (mut origin, mut span) = (Default::default(), Span::default());
-        for records in runs {
-            for record in records {
+        for mut records in runs {
+            while let Some(record) = records.next() {
                 let seq = base + record.offset as u64;
                 let Some((event, sample)) = data.sample(&record) else { continue };
+                let row = kept.get_or_insert_with(|| SampleRow::blank(sample));
                 row.sample = sample;
                 row.moment = data.moment(sample.time(), seq);
                 row.time = known_time(sample.time());
                 row.period = sample.period();
                 row.ip = sample.ip();
+                (row.ordinal, next_ordinal) = (next_ordinal, next_ordinal + 1);
                 let next = (sample.origin(), event, record.misc);
                 if next != origin || !span.contains(row.moment) {
                     origin = next;
@@ -103,12 +140,14 @@ impl<'a> SampleReader<'a> {
                     (row.cpu, row.mode) = (known_cpu(sample.cpu()), record.mode());
                     row.run = seq;
                 }
+                let (record, records, next_ordinal) = (&record, &mut records, &mut next_ordinal);
                 if self.shapes[event] == Shape::Plain {
-                    visit(&row)?;
+                    visit(row, Followers { row, record, records, end_time: span.end_time(row.moment), next_ordinal })?;
                 } else {
-                    self.visit_unusual(row, &record, &mut visit)?;
+                    self.visit_unusual(*row, record, &mut |row| {
+                        visit(row, Followers { row, record, records, end_time: 0, next_ordinal })
+                    })?;
                 }
-                row.ordinal += 1;
             }
         }
         Ok(())

@@ -4,7 +4,7 @@ use std::rc::Rc;
 use std::sync::Arc;
 
 use perfql_perfdata::Mode;
-use perfql_symbols::{Object, Problem, ProblemKind, SourceLine, SymbolId};
+use perfql_symbols::{Margin, Object, Problem, ProblemKind, SourceLine, SymbolId};
 use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::Task;
@@ -21,14 +21,19 @@ pub(crate) struct Place<'a> {
 
 impl<'a> Place<'a> {
     pub fn find(index: &'a Index, layout: Layout, address: u64) -> Option<Place<'a>> {
-        let mapping = index.mappings.find(layout, address)?;
+        Place::around(index, layout, address, &mut { Margin::ANY })
+    }
+
+    /// Narrows `margin` to addresses in the same mapping, or in none.
+    pub fn around(index: &'a Index, layout: Layout, address: u64, margin: &mut Margin) -> Option<Place<'a>> {
+        let mapping = index.mappings.find(layout, address, margin)?;
         let object = index.objects.get(mapping.object?);
         Some(Place { mapping, object, offset: object.offset(mapping, address) })
     }
 
     /// For an address that comes with no mode: the process's maps, else the kernel's.
     pub fn mode_of(index: &Index, task: &Task, address: u64) -> Mode {
-        let maps_it = |mode: &Mode| index.mappings.find(task.layout(*mode), address).is_some();
+        let maps_it = |mode: &Mode| index.mappings.find(task.layout(*mode), address, &mut { Margin::ANY }).is_some();
         [Mode::User, Mode::Kernel].into_iter().find(maps_it).unwrap_or(Mode::Unknown)
     }
 }
@@ -122,7 +127,7 @@ impl<'a> Sites<'a> {
             self.without_symbols.extend(site.symbol.is_none().then_some(place.object.id));
         }
         if self.with_lines {
-            site.line = object.line_at_time(place.offset, time);
+            site.line = object.line_at(place.offset, time);
             site.srcline = site.line.as_ref().map(srcline);
             self.without_lines.extend(site.line.is_none().then_some(place.object.id));
         }

@@ -4,11 +4,12 @@ use perfql_perfdata::attr::field;
 use perfql_perfdata::body::DeferredChain;
 use perfql_perfdata::{Attr, Mode, SampleTail, Words, context};
 use perfql_symbols::{Mapped, Unwinder};
-use rustc_hash::FxHashMap;
 
 use super::frames::LazyFrames;
 use super::hash::StableHash;
-use super::interner::{Interned, Locations, Shard};
+use super::interner::{BATCH, Interned, Shard};
+use super::locations::Locations;
+use super::numbers::Numbers;
 use super::{Place, SampleReader, SampleRow};
 use crate::index::Index;
 use crate::profile::Profile;
@@ -26,7 +27,7 @@ impl Stacks {
     pub fn build(profile: &Profile, index: &Index) -> Stacks {
         let interned = Interned::build(profile, index, || {
             let mut reader = StackReader::new(profile, index);
-            move |row, shard| reader.stack_of(row, shard)
+            move |rows, shard, stacks| reader.stacks_of(rows, shard, stacks)
         });
         Stacks { interned, frames: LazyFrames::default() }
     }
@@ -44,7 +45,7 @@ struct StackReader<'a> {
     unwound: Vec<u64>,
     /// By event: whether the addresses of a sample's own chain say all there is about its stack.
     is_chain_alone: Vec<bool>,
-    known: FxHashMap<StableHash, u32>,
+    known: Numbers,
 }
 
 impl<'a> StackReader<'a> {
@@ -64,27 +65,40 @@ impl<'a> StackReader<'a> {
             unwinder,
             unwound: Vec::new(),
             is_chain_alone,
-            known: FxHashMap::default(),
+            known: Numbers::default(),
         }
     }
 
     /// Most call chains come again, and then cost one lookup, not one for each frame.
+    fn stacks_of(&mut self, rows: &[SampleRow<'a>], shard: &mut Shard<'a, u32>, stacks: &mut [Option<u32>]) {
+        let mut keys = [None; BATCH];
+        for (row, key) in rows.iter().zip(&mut keys) {
+            *key = self.key_of(row).inspect(|&key| self.known.prefetch(key));
+        }
+        for ((row, key), stack) in rows.iter().zip(keys).zip(&mut *stacks) {
+            *stack = key.and_then(|key| self.known.get(key));
+            if stack.is_none() {
+                prefetch_locations(row, &shard.locations);
+            }
+        }
+        for ((row, key), stack) in rows.iter().zip(keys).zip(stacks).filter(|(_, stack)| stack.is_none()) {
+            // An earlier row of this batch may have had the same chain.
+            *stack = key.and_then(|key| self.known.get(key)).or_else(|| {
+                let stack = self.resolve(row, shard)?;
+                Some(key.map_or(stack, |key| self.known.get_or_insert(key, stack)))
+            });
+        }
+    }
+
+    /// `None` unless the sample's own chain says all there is about its stack.
     #[inline]
-    fn stack_of(&mut self, row: &SampleRow<'a>, shard: &mut Shard<'a, u32>) -> Option<u32> {
-        let Some(chain) = row.sample.callchain().filter(|_| self.is_chain_alone[row.sampled_event]) else {
-            return self.resolve(row, shard);
-        };
-        let layouts = u64::from(row.task.user.bits()) << 32 | u64::from(row.task.kernel.bits());
+    fn key_of(&self, row: &SampleRow) -> Option<StableHash> {
+        let chain = row.sample.callchain().filter(|_| self.is_chain_alone[row.sampled_event])?;
         let origin = StableHash::EMPTY
-            .word(layouts)
+            .word(row.task.layouts())
             .word(row.ip.unwrap_or(0))
             .word((row.sampled_event as u64) << 3 | row.mode as u64);
-        let key = chain.iter().fold(origin, StableHash::word);
-        self.known.get(&key).copied().or_else(|| {
-            let stack = self.resolve(row, shard)?;
-            self.known.insert(key, stack);
-            Some(stack)
-        })
+        Some(chain.iter().fold(origin, StableHash::word))
     }
 
     #[inline(never)]
@@ -177,6 +191,14 @@ impl<'a> StackReader<'a> {
         for (depth, &address) in self.unwound.iter().enumerate().skip(stack.user_depth) {
             stack.push(Mode::User, address, depth > 0);
         }
+    }
+}
+
+/// Guesses that the chain holds return addresses in user code, as it mostly does.
+fn prefetch_locations(row: &SampleRow, locations: &Locations) {
+    locations.prefetch(row, row.mode, row.ip.unwrap_or(0), false);
+    for address in row.sample.callchain().unwrap_or(Words::EMPTY).iter().skip(2) {
+        locations.prefetch(row, Mode::User, address, true);
     }
 }
 

@@ -108,7 +108,7 @@ fn counter_fault(profile: &Profile, index: &Index) -> Option<&'static str> {
 /// `Counter` or `Lanes`. `None` if switches were not recorded.
 pub(crate) fn rule_of(profile: &Profile, index: &Index) -> Option<ParallelismRule> {
     let options = &profile.settings.options;
-    profile.machine.events.iter().any(|event| event.records_switches).then(|| match options.parallelism_rule {
+    profile.header().records_switches().then(|| match options.parallelism_rule {
         _ if options.parallelism_of.is_some() => ParallelismRule::Lanes,
         ParallelismRule::Auto if counter_fault(profile, index).is_some() => ParallelismRule::Lanes,
         ParallelismRule::Auto => ParallelismRule::Counter,

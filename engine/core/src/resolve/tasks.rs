@@ -16,6 +16,12 @@ pub(crate) struct Task<'a> {
 }
 
 impl Task<'_> {
+    /// Both address spaces, as one word.
+    #[inline]
+    pub fn layouts(&self) -> u64 {
+        u64::from(self.user.bits()) << 32 | u64::from(self.kernel.bits())
+    }
+
     /// A sample's mode chooses the address space, with no fallback.
     #[inline]
     pub fn layout(&self, mode: Mode) -> Layout {

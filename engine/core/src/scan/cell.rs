@@ -57,15 +57,20 @@ impl<T: Cell> IntoCell for Option<T> {
 /// Values, with the validity of each. Most columns have no NULL, and then pay nothing for them.
 #[inline]
 fn split_nulls<T: Default>(cells: impl ExactSizeIterator<Item = Option<T>>) -> (Vec<T>, Option<NullBuffer>) {
-    let (rows, mut valid) = (cells.len(), None);
+    let (rows, mut valid) = (cells.len(), Vec::new());
     let values = cells.enumerate().map(|(row, cell)| {
         cell.unwrap_or_else(|| {
-            valid.get_or_insert_with(|| vec![true; rows])[row] = false;
+            valid.resize(rows, true);
+            valid[row] = false;
             T::default()
         })
     });
     let values = values.collect();
-    (values, valid.map(|valid| BooleanBuffer::collect_bool(rows, |row| valid[row]).into()))
+    (values, (!valid.is_empty()).then(|| bits(&valid).into()))
+}
+
+fn bits(flags: &[bool]) -> BooleanBuffer {
+    BooleanBuffer::collect_bool(flags.len(), |row| flags[row])
 }
 
 #[inline]
@@ -74,6 +79,16 @@ fn primitive_array<T: ArrowPrimitiveType>(
     data_type: DataType,
 ) -> ArrayRef {
     let (values, nulls) = split_nulls(cells);
+    of_values::<T>(values, nulls, data_type)
+}
+
+/// Apart from [`primitive_array`], so that it is compiled once for each type and not for each column.
+#[inline(never)]
+fn of_values<T: ArrowPrimitiveType>(
+    values: Vec<T::Native>,
+    nulls: Option<NullBuffer>,
+    data_type: DataType,
+) -> ArrayRef {
     Arc::new(PrimitiveArray::<T>::new(values.into(), nulls).with_data_type(data_type))
 }
 
@@ -112,7 +127,7 @@ impl Cell for bool {
     #[inline]
     fn array(cells: impl ExactSizeIterator<Item = Option<bool>>) -> ArrayRef {
         let (values, nulls) = split_nulls(cells);
-        Arc::new(BooleanArray::new(BooleanBuffer::collect_bool(values.len(), |row| values[row]), nulls))
+        Arc::new(BooleanArray::new(bits(&values), nulls))
     }
 }
 

@@ -5,8 +5,8 @@ use std::sync::Arc;
 use datafusion::arrow::array::{ArrayRef, StructArray};
 use datafusion::arrow::datatypes::{DataType, Field, Fields};
 
-use super::Facets;
 use super::cell::{Cell, IntoCell, text_array};
+use super::{Facets, Scan};
 
 /// A column, for the reference and the shell's help.
 #[derive(Clone, Debug)]
@@ -29,11 +29,13 @@ pub(super) struct Column<'a, R> {
 pub(crate) struct Columns<'a, R> {
     pub(super) list: Vec<Column<'a, R>>,
     facets: Facets,
+    /// For what all rows share. `None` while the columns are only described.
+    pub scan: Option<&'a Scan<'a>>,
 }
 
 impl<'a, R: 'a> Columns<'a, R> {
     pub fn new() -> Self {
-        Columns { list: Vec::new(), facets: Facets::default() }
+        Columns { list: Vec::new(), facets: Facets::default(), scan: None }
     }
 
     /// Sets what the columns added from now on depend on.

@@ -31,6 +31,8 @@ impl Facets {
     pub const STACK_INLINES: Facets = Facets(1 << 17);
     /// Where in its function or mapping the sampled address is.
     pub const OFFSET: Facets = Facets(1 << 18);
+    /// Which address was sampled, where it has no symbol.
+    pub const UNNAMED_OFFSET: Facets = Facets(1 << 19);
     /// Something that may differ in every record.
     pub const RECORD: Facets = Facets(1 << 31);
 

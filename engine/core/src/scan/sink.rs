@@ -21,6 +21,7 @@ pub(crate) struct Sink<'a, 'e, R> {
     scan: &'a Scan<'a>,
     columns: Vec<Column<'a, R>>,
     rows: Vec<R>,
+    most_rows: usize,
     /// In the lists of `rows`.
     items: usize,
     has_lists: bool,
@@ -33,14 +34,15 @@ impl<'a, 'e, R> Sink<'a, 'e, R> {
     pub(super) fn new(scan: &'a Scan<'a>, columns: Columns<'a, R>, emit: Emit<'e>) -> Self {
         let has_lists = scan.schema.fields().iter().any(|field| field.data_type().is_nested());
         let names = new_empty_array(&DataType::Utf8View);
-        Sink { scan, columns: columns.list, rows: Vec::new(), items: 0, has_lists, names, emit }
+        let most_rows = scan.batch_size.min(ROW_BYTES / size_of::<R>());
+        Sink { scan, columns: columns.list, rows: Vec::new(), most_rows, items: 0, has_lists, names, emit }
     }
 
     /// Fails once nobody reads the scan any more.
     #[inline]
     pub fn push(&mut self, row: R) -> Result<()> {
         self.rows.push(row);
-        if self.rows.len() >= self.scan.batch_size.min(ROW_BYTES / size_of::<R>()) { self.flush() } else { Ok(()) }
+        if self.rows.len() >= self.most_rows { self.flush() } else { Ok(()) }
     }
 
     /// For a row whose lists hold so many items. A full batch of such rows would fit in no cache.
@@ -53,6 +55,20 @@ impl<'a, 'e, R> Sink<'a, 'e, R> {
     #[inline]
     pub fn extend(&mut self, rows: impl IntoIterator<Item = R>) -> Result<()> {
         rows.into_iter().try_for_each(|row| self.push(row))
+    }
+
+    /// As [`Sink::extend`], but with no check for each row.
+    #[inline]
+    pub fn extend_from_slice(&mut self, mut rows: &[R]) -> Result<()>
+    where
+        R: Copy,
+    {
+        while let Some(filling) = rows.split_off(..self.most_rows - self.rows.len()) {
+            self.rows.extend_from_slice(filling);
+            self.flush()?;
+        }
+        self.rows.extend_from_slice(rows);
+        Ok(())
     }
 
     pub(super) fn flush(&mut self) -> Result<()> {

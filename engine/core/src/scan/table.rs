@@ -81,18 +81,20 @@ impl<'a> Scan<'a> {
         count * part / parts..count * (part + 1) / parts
     }
 
-    /// Visits this partition's blocks that `is_wanted` picks and the filter on `time` allows.
+    /// The blocks that `is_wanted` picks and the filter on `time` allows, of all partitions.
+    pub fn blocks(&self, is_wanted: impl Fn(&Block) -> bool) -> Result<Vec<&'a Block>> {
+        let times = self.filters.range("time");
+        let is_in_time = |block: &Block| times.as_ref().is_none_or(|times| block.overlaps(times));
+        Ok(self.index()?.blocks.iter().filter(|block| is_wanted(block) && is_in_time(block)).collect())
+    }
+
+    /// Visits this partition's share of [`Scan::blocks`].
     pub fn for_each_block(
         &self,
         is_wanted: impl Fn(&Block) -> bool,
         mut visit: impl FnMut(&'a Block) -> Result<()>,
     ) -> Result<()> {
-        let times = self.filters.range("time");
-        let all = &self.index()?.blocks;
-        let blocks: Vec<&Block> = all
-            .iter()
-            .filter(|block| is_wanted(block) && times.as_ref().is_none_or(|times| block.overlaps(times)))
-            .collect();
+        let (all, blocks) = (&self.index()?.blocks, self.blocks(is_wanted)?);
         self.count("blocks_skipped", self.share(all.len() - blocks.len()).len());
         self.count("blocks_read", self.share(blocks.len()).len());
         for block in &blocks[self.share(blocks.len())] {
@@ -158,8 +160,9 @@ pub(crate) const fn erase<T: Table>() -> AnyTable {
 struct Typed<T>(PhantomData<T>);
 
 impl<T: Table> Typed<T> {
-    fn columns<'a>() -> Columns<'a, T::Row<'a>> {
+    fn columns<'a>(scan: Option<&'a Scan<'a>>) -> Columns<'a, T::Row<'a>> {
         let mut columns = Columns::new();
+        columns.scan = scan;
         T::columns(&mut columns);
         columns
     }
@@ -167,13 +170,14 @@ impl<T: Table> Typed<T> {
     fn describe() -> Shape {
         let profile =
             (Field::new("profile", DataType::Utf8View, false), "The profile's name.".into(), Facets::default());
-        let others = Self::columns().list.into_iter().map(|column| (column.field, column.description, column.facets));
+        let others =
+            Self::columns(None).list.into_iter().map(|column| (column.field, column.description, column.facets));
         let (fields, descriptions, facets): (Vec<_>, _, _) = std::iter::once(profile).chain(others).collect();
         Shape { schema: Arc::new(Schema::new(fields)), descriptions, facets }
     }
 
     fn scan<'a>(scan: &'a Scan<'a>, emit: Emit) -> Result<()> {
-        let mut sink = Sink::new(scan, Self::columns(), emit);
+        let mut sink = Sink::new(scan, Self::columns(Some(scan)), emit);
         T::rows(scan, &mut sink)?;
         sink.flush()
     }

@@ -13,6 +13,8 @@ const CONTEXT_CHARS: usize = 60;
 pub(super) struct Source {
     pub file: Option<String>,
     pub text: String,
+    /// The file's lines before the text.
+    pub lines_before: u64,
 }
 
 impl Source {
@@ -20,7 +22,7 @@ impl Source {
         let line = (span.start.line as usize).checked_sub(1).and_then(|index| self.text.split('\n').nth(index));
         SqlError(Box::new(Details {
             file: self.file.clone(),
-            place: line.map(|line| Place::new(line, span)),
+            place: line.map(|line| Place::new(line, span, self.lines_before)),
             message: message.into(),
             advice: Vec::new(),
             cause: None,
@@ -51,7 +53,7 @@ struct Place {
 }
 
 impl Place {
-    fn new(line: &str, span: Span) -> Self {
+    fn new(line: &str, span: Span, lines_before: u64) -> Self {
         let before = (span.start.column as usize).saturating_sub(1);
         let skipped = before.saturating_sub(CONTEXT_CHARS);
         let indent = before - skipped;
@@ -59,7 +61,7 @@ impl Place {
         let width =
             if span.end.line == span.start.line { span.end.column.saturating_sub(span.start.column) } else { 1 };
         Self {
-            line: span.start.line,
+            line: lines_before + span.start.line,
             column: span.start.column,
             excerpt: shown.map(|c| if c.is_control() { ' ' } else { c }).collect(),
             indent,

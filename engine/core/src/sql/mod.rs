@@ -20,18 +20,29 @@ mod using;
 
 use datafusion::execution::SessionState;
 use datafusion::logical_expr::LogicalPlan;
+use futures::future::BoxFuture;
 
 pub use error::{SqlError, near_names};
 pub use functions::{TableFunction, TableFunctions};
 pub use limits::{MAX_BRACKETS, MAX_DEPTH, MAX_TEXT_BYTES};
 pub use parameters::Parameters;
-pub use statement::{Statement, parse};
+pub use statement::{Statement, parse, parse_part};
 pub use unnest_keys::optimizer_rules;
 
 use statement::visit;
 
 /// Rewrites and plans a statement. `CREATE FUNCTION` and `DROP FUNCTION` are done on the spot and give `None`.
-pub async fn plan(
+// Boxed, or each crate that awaits it would compile the visitors of the whole syntax tree again.
+pub fn plan<'a>(
+    state: &'a SessionState,
+    statement: &'a Statement,
+    parameters: &'a Parameters,
+    functions: &'a TableFunctions,
+) -> BoxFuture<'a, Result<Option<LogicalPlan>, SqlError>> {
+    Box::pin(rewrite_and_plan(state, statement, parameters, functions))
+}
+
+async fn rewrite_and_plan(
     state: &SessionState,
     statement: &Statement,
     parameters: &Parameters,

@@ -33,12 +33,18 @@ pub(super) enum Body {
 
 /// Parses any number of statements. `file` is what errors call the text.
 pub fn parse(text: &str, file: Option<&str>) -> Result<Vec<Statement>, SqlError> {
+    parse_part(text, file, 0)
+}
+
+/// As [`parse`], for a text that has so many lines of its file before it.
+pub fn parse_part(text: &str, file: Option<&str>, lines_before: u64) -> Result<Vec<Statement>, SqlError> {
     let file = file.map(String::from);
     if text.len() > MAX_TEXT_BYTES {
         let message = format!("the SQL is {} bytes long, and the limit is {MAX_TEXT_BYTES}", text.len());
-        return Err(Source { file, text: String::new() }.error(Span::empty(), message));
+        return Err(Source { file, text: String::new(), lines_before }.error(Span::empty(), message));
     }
-    let source = Arc::new(Source { file, text: text.trim_start_matches('\u{feff}').replace("\r\n", "\n") });
+    let source =
+        Arc::new(Source { file, text: text.trim_start_matches('\u{feff}').replace("\r\n", "\n"), lines_before });
     let tokens = tokenize(&source)?;
     limits::check_tokens(&source, &tokens)?;
     let statements = || tokens.split(|token| token.token == Token::SemiColon).filter(|tokens| !tokens.is_empty());
@@ -55,7 +61,7 @@ impl Statement {
 
     /// The line on which it starts, counted from 1.
     pub fn line(&self) -> u64 {
-        self.span.start.line
+        self.source.lines_before + self.span.start.line
     }
 
     /// The `$name`s and `$1`s in it, without the `$`, sorted. Each `?` has been given a number.
@@ -100,7 +106,8 @@ impl Statement {
 
     /// The `--` lines just above it, with their dashes.
     pub fn comment(&self) -> String {
-        let above: Vec<&str> = self.source.text.lines().take(self.line() as usize - 1).map(str::trim).collect();
+        let above: Vec<&str> =
+            self.source.text.lines().take(self.span.start.line as usize - 1).map(str::trim).collect();
         let first = above.iter().rposition(|line| !line.starts_with("--")).map_or(0, |other| other + 1);
         above[first..].join("\n")
     }

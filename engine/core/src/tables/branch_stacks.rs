@@ -1,6 +1,7 @@
 //! `branch_stacks`: taken branches, as lists.
 
 use std::cell::OnceCell;
+use std::rc::Rc;
 use std::sync::Arc;
 
 use datafusion::arrow::array::{ArrayRef, DictionaryArray, UInt32Array};
@@ -73,8 +74,9 @@ impl Table for PackedBranchStacks {
 
     fn columns<'a>(columns: &mut Columns<'a, BranchStackRow<'a>>) {
         let mut fields = Columns::<Entry<'a>>::new();
+        let described = Rc::new(OnceCell::<ArrayRef>::new());
         for (name, is_source) in [("from_location", true), ("to_location", false)] {
-            let ((location_type, describe), locations) = (entry_struct(), OnceCell::<ArrayRef>::new());
+            let ((location_type, describe), locations) = (entry_struct(), described.clone());
             let data_type = DataType::Dictionary(DataType::UInt32.into(), location_type.into());
             fields.array(name, "", data_type, move |entries| {
                 let frames = entries[0].frames;

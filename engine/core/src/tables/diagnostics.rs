@@ -68,7 +68,7 @@ fn sample_diagnostics(profile: &Profile, index: &Index) -> Vec<Diagnostic> {
     let mut unresolved: BTreeMap<Option<ObjectId>, u64> = BTreeMap::new();
     let mut malformed = 0;
     for block in &index.blocks {
-        let Ok(()) = samples.read::<Infallible>(block, |sample| {
+        let Ok(()) = samples.read::<Infallible>(block, |sample, _| {
             malformed += u64::from(sample.sample.tail().is_none());
             let site = sample.ip.map(|ip| sites.get(sample.task.layout(sample.mode), ip, sample.time));
             if let Some(site) = site.filter(|site| site.name().is_none()) {

@@ -16,34 +16,30 @@ pub(super) fn frame_columns() -> [FrameColumn; 16] {
     use DataType::{Int64, UInt64, Utf8View};
     let (free, symbols, source) = (Facets::default(), Facets::SYMBOLS, Facets::SOURCE);
     [
-        ("ip", "The address, as recorded.", UInt64, free, |frames| &frames.ip),
-        ("mode", "user or kernel.", Utf8View, free, |frames| &frames.mode),
-        ("dso", "The object's short name.", Utf8View, free, |frames| &frames.dso),
-        ("dso_path", "The object's path, as recorded.", Utf8View, free, |frames| &frames.dso_path),
-        ("dso_offset", "The address's file offset.", UInt64, free, |frames| &frames.dso_offset),
-        ("dso_size", "The length of the mapping.", Int64, free, |frames| &frames.dso_size),
-        ("symbol", "The function.", Utf8View, symbols, |frames| &frames.symbol),
-        ("signature", "The function with its parameters.", Utf8View, symbols, |frames| &frames.signature),
-        ("symbol_start", "The dso_offset where it starts. NULL if inlined.", UInt64, symbols, |frames| {
-            &frames.symbol_start
-        }),
-        ("symbol_offset", "Bytes from the start of the real function.", Int64, symbols, |frames| &frames.symbol_offset),
-        ("symbol_size", "The real function's length in bytes.", Int64, symbols, |frames| &frames.symbol_size),
-        ("name", "The function or else dso+0xoffset, as in a stack.", Utf8View, symbols, |frames| &frames.label),
-        ("srcfile", "The base name of the source file.", Utf8View, source, |frames| &frames.srcfile),
-        ("srcline", "srcfile:line. In a caller it is the line of the call.", Utf8View, source, |frames| {
-            &frames.srcline
-        }),
-        ("line", "The line number alone.", Int64, source, |frames| &frames.line),
-        ("function_line", "The line where the function is declared.", Int64, source, |frames| &frames.function_line),
+        ("ip", "The address, as recorded.", UInt64, free, Frames::ip),
+        ("mode", "user or kernel.", Utf8View, free, Frames::mode),
+        ("dso", "The object's short name.", Utf8View, free, Frames::dso),
+        ("dso_path", "The object's path, as recorded.", Utf8View, free, Frames::dso_path),
+        ("dso_offset", "The address's file offset.", UInt64, free, Frames::dso_offset),
+        ("dso_size", "The length of the mapping.", Int64, free, Frames::dso_size),
+        ("symbol", "The function.", Utf8View, symbols, Frames::symbol),
+        ("signature", "The function with its parameters.", Utf8View, symbols, Frames::signature),
+        ("symbol_start", "The dso_offset where it starts. NULL if inlined.", UInt64, symbols, Frames::symbol_start),
+        ("symbol_offset", "Bytes from the start of the real function.", Int64, symbols, Frames::symbol_offset),
+        ("symbol_size", "The real function's length in bytes.", Int64, symbols, Frames::symbol_size),
+        ("name", "The function or else dso+0xoffset, as in a stack.", Utf8View, symbols, Frames::label),
+        ("srcfile", "The base name of the source file.", Utf8View, source, Frames::srcfile),
+        ("srcline", "srcfile:line. In a caller it is the line of the call.", Utf8View, source, Frames::srcline),
+        ("line", "The line number alone.", Int64, source, Frames::line),
+        ("function_line", "The line where the function is declared.", Int64, source, Frames::function_line),
     ]
 }
 
 /// Those that describe an address inside the `entries` of a stack or branch stack.
 pub(super) fn entry_columns() -> impl Iterator<Item = FrameColumn> {
     let own: [FrameColumn; 2] = [
-        ("line_offset", "", DataType::Int64, Facets::SOURCE, |frames| &frames.line_offset),
-        ("place", "", DataType::Utf8View, Facets::SOURCE, |frames| &frames.place),
+        ("line_offset", "", DataType::Int64, Facets::SOURCE, Frames::line_offset),
+        ("place", "", DataType::Utf8View, Facets::SOURCE, Frames::place),
     ];
     frame_columns().into_iter().filter(|column| ["ip", "dso", "symbol", "srcline"].contains(&column.0)).chain(own)
 }
@@ -70,23 +66,21 @@ fn location_columns<'a, R: 'a>(columns: &mut Columns<'a, R>, of: impl Fn(&R) -> 
     use DataType::{Boolean, Int64, Utf8View};
     let (free, source) = (Facets::default(), Facets::SOURCE);
     let own: [FrameColumn; 4] = [
-        ("inlined", "Whether the function was inlined into that of the next frame.", Boolean, free, |frames| {
-            &frames.inlined
-        }),
+        ("inlined", "Whether the function was inlined into that of the next frame.", Boolean, free, Frames::inlined),
         (
             "innermost_srcfile",
             "srcfile in the innermost inlined function here, as in samples.",
             Utf8View,
             source,
-            |frames| &frames.innermost_srcfile,
+            Frames::innermost_srcfile,
         ),
-        ("innermost_srcline", "The same for srcline.", Utf8View, source, |frames| &frames.innermost_srcline),
+        ("innermost_srcline", "The same for srcline.", Utf8View, source, Frames::innermost_srcline),
         (
             "location_id",
             "A hash of the address and the function there, as in frames and locations.",
             Int64,
             free,
-            |frames| &frames.ids,
+            Frames::ids,
         ),
     ];
     for (name, description, data_type, facets, column) in frame_columns().into_iter().chain(own) {
@@ -196,9 +190,10 @@ impl Table for FrameList {
         let filters_firsts = [allows_first, allows_first_copy] != [[true; 2]; 2];
         let detail = detail(scan, if filters_firsts { Facets::SYMBOLS } else { Facets::default() });
         let (stacks, frames, lists) = read(scan, detail)?;
-        let (mut functions, mut copies) = (Firsts::new(&frames.functions), Firsts::new(&frames.copies));
         let needs_first = scan.projects("is_first") || allows_first != [true; 2];
         let needs_first_copy = scan.projects("is_first_copy") || allows_first_copy != [true; 2];
+        let mut functions = Firsts::new(if needs_first { frames.functions() } else { &[] });
+        let mut copies = Firsts::new(if needs_first_copy { frames.copies() } else { &[] });
         for (list, stack) in lists.iter().zip(0..) {
             let locations = stacks.interned.items(list);
             let mut depth = 0;

@@ -47,7 +47,7 @@ impl Table for Profiles {
                 known_time(Some(profile.features().sample_time.as_ref()?.last))
             })
             .add("has_switches", "Whether parallelism and latency are known.", |profile| {
-                profile.machine.events.iter().any(|event| event.records_switches)
+                profile.header().records_switches()
             })
             .add("has_stacks", "Whether call stacks were recorded.", |profile| {
                 profile.header().events.iter().any(|event| event.attr.has_stacks())

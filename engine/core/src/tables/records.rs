@@ -107,7 +107,7 @@ impl Table for Switches {
 
     fn rows<'a>(scan: &'a Scan<'a>, out: &mut Sink<'a, '_, Row<SwitchBody<'a>>>) -> Result<()> {
         let index = scan.index()?;
-        if !scan.profile.machine.events.iter().any(|event| event.records_switches) {
+        if !scan.profile.header().records_switches() {
             let message = "switches is empty, because switches were not recorded; record with --switch-events";
             scan.warn([crate::diagnostic::Diagnostic::warning("no_switches", 1, message.into())]);
         }

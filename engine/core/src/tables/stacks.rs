@@ -53,7 +53,7 @@ impl Table for StackList {
                     numbers.extend(row.locations.iter().flat_map(|&location| frames_of(row.frames, location)));
                     true
                 };
-                list_array(rows, push, |numbers| gather(&rows[0].frames.label, numbers))
+                list_array(rows, push, |numbers| gather(rows[0].frames.label(), numbers))
             }
         };
         columns
@@ -110,13 +110,13 @@ fn first_locations<'a>(frames_of: impl Fn(&Frames, u32) -> Range<u32>) -> impl F
     let kept: RefCell<Option<(Firsts<'a>, u32)>> = RefCell::default();
     move |rows| {
         let (frames, mut kept) = (rows[0].frames, kept.borrow_mut());
-        let (copies, stack) = kept.get_or_insert_with(|| (Firsts::new(&frames.copies), 0));
+        let (copies, stack) = kept.get_or_insert_with(|| (Firsts::new(frames.copies()), 0));
         let push = |row: &StackRow, numbers: &mut Vec<u32>| {
             *stack += 1;
             let all = row.locations.iter().flat_map(|&location| frames_of(frames, location)).zip(0..);
             all.for_each(|(frame, depth)| numbers.extend(copies.claim(*stack, frame, depth).then_some(frame)));
             true
         };
-        list_array(rows, push, |numbers| gather(&frames.ids, numbers))
+        list_array(rows, push, |numbers| gather(frames.ids(), numbers))
     }
 }

@@ -8,6 +8,7 @@ use std::path::Path;
 
 use rustc_hash::FxHashMap;
 
+use crate::attr::flag;
 use crate::bytes::{Endian, Reader, text};
 use crate::error::{Error, Flaw, FlawKind};
 use crate::events::{Event, EventIndex};
@@ -43,6 +44,10 @@ pub struct Header {
 }
 
 impl Header {
+    pub fn records_switches(&self) -> bool {
+        self.events.iter().any(|event| event.attr.has(flag::CONTEXT_SWITCH))
+    }
+
     pub(crate) fn is_cut_short(&self) -> bool {
         self.flaws.iter().any(|flaw| matches!(flaw.kind, FlawKind::Unfinished | FlawKind::Truncated))
     }

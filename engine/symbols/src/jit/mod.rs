@@ -1,15 +1,15 @@
 //! Names and lines of code that a runtime generated.
 
 mod jitdump;
-mod overlaps;
 mod perf_map;
 
 use std::ops::Range;
 use std::path::{Path, PathBuf};
 
-use self::overlaps::Overlaps;
 use crate::binary::require_local;
 use crate::bytes;
+use crate::margin::Margin;
+use crate::overlaps::Overlaps;
 use crate::problem::{Problem, ProblemKind};
 use crate::source::SourceLine;
 use crate::spec::Origin;
@@ -77,10 +77,14 @@ impl JitCode {
 
     /// The function that was loaded at `address` last, up to `time` if that is given.
     pub fn symbol_at(&self, address: u64, time: Option<u64>) -> Option<SymbolId> {
+        self.symbol_around(address, time, &mut { Margin::ANY })
+    }
+
+    fn symbol_around(&self, address: u64, time: Option<u64>, margin: &mut Margin) -> Option<SymbolId> {
         let all = self.functions.len();
         let loaded = time.map_or(all, |time| self.functions.partition_point(|function| function.time <= time));
         // If only one function was ever there, clocks that disagree do not matter.
-        self.overlaps.last_at(address, loaded).or_else(|| self.overlaps.only_at(address)).map(SymbolId)
+        self.overlaps.last_at(address, loaded, margin).or_else(|| self.overlaps.only_at(address, margin)).map(SymbolId)
     }
 
     pub fn name(&self, symbol: SymbolId) -> &str {
@@ -151,9 +155,9 @@ impl Jit {
         symbol.0.checked_sub(self.first_map_id()).map_or((&self.dump, symbol), |id| (&self.map, SymbolId(id)))
     }
 
-    pub fn symbol_at(&self, address: u64, time: Option<u64>) -> Option<SymbolId> {
-        let from_map = || Some(SymbolId(self.map.symbol_at(address, None)?.0 + self.first_map_id()));
-        self.dump.symbol_at(address, time).or_else(from_map)
+    pub fn symbol_around(&self, address: u64, time: Option<u64>, margin: &mut Margin) -> Option<SymbolId> {
+        let dumped = self.dump.symbol_around(address, time, margin);
+        dumped.or_else(|| Some(SymbolId(self.map.symbol_around(address, None, margin)?.0 + self.first_map_id())))
     }
 
     pub fn name(&self, symbol: SymbolId) -> &str {

@@ -61,7 +61,7 @@ fn a_missing_binary_is_downloaded_once() {
     for _ in 0..2 {
         let object = load(&file(scratch.path("gone"), Some(ID)), asking(&[&empty.url, &full.url], &scratch));
         assert_eq!(name_at(&object, outer), Some("outer"));
-        assert_eq!(object.line_at(outer).unwrap().basename(), "calls.c");
+        assert_eq!(object.line_at(outer, None).unwrap().basename(), "calls.c");
         assert_eq!((empty.request_count(), full.request_count()), (2, 2));
     }
 }

@@ -1,6 +1,6 @@
 //! Symbol tables and PLTs, against nm and objdump.
 
-use perfql_symbols::{Mapped, ProblemKind, Unwinder};
+use perfql_symbols::{Mapped, Margin, ProblemKind, Unwinder};
 use proptest::prelude::*;
 use proptest::sample::Index;
 use proptest::test_runner::TestRunner;
@@ -91,7 +91,7 @@ fn both_classes_and_byte_orders_are_read() {
             "powerpc-linux-gnu-as -g {assembler} two.s -o two.o; powerpc-linux-gnu-ld -m {linker} two.o -o app"
         ));
         assert_equals_nm(&scratch, "app");
-        let line = scratch.object("app").line_at(scratch.function("app", "g").offset).unwrap();
+        let line = scratch.object("app").line_at(scratch.function("app", "g").offset, None).unwrap();
         assert_eq!((line.basename(), line.line), ("two.s", 7));
     }
 }
@@ -125,6 +125,16 @@ fn aliases_and_unsized_symbols_follow_perfs_rules() {
     );
     assert_eq!(name_at(&object, first + 16 * 9 + 5), Some("inside"));
     assert_eq!(name_at(&object, first + 16 * 10), None);
+
+    for offset in 0..first + 256 {
+        let mut margin = Margin::ANY;
+        let symbol = object.symbol_around(offset, None, &mut margin);
+        let near = offset.saturating_sub(margin.below.min(40))..=offset + margin.above.min(40);
+        assert!(near.clone().all(|other| object.symbol_at(other, None) == symbol), "{offset:#x}: {near:x?}");
+    }
+    let mut margin = Margin::ANY;
+    object.symbol_around(first + 3, None, &mut margin);
+    assert_eq!(margin, Margin { below: 3, above: 12 });
 }
 
 #[test]
@@ -175,8 +185,8 @@ fn random_damage_never_panics() {
                 prop_assert!(object.signature(symbol).len() >= object.name(symbol).len());
                 prop_assert!(object.call_site(object.range(symbol).start) <= object.range(symbol).end);
             }
-            prop_assert!(object.line_at(offset).is_none_or(|line| line.line > 0));
-            prop_assert!(object.frames_at(offset).len() < 100);
+            prop_assert!(object.line_at(offset, None).is_none_or(|line| line.line > 0));
+            prop_assert!(object.frames_at(offset, None).len() < 100);
             let mut addresses = Vec::new();
             unwinder.unwind(&|_| Some(offset), &[7; 256], &mut |_| Some(Mapped { object, offset }), &mut addresses);
             prop_assert_eq!(addresses[0], offset);

@@ -104,7 +104,7 @@ fn separate_debug_files_are_found_and_checked() {
 
             scratch.write(&format!("{index}/{place}"), scratch.read("app.dbg"));
             assert_eq!(name_at(&object(), outer), Some("outer"), "{place}");
-            assert_eq!(object().line_at(outer).unwrap().basename(), "calls.c");
+            assert_eq!(object().line_at(outer, None).unwrap().basename(), "calls.c");
         }
     }
 }
@@ -115,8 +115,9 @@ fn mini_debug_info_adds_to_exported_symbols() {
     let [exported, local] = ["outer", "a"].map(|name| scratch.function("app", name).offset);
     scratch.run("objcopy --only-keep-debug app mini; objcopy -S -K a mini; strip app");
     assert_eq!(name_at(&scratch.object("app"), local), None);
-    let mut packed = Vec::new();
-    lzma_rs::xz_compress(&mut &scratch.read("mini")[..], &mut packed).unwrap();
+    let mut encoder = lzma_rust2::XzWriter::new(Vec::new(), lzma_rust2::XzOptions::default()).unwrap();
+    std::io::Write::write_all(&mut encoder, &scratch.read("mini")).unwrap();
+    let packed = encoder.finish().unwrap();
     scratch.write("mini.xz", &packed);
     scratch.write("cut.xz", &packed[..50]);
     scratch.run(

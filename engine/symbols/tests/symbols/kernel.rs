@@ -97,7 +97,7 @@ fn vmlinux_gives_names_and_lines_if_its_id_matches() {
     for options in [given, symfs(scratch.path("root"))] {
         let object = of_kernel(ID, &kernel_at(SLID), options.clone());
         assert_eq!(name_at(&object, outer - text + SLID), Some("outer"));
-        assert_eq!(object.line_at(outer - text + SLID).unwrap().basename(), "calls.c");
+        assert_eq!(object.line_at(outer - text + SLID, None).unwrap().basename(), "calls.c");
         assert_eq!(name_at(&of_kernel(OTHER_ID, &kernel_at(SLID), options), outer - text + SLID), None);
     }
 }
@@ -128,7 +128,7 @@ fn module_files_give_names_and_lines() {
         for function in ["outer", "a", "recurse", "main"] {
             let address = scratch.function("placed", function).address;
             assert_eq!(name_at(&object, address), Some(function));
-            assert_eq!(object.frames_at(address).last().unwrap().function.as_deref(), Some(function));
+            assert_eq!(object.frames_at(address, None).last().unwrap().function.as_deref(), Some(function));
         }
     }
 }

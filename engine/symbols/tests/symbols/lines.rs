@@ -16,7 +16,7 @@ fn place(line: Option<&SourceLine>) -> String {
 /// Some instruction of `outer` must come from `inner`, by way of `middle`.
 fn assert_inlines_are_known(object: &Object, outer: &Listed) {
     let frames_at = |offset| -> Vec<_> {
-        let frames = object.frames_at(offset).into_iter();
+        let frames = object.frames_at(offset, None).into_iter();
         frames
             .map(|frame| {
                 (frame.function.map(|name| name.to_string()), frame.line.map(|line| line.line), frame.function_line)
@@ -41,11 +41,11 @@ fn assert_equals_addr2line(scratch: &Scratch) {
         assert_eq!(answers.len() as u64, function.size);
         for (offset, answer) in (function.offset..).zip(answers) {
             let expected: Vec<_> = answer.lines().skip(1).map(|line| words(line)[0]).collect();
-            let frames = object.frames_at(offset).into_iter();
+            let frames = object.frames_at(offset, None).into_iter();
             let found: Vec<_> =
                 frames.flat_map(|frame| [frame.function.unwrap().to_string(), place(frame.line.as_ref())]).collect();
             assert_eq!(found, expected);
-            assert_eq!(place(object.line_at(offset).as_ref()), expected[1]);
+            assert_eq!(place(object.line_at(offset, None).as_ref()), expected[1]);
         }
     }
     assert_inlines_are_known(&object, &scratch.function("app", "outer"));
@@ -91,7 +91,7 @@ fn split_units_are_found_and_checked() {
 
         scratch.run(&format!("cc -O1 {version} -gsplit-dwarf -Douter=wrong -c calls.c"));
         let object = scratch.object("app");
-        let frames = object.frames_at(outer.offset);
+        let frames = object.frames_at(outer.offset, None);
         assert_eq!((frames.len(), &frames[0].function), (1, &None));
         assert_eq!(frames[0].line.as_ref().unwrap().basename(), "calls.c");
         assert!(object.line_problem().unwrap().reason.contains("calls.dwo"));
@@ -109,7 +109,7 @@ fn packages_replace_split_units() {
     scratch.run("rustc -O -g -C dwarf-version=5 -C split-debuginfo=packed words.rs -o words");
     let function =
         scratch.functions("words").into_iter().find(|function| function.name.contains("count_words")).unwrap();
-    let frame = scratch.object("words").frames_at(function.offset).pop().unwrap();
+    let frame = scratch.object("words").frames_at(function.offset, None).pop().unwrap();
     assert_eq!((frame.function.as_deref(), frame.function_line), (Some("words::count_words"), Some(5)));
 }
 
@@ -121,7 +121,7 @@ fn absent_or_damaged_dwarf_leaves_the_names() {
     let outer = scratch.function("app", "outer").offset;
     for (name, kind) in [("absent", ProblemKind::NoDebugInfo), ("damaged", ProblemKind::Corrupt)] {
         let object = scratch.object(name);
-        assert_eq!((object.line_at(outer), object.frames_at(outer)), (None, Vec::new()));
+        assert_eq!((object.line_at(outer, None), object.frames_at(outer, None)), (None, Vec::new()));
         assert_eq!(object.line_problem().unwrap().kind, kind);
         assert_eq!((name_at(&object, outer), object.problem()), (Some("outer"), None));
     }

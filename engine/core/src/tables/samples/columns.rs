@@ -20,10 +20,14 @@ pub(super) fn add<'a>(columns: &mut Columns<'a, Row<'a>>) {
 /// As a column of its own it needs no [`Facets::OFFSET`], which the three that it stands for do.
 pub(super) fn add_symbol_address<'a>(columns: &mut Columns<'a, Row<'a>>) {
     let description = "symbol_start, or else dso_offset, or else ip: what keeps the rows of a report by symbol apart.";
-    columns.needing(Facets::ADDRESS | Facets::SYMBOLS).add("symbol_address", description, |row| {
-        let start = row.code.as_ref().and_then(|code| code.symbol_start());
-        start.or(row.place().map(|place| place.offset)).or(row.sample.ip).map(Address)
-    });
+    columns.needing(Facets::ADDRESS | Facets::SYMBOLS | Facets::UNNAMED_OFFSET).add(
+        "symbol_address",
+        description,
+        |row| {
+            let start = row.code.as_ref().and_then(|code| code.symbol_start());
+            start.or(row.place().map(|place| place.offset)).or(row.sample.ip).map(Address)
+        },
+    );
 }
 
 /// When and what, for any row that belongs to a sample.
@@ -183,5 +187,5 @@ fn stack(rows: &[Row], frames_of: impl Fn(&Frames, u32) -> Range<u32>) -> ArrayR
         numbers.extend(locations.unwrap_or_default().iter().flat_map(|&location| frames_of(frames, location)));
         locations.is_some()
     };
-    list_array(rows, push, |numbers| gather(&frames.label, numbers))
+    list_array(rows, push, |numbers| gather(frames.label(), numbers))
 }

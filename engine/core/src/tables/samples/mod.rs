@@ -4,7 +4,10 @@ mod columns;
 mod functions;
 mod groups;
 mod payload;
+mod preload;
 mod reader;
+mod settings;
+mod slots;
 mod totals;
 
 pub(super) use columns::{code_columns, event_columns, task_columns};

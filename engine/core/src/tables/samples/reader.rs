@@ -5,12 +5,14 @@ use std::rc::Rc;
 use datafusion::common::Result;
 use perfql_perfdata::SampleTail;
 
+use super::preload::preload_symbols;
 use crate::diagnostic::Diagnostic;
 use crate::index::{Block, Index, Span};
 use crate::options::ParallelismRule;
 use crate::profile::{EventInfo, Profile};
 use crate::resolve::{
-    BranchStacks, Detail, Frames, Place, SampleReader, SampleRow, Site, Sites, Stacks, Steps, rule_diagnostics,
+    BranchStacks, Detail, Followers, Frames, Place, SampleReader, SampleRow, Site, Sites, Stacks, Steps,
+    rule_diagnostics,
 };
 use crate::scan::{Facets, Scan};
 
@@ -34,6 +36,16 @@ pub(crate) struct Weight {
     pub step: u32,
     /// 0 if it is not known.
     pub level: u32,
+    pub has_latency: bool,
+}
+
+impl Weight {
+    /// For one sample.
+    #[inline]
+    pub fn set_period(&mut self, period: u64) {
+        self.period = period;
+        self.latency_millis = if self.has_latency { latency_millis(period, self.level) } else { 0.0 };
+    }
 }
 
 pub(crate) struct Row<'a> {
@@ -65,7 +77,7 @@ impl<'a> Reader<'a> {
     pub fn new(scan: &'a Scan<'a>) -> Result<(Reader<'a>, Resolver<'a>)> {
         let (profile, index, facets) = (scan.profile, scan.index()?, scan.facets);
         if facets.has(Facets::SYMBOLS | Facets::STACK_NAMES) {
-            preload_kernel_symbols(index);
+            preload_symbols(scan)?;
         }
         let steps = if facets.has(Facets::LEVEL | Facets::STEP | Facets::LATENCY) {
             scan.warn(rule_diagnostics(profile, index));
@@ -92,10 +104,9 @@ impl<'a> Reader<'a> {
         Ok((Reader { scan, parts, steps }, resolver))
     }
 
-    /// Visits the samples that pass the scan's filters. The flag is true for one with the task, event,
-    /// CPU, mode and step of the one before.
+    /// Visits the samples that pass the scan's filters. A sample's followers pass them too, and lie in its step.
     #[inline]
-    pub fn read(&self, mut visit: impl FnMut(&SampleRow<'a>, Weight, bool) -> Result<()>) -> Result<()> {
+    pub fn read(&self, mut visit: impl FnMut(&SampleRow<'a>, Weight, Followers<'_, 'a>) -> Result<()>) -> Result<()> {
         let Parts { profile, index, .. } = self.parts;
         let is_allowed: Vec<bool> =
             profile.machine.events.iter().map(|event| self.scan.filters.allows_text("event", &event.name)).collect();
@@ -104,20 +115,20 @@ impl<'a> Reader<'a> {
         let wanted = (0..is_allowed.len()).filter(|&event| is_allowed[event] || !index.increases.is_empty());
         let wanted = wanted.fold(0u64, |bits, event| bits | 1 << (event % 64));
         let is_in_time = self.scan.filters.time_test();
+        let end_time = self.scan.filters.range("time").map_or(u64::MAX, |times| (*times.end()).max(0) as u64 + 1);
         let process = profile.settings.options.parallelism_of;
         let mut samples = SampleReader::new(profile, index);
-        let (mut run, mut step_span, mut has_latency) = (u64::MAX, Span::ALWAYS, false);
-        let mut weight = Weight { count: 1, period: 0, latency_millis: 0.0, step: 0, level: 0 };
+        let (mut run, mut step_span) = (u64::MAX, Span::ALWAYS);
+        let mut weight = Weight { count: 1, period: 0, latency_millis: 0.0, step: 0, level: 0, has_latency: false };
         let visit_block = |block: &Block| {
             samples.read(
                 block,
                 #[inline(always)]
-                |sample| {
+                |sample, followers| {
                     if !is_in_time(sample.time) {
                         return Ok(());
                     }
-                    let is_like_last = sample.run == run && step_span.contains(sample.moment);
-                    if !is_like_last {
+                    if sample.run != run || !step_span.contains(sample.moment) {
                         if !is_allowed[sample.event] {
                             return Ok(());
                         }
@@ -126,12 +137,11 @@ impl<'a> Reader<'a> {
                             let step = steps.find(sample.moment, weight.step as usize);
                             (weight.step, weight.level, step_span) = (step as u32, steps.level(step), steps.span(step));
                             let is_idle = steps.rule == ParallelismRule::Lanes && sample.task.tid == Some(0);
-                            has_latency = !is_idle && process.is_none_or(|pid| sample.task.pid == Some(pid));
+                            weight.has_latency = !is_idle && process.is_none_or(|pid| sample.task.pid == Some(pid));
                         }
                     }
-                    weight.period = sample.period;
-                    weight.latency_millis = if has_latency { latency_millis(sample.period, weight.level) } else { 0.0 };
-                    visit(sample, weight, is_like_last)
+                    weight.set_period(sample.period);
+                    visit(sample, weight, followers.before(end_time.min(step_span.end_time(sample.moment))))
                 },
             )
         };
@@ -150,16 +160,6 @@ fn latency_millis(period: u64, level: u32) -> f64 {
         Some(millis @ ..EXACT_IN_A_DOUBLE) => (millis as i64 as f64 / f64::from(level)) as i64 as f64,
         Some(millis) => (millis / u64::from(level)) as f64,
         None => period as f64 * 1000.0 / f64::from(level),
-    }
-}
-
-/// The kernel makes up its symbol list as it is read, which is slow, so that starts early.
-fn preload_kernel_symbols(index: &Index) {
-    let kernel = index.objects.all().iter().find(|object| object.is_kernel());
-    if index.blocks.iter().any(|block| block.has_kernel_samples)
-        && let Some(kernel) = kernel.and_then(|kernel| index.objects.symbols(kernel)).cloned()
-    {
-        tokio::task::spawn_blocking(move || kernel.preload());
     }
 }
 

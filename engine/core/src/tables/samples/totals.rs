@@ -41,8 +41,9 @@ impl Table for SampleTotals {
             |groups: &mut Groups<'a>| groups.drain(|sample, weight| out.push(resolver.row(sample, weight)));
         reader.read(
             #[inline(always)]
-            |sample, weight, is_like_last| {
-                if groups.add(sample, weight, is_like_last) { hand_on(&mut groups) } else { Ok(()) }
+            |sample, weight, followers| {
+                groups.add(sample, weight, followers);
+                if groups.is_full() { hand_on(&mut groups) } else { Ok(()) }
             },
         )?;
         hand_on(&mut groups)?;

@@ -7,12 +7,18 @@
 use std::iter;
 use std::ops::Range;
 
+use crate::margin::Margin;
+use crate::starts::Starts;
+
 #[derive(Default)]
-pub(super) struct Overlaps {
+pub struct Overlaps {
     bounds: Vec<u64>,
+    starts: Starts,
     /// Node `n` lists `members[first_member[n]..first_member[n + 1]]`, in rising order.
-    first_member: Vec<usize>,
+    first_member: Vec<u32>,
     members: Vec<u32>,
+    /// Nodes before this list nothing. Where no ranges overlap, it is a leaf.
+    first_used: usize,
 }
 
 impl Overlaps {
@@ -31,7 +37,7 @@ impl Overlaps {
         let spans = leaves.as_chunks().0;
 
         // Count each node's members, then fill each list from its end.
-        let mut first_member = vec![0; 2 * bounds.len() + 1];
+        let mut first_member = vec![0u32; 2 * bounds.len() + 1];
         for &span in spans {
             for_each_node(span, bounds.len(), |node| first_member[node] += 1);
         }
@@ -40,32 +46,36 @@ impl Overlaps {
             total += *count;
             *count = total;
         }
-        let mut members = vec![0; total];
+        let mut members = vec![0; total as usize];
         for (member, &span) in spans.iter().enumerate().rev() {
             for_each_node(span, bounds.len(), |node| {
                 first_member[node] -= 1;
-                members[first_member[node]] = member as u32;
+                members[first_member[node] as usize] = member as u32;
             });
         }
-        Self { bounds, first_member, members }
+        let first_used = first_member.partition_point(|&first| first == 0).max(2) - 1;
+        Self { starts: Starts::new(bounds.iter().copied()), bounds, first_member, members, first_used }
     }
 
     /// The newest of the first `count` ranges that covers `address`.
-    pub fn last_at(&self, address: u64, count: usize) -> Option<u32> {
+    pub fn last_at(&self, address: u64, count: usize, margin: &mut Margin) -> Option<u32> {
         let newest = |list: &[u32]| list[..list.partition_point(|&member| (member as usize) < count)].last().copied();
-        self.lists_at(address).filter_map(newest).max()
+        self.lists_at(address, margin).filter_map(newest).max()
     }
 
     /// The range that covers `address`, if exactly one does.
-    pub fn only_at(&self, address: u64) -> Option<u32> {
-        let mut members = self.lists_at(address).flatten().copied();
+    pub(crate) fn only_at(&self, address: u64, margin: &mut Margin) -> Option<u32> {
+        let mut members = self.lists_at(address, margin).flatten().copied();
         members.next().filter(|_| members.next().is_none())
     }
 
-    fn lists_at(&self, address: u64) -> impl Iterator<Item = &[u32]> {
-        let leaf = self.bounds.partition_point(|&bound| bound <= address).checked_sub(1);
-        iter::successors(leaf.map(|leaf| leaf + self.bounds.len()), |&node| (node > 1).then_some(node / 2))
-            .map(|node| &self.members[self.first_member[node]..self.first_member[node + 1]])
+    fn lists_at(&self, address: u64, margin: &mut Margin) -> impl Iterator<Item = &[u32]> + use<'_> {
+        let near = self.starts.near(address);
+        let after = near.start + self.bounds[near].partition_point(|&bound| bound <= address);
+        self.bounds[after.saturating_sub(1)..].iter().take(2).for_each(|&bound| margin.cut(address, bound));
+        iter::successors(after.checked_sub(1).map(|leaf| leaf + self.bounds.len()), |&node| Some(node / 2))
+            .take_while(|&node| node >= self.first_used)
+            .map(|node| &self.members[self.first_member[node] as usize..self.first_member[node + 1] as usize])
     }
 }
 

@@ -1,0 +1,121 @@
+//! A hash table from stretches of addresses to groups. One entry serves all of a function that lies in one granule.
+
+use perfql_perfdata::prefetch;
+use perfql_symbols::Margin;
+
+/// A stretch lies within so many aligned bytes, so that all its addresses can have one hash.
+const GRANULE: u64 = 512;
+/// The table starts small, to stay in the cache.
+const FIRST_SIZE: usize = 1 << 8;
+const EMPTY: u32 = u32::MAX;
+
+/// What a sample is grouped by.
+#[derive(Clone, Copy)]
+pub(super) struct Key {
+    pub ip: u64,
+    pub setting: u32,
+    pub stack: u32,
+}
+
+#[derive(Clone, Copy)]
+struct Slot {
+    /// With the stretch's first address.
+    key: Key,
+    /// How many more addresses it has.
+    more: u32,
+    group: u32,
+}
+
+const VACANT: Slot = Slot { key: Key { ip: 0, setting: EMPTY, stack: 0 }, more: 0, group: 0 };
+
+/// By open addressing. It is never more than half full.
+pub(super) struct Slots {
+    slots: Vec<Slot>,
+    len: usize,
+    /// Leaves as many bits of a hash as number a slot.
+    shift: u32,
+    /// The bits of an address that differ within a stretch.
+    low_bits: u64,
+}
+
+impl Slots {
+    pub fn of_stretches() -> Slots {
+        Slots { low_bits: GRANULE - 1, ..Slots::of_addresses() }
+    }
+
+    pub fn of_addresses() -> Slots {
+        Slots { slots: vec![VACANT; FIRST_SIZE], len: 0, shift: u64::BITS - FIRST_SIZE.ilog2(), low_bits: 0 }
+    }
+
+    pub fn len(&self) -> usize {
+        self.len
+    }
+
+    #[inline]
+    fn hash(&self, key: Key) -> u64 {
+        let others = (u64::from(key.stack) << 32 | u64::from(key.setting)).wrapping_mul(0xd6e8_feb8_6659_fd93);
+        ((key.ip | self.low_bits) ^ others).wrapping_mul(0x9e37_79b9_7f4a_7c15)
+    }
+
+    #[inline]
+    fn home(&self, hash: u64) -> usize {
+        (hash >> self.shift) as usize
+    }
+
+    /// Starts to fetch the key's slot, and gives its hash for [`Slots::get_prepared`].
+    #[inline]
+    pub fn prepare(&self, key: Key) -> u64 {
+        let hash = self.hash(key);
+        let slot = self.slots.as_ptr().wrapping_add(self.home(hash));
+        prefetch(slot);
+        prefetch(slot.wrapping_add(2));
+        hash
+    }
+
+    pub fn get(&self, key: Key) -> Option<u32> {
+        self.get_prepared(key, self.hash(key))
+    }
+
+    #[inline]
+    pub fn get_prepared(&self, key: Key, hash: u64) -> Option<u32> {
+        let mut place = self.home(hash);
+        loop {
+            let slot = &self.slots[place];
+            let is_inside = key.ip.wrapping_sub(slot.key.ip) <= slot.more.into();
+            if is_inside & (slot.key.setting == key.setting) & (slot.key.stack == key.stack) {
+                return Some(slot.group);
+            }
+            if slot.key.setting == EMPTY {
+                return None;
+            }
+            place = (place + 1) & (self.slots.len() - 1);
+        }
+    }
+
+    /// For the addresses within `margin` of the key's, as far as one entry goes.
+    pub fn insert(&mut self, key: Key, margin: Margin, group: u32) {
+        self.len += 1;
+        if 2 * self.len > self.slots.len() {
+            let larger = vec![VACANT; 4 * self.slots.len()];
+            self.shift -= 2;
+            let old = std::mem::replace(&mut self.slots, larger);
+            old.into_iter().filter(|slot| slot.key.setting != EMPTY).for_each(|slot| self.put(slot));
+        }
+        let (below, above) = (margin.below.min(key.ip & self.low_bits), margin.above.min(!key.ip & self.low_bits));
+        self.put(Slot { key: Key { ip: key.ip - below, ..key }, more: (below + above) as u32, group });
+    }
+
+    fn put(&mut self, slot: Slot) {
+        let mut place = self.home(self.hash(slot.key));
+        while self.slots[place].key.setting != EMPTY {
+            place = (place + 1) & (self.slots.len() - 1);
+        }
+        self.slots[place] = slot;
+    }
+
+    pub fn clear(&mut self) {
+        if std::mem::take(&mut self.len) > 0 {
+            self.slots.fill(VACANT);
+        }
+    }
+}

@@ -1,0 +1,21 @@
+//! Asks for memory before it is read.
+
+/// Starts to bring `place` into the cache. It may point anywhere.
+#[inline(always)]
+pub fn prefetch<T>(place: *const T) {
+    #[cfg(target_arch = "x86_64")]
+    // SAFETY: a prefetch reads nothing and cannot fault, whatever the address.
+    unsafe {
+        std::arch::x86_64::_mm_prefetch::<{ std::arch::x86_64::_MM_HINT_T0 }>(place.cast());
+    }
+    #[cfg(not(target_arch = "x86_64"))]
+    let _ = place;
+}
+
+/// Each header gives the place of the next, so without a hint every record waits for memory.
+#[inline(always)]
+pub(crate) fn prefetch_records(bytes: &[u8], offset: usize) {
+    for ahead in [4096, 4096 + 64, 4096 + 128] {
+        prefetch(bytes.as_ptr().wrapping_add(offset + ahead));
+    }
+}
