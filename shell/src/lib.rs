@@ -11,6 +11,7 @@ mod interpreter;
 mod messages;
 mod output;
 mod pictures;
+mod query;
 mod record;
 mod reference;
 mod repl;
@@ -66,7 +67,7 @@ async fn dispatch(cli: Cli) -> Result<ExitCode> {
         return Err(UsageError::of("a subcommand comes before its profiles, and before -c, -f and --set"));
     }
     match command {
-        None => interpreter::run(&profiles, &script, &options).await?,
+        None => query::run(&profiles, &script, &options).await?,
         Some(Command::Report(args)) => report::run(*args, &options).await?,
         Some(Command::Record(args)) => return record::run(args, &options),
         Some(Command::Diff(args)) => diff::run(*args, &options).await?,

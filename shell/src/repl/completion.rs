@@ -7,9 +7,9 @@ use clap::ValueEnum;
 use perfql_engine::Session;
 use rustyline::completion::{FilenameCompleter, Pair};
 
-use super::commands::COMMANDS;
-use super::lexer::{Kind, is_word_char, lex};
 use crate::app::App;
+use crate::interpreter::commands::COMMANDS;
+use crate::interpreter::lexer::{Kind, is_word_char, lex};
 use crate::output::Format;
 use crate::reference::catalog::{self, Relation};
 use crate::saved::SavedQuery;

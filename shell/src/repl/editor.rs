@@ -9,10 +9,10 @@ use rustyline::hint::{Hint, Hinter};
 use rustyline::validate::{ValidationContext, ValidationResult, Validator};
 use rustyline::{Context, Result};
 
-use super::commands::spelled_without_dot;
 use super::completion::{Completion, KEYWORDS};
-use super::lexer::{Kind, is_complete, lex};
 use crate::app::App;
+use crate::interpreter::commands::spelled_without_dot;
+use crate::interpreter::lexer::{Kind, is_complete, lex};
 
 pub struct Helper {
     completion: Completion,

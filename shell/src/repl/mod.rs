@@ -1,10 +1,7 @@
 //! The interactive shell.
 
-mod commands;
 mod completion;
 mod editor;
-pub mod lexer;
-mod welcome;
 
 use std::io;
 use std::ops::ControlFlow;
@@ -19,7 +16,7 @@ use signal_hook::consts::SIGINT;
 use signal_hook::iterator::Signals;
 use tokio::sync::Notify;
 
-use crate::interpreter::Interpreter;
+use crate::interpreter::{Interpreter, commands, welcome};
 use crate::messages;
 use editor::Helper;
 

@@ -1,6 +1,7 @@
 //! perf report's filters, as SQL conditions on `samples`.
 
 use std::collections::BTreeSet;
+use std::sync::OnceLock;
 
 use anyhow::{Context, Result, bail};
 use clap::{Args, ValueEnum};
@@ -9,8 +10,9 @@ use perfql_perfdata::CpuList;
 
 use super::facts::Facts;
 use super::sql::{any, literal, one_of};
-use super::times::TimeRanges;
+use super::times::{TimeRanges, seconds};
 use crate::app::App;
+use crate::messages;
 
 const MAX_LEVEL: u32 = 4096;
 const DEFAULT_PARENT: &str = "^sys_|^do_page_fault";
@@ -82,6 +84,10 @@ pub struct Filters {
     /// Whether samples that are not shown still count in the shares
     #[arg(long, value_enum, default_value_t, ignore_case = true)]
     pub percentage: Percentage,
+
+    /// Kept, because a list may come from a pipe.
+    #[arg(skip)]
+    lists: OnceLock<[Vec<String>; 3]>,
 }
 
 fn parse_id(text: &str) -> Result<i32, std::num::ParseIntError> {
@@ -147,7 +153,13 @@ impl Filters {
                 (start, Some(end)) => format!("time BETWEEN {start} AND {end}"),
                 (start, None) => format!("time >= {start}"),
             };
-            drops.push(any(&ranges.resolve(facts.sample_times(app).await?).into_iter().map(test).collect::<Vec<_>>()));
+            let (first, last) = facts.sample_times(app).await?;
+            let ranges = ranges.resolve((first, last));
+            if ranges.iter().all(|(start, end)| *start > Some(last) || end.is_some_and(|end| end < first)) {
+                let (profile, first, last) = (&facts.profile, seconds(first), seconds(last));
+                messages::note(format!("--time misses {profile}, whose samples run from {first} to {last} seconds"));
+            }
+            drops.push(any(&ranges.into_iter().map(test).collect::<Vec<_>>()));
         }
         drops.extend(self.hide_unresolved.then(|| "symbol IS NOT NULL".into()));
         Ok(drops)
@@ -155,19 +167,19 @@ impl Filters {
 
     /// All but `--symbol-filter`, which also tests the rows of callers.
     pub(super) fn hides(&self, facts: &Facts) -> Result<Vec<String>> {
-        let mut hides = Vec::new();
+        let (mut hides, [comms, dsos, symbols]) = (Vec::new(), self.lists()?);
         let named = |column: &str, names: &[String]| one_of(column, names.iter().map(|name| literal(name)));
-        if let comms @ [_, ..] = names("--comms", &self.comms)?.as_slice() {
+        if !comms.is_empty() {
             hides.push(named("command", comms));
         }
         for (column, ids) in [("pid", &self.pid), ("tid", &self.tid)].into_iter().filter(|(_, ids)| !ids.is_empty()) {
             let column = if ids.contains(&-1) { format!("coalesce({column}, -1)") } else { column.into() };
             hides.push(one_of(&column, ids.iter().map(i32::to_string)));
         }
-        if let dsos @ [_, ..] = names("--dsos", &self.dsos)?.as_slice() {
+        if !dsos.is_empty() {
             hides.push(any(&[named("dso", dsos), named("dso_path", dsos)]));
         }
-        if let symbols @ [_, ..] = names("--symbols", &self.symbols)?.as_slice() {
+        if !symbols.is_empty() {
             let addresses =
                 symbols.iter().filter_map(|name| u64::from_str_radix(name.trim_start_matches("0x"), 16).ok());
             let addresses: Vec<_> = addresses.map(|address| format!("{address:#x}")).collect();
@@ -196,15 +208,17 @@ impl Filters {
 
     /// The keys that a filter leaves one value for, with that value.
     pub(super) fn single_values(&self) -> Result<Vec<(&'static str, String)>> {
-        let mut single = Vec::new();
-        for (key, flag, lists) in
-            [("comm", "--comms", &self.comms), ("dso", "--dsos", &self.dsos), ("symbol", "--symbols", &self.symbols)]
-        {
-            if let [only] = names(flag, lists)?.as_slice() {
-                single.push((key, only.clone()));
-            }
+        let lists = ["comm", "dso", "symbol"].into_iter().zip(self.lists()?);
+        Ok(lists.filter_map(|(key, names)| Some((key, names.iter().exactly_one().ok()?.clone()))).collect())
+    }
+
+    /// The items of `--comms`, `--dsos` and `--symbols`.
+    fn lists(&self) -> Result<&[Vec<String>; 3]> {
+        if let Some(lists) = self.lists.get() {
+            return Ok(lists);
         }
-        Ok(single)
+        let lists = [names("--comms", &self.comms)?, names("--dsos", &self.dsos)?, names("--symbols", &self.symbols)?];
+        Ok(self.lists.get_or_init(|| lists))
     }
 }
 

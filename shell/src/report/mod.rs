@@ -261,7 +261,7 @@ impl<'a> Report<'a> {
         notes.extend(rule.map(|rule| format!("Parallelism rule: {rule}")));
         let mut left_out: Vec<&str> = single.iter().map(|(key, _)| *key).collect();
         left_out.extend(["latency", "latency_children"].into_iter().filter(|_| is_serial));
-        if levels[0].events.is_empty() {
+        if levels[0].len() == 0 {
             messages::note(format!("{} has no samples that pass the filters", self.facts.profile));
         }
         let text = Text {

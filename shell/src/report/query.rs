@@ -88,10 +88,18 @@ impl Query {
             Column::Key(key) if is_field(&key.name) => Named::new(format!("{}_key", key.name), &key.value).item(),
             Column::Key(key) => Named::new(&key.name, &key.value).item(),
         });
-        self.with_output(values)
+        let order = self.columns.order.iter().flat_map(|column| match column {
+            Column::Field(field) => vec![format!("{} DESC NULLS LAST", field.value)],
+            Column::Key(key) => key.parts.iter().map(|part| format!("shares.{}", part.name)).collect(),
+        });
+        format!(
+            "{}\nORDER BY {};\n",
+            self.with_output(values),
+            ["event".into()].into_iter().chain(order.unique()).format(", ")
+        )
     }
 
-    /// The rows for perf's text: the event, its two totals, each column, and then [`Query::parts`].
+    /// The rows for perf's text, in no order: the event, its two totals, each column, and then [`Query::parts`].
     pub fn for_text(&self) -> String {
         let cells = self.columns.shown.iter().map(|column| match column {
             Column::Field(field) => field.value.clone(),
@@ -120,16 +128,11 @@ impl Query {
             (self.percent_limit > 0.0)
                 .then(|| format!("ratio(100.0 * {share}, total_period) >= {}", self.percent_limit)),
         );
-        let order = self.columns.order.iter().flat_map(|column| match column {
-            Column::Field(field) => vec![format!("{} DESC NULLS LAST", field.value)],
-            Column::Key(key) => key.parts.iter().map(|part| format!("shares.{}", part.name)).collect(),
-        });
         format!(
-            "WITH {}\n{}\nFROM shares{}\nORDER BY {};\n",
+            "WITH {}\n{}\nFROM shares{}",
             steps.iter().map(|(name, sql)| format!("{name} AS (\n  {}\n)", indent(sql))).join(", "),
             select(["event".into()].into_iter().chain(output)),
             where_all(&conditions),
-            ["event".into()].into_iter().chain(order.unique()).join(", "),
         )
     }
 

@@ -4,17 +4,23 @@ use std::borrow::Cow;
 use std::iter::repeat_n;
 use std::ops::Range;
 
-use anyhow::Result;
-use datafusion::arrow::array::RecordBatch;
+use anyhow::{Context, Result};
+use datafusion::arrow::array::{
+    Array, AsArray, DynComparator, RecordBatch, StringViewArray, UInt32Array, make_comparator,
+};
+use datafusion::arrow::compute::{SortOptions, cast, partition, take_record_batch};
+use datafusion::arrow::datatypes::DataType;
 use datafusion::arrow::row::{RowConverter, SortField};
+use itertools::Itertools;
 use perfql_engine::sql::Parameters;
 
 use super::columns::Column;
 use super::fields::Style;
 use super::query::Query;
+use super::sql::Named;
 use crate::app::App;
 use crate::messages::printable;
-use crate::output::{numbers, texts};
+use crate::output::numbers;
 
 /// The event and its totals come before the cells.
 const FIRST_CELL: usize = 3;
@@ -22,23 +28,21 @@ const FIRST_CELL: usize = 3;
 pub struct Rows {
     pub query: Query,
     batch: RecordBatch,
-    pub events: Vec<String>,
-    /// By column, then by row.
-    pub cells: Vec<Vec<String>>,
+    /// Rows are sorted by event first.
+    events: Vec<(String, Range<usize>)>,
+    /// By column.
+    cells: Vec<StringViewArray>,
     pub total_samples: Vec<Option<f64>>,
-    pub total_period: Vec<Option<String>>,
+    total_period: StringViewArray,
 }
 
 impl Rows {
     pub async fn fetch(app: &App, query: Query) -> Result<Rows> {
-        let batch = app.query(&query.for_text(), &Parameters::default()).await?;
-        let as_texts =
-            |column| Ok(texts(&batch, column)?.into_iter().map(Option::unwrap_or_default).collect::<Vec<_>>());
-        let cells = query.columns.shown.iter().zip(FIRST_CELL..).map(|(shown, column)| -> Result<Vec<String>> {
+        let batch = sorted(&app.query(&query.for_text(), &Parameters::default()).await?, &query)?;
+        let as_texts = |column| anyhow::Ok(cast(batch.column(column), &DataType::Utf8View)?.as_string_view().clone());
+        let cells = query.columns.shown.iter().zip(FIRST_CELL..).map(|(shown, column)| {
             let spell: fn(f64) -> String = match shown {
-                Column::Key(_) => {
-                    return Ok(as_texts(column)?.into_iter().map(into_printable).collect());
-                }
+                Column::Key(_) => return Ok(into_printable(as_texts(column)?)),
                 Column::Field(field) => match field.style {
                     Style::Count => return as_texts(column),
                     Style::Percent => |share| format!("{share:.2}%"),
@@ -48,39 +52,79 @@ impl Rows {
             };
             // Rounding is slow, and the many rows with a sample or two have equal shares.
             let numbers = numbers(&batch, column)?;
-            let spelled =
-                numbers.chunk_by(PartialEq::eq).map(|equal| repeat_n(spell(equal[0].unwrap_or(0.0)), equal.len()));
-            Ok(spelled.flatten().collect())
+            let spelled = numbers.chunk_by(PartialEq::eq).map(|equal| (spell(equal[0].unwrap_or(0.0)), equal.len()));
+            let spelled = spelled.collect_vec();
+            Ok(StringViewArray::from_iter_values(spelled.iter().flat_map(|(text, count)| repeat_n(text, *count))))
         });
-        let cells = cells.collect::<Result<_>>()?;
-        Ok(Rows {
-            events: as_texts(0)?,
-            cells,
-            total_samples: numbers(&batch, 1)?,
-            total_period: texts(&batch, 2)?,
-            batch,
-            query,
-        })
+        let (cells, names) = (cells.collect::<Result<_>>()?, as_texts(0)?);
+        let events = partition(&batch.columns()[..1])?.ranges().into_iter();
+        let events = events.map(|rows| (names.value(rows.start).into(), rows)).collect();
+        Ok(Rows { events, cells, total_samples: numbers(&batch, 1)?, total_period: as_texts(2)?, batch, query })
     }
 
-    /// Rows come sorted by event.
+    pub fn len(&self) -> usize {
+        self.batch.num_rows()
+    }
+
     pub fn of_event(&self, event: &str) -> Range<usize> {
-        self.events.partition_point(|other| other.as_str() < event)
-            ..self.events.partition_point(|other| other.as_str() <= event)
+        self.events.binary_search_by(|(name, _)| name.as_str().cmp(event)).map_or(0..0, |at| self.events[at].1.clone())
+    }
+
+    pub fn cell(&self, column: usize, row: usize) -> &str {
+        value(&self.cells[column], row).unwrap_or_default()
+    }
+
+    /// Of the row's event.
+    pub fn total_period(&self, row: usize) -> &str {
+        value(&self.total_period, row).unwrap_or("0")
     }
 
     /// For each row, bytes that are equal where the event (if asked for) and the named parts are.
-    pub fn identities(&self, with_event: bool, parts: &[&super::sql::Named]) -> Result<Vec<Vec<u8>>> {
-        let own = self.query.parts();
-        let first_part = self.batch.num_columns() - own.len();
-        let columns =
-            parts.iter().filter_map(|part| Some(first_part + own.iter().position(|own| own.name == part.name)?));
+    pub fn identities(&self, with_event: bool, parts: &[&Named]) -> Result<Vec<Vec<u8>>> {
+        let columns = parts.iter().filter_map(|part| part_column(&self.query, part));
         identities(&self.batch, with_event.then_some(0).into_iter().chain(columns))
     }
 }
 
-fn into_printable(text: String) -> String {
-    if let Cow::Owned(escaped) = printable(&text) { escaped } else { text }
+fn part_column(query: &Query, part: &Named) -> Option<usize> {
+    Some(FIRST_CELL + query.columns.shown.len() + query.parts().iter().position(|own| own.name == part.name)?)
+}
+
+/// In the order of [`Query::for_programs`]. Most rows tie in their shares and differ only in long names, and for those
+/// this takes a quarter of the time of ORDER BY.
+fn sorted(batch: &RecordBatch, query: &Query) -> Result<RecordBatch> {
+    let is_field = |shown: &Column, name: &str| shown.as_field().is_some_and(|field| field.name == name);
+    let cell = |name| Some(FIRST_CELL + query.columns.shown.iter().position(|shown| is_field(shown, name))?);
+    let order = query.columns.order.iter().flat_map(|column| match column {
+        Column::Field(field) => vec![(cell(&field.name), true)],
+        Column::Key(key) => key.parts.iter().map(|part| (part_column(query, part), false)).collect(),
+    });
+    let comparators = [(Some(0), false)].into_iter().chain(order).map(|(column, descending)| {
+        let column = batch.column(column.context("a report is sorted by a column that it lacks")?);
+        Ok(make_comparator(column, column, SortOptions { descending, nulls_first: false })?)
+    });
+    let mut rows = Vec::from_iter(0..batch.num_rows() as u32);
+    sort_by_each(&mut rows, &comparators.collect::<Result<Vec<_>>>()?);
+    Ok(take_record_batch(batch, &UInt32Array::from(rows))?)
+}
+
+/// Sorts by the first column, and then each run of ties by the rest.
+fn sort_by_each(rows: &mut [u32], columns: &[DynComparator]) {
+    let ([_, _, ..], [column, rest @ ..]) = (&rows[..], columns) else { return };
+    let compare = |a: &u32, b: &u32| column(*a as usize, *b as usize);
+    rows.sort_unstable_by(compare);
+    rows.chunk_by_mut(|a, b| compare(a, b).is_eq()).for_each(|ties| sort_by_each(ties, rest));
+}
+
+fn value(texts: &StringViewArray, row: usize) -> Option<&str> {
+    texts.is_valid(row).then(|| texts.value(row))
+}
+
+fn into_printable(texts: StringViewArray) -> StringViewArray {
+    if texts.iter().flatten().all(|text| matches!(printable(text), Cow::Borrowed(_))) {
+        return texts;
+    }
+    texts.iter().map(|text| text.map(printable)).collect()
 }
 
 /// For each row, bytes that are equal where the given columns are.

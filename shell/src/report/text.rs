@@ -85,43 +85,43 @@ impl Text<'_> {
         let columns = &rows.query.columns;
         let has_children = columns.fields().any(|field| field.needs_children());
         let own_key = columns.keys().last().filter(|_| self.is_hierarchy);
-        let slots =
-            columns.shown.iter().enumerate().filter(|(_, shown)| !self.left_out.contains(&shown.name())).filter_map(
-                |(column, shown)| {
-                    let cells = &rows.cells[column][rows.of_event(event)];
-                    let (header, least, is_right_aligned) = match shown {
-                        Column::Key(key) if own_key.is_some_and(|own| own.name != key.name) => return None,
-                        Column::Key(key) => (key.header.as_str(), 0, key.is_right_aligned && !self.is_hierarchy),
-                        Column::Field(field)
-                            if field.style == Style::Split
-                                && cells.iter().all(|cell| cell == "0.0%")
-                                && !self.is_hierarchy =>
-                        {
-                            return None;
-                        }
-                        Column::Field(field) if field.name == "overhead" && has_children => ("Self", 8, true),
-                        Column::Field(field) => {
-                            (field.header.as_str(), if field.style == Style::Count { 12 } else { 8 }, true)
-                        }
-                    };
-                    let width = cells.iter().map(|cell| width(cell)).chain([header.width(), least]).max()?;
-                    Some(Slot { column, header, width, is_key: shown.as_key().is_some(), is_right_aligned })
-                },
-            );
+        let slots = columns
+            .shown
+            .iter()
+            .enumerate()
+            .filter(|(_, shown)| !self.left_out.contains(&shown.name()))
+            .filter_map(|(column, shown)| {
+                let cells = || rows.of_event(event).map(|row| rows.cell(column, row));
+                let (header, least, is_right_aligned) = match shown {
+                    Column::Key(key) if own_key.is_some_and(|own| own.name != key.name) => return None,
+                    Column::Key(key) => (key.header.as_str(), 0, key.is_right_aligned && !self.is_hierarchy),
+                    Column::Field(field)
+                        if field.style == Style::Split && cells().all(|cell| cell == "0.0%") && !self.is_hierarchy =>
+                    {
+                        return None;
+                    }
+                    Column::Field(field) if field.name == "overhead" && has_children => ("Self", 8, true),
+                    Column::Field(field) => {
+                        (field.header.as_str(), if field.style == Style::Count { 12 } else { 8 }, true)
+                    }
+                };
+                let width = cells().map(width).chain([header.width(), least]).max()?;
+                Some(Slot { column, header, width, is_key: shown.as_key().is_some(), is_right_aligned })
+            });
         slots.sorted_by_key(|slot| self.is_hierarchy && slot.is_key).collect()
     }
 
     fn write_heading(&self, out: &mut impl Write, event: &str, row: usize, slots: &[Vec<Slot>]) -> Result<()> {
         let rows = &self.levels[0];
-        let (samples, total) =
-            (rows.total_samples[row].unwrap_or(0.0) as u64, rows.total_period[row].as_deref().unwrap_or("0"));
+        let (samples, total) = (rows.total_samples[row].unwrap_or(0.0) as u64, rows.total_period(row));
         let counted = if rows.query.mode == Mode::Branch { "Branches" } else { "Samples" };
         let total_name = if rows.query.mode == Mode::Memory { "Total weight " } else { "Event count (approx.)" };
         writeln!(out, "# {counted}: {} of event '{}'\n# {total_name}: {total}\n#", rounded(samples), printable(event))?;
         let path = slots.iter().flatten().filter(|slot| slot.is_key).map(|slot| slot.header.trim()).join(" / ");
         let titles =
             slots[0].iter().map(|slot| if self.is_hierarchy && slot.is_key { path.as_str() } else { slot.header });
-        writeln!(out, "# {}", self.line(slots[0].iter().zip(titles.clone())))?;
+        out.write_all(b"# ")?;
+        self.write_line(out, 0, slots[0].iter().zip(titles.clone()))?;
         if self.separator.is_none() {
             let rules = slots[0].iter().zip(titles).map(|(slot, title)| ".".repeat(slot.width.max(title.width())));
             writeln!(out, "# {}\n#", rules.format("  "))?;
@@ -130,27 +130,41 @@ impl Text<'_> {
     }
 
     fn write_row(&self, out: &mut impl Write, level: usize, row: usize, slots: &[Slot]) -> Result<()> {
-        let cells = slots.iter().map(|slot| (slot, self.levels[level].cells[slot.column][row].as_str()));
-        let indent = if self.separator.is_some() { 0 } else { 2 } + HIERARCHY_INDENT * level;
-        Ok(writeln!(out, "{:indent$}{}", "", self.line(cells))?)
+        let cells = slots.iter().map(|slot| (slot, self.levels[level].cell(slot.column, row)));
+        self.write_line(out, if self.separator.is_some() { 0 } else { 2 } + HIERARCHY_INDENT * level, cells)
     }
 
-    fn line<'c>(&self, cells: impl Iterator<Item = (&'c Slot<'c>, &'c str)>) -> String {
+    fn write_line<'c>(
+        &self,
+        out: &mut impl Write,
+        indent: usize,
+        cells: impl Iterator<Item = (&'c Slot<'c>, &'c str)>,
+    ) -> Result<()> {
         if let Some(separator) = self.separator {
             // As in perf, so that a name cannot add a column.
-            return cells.map(|(_, cell)| cell.trim().replace(separator, ".")).join(separator);
+            let cells = cells.map(|(_, cell)| cell.trim().replace(separator, "."));
+            return Ok(writeln!(out, "{:indent$}{}", "", cells.format(separator))?);
         }
         // The last column can be thousands wide, so padding is written only once something follows it.
-        let (mut line, mut owed) = (String::new(), 0);
+        let mut owed = indent;
         for (slot, cell) in cells {
+            let text = cell.trim_end();
             let padding = slot.width.saturating_sub(width(cell));
             let (before, after) = if slot.is_right_aligned { (padding, 0) } else { (0, padding) };
-            line.extend([&" ".repeat(owed + before), cell]);
-            owed = after + 2;
+            owed += before;
+            if !text.is_empty() {
+                write_spaces(out, std::mem::take(&mut owed))?;
+                out.write_all(text.as_bytes())?;
+            }
+            owed += width(&cell[text.len()..]) + after + 2;
         }
-        line.truncate(line.trim_end().len());
-        line
+        Ok(out.write_all(b"\n")?)
     }
+}
+
+fn write_spaces(out: &mut impl Write, count: usize) -> std::io::Result<()> {
+    const SPACES: [u8; 64] = [b' '; 64];
+    (0..count).step_by(SPACES.len()).try_for_each(|done| out.write_all(&SPACES[..SPACES.len().min(count - done)]))
 }
 
 /// Of printable text.

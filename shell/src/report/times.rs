@@ -47,6 +47,11 @@ fn nanoseconds(text: &str, unit: u64) -> Option<u64> {
     number.checked_mul(unit / scale).filter(|&time| i64::try_from(time).is_ok())
 }
 
+/// As `--time` takes it.
+pub fn seconds(nanoseconds: u64) -> String {
+    format!("{}.{:09}", nanoseconds / SECOND, nanoseconds % SECOND)
+}
+
 fn fractions(item: &str) -> Option<(f64, f64)> {
     let percent = |text: &str| text.strip_suffix('%')?.parse::<f64>().ok().map(|percent| percent / 100.0);
     let (start, end) = match item.split_once('-') {

@@ -1,6 +1,6 @@
 //! What `perfql report` refuses, and what it says.
 
-use perfql_tests::{Scratch, fixtures};
+use perfql_tests::{Event, Profile, Scratch, fixtures};
 
 use super::report;
 
@@ -58,4 +58,18 @@ fn unknown_and_misplaced_names_get_advice() {
             ("-b", 1, "record it with -b"),
         ],
     );
+}
+
+#[test]
+fn a_time_that_misses_the_recording_is_told_where_that_lies() {
+    let scratch = Scratch::new();
+    let mut profile = Profile::new([Event::cpu_clock()]);
+    profile.sample(2_000_000_001, 1);
+    profile.sample(3_500_000_000, 1);
+    let path = profile.write(scratch.join("late.data"));
+    let notes = |ranges| report(&path, "--time").arg(ranges).succeeds().stderr;
+    for ranges in ["0,2", "3.6,", ",1 4,5"] {
+        assert!(notes(ranges).contains("from 2.000000001 to 3.500000000 seconds"), "{ranges}: {}", notes(ranges));
+    }
+    assert!(!notes("0,1 3.5,").contains("misses"));
 }

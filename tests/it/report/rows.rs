@@ -159,6 +159,8 @@ fn names_in_filters_stay_values() {
         report(&path, &format!("-F comm --comms file://{}", list.display())).csv().column::<String>("comm"),
         ["100%", "it's"]
     );
+    let piped = report(&path, "--comms file:///dev/stdin").stdin("it's\n").succeeds();
+    assert!(piped.stdout.contains("# comm: it's"), "{}", piped.stdout);
 }
 
 #[test]

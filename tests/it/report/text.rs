@@ -106,3 +106,18 @@ fn call_graphs_are_perfs() {
         }
     }
 }
+
+#[test]
+fn text_has_its_rows_in_the_order_of_the_query() {
+    let scratch = Scratch::new();
+    let path = fixtures::write("busy", &scratch);
+    for flags in ["-F sample,period,cpu,comm", "-F sample,comm,cpu -s cpu,comm", "-F parallelism,comm,period"] {
+        let flags = format!("--no-children -g none {flags}");
+        let cell = |text: &str| text.parse::<u64>().map_or(text.into(), |number| number.to_string());
+        let text = body(&report(&path, &flags).succeeds().stdout);
+        let rows: Vec<Vec<String>> = text.lines().map(|line| line.split_whitespace().map(cell).collect()).collect();
+        let queried: Vec<_> = report(&path, &flags).csv().rows.into_iter().map(|row| row[1..].to_vec()).collect();
+        assert!(queried.len() > 20, "{flags}");
+        assert_eq!(rows, queried, "{flags}");
+    }
+}

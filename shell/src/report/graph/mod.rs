@@ -92,7 +92,7 @@ impl Graphs {
             stacks.entry(stack_ids[frame]).or_insert(position as u32..0).end = position as u32 + 1;
         }
 
-        let mut chains = vec![Vec::new(); rows.events.len()];
+        let mut chains = vec![Vec::new(); rows.len()];
         let first_place = 4 + sample_parts.len();
         let owner_rows = identities(&owners, 3..first_place)?
             .into_iter()
@@ -119,11 +119,7 @@ impl Graphs {
             names: names.iter().map(|(name, _)| printable(name).into_owned()).collect(),
             frames,
             chains,
-            totals: rows
-                .total_period
-                .iter()
-                .map(|total| total.as_ref().and_then(|total| total.parse().ok()).unwrap_or(0.0))
-                .collect(),
+            totals: (0..rows.len()).map(|row| rows.total_period(row).parse().unwrap_or(0.0)).collect(),
             row_names_root: query.columns.keys().next().is_some_and(|key| key.name == "symbol"),
         })
     }

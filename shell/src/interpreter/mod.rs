@@ -1,36 +1,23 @@
 //! Runs what a user gives: SQL, saved queries and dot commands, from the command line, stdin or the prompt.
 
+pub mod commands;
+pub mod lexer;
+pub mod welcome;
+
 use std::collections::BTreeSet;
-use std::io::{self, IsTerminal};
+use std::io;
 use std::ops::ControlFlow;
 use std::time::Instant;
 
 use anyhow::{Context, Result, ensure};
+use lexer::{Piece, pieces};
 use perfql_engine::sql::{self, Parameters, Statement};
 
 use crate::app::App;
-use crate::args::{Options, Script};
-use crate::messages::{self, UsageError, did_you_mean};
+use crate::args::Script;
+use crate::messages::{self, did_you_mean};
 use crate::output::{Output, OutputOptions};
-use crate::repl::lexer::{Piece, pieces};
 use crate::saved::{self, SavedQuery};
-
-/// `perfql` without a subcommand.
-pub async fn run(profiles: &[String], script: &Script, options: &Options) -> Result<()> {
-    let reads_stdin = script.is_empty() || script.files.iter().any(|file| file == "-");
-    if reads_stdin && profiles.iter().any(|profile| profile == "-" || profile.ends_with("=-")) {
-        return Err(UsageError::of("stdin cannot hold both a profile and SQL: give the SQL with -c or -f"));
-    }
-    let app = App::open(options, profiles).await?;
-    if profiles.is_empty() {
-        app.open_default_profile();
-    }
-    let mut interpreter = Interpreter::new(app, options.output.clone(), script.settings.clone());
-    if script.is_empty() && io::stdin().is_terminal() {
-        return crate::repl::run(interpreter).await;
-    }
-    interpreter.run_script(script).await
-}
 
 pub struct Interpreter {
     pub app: App,
@@ -82,7 +69,7 @@ impl Interpreter {
                 Piece::Command(".quit" | ".exit" | ".q") => return Ok(ControlFlow::Break(())),
                 Piece::Command(line) => self.run_command(line).await?,
                 Piece::Sql { text, lines_before } => {
-                    let statements = sql::parse(&("\n".repeat(lines_before) + text), file)?;
+                    let statements = sql::parse_part(text, file, lines_before as u64)?;
                     self.run_statements(&statements, &whole.parameters(&self.settings)?).await?;
                 }
             }

@@ -7,9 +7,8 @@ use anyhow::{Context, Result, anyhow, bail};
 use clap::ValueEnum;
 use datafusion::arrow::array::RecordBatch;
 
-use super::welcome;
+use super::{Interpreter, welcome};
 use crate::args::parse_setting;
-use crate::interpreter::Interpreter;
 use crate::messages::{did_you_mean, printable, printable_lines};
 use crate::output::{Format, Output, OutputOptions};
 use crate::reference::{self, catalog};

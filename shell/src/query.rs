@@ -1,0 +1,26 @@
+//! `perfql` without a subcommand: runs a script, or else the interactive shell.
+
+use std::io::{self, IsTerminal};
+
+use anyhow::Result;
+
+use crate::app::App;
+use crate::args::{Options, Script};
+use crate::interpreter::Interpreter;
+use crate::messages::UsageError;
+
+pub async fn run(profiles: &[String], script: &Script, options: &Options) -> Result<()> {
+    let reads_stdin = script.is_empty() || script.files.iter().any(|file| file == "-");
+    if reads_stdin && profiles.iter().any(|profile| profile == "-" || profile.ends_with("=-")) {
+        return Err(UsageError::of("stdin cannot hold both a profile and SQL: give the SQL with -c or -f"));
+    }
+    let app = App::open(options, profiles).await?;
+    if profiles.is_empty() {
+        app.open_default_profile();
+    }
+    let mut interpreter = Interpreter::new(app, options.output.clone(), script.settings.clone());
+    if script.is_empty() && io::stdin().is_terminal() {
+        return crate::repl::run(interpreter).await;
+    }
+    interpreter.run_script(script).await
+}
