@@ -92,7 +92,7 @@ impl Stack<'_> {
     }
 
     fn name(&self, place: usize) -> Option<&str> {
-        self.names.is_valid(place).then(|| self.names.value(place))
+        name_at(self.names, place)
     }
 
     fn matches(&self, place: usize, regex: &Regex) -> bool {
@@ -102,6 +102,10 @@ impl Stack<'_> {
     fn find(&self, name: &str) -> Option<usize> {
         self.places().find(|&place| self.name(place) == Some(name))
     }
+}
+
+fn name_at(names: &StringViewArray, place: usize) -> Option<&str> {
+    names.is_valid(place).then(|| names.value(place))
 }
 
 /// Each row's stack and text, if neither is NULL.
@@ -129,7 +133,7 @@ fn calls_in(arguments: &[ArrayRef]) -> Result<ArrayRef> {
     let (mut callees, mut seen) = (Vec::new(), FxHashSet::default());
     let lengths = stacks.offsets().windows(2).map(|ends| {
         seen.clear();
-        let is_new = |&callee: &u32| seen.insert((names.value(callee as usize), names.value(callee as usize + 1)));
+        let is_new = |&callee: &u32| seen.insert([0, 1].map(|outer| name_at(names, callee as usize + outer)));
         callees.extend((ends[0] as u32..(ends[1] as u32).saturating_sub(1)).filter(is_new));
         seen.len()
     });

@@ -5,10 +5,11 @@ use std::sync::Arc;
 
 use datafusion::arrow::array::{Array, AsArray};
 use datafusion::arrow::compute::cast;
+use datafusion::arrow::compute::kernels::length::length;
 use datafusion::arrow::datatypes::{
     DataType, FieldRef, Float64Type, IntervalMonthDayNano, IntervalMonthDayNanoType, TimeUnit,
 };
-use datafusion::common::{Result, resources_err};
+use datafusion::common::{Result, exec_err, resources_err};
 use datafusion::execution::{FunctionRegistry, SessionState};
 use datafusion::logical_expr::{
     ColumnarValue, Documentation, ReturnFieldArgs, ScalarFunctionArgs, ScalarUDF, ScalarUDFImpl, Signature,
@@ -59,12 +60,11 @@ fn numbers(argument: Option<&ColumnarValue>, rows: usize) -> Result<Option<Vec<f
     let values = argument.to_array(rows)?;
     if let Some(steps) = values.as_primitive_opt::<IntervalMonthDayNanoType>() {
         let length = |step: IntervalMonthDayNano| {
-            let [short, long] = [28.0, 31.0]
-                .map(|month| (month * f64::from(step.months) + f64::from(step.days)) * DAY + step.nanoseconds as f64);
-            if short != long && short * long <= 0.0 {
-                return resources_err!("a series has no sure end if the months and days of its step cancel out");
+            let parts = [30.0 * DAY * f64::from(step.months), DAY * f64::from(step.days), step.nanoseconds as f64];
+            if parts.iter().any(|&part| part < 0.0) && parts.iter().any(|&part| part > 0.0) {
+                return exec_err!("a series may never end if the parts of its step differ in sign; give them one sign");
             }
-            Ok(if short.abs() < long.abs() { short } else { long })
+            Ok(parts.iter().sum())
         };
         return steps.iter().map(|step| step.map_or(Ok(f64::NAN), length)).collect::<Result<_>>().map(Some);
     }
@@ -85,15 +85,23 @@ fn numbers(argument: Option<&ColumnarValue>, rows: usize) -> Result<Option<Vec<f
 /// The bytes in so many copies of each row's value.
 fn bytes_of_copies(argument: &ColumnarValue, counts: Option<Vec<f64>>, least: f64) -> Result<f64> {
     let values = argument.to_array(1)?;
-    let bytes = |row: usize| match values.as_string_view_opt() {
-        // A view's buffers are shared, so only its text counts.
-        Some(texts) => Ok(texts.value(row).len()),
-        None => values.slice(row, 1).to_data().get_slice_memory_size(),
+    // Only lengths say how the bytes of an array are shared among its rows.
+    let lengths: Vec<f64> = match length(&values) {
+        Ok(lengths) => cast(&lengths, &DataType::Float64)?
+            .as_primitive::<Float64Type>()
+            .values()
+            .iter()
+            .map(|it| it.max(1.0))
+            .collect(),
+        Err(_) => vec![1.0; values.len()],
+    };
+    let unit = match values.data_type().is_string() {
+        true => 1.0,
+        false => values.to_data().get_slice_memory_size()? as f64 / lengths.iter().sum::<f64>().max(1.0),
     };
     // A constant is one value for all rows.
-    let sizes: Vec<usize> = (0..values.len()).map(bytes).collect::<Result<_, _>>()?;
-    let copies = counts.into_iter().flatten().zip(sizes.into_iter().cycle());
-    Ok(copies.map(|(count, size)| count.max(0.0) * least.max(size as f64)).sum())
+    let copies = counts.into_iter().flatten().zip(lengths.into_iter().cycle());
+    Ok(copies.map(|(count, length)| count.max(0.0) * least.max(unit * length)).sum())
 }
 
 impl Bounded {

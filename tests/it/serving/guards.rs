@@ -136,10 +136,15 @@ fn size_nesting_and_memory_have_limits() {
         "SELECT array_resize(['a'], 1000000, repeat('x', 1000))",
         "SELECT lpad('x', 2000000000)",
         "SELECT repeat(repeat('x', 100000 / (1 + value * 100000)), 100000 / (1 + value * 100000)) FROM range(8000)",
-        "SELECT range(TIMESTAMP '2020-01-01', TIMESTAMP '2200-01-01', INTERVAL '1 month -30 days')",
+        "SELECT array_repeat(range(10000 / (1 + value * 10000)), 100000 / (1 + value * 100000)) FROM range(8000)",
     ] {
         refused(client, sql, Code::ResourceExhausted, "memory");
     }
+    for step in ["1 month -30 days", "1 day -24 hours"] {
+        let sql = format!("SELECT range(TIMESTAMP '2020-01-01', TIMESTAMP '2020-01-02', INTERVAL '{step}')");
+        assert!(client.refusal(&sql).message().contains("differ in sign"), "{step}");
+    }
+    assert_eq!(client.lines("SELECT sum(cardinality(array_repeat([value, 1], 2))) FROM range(10000)"), ["40000"]);
     assert_eq!(client.lines("SELECT repeat('ab', 2), range(1, 7, 2), lpad('x', 3, '-')"), ["abab [1, 3, 5] --x"]);
     // The server stops reading this one, which a client may see as a reset stream.
     Client::connect(&server.url).refusal(&padded(8 << 20));
