@@ -2,7 +2,7 @@
 
 use crate::bytes::Endian;
 use crate::events::EventIndex;
-use crate::prefetch::{prefetch, prefetch_records};
+use crate::prefetch::{AHEAD, prefetch, prefetch_records};
 use crate::record::{Record, Records, misc};
 use crate::sample::{ABSENT, Sample};
 
@@ -12,7 +12,7 @@ const WINDOW: usize = 256 + 8;
 const MISC: u64 = u64::from_ne_bytes([0, 0, 0, 0, 0xff, 0xff, 0, 0]);
 const SIZE: u64 = u64::from_ne_bytes([0, 0, 0, 0, 0, 0, 0xff, 0xff]);
 
-/// What a sample has of its own, when the rest is as in the sample before.
+/// What is read of a sample whose event, task, CPU and mode are those of the sample before.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct AlikeSample {
     pub ip: u64,
@@ -121,7 +121,8 @@ impl<'a> Records<'a> {
             && let Some(window) = window_at(bytes, offset)
             && (kind_and_size(window), id_of(window)) == likeness
         {
-            prefetch(bytes.as_ptr().wrapping_add(offset + 2048));
+            // Switches are short, so one line for each is enough.
+            prefetch(bytes.as_ptr().wrapping_add(offset + AHEAD));
             let [pid, tid] = [0, 4].map(|skip| Endian::NATIVE.i32(window, usize::from(task) + skip).unwrap_or(0));
             let is_out = u16::from_ne_bytes([window[4], window[5]]) & misc::SWITCH_OUT != 0;
             visit(AlikeSwitch { offset, is_out, pid, tid, time: word(window, time) });

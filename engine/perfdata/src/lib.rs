@@ -49,6 +49,7 @@ pub use events::{Event, EventIndex, SampleId};
 pub use features::Features;
 pub use file::PerfFile;
 pub use header::{Form, Header};
+#[doc(hidden)]
 pub use prefetch::prefetch;
 pub use record::{Mode, Record, RecordKind, Records, misc};
 pub use sample::{Counter, Registers, Sample, SampleLayout, SampleTail, context};

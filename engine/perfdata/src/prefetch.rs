@@ -1,5 +1,8 @@
 //! Asks for memory before it is read.
 
+/// How many bytes before they are read records are asked for.
+pub(crate) const AHEAD: usize = 4096;
+
 /// Starts to bring `place` into the cache. It may point anywhere.
 #[inline(always)]
 pub fn prefetch<T>(place: *const T) {
@@ -15,7 +18,7 @@ pub fn prefetch<T>(place: *const T) {
 /// Each header gives the place of the next, so without a hint every record waits for memory.
 #[inline(always)]
 pub(crate) fn prefetch_records(bytes: &[u8], offset: usize) {
-    for ahead in [4096, 4096 + 64, 4096 + 128] {
+    for ahead in [AHEAD, AHEAD + 64, AHEAD + 128] {
         prefetch(bytes.as_ptr().wrapping_add(offset + ahead));
     }
 }

@@ -58,4 +58,5 @@ pub use crate::spec::{ObjectSpec, Origin};
 pub use crate::symbolizer::Symbolizer;
 pub use crate::table::{SymbolId, SymbolTable};
 pub use crate::unwind::{MAX_UNWIND_DEPTH, Mapped, Unwinder};
+#[doc(hidden)]
 pub use crate::weak_cache::WeakCache;

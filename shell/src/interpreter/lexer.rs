@@ -1,4 +1,4 @@
-//! A forgiving lexer for SQL that is still being typed.
+//! A forgiving lexer that splits scripts at dot commands, and reads SQL that is still being typed.
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Kind {

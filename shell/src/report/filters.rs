@@ -114,13 +114,17 @@ impl Filters {
     pub async fn conditions(&self, app: &App, profiles: &BTreeSet<String>) -> Result<Conditions> {
         // The other filters ask nothing of a profile, and a folder may hold thousands.
         let asks_each = self.cpu.is_some() || self.time.is_some() || self.parallelism.is_some();
-        let (mut drops, mut hides) = (Vec::new(), Vec::new());
+        let (mut drops, mut hides, mut misses) = (Vec::new(), Vec::new(), Vec::new());
         for profile in profiles.iter().take(if asks_each { profiles.len() } else { 1 }) {
             let facts = Facts::of(app, profile).await?;
-            let own = self.combine(self.drops(app, &facts).await?, self.hides(&facts)?, self.symbol_test("signature"));
+            let (own_drops, missed) = self.drops(app, &facts).await?;
+            misses.extend(missed);
+            let own = self.combine(own_drops, self.hides(&facts)?, self.symbol_test("signature"));
             drops.push(own.drop);
             hides.push(own.hide);
         }
+        // A time that is meant for one file of a folder misses the others.
+        misses.first().filter(|_| misses.len() == profiles.len()).into_iter().for_each(messages::note);
         Ok(Conditions { drop: by_profile(profiles, drops), hide: by_profile(profiles, hides) })
     }
 
@@ -137,8 +141,9 @@ impl Filters {
         Conditions { drop, hide }
     }
 
-    pub(super) async fn drops(&self, app: &App, facts: &Facts) -> Result<Vec<String>> {
-        let mut drops = Vec::new();
+    /// With what to tell the user if `--time` misses the profile.
+    pub(super) async fn drops(&self, app: &App, facts: &Facts) -> Result<(Vec<String>, Option<String>)> {
+        let (mut drops, mut missed) = (Vec::new(), None);
         if let Some(cpus) = &self.cpu {
             if !facts.has_cpus {
                 bail!("--cpu needs each sample's CPU, and {} has none; record it with --sample-cpu", facts.profile);
@@ -156,13 +161,13 @@ impl Filters {
             let (first, last) = facts.sample_times(app).await?;
             let ranges = ranges.resolve((first, last));
             if ranges.iter().all(|(start, end)| *start > Some(last) || end.is_some_and(|end| end < first)) {
-                let (profile, first, last) = (&facts.profile, seconds(first), seconds(last));
-                messages::note(format!("--time misses {profile}, whose samples run from {first} to {last} seconds"));
+                let (profile, first, last) = (&facts.profile, seconds(first, 9), seconds(last, 9));
+                missed = Some(format!("--time misses {profile}, whose samples run from {first} to {last} seconds"));
             }
             drops.push(any(&ranges.into_iter().map(test).collect::<Vec<_>>()));
         }
         drops.extend(self.hide_unresolved.then(|| "symbol IS NOT NULL".into()));
-        Ok(drops)
+        Ok((drops, missed))
     }
 
     /// All but `--symbol-filter`, which also tests the rows of callers.

@@ -11,6 +11,7 @@ use perfql_perfdata::features::Feature;
 
 use super::facts::text_rows;
 use super::sql::literal;
+use super::times::seconds;
 use crate::app::App;
 use crate::args::Options;
 use crate::messages::printable;
@@ -265,12 +266,6 @@ fn bpf_program(program: Values) -> String {
     let [id, tag, name, address, size] = ["id", "tag", "name", "address", "size"].map(|key| program.get(key));
     let separator = if name.is_empty() { "" } else { "_" };
     format!("bpf_prog_info {id}: bpf_prog_{tag}{separator}{name} addr {address} size {size}")
-}
-
-/// With `digits` of the fraction, cut off as perf does.
-fn seconds(nanoseconds: u64, digits: u32) -> String {
-    let fraction = nanoseconds % 1_000_000_000 / 10u64.pow(9 - digits);
-    format!("{}.{fraction:0width$}", nanoseconds / 1_000_000_000, width = digits as usize)
 }
 
 fn sample_times(first: u64, last: u64) -> Vec<String> {

@@ -148,7 +148,8 @@ impl<'a> Report<'a> {
         let has_children = may_have_children && (args.children || columns.fields().any(|field| field.needs_children()));
         columns.retain(|column| has_children || !column.as_field().is_some_and(|field| field.needs_children()));
 
-        let mut drops = filters.drops(app, &facts).await?;
+        let (mut drops, missed) = filters.drops(app, &facts).await?;
+        missed.into_iter().for_each(messages::note);
         if mode == Mode::Branch && filters.hide_unresolved {
             drops.push("from_symbol IS NOT NULL AND to_symbol IS NOT NULL".into());
         }

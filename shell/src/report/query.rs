@@ -29,6 +29,17 @@ pub struct Children {
     pub depths: Option<String>,
 }
 
+/// NULL comes last either way.
+pub struct SortKey {
+    sql: String,
+    /// In [`Query::for_text`].
+    pub text_column: Option<usize>,
+    pub descending: bool,
+}
+
+/// In [`Query::for_text`], the event and its totals come before the cells.
+pub const FIRST_CELL: usize = 3;
+
 fn distinct<'a>(parts: impl Iterator<Item = &'a Named>) -> Vec<&'a Named> {
     parts.unique_by(|part| &part.name).collect()
 }
@@ -88,15 +99,30 @@ impl Query {
             Column::Key(key) if is_field(&key.name) => Named::new(format!("{}_key", key.name), &key.value).item(),
             Column::Key(key) => Named::new(&key.name, &key.value).item(),
         });
-        let order = self.columns.order.iter().flat_map(|column| match column {
-            Column::Field(field) => vec![format!("{} DESC NULLS LAST", field.value)],
-            Column::Key(key) => key.parts.iter().map(|part| format!("shares.{}", part.name)).collect(),
+        let order = self.order().into_iter();
+        let order = order.map(|key| if key.descending { key.sql + " DESC NULLS LAST" } else { key.sql });
+        format!("{}\nORDER BY {};\n", self.with_output(values), order.unique().format(", "))
+    }
+
+    pub fn order(&self) -> Vec<SortKey> {
+        let cell = |field: &Column| Some(FIRST_CELL + self.columns.shown.iter().position(|shown| shown == field)?);
+        let of_part = |part: &Named| SortKey {
+            sql: format!("shares.{}", part.name),
+            text_column: self.part_column(part),
+            descending: false,
+        };
+        let keys = self.columns.order.iter().flat_map(|column| match column {
+            Column::Field(field) => {
+                vec![SortKey { sql: field.value.clone(), text_column: cell(column), descending: true }]
+            }
+            Column::Key(key) => key.parts.iter().map(of_part).collect(),
         });
-        format!(
-            "{}\nORDER BY {};\n",
-            self.with_output(values),
-            ["event".into()].into_iter().chain(order.unique()).format(", ")
-        )
+        [SortKey { sql: "event".into(), text_column: Some(0), descending: false }].into_iter().chain(keys).collect()
+    }
+
+    /// Where [`Query::for_text`] has a part.
+    pub fn part_column(&self, part: &Named) -> Option<usize> {
+        Some(FIRST_CELL + self.columns.shown.len() + self.parts().iter().position(|own| own.name == part.name)?)
     }
 
     /// The rows for perf's text, in no order: the event, its two totals, each column, and then [`Query::parts`].

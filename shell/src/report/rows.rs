@@ -1,6 +1,5 @@
 //! A report's rows, fetched for printing.
 
-use std::borrow::Cow;
 use std::iter::repeat_n;
 use std::ops::Range;
 
@@ -13,17 +12,16 @@ use datafusion::arrow::datatypes::DataType;
 use datafusion::arrow::row::{RowConverter, SortField};
 use itertools::Itertools;
 use perfql_engine::sql::Parameters;
+use rayon::prelude::*;
+use unicode_width::UnicodeWidthStr;
 
 use super::columns::Column;
 use super::fields::Style;
-use super::query::Query;
+use super::query::{FIRST_CELL, Query, SortKey};
 use super::sql::Named;
 use crate::app::App;
-use crate::messages::printable;
+use crate::messages::{self, printable};
 use crate::output::numbers;
-
-/// The event and its totals come before the cells.
-const FIRST_CELL: usize = 3;
 
 pub struct Rows {
     pub query: Query,
@@ -32,17 +30,24 @@ pub struct Rows {
     events: Vec<(String, Range<usize>)>,
     /// By column.
     cells: Vec<StringViewArray>,
+    /// By column: whether a cell is known to be as wide as it is long.
+    is_plain: Vec<bool>,
     pub total_samples: Vec<Option<f64>>,
     total_period: StringViewArray,
 }
 
 impl Rows {
     pub async fn fetch(app: &App, query: Query) -> Result<Rows> {
-        let batch = sorted(&app.query(&query.for_text(), &Parameters::default()).await?, &query)?;
+        let batch = app.query(&query.for_text(), &Parameters::default()).await?;
+        // Names are checked before the sort, while they still lie in order in memory.
+        let is_plain = |column: usize| batch.column(column).as_string_view_opt().is_some_and(is_plain_ascii);
+        let is_plain: Vec<bool> = (FIRST_CELL..FIRST_CELL + query.columns.shown.len()).map(is_plain).collect();
+        let batch = sorted(&batch, query.order())?;
         let as_texts = |column| anyhow::Ok(cast(batch.column(column), &DataType::Utf8View)?.as_string_view().clone());
         let cells = query.columns.shown.iter().zip(FIRST_CELL..).map(|(shown, column)| {
             let spell: fn(f64) -> String = match shown {
-                Column::Key(_) => return Ok(into_printable(as_texts(column)?)),
+                Column::Key(_) if is_plain[column - FIRST_CELL] => return as_texts(column),
+                Column::Key(_) => return Ok(as_texts(column)?.iter().map(|text| text.map(printable)).collect()),
                 Column::Field(field) => match field.style {
                     Style::Count => return as_texts(column),
                     Style::Percent => |share| format!("{share:.2}%"),
@@ -59,7 +64,15 @@ impl Rows {
         let (cells, names) = (cells.collect::<Result<_>>()?, as_texts(0)?);
         let events = partition(&batch.columns()[..1])?.ranges().into_iter();
         let events = events.map(|rows| (names.value(rows.start).into(), rows)).collect();
-        Ok(Rows { events, cells, total_samples: numbers(&batch, 1)?, total_period: as_texts(2)?, batch, query })
+        Ok(Rows {
+            events,
+            cells,
+            is_plain,
+            total_samples: numbers(&batch, 1)?,
+            total_period: as_texts(2)?,
+            batch,
+            query,
+        })
     }
 
     pub fn len(&self) -> usize {
@@ -74,6 +87,11 @@ impl Rows {
         value(&self.cells[column], row).unwrap_or_default()
     }
 
+    pub fn width(&self, column: usize, row: usize) -> usize {
+        let cell = self.cell(column, row);
+        if self.is_plain[column] || cell.is_ascii() { cell.len() } else { cell.width() }
+    }
+
     /// Of the row's event.
     pub fn total_period(&self, row: usize) -> &str {
         value(&self.total_period, row).unwrap_or("0")
@@ -81,25 +99,14 @@ impl Rows {
 
     /// For each row, bytes that are equal where the event (if asked for) and the named parts are.
     pub fn identities(&self, with_event: bool, parts: &[&Named]) -> Result<Vec<Vec<u8>>> {
-        let columns = parts.iter().filter_map(|part| part_column(&self.query, part));
+        let columns = parts.iter().filter_map(|part| self.query.part_column(part));
         identities(&self.batch, with_event.then_some(0).into_iter().chain(columns))
     }
 }
 
-fn part_column(query: &Query, part: &Named) -> Option<usize> {
-    Some(FIRST_CELL + query.columns.shown.len() + query.parts().iter().position(|own| own.name == part.name)?)
-}
-
-/// In the order of [`Query::for_programs`]. Most rows tie in their shares and differ only in long names, and for those
-/// this takes a quarter of the time of ORDER BY.
-fn sorted(batch: &RecordBatch, query: &Query) -> Result<RecordBatch> {
-    let is_field = |shown: &Column, name: &str| shown.as_field().is_some_and(|field| field.name == name);
-    let cell = |name| Some(FIRST_CELL + query.columns.shown.iter().position(|shown| is_field(shown, name))?);
-    let order = query.columns.order.iter().flat_map(|column| match column {
-        Column::Field(field) => vec![(cell(&field.name), true)],
-        Column::Key(key) => key.parts.iter().map(|part| (part_column(query, part), false)).collect(),
-    });
-    let comparators = [(Some(0), false)].into_iter().chain(order).map(|(column, descending)| {
+/// Most rows tie in their shares and differ only in long names, and for those this is faster than ORDER BY.
+fn sorted(batch: &RecordBatch, order: Vec<SortKey>) -> Result<RecordBatch> {
+    let comparators = order.into_iter().map(|SortKey { text_column: column, descending, .. }| {
         let column = batch.column(column.context("a report is sorted by a column that it lacks")?);
         Ok(make_comparator(column, column, SortOptions { descending, nulls_first: false })?)
     });
@@ -112,19 +119,16 @@ fn sorted(batch: &RecordBatch, query: &Query) -> Result<RecordBatch> {
 fn sort_by_each(rows: &mut [u32], columns: &[DynComparator]) {
     let ([_, _, ..], [column, rest @ ..]) = (&rows[..], columns) else { return };
     let compare = |a: &u32, b: &u32| column(*a as usize, *b as usize);
-    rows.sort_unstable_by(compare);
-    rows.chunk_by_mut(|a, b| compare(a, b).is_eq()).for_each(|ties| sort_by_each(ties, rest));
+    rows.par_sort_unstable_by(compare);
+    rows.par_chunk_by_mut(|a, b| compare(a, b).is_eq()).for_each(|ties| sort_by_each(ties, rest));
 }
 
 fn value(texts: &StringViewArray, row: usize) -> Option<&str> {
     texts.is_valid(row).then(|| texts.value(row))
 }
 
-fn into_printable(texts: StringViewArray) -> StringViewArray {
-    if texts.iter().flatten().all(|text| matches!(printable(text), Cow::Borrowed(_))) {
-        return texts;
-    }
-    texts.iter().map(|text| text.map(printable)).collect()
+fn is_plain_ascii(texts: &StringViewArray) -> bool {
+    texts.iter().flatten().all(messages::is_plain_ascii)
 }
 
 /// For each row, bytes that are equal where the given columns are.

@@ -105,7 +105,8 @@ impl Text<'_> {
                         (field.header.as_str(), if field.style == Style::Count { 12 } else { 8 }, true)
                     }
                 };
-                let width = cells().map(width).chain([header.width(), least]).max()?;
+                let widths = rows.of_event(event).map(|row| rows.width(column, row));
+                let width = widths.chain([header.width(), least]).max()?;
                 Some(Slot { column, header, width, is_key: shown.as_key().is_some(), is_right_aligned })
             });
         slots.sorted_by_key(|slot| self.is_hierarchy && slot.is_key).collect()
@@ -121,7 +122,7 @@ impl Text<'_> {
         let titles =
             slots[0].iter().map(|slot| if self.is_hierarchy && slot.is_key { path.as_str() } else { slot.header });
         out.write_all(b"# ")?;
-        self.write_line(out, 0, slots[0].iter().zip(titles.clone()))?;
+        self.write_line(out, 0, slots[0].iter().zip(titles.clone()).map(|(slot, title)| (slot, title, title.width())))?;
         if self.separator.is_none() {
             let rules = slots[0].iter().zip(titles).map(|(slot, title)| ".".repeat(slot.width.max(title.width())));
             writeln!(out, "# {}\n#", rules.format("  "))?;
@@ -130,33 +131,35 @@ impl Text<'_> {
     }
 
     fn write_row(&self, out: &mut impl Write, level: usize, row: usize, slots: &[Slot]) -> Result<()> {
-        let cells = slots.iter().map(|slot| (slot, self.levels[level].cell(slot.column, row)));
+        let rows = &self.levels[level];
+        let cells = slots.iter().map(|slot| (slot, rows.cell(slot.column, row), rows.width(slot.column, row)));
         self.write_line(out, if self.separator.is_some() { 0 } else { 2 } + HIERARCHY_INDENT * level, cells)
     }
 
+    /// Each cell comes with its slot and its width.
     fn write_line<'c>(
         &self,
         out: &mut impl Write,
         indent: usize,
-        cells: impl Iterator<Item = (&'c Slot<'c>, &'c str)>,
+        cells: impl Iterator<Item = (&'c Slot<'c>, &'c str, usize)>,
     ) -> Result<()> {
         if let Some(separator) = self.separator {
             // As in perf, so that a name cannot add a column.
-            let cells = cells.map(|(_, cell)| cell.trim().replace(separator, "."));
+            let cells = cells.map(|(_, cell, _)| cell.trim().replace(separator, "."));
             return Ok(writeln!(out, "{:indent$}{}", "", cells.format(separator))?);
         }
         // The last column can be thousands wide, so padding is written only once something follows it.
         let mut owed = indent;
-        for (slot, cell) in cells {
-            let text = cell.trim_end();
-            let padding = slot.width.saturating_sub(width(cell));
+        for (slot, cell, width) in cells {
+            let text = cell.trim_ascii_end();
+            let padding = slot.width.saturating_sub(width);
             let (before, after) = if slot.is_right_aligned { (padding, 0) } else { (0, padding) };
             owed += before;
             if !text.is_empty() {
                 write_spaces(out, std::mem::take(&mut owed))?;
                 out.write_all(text.as_bytes())?;
             }
-            owed += width(&cell[text.len()..]) + after + 2;
+            owed += cell.len() - text.len() + after + 2;
         }
         Ok(out.write_all(b"\n")?)
     }
@@ -165,11 +168,6 @@ impl Text<'_> {
 fn write_spaces(out: &mut impl Write, count: usize) -> std::io::Result<()> {
     const SPACES: [u8; 64] = [b' '; 64];
     (0..count).step_by(SPACES.len()).try_for_each(|done| out.write_all(&SPACES[..SPACES.len().min(count - done)]))
-}
-
-/// Of printable text.
-fn width(text: &str) -> usize {
-    if text.is_ascii() { text.len() } else { text.width() }
 }
 
 /// As `35K`.

@@ -47,9 +47,10 @@ fn nanoseconds(text: &str, unit: u64) -> Option<u64> {
     number.checked_mul(unit / scale).filter(|&time| i64::try_from(time).is_ok())
 }
 
-/// As `--time` takes it.
-pub fn seconds(nanoseconds: u64) -> String {
-    format!("{}.{:09}", nanoseconds / SECOND, nanoseconds % SECOND)
+/// With `digits` of the fraction, cut off as perf does.
+pub fn seconds(nanoseconds: u64, digits: u32) -> String {
+    let fraction = nanoseconds % SECOND / 10u64.pow(9 - digits);
+    format!("{}.{fraction:0width$}", nanoseconds / SECOND, width = digits as usize)
 }
 
 fn fractions(item: &str) -> Option<(f64, f64)> {

@@ -175,6 +175,7 @@ impl<'a, T: Item> Shard<'a, T> {
         Some(number)
     }
 
+    /// A list cannot recur once the last shard is merged, since the lists of one shard are distinct.
     fn number(&mut self, list: List, may_recur: bool) -> u32 {
         let (key, unused) = (list.key(), self.lists.len() as u32);
         let number =

@@ -1,8 +1,6 @@
 //! From a record to its meaning: thread, object, symbol, level of parallelism, stack.
 
 mod branch_stacks;
-mod frame;
-mod frame_columns;
 mod frames;
 mod hash;
 mod interner;

@@ -50,7 +50,7 @@ impl<'a> SampleRow<'a> {
     }
 }
 
-/// The samples after a row that differ from it only in address, time and period. Those that are not taken become rows.
+/// The samples right after a row that have its event, task, CPU and mode. Those that are not taken become rows.
 pub(crate) struct Followers<'r, 'a> {
     row: &'r SampleRow<'a>,
     record: &'r Record<'a>,

@@ -99,9 +99,7 @@ impl Table for Sched {
     fn rows<'a>(scan: &'a Scan<'a>, out: &mut Sink<'a, '_, Turn>) -> Result<()> {
         let (profile, index) = (scan.profile, scan.index()?);
         scan.warn(rule_diagnostics(profile, index));
-        let Some(rule) =
-            Shared::of(scan).map(|shared| shared.rule).filter(|rule| scan.filters.allows_text("rule", rule.name()))
-        else {
+        let Some(rule) = rule_of(profile, index).filter(|rule| scan.filters.allows_text("rule", rule.name())) else {
             return Ok(());
         };
         let is_wanted = |turn: &Turn| turn.kind() != TurnKind::Sample || rule == ParallelismRule::Lanes;

@@ -8,8 +8,8 @@ use itertools::Itertools;
 use rustc_hash::FxHashMap;
 
 use super::frame::Frame;
-use super::frames::{Detail, Frames};
-use super::sites::srcline;
+use super::{Detail, Frames};
+use crate::resolve::sites::srcline;
 use crate::scan::{gather, owned_text_array, text_array};
 
 macro_rules! columns {

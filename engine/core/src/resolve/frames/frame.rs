@@ -4,9 +4,9 @@ use std::ops::Range;
 
 use perfql_symbols::{Object, SourceFrame, SourceLine, SymbolId};
 
-use super::locations::Location;
-use super::sites::srcline;
 use crate::index::ObjectEntry;
+use crate::resolve::locations::Location;
+use crate::resolve::sites::srcline;
 
 pub(super) struct Frame<'a> {
     pub location: &'a Location,

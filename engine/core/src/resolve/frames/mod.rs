@@ -1,14 +1,17 @@
 //! The frames of interned locations, numbered.
 
+mod columns;
+mod frame;
+
 use std::ops::Range;
 use std::sync::{Arc, OnceLock};
 
+use columns::FrameColumns;
+use frame::Frame;
 use perfql_symbols::{SourceFrame, SymbolId};
 use rayon::prelude::*;
 use rustc_hash::FxHashSet;
 
-use super::frame::Frame;
-use super::frame_columns::FrameColumns;
 use super::locations::Location;
 use super::sites::unresolved_diagnostic;
 use crate::diagnostic::Diagnostic;
@@ -40,8 +43,8 @@ pub(crate) struct Frames {
     found: Vec<Found>,
     /// By location, and once more at the end.
     starts: Vec<u32>,
-    pub(super) detail: Detail,
-    pub(super) columns: FrameColumns,
+    detail: Detail,
+    columns: FrameColumns,
     pub diagnostics: Vec<Diagnostic>,
 }
 
@@ -95,7 +98,7 @@ impl Frames {
         frames
     }
 
-    pub(super) fn get(&self, number: u32) -> Frame<'_> {
+    fn get(&self, number: u32) -> Frame<'_> {
         let Found { location, symbol, ref source, is_inlined } = self.found[number as usize];
         let location = &self.locations[location as usize];
         let object = location.mapped.map(|mapped| self.objects.get(mapped.object));
@@ -103,12 +106,12 @@ impl Frames {
         Frame { location, object, symbol, source: source.as_deref(), is_inlined }
     }
 
-    pub(super) fn all(&self) -> impl ExactSizeIterator<Item = Frame<'_>> {
+    fn all(&self) -> impl ExactSizeIterator<Item = Frame<'_>> {
         (0..self.found.len() as u32).map(|number| self.get(number))
     }
 
     /// For each frame, its number and those of all the frames of its location.
-    pub(super) fn with_siblings(&self) -> impl Iterator<Item = (u32, Range<u32>)> {
+    fn with_siblings(&self) -> impl Iterator<Item = (u32, Range<u32>)> {
         self.found.iter().zip(0..).map(|(found, number)| (number, self.of(found.location)))
     }
 

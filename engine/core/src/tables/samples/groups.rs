@@ -15,8 +15,8 @@ use super::slots::{Key, Slots};
 use crate::resolve::{Followers, SampleRow};
 use crate::scan::Facets;
 
-/// Past this, groups are handed on and grouping starts afresh, which bounds memory. One more block of samples
-/// leaves [`Slots`] within 2^17 entries, where it would grow.
+/// Past this, groups are handed on and grouping starts afresh, which bounds memory. With the samples of one
+/// more block it stays below 2^17, where [`Slots`] would grow fourfold.
 const MAX_GROUPS: usize = 96_000;
 /// So many samples are looked up together, so that they wait for memory together.
 const PENDING: usize = 32;
