@@ -61,12 +61,13 @@ fn intern(profile: &Profile, row: &SampleRow, shard: &mut Shard<BranchEntry>) ->
     let tail = row.sample.tail();
     shard.malformed += u64::from(tail.is_none());
     let branches = tail?.branches?;
-    shard.intern(|locations, entries| {
+    let draft = shard.draft(|locations, entries| {
         entries.extend(branches.iter().map(|branch| BranchEntry {
             from: locations.get_without_mode(row, branch.from),
             to: locations.get_without_mode(row, branch.to),
             flags: branch.flags,
         }));
         false
-    })
+    });
+    Some(shard.intern(draft?))
 }

@@ -34,10 +34,16 @@ pub(crate) struct List {
     items: Range<u32>,
 }
 
-impl List {
-    fn key(&self) -> StableHash {
-        StableHash::EMPTY.word(self.id as u64)
-    }
+#[inline]
+fn key(id: i64) -> StableHash {
+    StableHash::EMPTY.word(id as u64)
+}
+
+/// A list that may be known already. It is valid until its batch ends.
+pub(super) struct Draft {
+    id: i64,
+    is_truncated: bool,
+    items: Range<usize>,
 }
 
 /// The distinct lists of one profile, and each sample's.
@@ -79,6 +85,7 @@ impl<T: Item> Interned<T> {
                     slots[row.ordinal - blocks[0].first_sample] = list.map_or(0, |list| list + 1);
                 }
                 rows.clear();
+                shard.drafted.clear();
             };
             for block in blocks.iter().filter(|block| block.samples > 0) {
                 let Ok(()) = reader.read::<Infallible>(block, |row, _| {
@@ -141,6 +148,8 @@ pub(super) struct Shard<'a, T> {
     pub locations: Locations<'a>,
     lists: Vec<List>,
     items: Vec<T>,
+    /// The items of this batch's drafts.
+    drafted: Vec<T>,
     by_id: Numbers,
     pub malformed: u64,
 }
@@ -152,49 +161,71 @@ impl<'a, T: Item> Shard<'a, T> {
         // Room that is never written costs nothing, while growing writes everything twice.
         let room = samples.min(MOST_RESERVED);
         let (lists, items) = (Vec::with_capacity(2 * room), Vec::with_capacity(USUAL_DEPTH * room));
-        Shard { seed, locations: Locations::new(index), lists, items, by_id: Numbers::default(), malformed: 0 }
+        Shard {
+            seed,
+            locations: Locations::new(index),
+            lists,
+            items,
+            drafted: Vec::new(),
+            by_id: Numbers::default(),
+            malformed: 0,
+        }
     }
 
-    /// The number of the list that `fill` appends, which also says whether it is truncated.
-    /// `None` if it is empty.
+    /// The list that `fill` appends, which also says whether it is truncated. `None` if it is empty.
     #[inline]
-    pub fn intern(&mut self, fill: impl FnOnce(&mut Locations<'a>, &mut Vec<T>) -> bool) -> Option<u32> {
-        let start = self.items.len();
-        let is_truncated = fill(&mut self.locations, &mut self.items);
-        let items = self.items.get(start..).filter(|items| !items.is_empty())?;
+    pub fn draft(&mut self, fill: impl FnOnce(&mut Locations<'a>, &mut Vec<T>) -> bool) -> Option<Draft> {
+        let start = self.drafted.len();
+        let is_truncated = fill(&mut self.locations, &mut self.drafted);
+        let items = self.drafted.get(start..).filter(|items| !items.is_empty())?;
         let id = items
             .iter()
             .fold(self.seed.word(is_truncated.into()), |hash, item| item.hash(hash, &self.locations.hashes))
             .id();
-        let count = self.lists.len();
-        let number =
-            self.number(List { id, is_truncated, shard: 0, items: start as u32..self.items.len() as u32 }, true);
-        if self.lists.len() == count {
-            self.items.truncate(start);
-        }
-        Some(number)
+        self.by_id.prefetch(key(id));
+        Some(Draft { id, is_truncated, items: start..self.drafted.len() })
     }
 
-    /// A list cannot recur once the last shard is merged, since the lists of one shard are distinct.
-    fn number(&mut self, list: List, may_recur: bool) -> u32 {
-        let (key, unused) = (list.key(), self.lists.len() as u32);
-        let number =
-            if may_recur { self.by_id.get_or_insert(key, unused) } else { self.by_id.get(key).unwrap_or(unused) };
-        if number == unused {
-            self.lists.push(list);
+    /// The list's number. The longer after its draft this comes, the less it waits for memory.
+    #[inline]
+    pub fn intern(&mut self, Draft { id, is_truncated, items }: Draft) -> u32 {
+        let number = self.by_id.get_or_insert(key(id), self.lists.len() as u32);
+        if number as usize == self.lists.len() {
+            let start = self.items.len() as u32;
+            self.items.extend_from_slice(&self.drafted[items]);
+            self.lists.push(List { id, is_truncated, shard: 0, items: start..self.items.len() as u32 });
         }
         number
     }
 
     /// Takes in another shard's locations and lists, and gives their new numbers.
     fn absorb(&mut self, other: &mut Shard<T>, shard: u16, is_last: bool) -> (Vec<u32>, Vec<u32>) {
-        let locations = other.locations.all.drain(..).map(|location| self.locations.number(location)).collect();
-        let mut lists = Vec::with_capacity(other.lists.len());
-        for batch in other.lists.chunks(BATCH) {
-            batch.iter().for_each(|list| self.by_id.prefetch(list.key()));
-            lists.extend(batch.iter().map(|list| self.number(List { shard, ..list.clone() }, !is_last)));
-        }
-        (locations, lists)
+        // The lists of one shard are distinct, so all can be looked up before any is added.
+        let (locations, known): (Vec<u32>, Vec<Option<u32>>) = rayon::join(
+            || other.locations.all.drain(..).map(|location| self.locations.number(location)).collect(),
+            || {
+                other
+                    .lists
+                    .par_chunks(BATCH)
+                    .with_min_len(64)
+                    .flat_map_iter(|batch| {
+                        batch.iter().for_each(|list| self.by_id.prefetch(key(list.id)));
+                        batch.iter().map(|list| self.by_id.get(key(list.id)))
+                    })
+                    .collect()
+            },
+        );
+        let lists = other.lists.drain(..).zip(known).map(|(list, known)| {
+            known.unwrap_or_else(|| {
+                let number = self.lists.len() as u32;
+                if !is_last {
+                    self.by_id.get_or_insert(key(list.id), number);
+                }
+                self.lists.push(List { shard, ..list });
+                number
+            })
+        });
+        (locations, lists.collect())
     }
 }
 

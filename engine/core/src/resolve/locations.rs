@@ -40,10 +40,10 @@ pub(super) struct Locations<'a> {
     object_hashes: FxHashMap<ObjectId, StableHash>,
 }
 
+/// With an address, it makes a key.
 #[inline]
-fn key(row: &SampleRow, mode: Mode, ip: u64, is_return: bool) -> StableHash {
-    let space = u64::from(row.task.layout(mode).bits()) << 32 | (mode as u64) << 1 | u64::from(is_return);
-    StableHash::EMPTY.word(space).word(ip)
+fn space(row: &SampleRow, mode: Mode, is_return: bool) -> StableHash {
+    StableHash::EMPTY.word(u64::from(row.task.layout(mode).bits()) << 32 | (mode as u64) << 1 | u64::from(is_return))
 }
 
 impl<'a> Locations<'a> {
@@ -54,15 +54,24 @@ impl<'a> Locations<'a> {
 
     #[inline]
     pub fn prefetch(&self, row: &SampleRow, mode: Mode, ip: u64, is_return: bool) {
-        self.by_address.prefetch(key(row, mode, ip, is_return));
+        self.by_address.prefetch(space(row, mode, is_return).word(ip));
     }
 
     #[inline(always)]
-    pub fn get(&mut self, row: &SampleRow, mode: Mode, ip: u64, is_return: bool) -> u32 {
-        let key = key(row, mode, ip, is_return);
-        let number = self.by_address.get(key).unwrap_or_else(|| self.add(key, ip, row, Some(mode), is_return));
-        prefetch(self.hashes.as_ptr().wrapping_add(number as usize));
-        number
+    pub fn get_all(
+        &mut self,
+        row: &SampleRow,
+        mode: Mode,
+        is_return: bool,
+        ips: impl Iterator<Item = u64>,
+    ) -> impl Iterator<Item = u32> {
+        let space = space(row, mode, is_return);
+        ips.map(move |ip| {
+            let key = space.word(ip);
+            let number = self.by_address.get(key).unwrap_or_else(|| self.add(key, ip, row, Some(mode), is_return));
+            prefetch(self.hashes.as_ptr().wrapping_add(number as usize));
+            number
+        })
     }
 
     /// For a branch's end, which has no mode: the process's maps are tried, and then the kernel's.

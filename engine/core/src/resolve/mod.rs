@@ -13,7 +13,7 @@ mod steps;
 mod tasks;
 
 pub(crate) use branch_stacks::{BranchEntry, BranchStacks};
-pub(crate) use frames::{Detail, Frames};
+pub(crate) use frames::{Detail, Frames, StackFrame};
 pub(crate) use interner::List;
 pub(crate) use samples::{Followers, SampleReader, SampleRow};
 pub(crate) use sites::{Place, Site, Sites, unresolved_diagnostic};

@@ -82,6 +82,7 @@ pub(crate) struct Sites<'a> {
     index: &'a Index,
     with_symbols: bool,
     with_lines: bool,
+    pub is_caching: bool,
     known: FxHashMap<(Layout, u64), Rc<Site<'a>>>,
     without_symbols: FxHashSet<ObjectId>,
     without_lines: FxHashSet<ObjectId>,
@@ -92,7 +93,17 @@ pub(crate) struct Sites<'a> {
 impl<'a> Sites<'a> {
     pub fn new(index: &'a Index, with_symbols: bool, with_lines: bool) -> Self {
         let (known, without_symbols, without_lines) = Default::default();
-        Sites { index, with_symbols, with_lines, known, without_symbols, without_lines, hits: 0, misses: 0 }
+        Sites {
+            index,
+            with_symbols,
+            with_lines,
+            is_caching: true,
+            known,
+            without_symbols,
+            without_lines,
+            hits: 0,
+            misses: 0,
+        }
     }
 
     #[inline]
@@ -106,7 +117,7 @@ impl<'a> Sites<'a> {
         if self.known.len() == MAX_SITES {
             self.known.clear();
         }
-        if site.place.is_none_or(|place| !place.object.reuses_addresses()) {
+        if self.is_caching && site.place.is_none_or(|place| !place.object.reuses_addresses()) {
             self.known.insert((layout, address), site.clone());
         }
         site

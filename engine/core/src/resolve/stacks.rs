@@ -7,7 +7,7 @@ use perfql_symbols::{Mapped, Unwinder};
 
 use super::frames::LazyFrames;
 use super::hash::StableHash;
-use super::interner::{BATCH, Interned, Shard};
+use super::interner::{BATCH, Draft, Interned, Shard};
 use super::locations::Locations;
 use super::numbers::Numbers;
 use super::{Place, SampleReader, SampleRow};
@@ -81,12 +81,12 @@ impl<'a> StackReader<'a> {
                 prefetch_locations(row, &shard.locations);
             }
         }
-        for ((row, key), stack) in rows.iter().zip(keys).zip(stacks).filter(|(_, stack)| stack.is_none()) {
-            // An earlier row of this batch may have had the same chain.
-            *stack = key.and_then(|key| self.known.get(key)).or_else(|| {
-                let stack = self.resolve(row, shard)?;
-                Some(key.map_or(stack, |key| self.known.get_or_insert(key, stack)))
-            });
+        let drafts: [Option<Draft>; BATCH] =
+            std::array::from_fn(|row| self.resolve(rows.get(row).filter(|_| stacks[row].is_none())?, shard));
+        for ((draft, key), stack) in drafts.into_iter().zip(keys).zip(stacks) {
+            if let Some(number) = draft.map(|draft| shard.intern(draft)) {
+                *stack = Some(key.map_or(number, |key| self.known.get_or_insert(key, number)));
+            }
         }
     }
 
@@ -102,7 +102,7 @@ impl<'a> StackReader<'a> {
     }
 
     #[inline(never)]
-    fn resolve(&mut self, row: &SampleRow<'a>, shard: &mut Shard<'a, u32>) -> Option<u32> {
+    fn resolve(&mut self, row: &SampleRow<'a>, shard: &mut Shard<'a, u32>) -> Option<Draft> {
         let attr = &self.profile.header().events[row.sampled_event].attr;
         let needs_tail = needs_tail(attr);
         let tail = if needs_tail { row.sample.tail() } else { None };
@@ -110,7 +110,7 @@ impl<'a> StackReader<'a> {
         let chain = off_cpu.map(|off_cpu| off_cpu.callchain).or_else(|| row.sample.callchain());
         let is_malformed = chain.is_none() || needs_tail && tail.is_none();
         shard.malformed += u64::from(is_malformed);
-        shard.intern(|locations, frames| {
+        shard.draft(|locations, frames| {
             let mut stack = StackBuilder { row, locations, frames, user_depth: 0, is_truncated: is_malformed };
             if let Some(ip) = row.ip {
                 stack.push(row.mode, ip, false);
@@ -142,6 +142,11 @@ impl<'a> StackReader<'a> {
                     stack.push(mode, entry, is_return);
                 }
                 (is_return, count) = (true, count + 1);
+                if !first_user_only {
+                    let callers = entries.clone().take_while(|&entry| entry < context::FIRST).count();
+                    stack.push_all(mode, entries.by_ref().take(callers), true);
+                    count += callers;
+                }
                 continue;
             }
             is_return = false;
@@ -213,7 +218,12 @@ struct StackBuilder<'b, 'a> {
 impl StackBuilder<'_, '_> {
     #[inline]
     fn push(&mut self, mode: Mode, ip: u64, is_return: bool) {
-        self.frames.push(self.locations.get(self.row, mode, ip, is_return));
-        self.user_depth += usize::from(mode == Mode::User);
+        self.push_all(mode, [ip].into_iter(), is_return);
+    }
+
+    #[inline]
+    fn push_all(&mut self, mode: Mode, ips: impl ExactSizeIterator<Item = u64>, is_return: bool) {
+        self.user_depth += if mode == Mode::User { ips.len() } else { 0 };
+        self.frames.extend(self.locations.get_all(self.row, mode, is_return, ips));
     }
 }

@@ -9,8 +9,9 @@ use datafusion::physical_expr::expressions::col;
 use datafusion::physical_expr::{EquivalenceProperties, PhysicalSortExpr};
 use datafusion::physical_plan::execution_plan::{Boundedness, EmissionType, SchedulingType};
 use datafusion::physical_plan::metrics::{BaselineMetrics, ExecutionPlanMetricsSet, MetricsSet};
-use datafusion::physical_plan::stream::RecordBatchReceiverStream;
+use datafusion::physical_plan::stream::{RecordBatchReceiverStream, RecordBatchStreamAdapter};
 use datafusion::physical_plan::{DisplayAs, DisplayFormatType, ExecutionPlan, Partitioning, PlanProperties};
+use futures::StreamExt;
 use itertools::Itertools;
 use serde::{Deserialize, Serialize};
 
@@ -183,7 +184,13 @@ impl ExecutionPlan for ScanExec {
                 sent.map_err(|_| exec_datafusion_err!("the query was cancelled"))
             })
         });
-        Ok(stream.build())
+        // A task that this one has woken, such as another partition of a join, cannot move to an idle thread until
+        // this one yields. Left to its budget, it would do so only after 128 batches.
+        let yielding = stream.build().then(async |batch| {
+            tokio::task::yield_now().await;
+            batch
+        });
+        Ok(Box::pin(RecordBatchStreamAdapter::new(self.schema(), yielding)))
     }
 
     fn metrics(&self) -> Option<MetricsSet> {

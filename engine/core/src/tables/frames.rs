@@ -5,7 +5,7 @@ use datafusion::arrow::datatypes::DataType;
 use datafusion::common::Result;
 
 use super::stacks::{STACK_ID, detail_for, read};
-use crate::resolve::{Detail, Frames};
+use crate::resolve::{Detail, Frames, StackFrame};
 use crate::scan::{Columns, Facets, Reach, Scan, Sink, Table, gather};
 
 /// A column of [`Frames`]: its name, meaning, type, what it needs, and where it is.
@@ -197,30 +197,25 @@ impl Table for FrameList {
         for (list, stack) in lists.iter().zip(0..) {
             let locations = stacks.interned.items(list);
             let mut depth = 0;
-            for own in locations
-                .iter()
-                .filter(|_| needs_first && detail == Detail::Source)
-                .map(|&location| frames.of(location))
-            {
+            for own in locations.iter().filter(|_| needs_first && !frames.is_flat()).map(|&it| frames.of(it)) {
                 depth += own.len() as u32;
                 functions.claim(stack, own.end - 1, depth - 1);
             }
-            depth = 0;
-            for (call_depth, own) in locations.iter().map(|&location| frames.of(location)).enumerate() {
-                for frame in own.clone() {
-                    let (is_first, is_first_copy) = (
-                        needs_first && functions.claim(stack, frame, depth),
-                        needs_first_copy && copies.claim(stack, frame, depth),
-                    );
-                    let is_inlined = frame + 1 != own.end;
+            let (stack_id, calls) = (list.id, locations.len() as u16);
+            frames.visit(
+                locations,
+                #[inline(always)]
+                |StackFrame { frame, depth, call_depth, is_inlined }| -> Result<()> {
+                    let is_first = needs_first && functions.claim(stack, frame, depth);
+                    let is_first_copy = needs_first_copy && copies.claim(stack, frame, depth);
                     if allows_inlined[usize::from(is_inlined)]
-                        && allows_first[usize::from(is_first)]
-                        && allows_first_copy[usize::from(is_first_copy)]
+                        & allows_first[usize::from(is_first)]
+                        & allows_first_copy[usize::from(is_first_copy)]
                     {
-                        let (call_depth, calls) = (call_depth as u16, locations.len() as u16);
+                        let call_depth = call_depth as u16;
                         out.push(FrameRow {
                             frames,
-                            stack_id: list.id,
+                            stack_id,
                             frame,
                             depth,
                             call_depth,
@@ -229,9 +224,9 @@ impl Table for FrameList {
                             is_first_copy,
                         })?;
                     }
-                    depth += 1;
-                }
-            }
+                    Ok(())
+                },
+            )?;
         }
         Ok(())
     }

@@ -1,6 +1,7 @@
 //! `stacks`: each distinct call stack, as a list.
 
 use std::cell::RefCell;
+use std::convert::Infallible;
 use std::ops::Range;
 
 use datafusion::arrow::array::ArrayRef;
@@ -9,7 +10,7 @@ use datafusion::common::Result;
 
 use super::frames::{Firsts, entry_struct};
 use super::samples::malformed_diagnostic;
-use crate::resolve::{Detail, Frames, List, Stacks};
+use crate::resolve::{Detail, Frames, List, StackFrame, Stacks};
 use crate::scan::{Columns, Facets, Reach, Scan, Sink, Table, gather, list_array, list_of};
 
 pub(super) const STACK_ID: &str = "A hash of the profile's name and the stack's addresses, as in samples.";
@@ -91,9 +92,9 @@ impl Table for StackList {
         });
         let ids = list_of(DataType::Int64);
         let description = "The location_id of each frame with is_first_copy, for sum_by_item().";
-        columns.needing(Facets::SOURCE).array("frame_locations", description, ids.clone(), first_locations(Frames::of));
+        columns.needing(Facets::SOURCE).array("frame_locations", description, ids.clone(), first_locations(true));
         let description = "The same without inlined frames.";
-        columns.needing(Facets::SYMBOLS).array("call_locations", description, ids, first_locations(Frames::real_of));
+        columns.needing(Facets::SYMBOLS).array("call_locations", description, ids, first_locations(false));
     }
 
     fn rows<'a>(scan: &'a Scan<'a>, out: &mut Sink<'a, '_, StackRow<'a>>) -> Result<()> {
@@ -105,7 +106,7 @@ impl Table for StackList {
     }
 }
 
-fn first_locations<'a>(frames_of: impl Fn(&Frames, u32) -> Range<u32>) -> impl Fn(&[StackRow<'a>]) -> ArrayRef {
+fn first_locations<'a>(with_inlined: bool) -> impl Fn(&[StackRow<'a>]) -> ArrayRef {
     // It is as large as all the frames, so it serves every batch.
     let kept: RefCell<Option<(Firsts<'a>, u32)>> = RefCell::default();
     move |rows| {
@@ -113,8 +114,14 @@ fn first_locations<'a>(frames_of: impl Fn(&Frames, u32) -> Range<u32>) -> impl F
         let (copies, stack) = kept.get_or_insert_with(|| (Firsts::new(frames.copies()), 0));
         let push = |row: &StackRow, numbers: &mut Vec<u32>| {
             *stack += 1;
-            let all = row.locations.iter().flat_map(|&location| frames_of(frames, location)).zip(0..);
-            all.for_each(|(frame, depth)| numbers.extend(copies.claim(*stack, frame, depth).then_some(frame)));
+            let stack = *stack;
+            let Ok(()) =
+                frames.visit::<Infallible>(row.locations, |StackFrame { frame, depth, is_inlined, .. }| {
+                    if (with_inlined || !is_inlined) && copies.claim(stack, frame, depth) {
+                        numbers.push(frame);
+                    }
+                    Ok(())
+                });
             true
         };
         list_array(rows, push, |numbers| gather(frames.ids(), numbers))

@@ -48,6 +48,14 @@ pub(crate) struct Frames {
     pub diagnostics: Vec<Diagnostic>,
 }
 
+/// A frame's number, and where it stands in a stack.
+pub(crate) struct StackFrame {
+    pub frame: u32,
+    pub depth: u32,
+    pub call_depth: u32,
+    pub is_inlined: bool,
+}
+
 /// What had to be looked up for a [`Frame`].
 struct Found {
     location: u32,
@@ -119,14 +127,38 @@ impl Frames {
         0..self.starts.len() as u32 - 1
     }
 
+    /// Whether nothing is inlined, so that a location's number is its frame's.
+    #[inline]
+    pub fn is_flat(&self) -> bool {
+        self.starts.len() > self.found.len()
+    }
+
     /// The numbers of a location's frames. Never empty, and the last is the real function.
     #[inline]
     pub fn of(&self, location: u32) -> Range<u32> {
-        if self.starts.len() > self.found.len() {
-            // Nothing is inlined, so a location's number is its frame's.
+        if self.is_flat() {
             return location..location + 1;
         }
         self.starts[location as usize]..self.starts[location as usize + 1]
+    }
+
+    /// Visits the frames of a stack, innermost first.
+    #[inline]
+    pub fn visit<E>(&self, stack: &[u32], mut visit: impl FnMut(StackFrame) -> Result<(), E>) -> Result<(), E> {
+        let mut calls = stack.iter().copied().zip(0..);
+        if self.is_flat() {
+            return calls.try_for_each(|(frame, depth)| {
+                visit(StackFrame { frame, depth, call_depth: depth, is_inlined: false })
+            });
+        }
+        let mut depth = 0;
+        for (own, call_depth) in calls.map(|(location, call_depth)| (self.of(location), call_depth)) {
+            for frame in own.clone() {
+                visit(StackFrame { frame, depth, call_depth, is_inlined: frame + 1 != own.end })?;
+                depth += 1;
+            }
+        }
+        Ok(())
     }
 
     /// Only the last of [`Frames::of`].

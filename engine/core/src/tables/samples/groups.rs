@@ -13,7 +13,7 @@ use super::reader::{Parts, Weight};
 use super::settings::{Setting, Settings};
 use super::slots::{Key, Slots};
 use crate::resolve::{Followers, SampleRow};
-use crate::scan::Facets;
+use crate::scan::{Facets, Scan};
 
 /// Past this, groups are handed on and grouping starts afresh, which bounds memory. With the samples of one
 /// more block it stays below 2^17, where [`Slots`] would grow fourfold.
@@ -62,6 +62,11 @@ impl<'a> Groups<'a> {
         let slots = if functions.is_some() { Slots::of_stretches() } else { Slots::of_addresses() };
         let (settings, (pending, members, sums)) = (Settings::new(facets, parts), Default::default());
         Groups { facets, parts, settings, slots, functions, pending, members, sums }
+    }
+
+    /// Whether few groups will stand for the same address.
+    pub fn are_by_function_alone(&self) -> bool {
+        self.functions.is_some() && self.parts.stacks.is_none()
     }
 
     /// Whether it is time to [`Groups::drain`].
@@ -142,13 +147,18 @@ impl<'a> Groups<'a> {
 
     /// Visits a sample that stands for each group, with the group's weight, and forgets the groups.
     #[inline(never)]
-    pub fn drain(&mut self, mut visit: impl FnMut(&SampleRow<'a>, Weight) -> Result<()>) -> Result<()> {
+    pub fn drain(&mut self, scan: &Scan, mut visit: impl FnMut(&SampleRow<'a>, Weight) -> Result<()>) -> Result<()> {
         self.count_pending();
-        for (member, Sums { count, period, latency_millis }) in self.members.drain(..).zip(self.sums.drain(..)) {
+        // Partitions meet the same functions in the same order, and would wait for one another to demangle each.
+        let first = scan.share(self.sums.len()).start;
+        for group in (first..self.sums.len()).chain(0..first) {
+            let (member, Sums { count, period, latency_millis }) = (self.members[group], self.sums[group]);
             let Setting { sample, weight, .. } = &mut self.settings.all[member.key.setting as usize];
             (sample.ip, sample.ordinal) = (sample.ip.and(Some(member.key.ip)), member.ordinal);
             visit(sample, Weight { count, period, latency_millis, ..*weight })?;
         }
+        self.members.clear();
+        self.sums.clear();
         self.slots.clear();
         self.settings.clear();
         self.functions.iter_mut().for_each(Functions::clear);

@@ -172,7 +172,7 @@ pub(crate) fn malformed_diagnostic(count: u64) -> Option<Diagnostic> {
 pub(crate) struct Resolver<'a> {
     scan: &'a Scan<'a>,
     parts: Rc<Parts<'a>>,
-    code: Sites<'a>,
+    pub(super) code: Sites<'a>,
     data: Sites<'a>,
     malformed: u64,
 }

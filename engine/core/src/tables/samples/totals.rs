@@ -37,8 +37,9 @@ impl Table for SampleTotals {
         }
         let (reader, mut resolver) = Reader::new(scan)?;
         let mut groups = Groups::new(scan.facets, reader.parts);
+        resolver.code.is_caching = !groups.are_by_function_alone();
         let mut hand_on =
-            |groups: &mut Groups<'a>| groups.drain(|sample, weight| out.push(resolver.row(sample, weight)));
+            |groups: &mut Groups<'a>| groups.drain(scan, |sample, weight| out.push(resolver.row(sample, weight)));
         reader.read(
             #[inline(always)]
             |sample, weight, followers| {
