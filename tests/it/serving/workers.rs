@@ -204,6 +204,24 @@ fn a_worker_that_dies_mid_query_gives_an_error_and_may_come_back() {
     assert_eq!(db.count(COUNT), 40_000);
 }
 
+/// The first refusal cancels the query's other calls, some of them while they connect.
+#[test]
+fn a_refused_query_leaves_no_refusal_for_the_next() {
+    let scratch = Scratch::new();
+    let folder = fleet(&scratch, 4);
+    let mut workers = [(); 4].map(|()| worker(&scratch, &[]));
+    let db = Db::with(options(&workers, 2), [folder]);
+    for _ in 0..8 {
+        for worker in &mut workers {
+            worker.signal(Signal::KILL);
+            worker.wait();
+        }
+        assert!(db.error(COUNT).contains("the connection failed"));
+        workers = workers.map(|old| worker(&scratch, &["--listen", old.url.trim_start_matches("grpc://")]));
+        assert_eq!(db.count(COUNT), 10);
+    }
+}
+
 /// The merge reads one partition to its end while the others wait, on the same connection.
 #[test]
 fn a_merge_of_more_rows_than_buffers_hold_does_not_stall() {

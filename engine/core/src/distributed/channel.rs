@@ -18,13 +18,13 @@ use datafusion_distributed::{
 use futures::stream::{self, BoxStream};
 use futures::{StreamExt, TryStreamExt};
 use perfql_udfs::AssertionFailed;
-use tokio::sync::OnceCell;
 use tonic::codegen::http::{HeaderMap, HeaderValue};
-use tonic::transport::{Certificate, Channel, ClientTlsConfig, Endpoint};
+use tonic::transport::{Certificate, ClientTlsConfig, Endpoint};
 use tonic::{Code, Status};
 use url::Url;
 
 use super::WorkerOptions;
+use super::connection::connection_to;
 use crate::warning;
 
 /// A worker that takes longer to connect counts as dead.
@@ -40,7 +40,7 @@ const TASK_WINDOW: u32 = 1 << 20;
 
 #[derive(Clone)]
 pub(super) struct Channels {
-    workers: Arc<[(Url, Endpoint, OnceCell<Channel>)]>,
+    workers: Arc<[(Url, BoxCloneSyncChannel)]>,
     authorization: Option<HeaderValue>,
 }
 
@@ -61,7 +61,7 @@ impl Channels {
                     None => tls.with_native_roots(),
                 })?;
             }
-            Ok((url.parse()?, endpoint, OnceCell::new()))
+            Ok((url.parse()?, connection_to(endpoint)))
         };
         let workers = options.urls().into_iter().map(|url| {
             worker(&url).map_err(|cause| exec_datafusion_err!("cannot call the worker {url}: {}", root_cause(&*cause)))
@@ -75,7 +75,7 @@ impl Channels {
     }
 
     pub fn urls(&self) -> Vec<Url> {
-        self.workers.iter().map(|(url, ..)| url.clone()).collect()
+        self.workers.iter().map(|(url, _)| url.clone()).collect()
     }
 }
 
@@ -88,11 +88,9 @@ impl WorkerResolver for Channels {
 #[async_trait]
 impl ChannelResolver for Channels {
     async fn get_worker_client_for_url(&self, url: &Url) -> Result<Box<dyn WorkerChannel>> {
-        let worker = self.workers.iter().find(|(known, ..)| known == url);
-        let (_, endpoint, channel) = worker.ok_or_else(|| internal_datafusion_err!("{url} is no worker"))?;
-        // A lazy channel connects again by itself, so a worker may be restarted between queries.
-        let channel = channel.get_or_init(async || endpoint.connect_lazy()).await.clone();
-        let client = create_worker_client(BoxCloneSyncChannel::new(channel));
+        let worker = self.workers.iter().find(|(known, _)| known == url);
+        let (_, connection) = worker.ok_or_else(|| internal_datafusion_err!("{url} is no worker"))?;
+        let client = create_worker_client(connection.clone());
         Ok(Box::new(Call { client, url: url.clone(), authorization: self.authorization.clone() }))
     }
 }

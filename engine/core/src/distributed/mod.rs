@@ -12,6 +12,7 @@
 
 mod address;
 mod channel;
+mod connection;
 mod job;
 mod scans;
 mod stages;
