@@ -73,8 +73,10 @@ fn a_fresh_recording_prints_as_in_perf_script() {
 }
 
 #[test]
-#[ignore = "needs root and tracefs"]
+#[ignore = "needs perf, root and tracefs"]
 fn most_formats_of_this_kernel_are_understood() {
+    // perf mounts tracefs where nothing else has.
+    run(perf().args(["list", "tracepoint"]));
     let children = |folder: &Path| fs::read_dir(folder).into_iter().flatten().map(|entry| entry.unwrap().path());
     let texts = children("/sys/kernel/tracing/events".as_ref())
         .flat_map(|system| children(&system))
