@@ -1,30 +1,26 @@
 //! What every subcommand starts from: a session with its profiles and the user's own definitions.
 
-use std::collections::{BTreeSet, HashMap, HashSet};
+use std::collections::HashSet;
 use std::path::Path;
-use std::sync::{Arc, Mutex, PoisonError};
+use std::sync::{Mutex, PoisonError};
 
-use anyhow::{Context, Result, anyhow};
-use datafusion::arrow::array::RecordBatch;
-use datafusion::arrow::compute::concat_batches;
-use datafusion::arrow::datatypes::SchemaRef;
+use anyhow::{Context, Result};
 use perfql_engine::sql::{self, Parameters, Statement};
-use perfql_engine::{Error, Session, SymbolOptions, Warning};
+use perfql_engine::{Error, Session, SymbolOptions};
+use perfql_report::{Inquiry, Message};
 
-use crate::args::Options;
 use crate::messages;
-use crate::output::{Output, Sink, texts};
+use crate::options::Options;
+use crate::output::{Output, Sink};
 use crate::running::{Progress, Running, Step};
-use crate::saved::{Library, created_view};
+use crate::saved::Library;
 
 /// The profile that is opened when none is named.
 pub const DEFAULT_PROFILE: &str = "perf.data";
 
 pub struct App {
-    pub session: Arc<Session>,
+    pub session: Session,
     pub library: Library,
-
-    own_views: Mutex<HashMap<String, Statement>>,
     options: Options,
     warned: Mutex<HashSet<String>>,
 }
@@ -39,7 +35,7 @@ impl App {
                 path.metadata().with_context(|| format!("cannot read {flag} {}", path.display()))?;
             }
         }
-        let session = Arc::new(Session::new(options.session_options())?);
+        let session = Session::new(options.session_options())?;
         for profile in profiles {
             session.open(profile)?;
         }
@@ -48,28 +44,18 @@ impl App {
             std::mem::forget(session.clone());
         }
         let app = Self::new(options, session, Library::load(options.library.as_deref())?);
-        app.library.define(&app.session).await.into_iter().for_each(|statement| app.remember(statement));
+        app.library.define(&app.session).await;
         Ok(app)
     }
 
     /// With only what perfql ships.
     pub(crate) fn without_library(options: &Options) -> Result<Self> {
-        Ok(Self::new(options, Arc::new(Session::new(options.session_options())?), Library::default()))
+        Ok(Self::new(options, Session::new(options.session_options())?, Library::default()))
     }
 
-    fn new(options: &Options, session: Arc<Session>, library: Library) -> Self {
-        Self { session, library, own_views: Mutex::default(), options: options.clone(), warned: Mutex::default() }
-    }
-
-    /// Keeps a statement that has succeeded, if it creates a view.
-    fn remember(&self, statement: &Statement) {
-        let view = created_view(statement).map(|name| (name, statement.clone()));
-        self.own_views.lock().unwrap_or_else(PoisonError::into_inner).extend(view);
-    }
-
-    /// The statement with which the user created a view.
-    pub(crate) fn own_view(&self, name: &str) -> Option<Statement> {
-        self.own_views.lock().unwrap_or_else(PoisonError::into_inner).get(name).cloned()
+    fn new(options: &Options, session: Session, library: Library) -> Self {
+        perfql_report::install(&session);
+        Self { session, library, options: options.clone(), warned: Mutex::default() }
     }
 
     /// Opens `./perf.data`, if it is there. Nobody asked for it, so a bad one is only a warning.
@@ -81,10 +67,22 @@ impl App {
         }
     }
 
-    /// The open profiles, without the bad files of a folder or glob.
-    pub(crate) async fn readable_profiles(&self) -> Result<BTreeSet<String>> {
-        let rows = self.query("SELECT profile FROM profiles", &Parameters::default()).await?;
-        Ok(texts(&rows, 0)?.into_iter().flatten().collect())
+    pub fn inquiry(&self) -> Inquiry {
+        Inquiry::new(&self.session)
+    }
+
+    /// Shows progress while `work` runs the queries of `inquiry`, and then prints their warnings and notes.
+    pub async fn wait<T>(&self, inquiry: &Inquiry, work: impl Future<Output = Result<T>>) -> Result<T> {
+        let progress = Progress::start();
+        let outcome = work.await;
+        drop(progress);
+        for message in inquiry.take_messages() {
+            match message {
+                Message::Warning(text) => self.warn(text),
+                Message::Note(text) => messages::note(text),
+            }
+        }
+        outcome
     }
 
     /// Runs SQL and writes its rows as `--format` and `-o` say.
@@ -94,15 +92,6 @@ impl App {
             self.run(&statement, parameters, &mut output).await?;
         }
         output.commit()
-    }
-
-    /// Runs SQL and gives the rows of its last statement, for a subcommand that draws them itself.
-    pub async fn query(&self, text: &str, parameters: &Parameters) -> Result<RecordBatch> {
-        let mut collected = Collected::default();
-        for statement in sql::parse(text, None)? {
-            self.run(&statement, parameters, &mut collected).await?;
-        }
-        Ok(concat_batches(&collected.schema.ok_or_else(|| anyhow!("the SQL has no query"))?, &collected.batches)?)
     }
 
     /// Streams one statement's rows to `sink`, prints its warnings and gives the number of rows.
@@ -125,10 +114,7 @@ impl App {
         drop(progress);
         let ended = match outcome {
             Ok(()) if statement.gives_rows() => sink.end(),
-            Ok(()) => {
-                self.remember(statement);
-                Ok(())
-            }
+            Ok(()) => Ok(()),
             Err(error) => Err(match statement.file() {
                 Some(file) if !matches!(error, Error::Sql(_)) => {
                     anyhow::Error::from(error).context(format!("{file}:{}", statement.line()))
@@ -136,40 +122,19 @@ impl App {
                 _ => error.into(),
             }),
         };
-        self.warn(&warnings);
+        warnings.iter().for_each(|warning| self.warn(warning.to_string()));
         ended.map(|()| rows)
     }
 
-    /// Prints those of `warnings` that have not been printed yet.
-    fn warn(&self, warnings: &[Warning]) {
-        let mut warned = self.warned.lock().unwrap_or_else(PoisonError::into_inner);
-        warnings.iter().map(Warning::to_string).filter(|text| warned.insert(text.clone())).for_each(messages::warning);
+    /// Prints a warning, unless it has been printed.
+    fn warn(&self, text: String) {
+        if self.warned.lock().unwrap_or_else(PoisonError::into_inner).insert(text.clone()) {
+            messages::warning(text);
+        }
     }
 
     /// Lets the warnings that have been printed be printed again.
     pub(crate) fn forget_warnings(&mut self) {
         self.warned = Mutex::default();
-    }
-}
-
-#[derive(Default)]
-struct Collected {
-    schema: Option<SchemaRef>,
-    batches: Vec<RecordBatch>,
-}
-
-impl Sink for Collected {
-    fn begin(&mut self, schema: SchemaRef) -> Result<()> {
-        *self = Self { schema: Some(schema), batches: Vec::new() };
-        Ok(())
-    }
-
-    fn write(&mut self, batch: &RecordBatch) -> Result<()> {
-        self.batches.push(batch.clone());
-        Ok(())
-    }
-
-    fn end(&mut self) -> Result<()> {
-        Ok(())
     }
 }

@@ -1,16 +1,19 @@
 //! The `perfql` command.
 //!
-//! A subcommand is a module with its own `Args` and a `run(args, &Options)`, named in `args::Command` and in
+//! A subcommand is a module with its own `Args` and a `run(args, &Options)`, named in `cli::Command` and in
 //! `dispatch` below. `app::App` opens its session and runs its SQL, and `output` writes its rows or its text.
 
 mod app;
-mod args;
+mod cli;
 mod diff;
+mod flamegraph;
 mod folders;
 mod interpreter;
+mod listings;
 mod messages;
+mod network;
+mod options;
 mod output;
-mod pictures;
 mod query;
 mod record;
 mod reference;
@@ -20,6 +23,7 @@ mod running;
 pub mod saved;
 mod serve;
 mod sigbus;
+mod timeline;
 
 use std::io::{self, Write};
 use std::process::ExitCode;
@@ -27,8 +31,9 @@ use std::process::ExitCode;
 use anyhow::Result;
 use clap::{CommandFactory, Parser};
 
-use args::{Cli, Command};
-use messages::UsageError;
+use cli::{Cli, Command};
+use messages::is_closed_pipe;
+use perfql_engine::usage::UsageError;
 
 #[global_allocator]
 static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
@@ -71,11 +76,11 @@ async fn dispatch(cli: Cli) -> Result<ExitCode> {
         Some(Command::Report(args)) => report::run(*args, &options).await?,
         Some(Command::Record(args)) => return record::run(args, &options),
         Some(Command::Diff(args)) => diff::run(*args, &options).await?,
-        Some(Command::Flamegraph(args)) => pictures::flamegraph::run(*args, &options).await?,
-        Some(Command::Timeline(args)) => pictures::timeline::run(args, &options).await?,
+        Some(Command::Flamegraph(args)) => flamegraph::run(*args, &options).await?,
+        Some(Command::Timeline(args)) => timeline::run(args, &options).await?,
         Some(Command::Serve(args)) => serve::run(args, &options).await?,
-        Some(Command::Worker(args)) => serve::worker::run(args, &options).await?,
-        Some(Command::Reports) => saved::list(&options)?,
+        Some(Command::Worker(args)) => serve::run_worker(args, &options).await?,
+        Some(Command::Reports) => listings::print_reports(&options)?,
         Some(Command::Reference(args)) => reference::run(args, &options).await?,
         Some(Command::Completions { shell }) => {
             // The generator panics if a write fails.
@@ -95,9 +100,4 @@ fn exit_status(error: &anyhow::Error) -> ExitCode {
         _ if error.is::<UsageError>() => ExitCode::from(2),
         _ => ExitCode::FAILURE,
     }
-}
-
-/// The reader, such as `head`, has all that it wants.
-fn is_closed_pipe(error: &anyhow::Error) -> bool {
-    error.downcast_ref::<io::Error>().is_some_and(|error| error.kind() == io::ErrorKind::BrokenPipe)
 }

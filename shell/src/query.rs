@@ -3,11 +3,11 @@
 use std::io::{self, IsTerminal};
 
 use anyhow::Result;
+use perfql_engine::usage::UsageError;
 
 use crate::app::App;
-use crate::args::{Options, Script};
 use crate::interpreter::Interpreter;
-use crate::messages::UsageError;
+use crate::options::{Options, Script};
 
 pub async fn run(profiles: &[String], script: &Script, options: &Options) -> Result<()> {
     let reads_stdin = script.is_empty() || script.files.iter().any(|file| file == "-");

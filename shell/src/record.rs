@@ -7,12 +7,13 @@ use std::path::PathBuf;
 use std::process::ExitCode;
 
 use anyhow::Result;
+use perfql_engine::usage::UsageError;
 use perfql_host::Sysfs;
 use perfql_host::event::Rate;
 use perfql_host::record::{CallGraph, Options, Summary, Target, record};
 
 use crate::app::DEFAULT_PROFILE;
-use crate::messages::{self, UsageError};
+use crate::messages;
 
 /// A sample, stack included, must fit in a record.
 const MAX_STACK_SIZE: u32 = 65_528;
@@ -104,7 +105,7 @@ impl Args {
 }
 
 /// Exits as the command did.
-pub fn run(args: Args, global: &crate::args::Options) -> Result<ExitCode> {
+pub fn run(args: Args, global: &crate::options::Options) -> Result<ExitCode> {
     let is_quiet = args.quiet;
     let options = args.into_options(global.output.path.clone().unwrap_or(DEFAULT_PROFILE.into()));
     if options.output.as_os_str() == "-" && io::stdout().is_terminal() {

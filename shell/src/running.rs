@@ -1,7 +1,6 @@
 //! A statement that runs on the runtime's threads, so that the main thread is free to print and to cancel.
 
 use std::io::{self, IsTerminal};
-use std::sync::Arc;
 use std::sync::mpsc::{self as blocking, RecvTimeoutError};
 use std::time::Duration;
 
@@ -30,7 +29,7 @@ pub struct Running {
 }
 
 impl Running {
-    pub fn start(session: Arc<Session>, statement: Statement, parameters: Parameters) -> Self {
+    pub fn start(session: Session, statement: Statement, parameters: Parameters) -> Self {
         let (sender, steps) = mpsc::channel(2);
         let task = SpawnedTask::spawn(async move {
             let mut warnings = Vec::new();

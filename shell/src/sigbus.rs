@@ -24,7 +24,7 @@ extern "C" fn explain(_signal: c_int, info: *mut libc::siginfo_t, _context: *mut
     let file = file_mapped_at(address).unwrap_or_else(|| "a profile or binary".into());
     let message = format!(
         "\nerror: {} shrank or became unreadable while it was open. Run again once nothing is writing to it.\n",
-        crate::messages::printable(&file)
+        perfql_render::printable(&file)
     );
     let _ = rustix::io::write(rustix::stdio::stderr(), message.as_bytes());
     // SAFETY: `_exit` has no preconditions. It runs no destructor that might read the file again.

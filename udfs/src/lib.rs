@@ -3,33 +3,42 @@
 mod assert;
 mod cpu_list;
 mod item_sums;
+mod lists;
 mod memory;
 mod numbers;
 mod paths;
 mod runs;
 mod scalar;
+mod sort_keys;
 mod stacks;
 mod streams;
+mod time_filter;
+pub mod times;
 mod windows;
 
 pub use assert::AssertionFailed;
 use datafusion::common::Result;
 use datafusion::execution::FunctionRegistry;
 use datafusion::logical_expr::{AggregateUDF, ScalarUDF, WindowUDF};
+pub use lists::split_names;
+pub use memory::mem_classes;
 pub use windows::is_running_window;
 
 pub fn scalar_functions() -> Vec<ScalarUDF> {
     let groups = [
         assert::functions(),
         cpu_list::functions(),
+        lists::functions(),
         memory::functions(),
         numbers::functions(),
         paths::functions(),
         runs::functions(),
+        sort_keys::functions(),
         stacks::functions(),
         streams::functions(),
     ];
-    groups.into_iter().flatten().map(ScalarUDF::from).collect()
+    let simplified = [sort_keys::grouped_by().into(), time_filter::function().into()];
+    groups.into_iter().flatten().map(ScalarUDF::from).chain(simplified).collect()
 }
 
 pub fn aggregate_functions() -> Vec<AggregateUDF> {

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use datafusion::arrow::array::{ArrayRef, AsArray, BooleanArray, StringViewArray};
 use datafusion::arrow::datatypes::{DataType, UInt64Type};
-use datafusion::common::Result;
+use datafusion::common::{Result, exec_err};
 
 use crate::scalar::{Declaration, Scalar, TEXT};
 
@@ -84,6 +84,97 @@ impl DataSource {
     fn blocked(self) -> Option<String> {
         either(self.flags(41, &["Data", "Addr"]))
     }
+
+    /// The level by its number if the word has one, or else by the older flags.
+    fn is_level(self, number: usize, flag_bits: &[u32]) -> bool {
+        match self.bits(33, 4) {
+            0 | 0xf => flag_bits.iter().any(|bit| self.bits(*bit, 1) == 1),
+            own => own == number,
+        }
+    }
+
+    fn is_tlb_hit(self) -> bool {
+        self.outcome(27) == Some(true) && self.bits(29, 4) != 0
+    }
+}
+
+type Class = (&'static str, fn(DataSource) -> bool);
+
+const OTHER: &str = "Other";
+
+/// The classes of each of perf's memory fields. An access is in the first that it fits.
+const CLASSES: [(&str, &[Class]); 5] = [
+    (
+        "op",
+        &[
+            ("Load", |source| source.bits(1, 4) == 0b0001),
+            ("Store", |source| source.bits(1, 4) == 0b0010),
+            ("Ld+St", |source| source.bits(1, 4) == 0b0011),
+            ("Pfetch", |source| source.bits(3, 1) == 1),
+            ("Exec", |source| source.bits(1, 4) == 0b1000),
+        ],
+    ),
+    (
+        "cache",
+        &[
+            ("L1", |source| source.is_level(0x1, &[8])),
+            ("L2", |source| source.is_level(0x2, &[10])),
+            ("L3", |source| source.is_level(0x3, &[11])),
+            ("L4", |source| source.is_level(0x4, &[])),
+            ("L1-buf", |source| source.is_level(0xc, &[9])),
+            ("L2-buf", |source| source.is_level(0x5, &[])),
+        ],
+    ),
+    (
+        "memory",
+        &[
+            ("RAM", |source| source.is_level(0xd, &[12, 13, 14])),
+            ("MSC", |source| source.is_level(0x6, &[])),
+            ("Uncached", |source| source.is_level(0x8, &[18])),
+            ("CXL", |source| source.is_level(0x9, &[])),
+            ("IO", |source| source.is_level(0xa, &[17])),
+            ("PMEM", |source| source.is_level(0xe, &[])),
+        ],
+    ),
+    (
+        "snoop",
+        &[
+            ("Hit", |source| source.bits(21, 1) == 1),
+            ("HitM", |source| source.bits(23, 1) == 1),
+            ("Miss", |source| source.bits(22, 1) == 1),
+        ],
+    ),
+    (
+        "dtlb",
+        &[
+            ("L1-Hit", |source| source.is_tlb_hit() && source.bits(29, 4) == 0b0001),
+            ("L2-Hit", |source| source.is_tlb_hit() && source.bits(29, 4) == 0b0010),
+            ("L?-Hit", DataSource::is_tlb_hit),
+            ("Miss", |source| source.outcome(27) == Some(false) && source.bits(29, 4) != 0),
+        ],
+    ),
+];
+
+fn classes(field: &str) -> Option<&'static [Class]> {
+    CLASSES.iter().find(|(name, _)| *name == field).map(|(_, classes)| *classes)
+}
+
+/// What `mem_class(data_src, field)` can give, in the order of perf's columns.
+pub fn mem_classes(field: &str) -> Vec<&'static str> {
+    classes(field).unwrap_or_default().iter().map(|(name, _)| *name).chain([OTHER]).collect()
+}
+
+fn mem_class(arguments: &[ArrayRef]) -> Result<ArrayRef> {
+    let class = |(word, field): (Option<u64>, Option<&str>)| {
+        let Some(field) = field else { return Ok(None) };
+        let Some(classes) = classes(field) else {
+            return exec_err!("mem_class: '{field}' is none of op, cache, memory, snoop and dtlb");
+        };
+        let found = word.and_then(|word| classes.iter().find(|(_, fits)| fits(DataSource(word))));
+        Ok(Some(found.map_or(OTHER, |(name, _)| name)))
+    };
+    let pairs = arguments[0].as_primitive::<UInt64Type>().iter().zip(arguments[1].as_string_view());
+    Ok(Arc::new(pairs.map(class).collect::<Result<StringViewArray>>()?))
 }
 
 fn either(names: impl Iterator<Item = &'static str>) -> Option<String> {
@@ -110,7 +201,15 @@ pub(crate) fn functions() -> Vec<Scalar> {
         );
         Scalar { declaration: Declaration::new(syntax, &[DataType::UInt64], returns, &description, &example), run }
     };
+    let class = Declaration::new(
+        "mem_class(data_src, field)",
+        &[DataType::UInt64, TEXT],
+        TEXT,
+        "The column that an access counts in, of perf's field op, cache, memory, snoop or dtlb: Load, L1, RAM, HitM, L1-Hit and so on, or else Other.",
+        "SELECT mem_class(data_src, 'cache'), count(*) FROM samples GROUP BY 1",
+    );
     vec![
+        Scalar { declaration: class, run: mem_class },
         function("mem_op(data_src)", TEXT, "The kind of access: load, store, prefetch or exec.", |words| {
             texts(words, DataSource::operation)
         }),

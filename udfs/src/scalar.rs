@@ -106,16 +106,20 @@ impl ScalarUDFImpl for Scalar {
     }
 
     fn invoke_with_args(&self, call: ScalarFunctionArgs) -> Result<ColumnarValue> {
-        let result = (self.run)(&ColumnarValue::values_to_arrays(&call.args)?)?;
-        if call.args.iter().all(|argument| matches!(argument, ColumnarValue::Scalar(_))) {
-            return Ok(ColumnarValue::Scalar(ScalarValue::try_from_array(&result, 0)?));
-        }
-        Ok(ColumnarValue::Array(result))
+        invoke(self.run, &call.args)
     }
 
     fn documentation(&self) -> Option<&Documentation> {
         Some(&self.declaration.documentation)
     }
+}
+
+pub(crate) fn invoke(run: fn(&[ArrayRef]) -> Result<ArrayRef>, arguments: &[ColumnarValue]) -> Result<ColumnarValue> {
+    let result = run(&ColumnarValue::values_to_arrays(arguments)?)?;
+    if arguments.iter().all(|argument| matches!(argument, ColumnarValue::Scalar(_))) {
+        return Ok(ColumnarValue::Scalar(ScalarValue::try_from_array(&result, 0)?));
+    }
+    Ok(ColumnarValue::Array(result))
 }
 
 /// Parses an argument that is nearly always the same in every row, only when it changes.

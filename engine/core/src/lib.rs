@@ -21,12 +21,14 @@
 
 mod answer;
 mod catalog;
+pub mod describe;
 mod diagnostic;
 mod distributed;
 mod error;
 mod generators;
 mod host;
 mod index;
+mod library;
 mod options;
 mod planner;
 mod profile;
@@ -35,14 +37,16 @@ mod scan;
 mod session;
 pub mod sql;
 mod tables;
+pub mod usage;
 mod warning;
 
 pub use answer::Answer;
 pub use datafusion;
 pub use distributed::{Token, WorkerAddress, WorkerOptions, worker};
 pub use error::{Error, Result};
+pub use library::Library;
 pub use options::{ParallelismRule, SessionOptions};
 pub use perfql_symbols::SymbolOptions;
 pub use scan::{ColumnDoc, ScanExec, TableDoc};
-pub use session::Session;
+pub use session::{QueryWriter, Session};
 pub use warning::{Warning, collect_warnings};

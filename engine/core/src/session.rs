@@ -1,6 +1,7 @@
 //! The entry point: open profiles, run SQL.
 
-use std::sync::Arc;
+use std::collections::BTreeMap;
+use std::sync::{Arc, Mutex, PoisonError};
 
 use datafusion::execution::SessionStateBuilder;
 use datafusion::execution::memory_pool::FairSpillPool;
@@ -16,13 +17,36 @@ use crate::options::SessionOptions;
 use crate::planner::{Planner, StreamRunningWindows};
 use crate::profile::{Library, ProfileSet};
 use crate::scan::TableDoc;
-use crate::sql::{self, Parameters, Statement, TableFunctions};
+use crate::sql::{self, Header, NamedArguments, Parameters, Statement, TableFunctions, Views, Writers};
 
-/// A set of open profiles, with the tables, views and functions over them.
+/// A set of open profiles, with the tables, views and functions over them. A clone is the same session.
+#[derive(Clone)]
 pub struct Session {
     context: SessionContext,
     profiles: Arc<ProfileSet>,
     functions: Arc<TableFunctions>,
+    views: Arc<Views>,
+    writers: Arc<Mutex<BTreeMap<String, Arc<dyn QueryWriter>>>>,
+}
+
+/// A table function that writes the query for each call, such as `report()`. It takes named constants.
+pub trait QueryWriter: Send + Sync {
+    /// One query. It may run others on the session to find out what to write.
+    fn write<'a>(&'a self, session: &'a Session, arguments: NamedArguments) -> BoxFuture<'a, anyhow::Result<String>>;
+
+    /// What the reference says of it.
+    fn header(&self) -> Header;
+}
+
+impl Writers for Session {
+    fn has(&self, function: &str) -> bool {
+        self.writers().contains_key(function)
+    }
+
+    fn write<'a>(&'a self, function: &'a str, arguments: NamedArguments) -> BoxFuture<'a, anyhow::Result<String>> {
+        let writer = self.writers()[function].clone();
+        Box::pin(async move { writer.write(self, arguments).await })
+    }
 }
 
 impl Session {
@@ -72,7 +96,7 @@ impl Session {
         let functions = Arc::new(TableFunctions::new(perfql_queries::FUNCTIONS));
         Catalog::install(&context, &profiles, &functions)?;
         crate::host::install(&context)?;
-        Ok(Session { context, profiles, functions })
+        Ok(Session { context, profiles, functions, views: Arc::default(), writers: Arc::default() })
     }
 
     /// Opens a file, a `--threads` directory, a folder or glob of profiles, `-` for standard input,
@@ -103,6 +127,20 @@ impl Session {
         &self.functions
     }
 
+    /// Adds a table function whose query is written in Rust.
+    pub fn register_writer(&self, name: &str, writer: Arc<dyn QueryWriter>) {
+        self.writers.lock().unwrap_or_else(PoisonError::into_inner).insert(name.into(), writer);
+    }
+
+    pub(crate) fn writers(&self) -> BTreeMap<String, Arc<dyn QueryWriter>> {
+        self.writers.lock().unwrap_or_else(PoisonError::into_inner).clone()
+    }
+
+    /// The SQL of the views: the shipped ones, and those that were created through [`Session::run`].
+    pub fn views(&self) -> &Views {
+        &self.views
+    }
+
     /// The built-in tables and their columns.
     pub fn tables(&self) -> Vec<TableDoc> {
         crate::tables::all().iter().map(|table| table.doc()).chain(crate::host::docs()).collect()
@@ -122,12 +160,14 @@ impl Session {
     }
 
     pub async fn run(&self, statement: &Statement, parameters: &Parameters) -> Result<Answer> {
-        self.execute(self.plan(statement, parameters).await?).await
+        let answer = self.execute(self.plan(statement, parameters).await?).await?;
+        self.views.record(statement, parameters);
+        Ok(answer)
     }
 
-    /// The first half of [`Session::run`], which reads no records.
+    /// The first half of [`Session::run`], which reads no records unless a [`QueryWriter`] does.
     pub async fn plan(&self, statement: &Statement, parameters: &Parameters) -> Result<LogicalPlan> {
-        match sql::plan(&self.context.state(), statement, parameters, &self.functions).await? {
+        match sql::plan_with(&self.context.state(), statement, parameters, &self.functions, self).await? {
             Some(plan) => Ok(plan),
             None => Ok(LogicalPlanBuilder::empty(false).build()?),
         }

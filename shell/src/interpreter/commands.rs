@@ -6,13 +6,14 @@ use std::path::PathBuf;
 use anyhow::{Context, Result, anyhow, bail};
 use clap::ValueEnum;
 use datafusion::arrow::array::RecordBatch;
+use perfql_engine::usage::did_you_mean;
+use perfql_render::{Format, printable, printable_lines};
 
 use super::{Interpreter, welcome};
-use crate::args::parse_setting;
-use crate::messages::{did_you_mean, printable, printable_lines};
-use crate::output::{Format, Output, OutputOptions};
-use crate::reference::{self, catalog};
-use crate::saved::listing;
+use crate::listings::{self, listing};
+use crate::options::parse_setting;
+use crate::output::{Output, OutputOptions};
+use crate::reference;
 
 pub struct Command {
     pub name: &'static str,
@@ -59,9 +60,9 @@ impl Interpreter {
                 Some(command) => say(&command.help_line())?,
                 None => say(&reference::describe(&self.app, name).await?)?,
             },
-            ["tables"] => self.list(&catalog::table_listing(&self.app)?)?,
-            ["schema"] => self.list(&catalog::column_listing(&self.app, None).await?)?,
-            ["schema", table] => self.list(&catalog::column_listing(&self.app, Some(table)).await?)?,
+            ["tables"] => self.list(&listings::tables(&self.app.session)?)?,
+            ["schema"] => self.list(&listings::columns(&self.app.session, None).await?)?,
+            ["schema", table] => self.list(&listings::columns(&self.app.session, Some(table)).await?)?,
             ["open", profiles @ ..] => {
                 for profile in profiles {
                     anyhow::ensure!(*profile != "-", "a pipe can be opened only on the command line");
@@ -69,7 +70,7 @@ impl Interpreter {
                 }
                 say(&welcome::describe_profiles(&self.app).await?.0)?;
             }
-            ["run" | "reports"] => self.list(&self.app.library.listing()?)?,
+            ["run" | "reports"] => self.list(&listings::reports(&self.app.library)?)?,
             ["run" | "read", name, settings @ ..] => {
                 let parse = |word: &&str| parse_setting(word).map_err(|advice| anyhow!("{word}: {advice}"));
                 let settings = settings.iter().map(parse).collect::<Result<Vec<_>>>()?;

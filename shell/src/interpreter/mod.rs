@@ -12,12 +12,13 @@ use std::time::Instant;
 use anyhow::{Context, Result, ensure};
 use lexer::{Piece, pieces};
 use perfql_engine::sql::{self, Parameters, Statement};
+use perfql_engine::usage::did_you_mean;
 
 use crate::app::App;
-use crate::args::Script;
-use crate::messages::{self, did_you_mean};
+use crate::messages;
+use crate::options::Script;
 use crate::output::{Output, OutputOptions};
-use crate::saved::{self, SavedQuery};
+use crate::saved::SavedQuery;
 
 pub struct Interpreter {
     pub app: App,
@@ -43,7 +44,7 @@ impl Interpreter {
         let mut flow = ControlFlow::Continue(());
         for file in if script.is_empty() { &stdin[..] } else { &script.files } {
             if file == "-" {
-                let text = saved::read_sql(io::stdin()).context("cannot read stdin")?;
+                let text = sql::read_sql(io::stdin()).context("cannot read stdin")?;
                 if text.trim().is_empty() {
                     messages::note("no SQL came on stdin; give it with -c or -f, or run perfql on a terminal");
                 }

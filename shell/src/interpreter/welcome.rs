@@ -4,11 +4,11 @@ use std::io::{self, Write};
 
 use anyhow::Result;
 use indicatif::HumanBytes;
-use perfql_engine::sql::Parameters;
+use perfql_render::{cut, numbers, printable, texts};
 
 use crate::app::App;
-use crate::messages::{self, printable};
-use crate::output::{cut, numbers, terminal_width, texts};
+use crate::messages;
+use crate::output::terminal_width;
 
 /// Of a fleet, only the names are read.
 const MOST_DESCRIBED: usize = 4;
@@ -48,8 +48,9 @@ pub async fn describe_profiles(app: &App) -> Result<(String, bool)> {
     } else if names.len() > MOST_DESCRIBED {
         lines.push(format!("{} profiles: {}", names.len(), names.join(", ")));
     } else {
-        let profiles = app.query(PROFILES, &Parameters::default()).await?;
-        let events = app.query(EVENTS, &Parameters::default()).await?;
+        let inquiry = app.inquiry();
+        let profiles = app.wait(&inquiry, inquiry.rows(PROFILES)).await?;
+        let events = app.wait(&inquiry, inquiry.rows(EVENTS)).await?;
         let (owners, event_names, switches) = (texts(&events, 0)?, texts(&events, 1)?, numbers(&profiles, 4)?);
         has_switches = switches.contains(&Some(1.0));
         for (row, switches) in switches.into_iter().enumerate() {

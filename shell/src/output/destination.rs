@@ -7,9 +7,10 @@ use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, ensure};
+use perfql_render::printable_lines;
 use rustix::fs::{AtFlags, CWD};
 
-use crate::messages::{printable_lines, wants_color};
+use crate::messages::wants_color;
 
 pub struct Destination {
     writer: BufWriter<File>,

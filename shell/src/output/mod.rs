@@ -1,73 +1,19 @@
-//! Rows out: the formats, and where they go.
+//! Rows out: the options that choose a format, and where the bytes go.
 
-mod cells;
-pub(crate) mod columnar;
-mod delimited;
 mod destination;
-mod flamegraph;
-mod json;
-mod markdown;
-mod pprof;
-mod stacks;
-mod table;
 
 use std::io::Write;
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 
 use anyhow::Result;
-use clap::{Args, ValueEnum};
+use clap::Args;
 use datafusion::arrow::array::RecordBatch;
 use datafusion::arrow::datatypes::SchemaRef;
 
-pub use cells::{numbers, texts};
 pub use destination::{Destination, terminal_width};
-pub use table::cut;
 
-use crate::messages::{UsageError, printable_lines};
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq, ValueEnum)]
-pub enum Format {
-    Table,
-    Csv,
-    Tsv,
-    Json,
-    Ndjson,
-    Markdown,
-    Parquet,
-    Arrow,
-    ArrowStream,
-    Svg,
-    Folded,
-    Pprof,
-}
-
-impl Format {
-    fn of_file(path: &Path) -> Option<Self> {
-        match path.extension()?.to_str()?.to_lowercase().as_str() {
-            "md" => Some(Self::Markdown),
-            "jsonl" => Some(Self::Ndjson),
-            "pq" => Some(Self::Parquet),
-            "feather" | "ipc" => Some(Self::Arrow),
-            "arrows" => Some(Self::ArrowStream),
-            "pb" => Some(Self::Pprof),
-            "gz" if path.to_string_lossy().ends_with(".pb.gz") => Some(Self::Pprof),
-            name => Self::from_str(name, true).ok(),
-        }
-    }
-
-    pub fn name(self) -> String {
-        self.to_possible_value().map(|value| value.get_name().into()).unwrap_or_default()
-    }
-
-    fn is_binary(self) -> bool {
-        matches!(self, Self::Parquet | Self::Arrow | Self::ArrowStream | Self::Pprof)
-    }
-
-    /// Whether a file of this format has room for one result only.
-    pub(crate) fn holds_one_result(self) -> bool {
-        self.is_binary() || self == Self::Svg
-    }
-}
+use perfql_engine::usage::UsageError;
+use perfql_render::{Encoder, Format, RenderOptions, printable_lines};
 
 #[derive(Clone, Debug, Default, Args)]
 pub struct OutputOptions {
@@ -104,12 +50,6 @@ pub trait Sink: Send {
     fn begin(&mut self, schema: SchemaRef) -> Result<()>;
     fn write(&mut self, batch: &RecordBatch) -> Result<()>;
     fn end(&mut self) -> Result<()>;
-}
-
-/// Turns one result into bytes, a batch at a time.
-pub(crate) trait Encoder: Send {
-    fn rows(&mut self, batch: &RecordBatch, out: &mut Vec<u8>) -> Result<()>;
-    fn finish(&mut self, out: &mut Vec<u8>) -> Result<()>;
 }
 
 /// Writes results in a format to a [`Destination`].
@@ -188,21 +128,14 @@ impl Sink for Output {
             self.pending.push(b'\n');
         }
         self.results += 1;
-        let (out, safe) = (&mut self.pending, self.options.spreadsheet_safe);
-        self.encoder = Some(match self.format {
-            Format::Table => Box::new(table::Table::new(schema, &self.destination, self.options.max_rows)),
-            Format::Csv => Box::new(delimited::Delimited::new(&schema, b',', safe, out)?),
-            Format::Tsv => Box::new(delimited::Delimited::new(&schema, b'\t', safe, out)?),
-            Format::Json => Box::new(json::Json::array(&schema)),
-            Format::Ndjson => Box::new(json::Json::lines(&schema)),
-            Format::Markdown => Box::new(markdown::Markdown::new(&schema, out)?),
-            Format::Parquet => Box::new(columnar::Columnar::parquet(&schema)?),
-            Format::Arrow => Box::new(columnar::Columnar::arrow_file(&schema)?),
-            Format::ArrowStream => Box::new(columnar::Columnar::arrow_stream(&schema)?),
-            Format::Svg | Format::Folded | Format::Pprof => {
-                Box::new(stacks::Stacks::new(&schema, self.format, self.options.title.clone())?)
-            }
-        });
+        let options = RenderOptions {
+            terminal_width: self.destination.width(),
+            colors: self.destination.wants_color(),
+            max_rows: self.options.max_rows,
+            spreadsheet_safe: self.options.spreadsheet_safe,
+            title: self.options.title.clone(),
+        };
+        self.encoder = Some(perfql_render::encoder(self.format, schema, &options, &mut self.pending)?);
         Ok(())
     }
 

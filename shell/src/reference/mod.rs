@@ -1,6 +1,5 @@
 //! The reference of tables, views, functions and reports, made from their definitions.
 
-pub mod catalog;
 mod page;
 
 use std::fmt::Write as _;
@@ -8,10 +7,12 @@ use std::io::Write;
 
 use anyhow::{Result, bail};
 use datafusion::logical_expr::Documentation;
+use perfql_engine::describe;
+use perfql_engine::usage::did_you_mean;
+use perfql_render::printable_lines;
 
 use crate::app::App;
-use crate::args::Options;
-use crate::messages::{did_you_mean, printable_lines};
+use crate::options::Options;
 use crate::output::{Destination, terminal_width};
 use crate::saved::Header;
 
@@ -40,15 +41,15 @@ pub async fn run(args: Args, options: &Options) -> Result<()> {
 pub async fn describe(app: &App, name: &str) -> Result<String> {
     let lower = name.trim_end_matches("()").to_lowercase();
     let (relations, functions, reports) =
-        (catalog::relations(app)?, catalog::functions(&app.session), app.library.reports());
+        (describe::relations(&app.session)?, describe::functions(&app.session), app.library.reports());
     let mut parts = Vec::new();
     for relation in relations.iter().filter(|relation| relation.name == lower) {
         let columns = relation.columns(&app.session).await?;
         let columns = columns.into_iter().map(|[name, data_type, meaning]| (format!("{name} {data_type}"), meaning));
         parts.push(entry(&relation.signature, &relation.header, columns.collect()));
     }
-    if let Some(report) = reports.get(name) {
-        parts.push(entry(&format!(".run {name}"), &report.header, report.header.columns.clone()));
+    if let Some(report) = reports.get(name.trim_start_matches("reports.")) {
+        parts.push(entry(&format!(".run {}", report.name), &report.header, report.header.columns.clone()));
     }
     if let Some(documentation) = functions.get(&lower) {
         parts.push(documentation.as_ref().map_or_else(|| format!("{lower} is a function.\n"), function_entry));
@@ -82,8 +83,11 @@ pub async fn describe(app: &App, name: &str) -> Result<String> {
 /// The SQL that defines a report, view or table function.
 pub fn source(app: &App, name: &str) -> Result<String> {
     let reports = app.library.reports();
-    let own =
-        app.own_view(name).or(app.session.table_functions().get(name)?.map(|function| function.statement().clone()));
+    let own = app.session.views().own(name).or(app
+        .session
+        .table_functions()
+        .get(name)?
+        .map(|function| function.statement().clone()));
     let own = own.map(|statement| format!("{}\n{};\n", statement.comment(), statement.text()).trim_start().to_owned());
     let view = perfql_queries::VIEWS.iter().find(|view| view.name == name).map(|view| view.text.into());
     let Some(text) = reports.get(name).map(|report| report.text.clone()).or(own).or(view) else {

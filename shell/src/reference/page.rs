@@ -4,8 +4,8 @@ use std::fmt::Write;
 
 use anyhow::Result;
 use datafusion::execution::SessionStateDefaults;
+use perfql_engine::describe::{self, Kind};
 
-use super::catalog::{self, Kind};
 use crate::app::App;
 use crate::saved::Header;
 
@@ -29,7 +29,7 @@ and `.help NAME` describes them.
 
 pub(super) async fn markdown(app: &App) -> Result<String> {
     let mut page = String::from(PREFACE);
-    let relations = catalog::relations(app)?;
+    let relations = describe::relations(&app.session)?;
     for (kind, heading) in [(Kind::Table, "Tables"), (Kind::View, "Views"), (Kind::TableFunction, "Table functions")] {
         writeln!(page, "\n## {heading}")?;
         for relation in relations.iter().filter(|relation| relation.kind == kind) {
@@ -44,7 +44,7 @@ pub(super) async fn markdown(app: &App) -> Result<String> {
 
     page += FUNCTIONS_PREFACE;
     let datafusions = datafusion_functions();
-    for (name, documentation) in catalog::functions(&app.session) {
+    for (name, documentation) in describe::functions(&app.session) {
         if datafusions.contains(&name) {
             continue;
         }
@@ -61,7 +61,7 @@ pub(super) async fn markdown(app: &App) -> Result<String> {
 
     writeln!(
         page,
-        "\n## Reports\n\nRun one with `perfql PROFILE -f NAME --set PARAMETER=VALUE`, or `.run NAME` in the shell."
+        "\n## Reports\n\nRun one with `perfql PROFILE -f NAME --set PARAMETER=VALUE`, with `.run NAME` in the shell, or in SQL as\n`SELECT * FROM reports.NAME(PARAMETER => VALUE)`."
     )?;
     for (name, report) in app.library.reports() {
         writeln!(page, "\n### {name}")?;

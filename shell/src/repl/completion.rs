@@ -1,17 +1,16 @@
 //! What Tab offers.
 
 use std::collections::{BTreeMap, BTreeSet};
-use std::sync::Arc;
 
 use clap::ValueEnum;
 use perfql_engine::Session;
+use perfql_engine::describe::{self, Relation};
+use perfql_render::Format;
 use rustyline::completion::{FilenameCompleter, Pair};
 
 use crate::app::App;
 use crate::interpreter::commands::COMMANDS;
 use crate::interpreter::lexer::{Kind, is_word_char, lex};
-use crate::output::Format;
-use crate::reference::catalog::{self, Relation};
 use crate::saved::SavedQuery;
 
 pub const KEYWORDS: &str = "\
@@ -21,7 +20,7 @@ pub const KEYWORDS: &str = "\
     RIGHT SELECT SHOW TABLE TEXT THEN TRUE UNION UNNEST USING VALUES VIEW WHEN WHERE WINDOW WITH";
 
 pub struct Completion {
-    session: Arc<Session>,
+    session: Session,
     relations: Vec<Relation>,
     reports: BTreeMap<String, SavedQuery>,
 }
@@ -30,7 +29,11 @@ impl Completion {
     pub fn new(app: &App) -> Self {
         Self {
             session: app.session.clone(),
-            relations: catalog::relations(app).unwrap_or_default(),
+            relations: describe::relations(&app.session)
+                .into_iter()
+                .flatten()
+                .chain(describe::reports(&app.session))
+                .collect(),
             reports: app.library.reports(),
         }
     }
@@ -102,7 +105,7 @@ impl Completion {
     }
 
     fn functions(&self) -> Vec<String> {
-        catalog::functions(&self.session).into_keys().collect()
+        describe::functions(&self.session).into_keys().collect()
     }
 
     /// The columns of the tables that the line names. Before it names any, those of `samples`.

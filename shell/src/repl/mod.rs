@@ -64,7 +64,7 @@ pub async fn run(mut interpreter: Interpreter) -> Result<()> {
         match outcome.and_then(|flow| interpreter.commit().map(|()| flow)) {
             Ok(ControlFlow::Break(())) => return Ok(()),
             Ok(ControlFlow::Continue(())) => {}
-            Err(error) if crate::is_closed_pipe(&error) => return Err(error),
+            Err(error) if messages::is_closed_pipe(&error) => return Err(error),
             Err(error) => messages::error(&error),
         }
         interpreter.reset();

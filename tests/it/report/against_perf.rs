@@ -12,13 +12,15 @@ use super::report;
 
 fn our_lines(profile: &Path, flags: &str) -> Vec<String> {
     let text = report(profile, flags).args(["-g", "none", "-q", "-t", "\x02"]).succeeds().stdout;
-    let mut lines: Vec<String> =
-        text.lines().filter(|line| !line.is_empty()).map(|line| line.replace('\x02', " ")).collect();
-    lines.sort();
-    lines
+    text.lines().filter(|line| !line.is_empty()).map(|line| line.replace('\x02', " ")).collect()
 }
 
-/// Gives the number of rows.
+fn their_lines(profile: &Path, flags: &str) -> Vec<String> {
+    perf::report(profile, flags).into_iter().flat_map(|section| section.rows).map(|row| row.join(" ")).collect()
+}
+
+/// Both must have the same rows and, unless `-F` makes perf sort by keys, the same order of shares. It gives the number
+/// of rows.
 fn compare(profile: &Path, flags: &str) -> usize {
     let squeezed = |lines: Vec<String>| {
         // perf fills a wide CPU column with zeros.
@@ -29,7 +31,12 @@ fn compare(profile: &Path, flags: &str) -> usize {
         lines.sort();
         lines
     };
-    let (ours, theirs) = (squeezed(our_lines(profile, flags)), squeezed(perf::report_lines(profile, flags)));
+    let (ours, theirs) = (our_lines(profile, flags), their_lines(profile, flags));
+    let leading = |lines: &[String]| -> Vec<String> {
+        lines.iter().filter_map(|line| line.split_whitespace().next().map(String::from)).collect()
+    };
+    let is_in_order = flags.contains("-F") || leading(&ours) == leading(&theirs);
+    let (ours, theirs) = (squeezed(ours), squeezed(theirs));
     let only = |these: &[String], those: &[String]| {
         these.iter().filter(|line| those.binary_search(line).is_err()).take(4).cloned().collect::<Vec<_>>()
     };
@@ -41,6 +48,7 @@ fn compare(profile: &Path, flags: &str) -> usize {
         ours.len(),
         theirs.len()
     );
+    assert!(is_in_order, "{flags}: the rows are in another order");
     ours.len()
 }
 
@@ -231,6 +239,66 @@ fn branch_mode() {
     try_combinations(&path, &choices, 25, 3);
     // With the object among the keys, because perf merges the lines of programs that share an address.
     assert!(compare(&path, "-b -F overhead,sample -s dso_from,srcline_from,srcline_to") > 0);
+}
+
+#[test]
+#[ignore = "needs perf"]
+fn rows_are_in_perfs_order() {
+    let scratch = Scratch::new();
+    let path = many_cores(&scratch, Event::callchains);
+    for keys in ["comm,dso,sym", "pid", "cpu,sym", "dso,comm_nodigit"] {
+        for order in ["--no-children", "--children", "--no-children --latency", "--children --latency"] {
+            assert!(compare(&path, &format!("{order} --no-inline -s {keys}")) > 5);
+        }
+    }
+    assert!(compare(&path, "--no-children --hierarchy -s comm,sym") > 5);
+}
+
+#[test]
+#[ignore = "needs perf"]
+fn rows_of_equal_weight_are_in_perfs_order() {
+    let scratch = Scratch::new();
+    let programs = ["beta", "alpha"].map(|name| Program::c(&scratch, name, fixtures::APP, &["-no-pie"]));
+    let mut profile = Profile::new([Event::cpu_clock()]);
+    let mut times = 1000..;
+    for (pid, program) in (10..).zip(&programs) {
+        profile.launch(pid, program);
+        for (function, period) in [("walk", 5), ("hash", 5), ("serve", 9), ("main", 5), ("parse", 9)] {
+            profile.sample(times.next().unwrap(), pid).ip(program.address(function)).period(period);
+        }
+    }
+    let path = profile.write(scratch.join("ties.data"));
+    for flags in ["-s comm,sym", "-s dso,sym", "-s sym,dso", "-s pid,sym", "-s srcline,comm"] {
+        let words = |lines: Vec<String>| lines.join(" ").split_whitespace().map(String::from).collect::<Vec<_>>();
+        assert_eq!(words(our_lines(&path, flags)), words(their_lines(&path, flags)), "{flags}");
+    }
+}
+
+/// Each inlined function is in one place, and no call is the last instruction of one: there perf and perfql differ.
+#[test]
+#[ignore = "needs perf"]
+fn inlined_functions_have_the_rows_that_perf_gives_them() {
+    let scratch = Scratch::new();
+    let source = "
+        #define INLINED static inline __attribute__((always_inline))
+        volatile int sink;
+        void leaf(void) {}
+        INLINED void inner(void) { leaf(); sink++; }
+        INLINED void middle(void) { inner(); sink++; }
+        void outer(void) { middle(); sink++; }
+        INLINED void aside(void) { outer(); sink++; }
+        int main(void) { aside(); leaf(); sink++; }";
+    let program = Program::c(&scratch, "nested", source, &["-no-pie"]);
+    let mut profile = Profile::new([Event::cpu_clock().callchains()]);
+    profile.launch(10, &program);
+    let deep = fixtures::stack(&program, &["leaf", "outer", "main"]);
+    profile.sample(1000, 10).period(500).stack(deep.clone());
+    profile.sample(2000, 10).period(300).stack(deep[1..].to_vec());
+    profile.sample(3000, 10).period(200).stack(fixtures::stack(&program, &["leaf", "main"]));
+    let path = profile.write(scratch.join("nested.data"));
+    assert_eq!(compare(&path, "--children --inline -s sym"), 6);
+    assert_eq!(compare(&path, "--children --inline -s comm,dso,sym --symbols leaf,main"), 6);
+    assert_eq!(compare(&path, "--children --no-inline -s sym"), 3);
 }
 
 #[test]

@@ -2,6 +2,7 @@
 
 mod against_perf;
 mod bad_input;
+mod in_sql;
 mod rows;
 mod text;
 

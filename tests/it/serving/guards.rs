@@ -105,9 +105,10 @@ fn clients_write_nothing_and_read_only_what_is_served() {
 #[test]
 fn the_servers_own_machine_is_shown_only_on_request() {
     let scratch = Scratch::new();
-    for (flags, schemas) in
-        [(&[][..], &["datafusion public"][..]), (&["--host-tables"], &["datafusion host", "datafusion public"])]
-    {
+    for (flags, schemas) in [
+        (&[][..], &["datafusion public", "datafusion reports"][..]),
+        (&["--host-tables"], &["datafusion host", "datafusion public", "datafusion reports"]),
+    ] {
         let server = serve(&scratch, &["timeline"], flags);
         let mut client = Client::connect(&server.url);
         let info = block_on(client.0.get_db_schemas(Default::default())).unwrap();

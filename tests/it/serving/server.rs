@@ -32,6 +32,43 @@ fn a_statement_gives_its_rows() {
 }
 
 #[test]
+fn reports_are_served() {
+    let scratch = Scratch::new();
+    scratch.write(
+        "mine.sql",
+        "--   $least = 1: The samples.\nSELECT symbol FROM samples GROUP BY 1 HAVING count(*) >= $least",
+    );
+    let server = serve(&scratch, &["timeline"], &["--library", text(&scratch)]);
+    let mut client = Client::connect(&server.url);
+    let by_report = "SELECT sample, symbol FROM report(fields => 'sample', sort => 'sym', comms => 'app')";
+    assert_eq!(client.lines(by_report), ["4 parse", "2 render"]);
+    assert_eq!(client.lines("SELECT symbol, samples FROM reports.hot_functions(top => 1)"), ["render 5"]);
+    assert_eq!(client.lines("SELECT * FROM reports.mine(least => 5)"), ["render"]);
+}
+
+#[test]
+fn an_embedder_can_serve_and_stop() {
+    use perfql_flight::{ListenOptions, Listener, Server, ServerOptions};
+    let scratch = Scratch::new();
+    let session = perfql_tests::Db::open([perfql_tests::fixtures::write("timeline", &scratch)]).session;
+    let runtime = tokio::runtime::Runtime::new().unwrap();
+    let listener = runtime.block_on(async { Listener::bind("0", &ListenOptions::default()) }).unwrap();
+    let (logged, log) = std::sync::mpsc::channel();
+    let options =
+        ServerOptions { log: Arc::new(move |line| logged.send(line.to_owned()).unwrap()), ..Default::default() };
+    let server = Server::flight_sql(listener, session, &options).unwrap();
+    let (url, (stop, stopped)) = (server.url().to_owned(), tokio::sync::oneshot::channel());
+    let serving = runtime.spawn(server.run(async { stopped.await.unwrap() }));
+    let mut client = Client::connect(&url);
+    assert_eq!(client.lines("SELECT count(*) FROM samples"), ["9"]);
+    client.refusal("SELECT * FROM absent");
+    assert!(log.recv().unwrap().contains("there is no table absent"));
+    drop(client);
+    stop.send(()).unwrap();
+    runtime.block_on(serving).unwrap().unwrap();
+}
+
+#[test]
 fn parameters_are_values_in_the_order_of_their_numbers() {
     let scratch = Scratch::new();
     let server = serve(&scratch, &["timeline"], &[]);

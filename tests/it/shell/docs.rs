@@ -24,7 +24,9 @@ fn everything_public_is_documented() {
         if !body.lines().any(is_prose) {
             missing.push(name.to_owned());
         }
-        missing.extend(body.lines().filter(|row| row.ends_with("|  |")).map(|row| format!("{name} {row}")));
+        // A meaning is a sentence, so one without its end has been cut short.
+        let is_cut = |row: &&str| row.starts_with("| `") && !row.ends_with(". |");
+        missing.extend(body.lines().filter(is_cut).map(|row| format!("{name} {row}")));
     }
     assert!(page.contains("\n### samples\n") && missing.is_empty(), "without a description: {missing:#?}");
 }

@@ -5,6 +5,7 @@ mod docs;
 mod formats;
 mod pictures;
 mod repl;
+mod report_tables;
 mod reports;
 mod saved;
 mod sql;

@@ -5,6 +5,8 @@ use std::fmt;
 use datafusion::error::DataFusionError;
 use datafusion::sql::sqlparser::tokenizer::Span;
 
+use crate::usage::near_names;
+
 /// How much of a long line is shown on each side of the place.
 const CONTEXT_CHARS: usize = 60;
 
@@ -127,21 +129,3 @@ impl fmt::Display for SqlError {
 
 // The cause is not a `source`, because the message already says it.
 impl std::error::Error for SqlError {}
-
-/// Up to three of `known` that `typed` may be a slip for, the nearest first.
-pub fn near_names<'a>(typed: &str, known: impl IntoIterator<Item = &'a str>) -> Vec<&'a str> {
-    let typed: String = typed.chars().take(100).flat_map(char::to_lowercase).collect();
-    let allowed = (typed.len() / 3).max(1);
-    let mut near: Vec<(usize, &str)> = known
-        .into_iter()
-        .filter_map(|name| {
-            let lower = name.to_lowercase();
-            let distance = strsim::osa_distance(&typed, &lower);
-            let is_part = typed.len() >= 3 && lower.contains(&typed);
-            (distance <= allowed || is_part).then_some((distance, name))
-        })
-        .collect();
-    near.sort_unstable();
-    near.dedup();
-    near.into_iter().take(3).map(|(_, name)| name).collect()
-}

@@ -10,15 +10,21 @@ use std::collections::BTreeMap;
 use std::ops::ControlFlow;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
-use datafusion::sql::sqlparser::ast::{DataType, Expr, FunctionArg, FunctionArgExpr, Ident, Query, visit_expressions};
+use datafusion::sql::parser::Statement as Tree;
+use datafusion::sql::sqlparser::ast::{
+    self, DataType, Expr, FunctionArg, FunctionArgExpr, Ident, Query, visit_expressions,
+};
 use datafusion::sql::sqlparser::keywords::Keyword;
 use datafusion::sql::sqlparser::parser::{Parser, ParserError};
 use datafusion::sql::sqlparser::tokenizer::Token;
 use perfql_queries::SqlFile;
 
 use super::error::SqlError;
+use super::header;
 use super::limits::DepthCheck;
-use super::parameters::cast;
+use super::parameters::{cast, guessed, text};
+use super::reports::{REPORT_SCHEMA, Reports};
+use super::saved::SavedQuery;
 use super::statement::{Body, Statement, normalized, parse, visit_node};
 
 #[derive(Debug)]
@@ -31,7 +37,8 @@ pub(super) struct Definition {
 #[derive(Debug)]
 struct Parameter {
     name: String,
-    data_type: DataType,
+    /// `None` is the type `ANY`: the argument is not cast.
+    data_type: Option<DataType>,
     default: Option<Expr>,
 }
 
@@ -42,7 +49,7 @@ impl Definition {
         parser.expect_token(&Token::LParen)?;
         let parameter = |parser: &mut Parser| {
             let name = parser.parse_identifier()?.value.to_lowercase();
-            let data_type = parser.parse_data_type()?;
+            let data_type = if parser.parse_keyword(Keyword::ANY) { None } else { Some(parser.parse_data_type()?) };
             let has_default = parser.parse_keyword(Keyword::DEFAULT) || parser.consume_token(&Token::Eq);
             Ok(Parameter { name, data_type, default: has_default.then(|| parser.parse_expr()).transpose()? })
         };
@@ -77,17 +84,48 @@ pub struct TableFunction {
 }
 
 impl TableFunction {
+    /// A saved query as the function `reports.NAME`, or `None` unless it is one query.
+    pub(crate) fn of_report(report: &SavedQuery) -> Result<Option<Self>, SqlError> {
+        let Ok([statement]) = <[_; 1]>::try_from(parse(&report.text, Some(&report.file))?) else { return Ok(None) };
+        Ok(Self::of_query(&format!("{REPORT_SCHEMA}.{}", report.name), statement, &report.header.parameters))
+    }
+
+    /// Its parameters are the declared ones, and then any other `$name` of the query.
+    pub(super) fn of_query(name: &str, statement: Statement, declared: &[header::Parameter]) -> Option<Self> {
+        let Tree::Statement(tree) = statement.tree()? else { return None };
+        let ast::Statement::Query(body) = &**tree else { return None };
+        let with_default = |declared: &header::Parameter| {
+            let name = declared.name.clone();
+            match (declared.default_text(), declared.default.as_deref()) {
+                (Some(default), _) => {
+                    Parameter { name, data_type: Some(DataType::Text), default: Some(text(&default)) }
+                }
+                (None, Some(null)) if null.eq_ignore_ascii_case("null") => {
+                    Parameter { name, data_type: None, default: Some(Expr::value(ast::Value::Null)) }
+                }
+                (None, default) => Parameter { name, data_type: None, default: default.map(guessed) },
+            }
+        };
+        let others = statement.parameter_names().iter().filter(|used| declared.iter().all(|own| own.name != **used));
+        let others = others.map(|name| Parameter { name: name.clone(), data_type: None, default: None });
+        let parameters = declared.iter().map(with_default).chain(others).collect();
+        let definition = Definition { name: Ident::with_quote('"', name), parameters, body: body.clone() };
+        Some(Self { definition: Arc::new(definition), statement })
+    }
+
     pub fn name(&self) -> String {
         normalized(&self.definition.name)
     }
 
     /// Such as `hot(command TEXT, n BIGINT DEFAULT 5)`.
     pub fn signature(&self) -> String {
-        let parameters =
-            self.definition.parameters.iter().map(|Parameter { name, data_type, default }| match default {
+        let parameters = self.definition.parameters.iter().map(|Parameter { name, data_type, default }| {
+            let data_type = data_type.as_ref().map_or("ANY".into(), DataType::to_string);
+            match default {
                 Some(default) => format!("{name} {data_type} DEFAULT {default}"),
                 None => format!("{name} {data_type}"),
-            });
+            }
+        });
         format!("{}({})", self.name(), parameters.collect::<Vec<_>>().join(", "))
     }
 
@@ -129,7 +167,11 @@ impl TableFunction {
         let bind = |(parameter, value): (&Parameter, Option<&Expr>)| {
             let value =
                 value.or(parameter.default.as_ref()).ok_or_else(|| format!("needs a value for {}", parameter.name))?;
-            Ok((parameter.name.clone(), cast(value.clone(), parameter.data_type.clone())))
+            let value = match &parameter.data_type {
+                Some(data_type) => cast(value.clone(), data_type.clone()),
+                None => Expr::Nested(Box::new(value.clone())),
+            };
+            Ok((parameter.name.clone(), value))
         };
         parameters.iter().zip(values).map(bind).collect()
     }
@@ -154,6 +196,7 @@ fn column_in(argument: &Expr) -> Option<Ident> {
 #[derive(Debug)]
 pub struct TableFunctions {
     entries: Mutex<BTreeMap<String, Entry>>,
+    reports: Reports,
 }
 
 #[derive(Debug)]
@@ -165,7 +208,25 @@ enum Entry {
 impl TableFunctions {
     /// Each of `shipped` is parsed when it is first called.
     pub fn new(shipped: &[SqlFile]) -> Self {
-        Self { entries: Mutex::new(shipped.iter().map(|file| (file.name.into(), Entry::Unparsed(*file))).collect()) }
+        let entries = shipped.iter().map(|file| (file.name.into(), Entry::Unparsed(*file))).collect();
+        Self { entries: Mutex::new(entries), reports: Reports::default() }
+    }
+
+    /// The saved queries that SQL reads as `reports.NAME`.
+    pub fn reports(&self) -> &Reports {
+        &self.reports
+    }
+
+    /// The report that `caller` names.
+    pub(super) fn report(&self, name: &Ident, caller: &Statement) -> Result<TableFunction, SqlError> {
+        let Some(report) = self.reports.get(&normalized(name)) else {
+            let error = caller.error_at(name.span, format!("there is no report {name}"));
+            return Err(error.suggest(&name.value, "reports", self.reports.all().keys().map(String::as_str)));
+        };
+        TableFunction::of_report(&report)?.ok_or_else(|| {
+            let error = caller.error_at(name.span, format!("{} is not one query, so it is no table", report.file));
+            error.advise(format!("run it with -f {}, or put its other statements in a file of their own", report.name))
+        })
     }
 
     pub fn names(&self) -> Vec<String> {

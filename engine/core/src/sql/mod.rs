@@ -5,29 +5,43 @@
 //! - `$name` is bound as a value, on the syntax tree. `$1` and `?` may stay open for a prepared statement.
 //! - `0xff` is an unsigned integer.
 //! - A `USING` column means what standard SQL says, in every clause and every kind of join.
-//! - Calls of table functions that are written in SQL become subqueries.
+//! - Calls of table functions and of `reports.NAME` become subqueries.
+//! - A `WITH` table may hide an outer one.
 
 mod error;
 mod expander;
 mod functions;
+mod header;
 mod limits;
+mod nested_with;
 mod parameters;
 mod planning_error;
+mod reports;
+mod saved;
 mod statement;
 mod tokens;
 mod unnest_keys;
 mod using;
+mod views;
+mod written;
 
 use datafusion::execution::SessionState;
 use datafusion::logical_expr::LogicalPlan;
 use futures::future::BoxFuture;
 
-pub use error::{SqlError, near_names};
+pub use crate::usage::near_names;
+pub use error::SqlError;
 pub use functions::{TableFunction, TableFunctions};
+pub use header::{Header, Parameter};
 pub use limits::{MAX_BRACKETS, MAX_DEPTH, MAX_TEXT_BYTES};
 pub use parameters::Parameters;
+pub use reports::{REPORT_SCHEMA, Reports};
+pub use saved::{SavedQuery, read_sql};
 pub use statement::{Statement, parse, parse_part};
 pub use unnest_keys::optimizer_rules;
+pub use views::{ViewSource, Views, created_view};
+pub use written::NamedArguments;
+pub(crate) use written::Writers;
 
 use statement::visit;
 
@@ -39,7 +53,18 @@ pub fn plan<'a>(
     parameters: &'a Parameters,
     functions: &'a TableFunctions,
 ) -> BoxFuture<'a, Result<Option<LogicalPlan>, SqlError>> {
-    Box::pin(rewrite_and_plan(state, statement, parameters, functions))
+    Box::pin(rewrite_and_plan(state, statement, parameters, functions, None))
+}
+
+/// As [`plan`], with the functions whose queries are written in Rust.
+pub(crate) fn plan_with<'a>(
+    state: &'a SessionState,
+    statement: &'a Statement,
+    parameters: &'a Parameters,
+    functions: &'a TableFunctions,
+    writers: &'a dyn Writers,
+) -> BoxFuture<'a, Result<Option<LogicalPlan>, SqlError>> {
+    Box::pin(rewrite_and_plan(state, statement, parameters, functions, Some(writers)))
 }
 
 async fn rewrite_and_plan(
@@ -47,21 +72,28 @@ async fn rewrite_and_plan(
     statement: &Statement,
     parameters: &Parameters,
     functions: &TableFunctions,
+    writers: Option<&dyn Writers>,
 ) -> Result<Option<LogicalPlan>, SqlError> {
+    let described = reports::described_report(statement, state)?;
+    let statement = described.as_ref().unwrap_or(statement);
     limits::check_stack(statement, statement.stack_bytes())?;
     let Some(mut tree) = statement.tree().cloned() else { return functions.apply(statement).map(|()| None) };
     visit(&mut tree, &mut parameters.binder(statement))?;
-    let mut expander = expander::Expander::new(functions, statement, parameters);
+    let mut expander = expander::Expander::new(state, functions, writers, statement, parameters);
     visit(&mut tree, &mut expander)?;
+    while expander.write_queries().await? {
+        visit(&mut tree, &mut expander)?;
+    }
     let called = expander.into_called();
     if !called.is_empty() {
         let mut depth = limits::DepthCheck::new(statement);
         visit(&mut tree, &mut depth)?;
         limits::check_stack(statement, depth.stack_bytes())?;
     }
+    visit(&mut tree, &mut nested_with::RenameInner::default())?;
     visit(&mut tree, &mut using::Repair::new(statement))?;
     match state.statement_to_plan(tree).await {
         Ok(plan) => Ok(Some(plan)),
-        Err(cause) => Err(planning_error::explain(cause, state, statement, &called, functions)),
+        Err(cause) => Err(planning_error::explain(cause, state, statement, &called, functions, writers)),
     }
 }

@@ -138,7 +138,7 @@ fn hex(typed: &str) -> Option<u64> {
     u64::from_str_radix(typed.strip_prefix("0x")?, 16).ok()
 }
 
-fn guessed(typed: &str) -> Expr {
+pub(super) fn guessed(typed: &str) -> Expr {
     let word = typed.trim();
     let digits = word.strip_prefix('-').unwrap_or(word);
     // Neither `007` nor a build id like `12e45678` may lose its spelling.
@@ -180,7 +180,7 @@ fn literal(value: &ScalarValue) -> Expr {
     }
 }
 
-fn text(text: &str) -> Expr {
+pub(super) fn text(text: &str) -> Expr {
     Expr::value(Value::SingleQuotedString(text.into()))
 }
 

@@ -8,6 +8,7 @@ use datafusion::sql::sqlparser::tokenizer::{Location, Span, Token};
 use super::error::SqlError;
 use super::functions::{TableFunction, TableFunctions};
 use super::statement::Statement;
+use super::written::Writers;
 
 pub(super) fn explain(
     cause: DataFusionError,
@@ -15,6 +16,7 @@ pub(super) fn explain(
     statement: &Statement,
     called: &[TableFunction],
     functions: &TableFunctions,
+    writers: Option<&dyn Writers>,
 ) -> SqlError {
     let first = cause.iter().next().unwrap_or(&cause);
     let place = Place { statement, called, reported: reported_span(first) };
@@ -22,7 +24,7 @@ pub(super) fn explain(
     let error = match root {
         DataFusionError::SchemaError(error, _) => column_error(error, &place),
         DataFusionError::Plan(message) => {
-            name_error(message, state, functions, &place).or_else(|| misuse_error(message, &place))
+            name_error(message, state, functions, writers, &place).or_else(|| misuse_error(message, &place))
         }
         _ => None,
     };
@@ -118,7 +120,13 @@ fn misuse_error(message: &str, place: &Place) -> Option<SqlError> {
 }
 
 /// DataFusion reports unknown tables and functions only as text.
-fn name_error(message: &str, state: &SessionState, functions: &TableFunctions, place: &Place) -> Option<SqlError> {
+fn name_error(
+    message: &str,
+    state: &SessionState,
+    functions: &TableFunctions,
+    writers: Option<&dyn Writers>,
+    place: &Place,
+) -> Option<SqlError> {
     let (kind, rest) = message.split_once(" '")?;
     let (path, rest) = rest.split_once('\'')?;
     let name = path.rsplit('.').next()?;
@@ -127,6 +135,9 @@ fn name_error(message: &str, state: &SessionState, functions: &TableFunctions, p
         ("table", " not found") if table_functions.iter().any(|function| function == name) => {
             let signature = functions.get(name).ok()??.signature();
             return Some(place.error(name, format!("{name} is a function")).advise(format!("call it as {signature}")));
+        }
+        ("table", " not found") if writers.is_some_and(|writers| writers.has(name)) => {
+            return Some(place.error(name, format!("{name} is a function")).advise(format!("call it as {name}()")));
         }
         ("table", " not found") => table_names(state),
         ("table function", " not found") => {

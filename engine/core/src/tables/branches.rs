@@ -44,8 +44,10 @@ pub(super) fn end_columns<'a, R: 'a>(
                 let frames = of(&rows[0]).frames;
                 gather(column(frames), rows.iter().map(|row| frame_for(facets, frames, location(of(row).entry))))
             };
-            let description =
-                format!("Of the branch's {role}: {}", description.split(". ").next().unwrap_or(description));
+            let description = format!(
+                "Of the branch's {role}: {}",
+                description.split_inclusive(". ").next().unwrap_or_default().trim_end()
+            );
             columns.needing(facets).array(&format!("{end}_{name}"), &description, data_type.clone(), build);
         }
     }

@@ -1,0 +1,106 @@
+//! The user's own folder of views, functions and reports.
+
+use std::collections::BTreeMap;
+use std::path::Path;
+
+use anyhow::{Result, bail, ensure};
+
+use crate::error::Error;
+use crate::session::Session;
+use crate::sql::{Parameters, SavedQuery, Statement, created_view};
+use crate::usage::did_you_mean;
+
+/// In the user's folder, a file that only creates views and functions is loaded at the start. Any other is a report.
+#[derive(Debug, Default)]
+pub struct Library {
+    reports: Vec<SavedQuery>,
+    definitions: Vec<(Statement, Parameters)>,
+}
+
+fn is_definition(statement: &Statement) -> bool {
+    statement.tree().is_none() || created_view(statement).is_some()
+}
+
+impl Library {
+    /// Gives a warning for each bad file, so that it does not stop the queries that have no use for it.
+    pub fn read(folder: &Path) -> Result<(Self, Vec<String>)> {
+        ensure!(folder.is_dir(), "the library {} is not a folder", folder.display());
+        let (mut library, mut warnings) = (Self::default(), Vec::new());
+        let folder = glob::Pattern::escape(&folder.to_string_lossy());
+        let options =
+            glob::MatchOptions { case_sensitive: false, require_literal_leading_dot: true, ..Default::default() };
+        for pattern in [format!("{folder}/*.sql"), format!("{folder}/*/*.sql")] {
+            for path in glob::glob_with(&pattern, options)? {
+                if let Err(error) = path.map_err(anyhow::Error::from).and_then(|path| library.add(&path)) {
+                    warnings.push(format!("{error:#}"));
+                }
+            }
+        }
+        Ok((library, warnings))
+    }
+
+    fn add(&mut self, path: &Path) -> Result<()> {
+        let saved = SavedQuery::read(path)?;
+        match saved.statements() {
+            Ok(statements) if statements.iter().all(is_definition) => {
+                let parameters = saved.parameters(&[]).unwrap_or_default();
+                self.definitions.extend(statements.into_iter().map(|statement| (statement, parameters.clone())));
+                Ok(())
+            }
+            // A broken report keeps its name, or a shipped one of that name would run in its place.
+            outcome => {
+                self.reports.push(saved);
+                outcome.map(drop)
+            }
+        }
+    }
+
+    /// Gives a session the user's views, functions and reports. It returns the statements that succeeded, and a
+    /// warning for each other. One may use another from any file, so a failure is tried again.
+    pub async fn define(&self, session: &Session) -> (Vec<&Statement>, Vec<String>) {
+        self.reports.iter().for_each(|report| session.table_functions().reports().add(report.clone()));
+        let mut done = Vec::new();
+        let mut waiting: Vec<_> = self.definitions.iter().collect();
+        loop {
+            let mut failed = Vec::new();
+            for definition @ (statement, parameters) in waiting.iter().copied() {
+                match session.run(statement, parameters).await {
+                    Ok(_) => done.push(statement),
+                    Err(error) => failed.push((definition, error)),
+                }
+            }
+            if failed.len() == waiting.len() {
+                let warnings = failed.into_iter().map(|((statement, _), error)| match error {
+                    Error::Sql(placed) => placed.to_string(),
+                    other => statement.error(other.to_string()).to_string(),
+                });
+                return (done, warnings.collect());
+            }
+            waiting = failed.into_iter().map(|(definition, _)| definition).collect();
+        }
+    }
+
+    /// The statements that made the user's views and functions.
+    pub fn definitions(&self) -> impl Iterator<Item = &Statement> {
+        self.definitions.iter().map(|(statement, _)| statement)
+    }
+
+    /// Every report, by name. The user's own hide shipped ones.
+    pub fn reports(&self) -> BTreeMap<String, SavedQuery> {
+        SavedQuery::shipped().chain(self.reports.iter().cloned()).map(|report| (report.name.clone(), report)).collect()
+    }
+
+    /// A file if there is one of that name, and otherwise a report.
+    pub fn find(&self, name: &str) -> Result<SavedQuery> {
+        let path = Path::new(name);
+        if (path.exists() && !path.is_dir()) || name.contains('/') {
+            return SavedQuery::read(path);
+        }
+        let mut reports = self.reports();
+        if let Some(report) = reports.remove(name).or_else(|| reports.remove(&name.replace('-', "_"))) {
+            return Ok(report);
+        }
+        let near = did_you_mean(name.trim_end_matches(".sql"), reports.keys().map(String::as_str));
+        bail!("there is no file or report {name}{near}\nhint: `perfql reports` lists the reports")
+    }
+}

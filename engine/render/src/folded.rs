@@ -1,0 +1,29 @@
+//! Stacks with their total weights.
+
+/// Distinct stacks in the order of their names, so that callers come before their callees.
+pub(super) struct Folded {
+    pub weight_names: Vec<String>,
+    pub frames: Vec<String>,
+    /// Indexes of `frames`, outermost first, and a weight for each of `weight_names`.
+    pub stacks: Vec<(Vec<u32>, Vec<f64>)>,
+}
+
+impl Folded {
+    pub fn total(&self, weight: usize) -> f64 {
+        self.stacks.iter().map(|(_, weights)| weights[weight]).sum()
+    }
+
+    /// What to multiply weights by before rounding them: 1, unless they are small and have fractions.
+    pub fn scale(&self) -> f64 {
+        let has_fractions = self.stacks.iter().flat_map(|(_, weights)| weights).any(|weight| weight.fract() != 0.0);
+        if has_fractions && self.total(self.weight_names.len() - 1) < 1e6 { 1e6 } else { 1.0 }
+    }
+
+    /// `outer;inner weight`, with the frames spelled as in `names`.
+    pub fn lines(&self, names: &[String], round: impl Fn(f64) -> f64) -> impl DoubleEndedIterator<Item = String> {
+        self.stacks.iter().map(move |(stack, weights)| {
+            let frames: Vec<&str> = stack.iter().map(|frame| names[*frame as usize].as_str()).collect();
+            weights.iter().fold(frames.join(";"), |line, weight| format!("{line} {}", round(*weight)))
+        })
+    }
+}

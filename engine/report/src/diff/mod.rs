@@ -1,0 +1,161 @@
+//! A comparison: turns options into a call of `profile_diff` or `stream_diff`, and draws the rows as perf does.
+
+mod query;
+mod rows;
+mod stream_text;
+mod table_text;
+
+use anyhow::{Result, bail};
+use itertools::Itertools;
+
+use crate::column_keys;
+use crate::filters::{Filters, parse_percent};
+use crate::inquiry::Inquiry;
+use crate::selection::Selection;
+use crate::sql::literal;
+use rows::Row;
+
+const DEFAULT_SORT: &str = "dso,symbol";
+const DEFAULT_THRESHOLD: f64 = 0.5;
+
+#[derive(Clone, Debug, clap::Args)]
+pub struct DiffOptions {
+    /// Compare by these columns of samples or of sort_keys
+    #[arg(short, long, value_name = "KEYS", default_value = DEFAULT_SORT, conflicts_with = "stream")]
+    #[arg(value_delimiter = ',')]
+    pub sort: Vec<String>,
+
+    /// Compare wall-clock time; both sides need switch records
+    #[arg(long, conflicts_with = "stream")]
+    pub latency: bool,
+
+    /// Give no verdict on a change of fewer percentage points
+    #[arg(long, value_name = "POINTS", default_value_t = DEFAULT_THRESHOLD, value_parser = parse_percent, conflicts_with = "stream")]
+    pub threshold: f64,
+
+    /// Show this many rows of each event or section; 0 shows all [default: all, or 5 streams]
+    #[arg(long, value_name = "N")]
+    pub top: Option<u32>,
+
+    /// Compare the paths that led to the samples
+    #[arg(long, help_heading = "Streams")]
+    pub stream: bool,
+
+    /// Keep this many branches or frames of a path; 0 keeps all [default: 8]
+    #[arg(long, value_name = "N", requires = "stream", help_heading = "Streams")]
+    pub depth: Option<u32>,
+
+    /// Match places by source line, by line relative to the function's start, or by function [default: line]
+    #[arg(long, value_parser = ["line", "relative", "function"], requires = "stream", help_heading = "Streams")]
+    pub key: Option<String>,
+
+    /// Where paths come from [default: branches if both sides have them, or else stacks]
+    #[arg(long, value_parser = ["auto", "branches", "stacks"], requires = "stream", help_heading = "Streams")]
+    pub kind: Option<String>,
+
+    #[command(flatten)]
+    pub filters: Filters,
+}
+
+impl Default for DiffOptions {
+    fn default() -> Self {
+        Self {
+            sort: DEFAULT_SORT.split(',').map(String::from).collect(),
+            latency: false,
+            threshold: DEFAULT_THRESHOLD,
+            top: None,
+            stream: false,
+            depth: None,
+            key: None,
+            kind: None,
+            filters: Filters::default(),
+        }
+    }
+}
+
+pub struct Diff<'a> {
+    inquiry: &'a Inquiry,
+    options: &'a DiffOptions,
+    keys: Vec<String>,
+    /// The first two arguments of either function.
+    sides: String,
+    has_switches: bool,
+    with_clause: String,
+}
+
+impl<'a> Diff<'a> {
+    /// Each side is the names of one or more open profiles.
+    pub async fn new(inquiry: &'a Inquiry, old: &[String], new: &[String], options: &'a DiffOptions) -> Result<Self> {
+        let mut keys = column_keys::find(inquiry.session(), &options.sort).await?;
+        // Every row has its event already.
+        keys.retain(|key| key.name != "event_name");
+        let sides = format!("{}, {}", query::side(old), query::side(new));
+        let has_switches = check_events(inquiry, &sides, options).await?;
+        let selection = Selection::of_profiles(inquiry, &options.filters, &inquiry.readable_profiles().await?).await?;
+        let with_clause = query::compared_samples(&selection, &keys);
+        Ok(Self {
+            inquiry,
+            options,
+            keys: keys.into_iter().map(|key| key.name).collect(),
+            sides,
+            has_switches,
+            with_clause,
+        })
+    }
+
+    /// The query for the rows. `with_latency` adds the columns of latency, where both sides have it.
+    pub fn sql(&self, with_latency: bool) -> String {
+        self.query(with_latency && self.has_switches, self.top())
+    }
+
+    /// Runs the comparison, and lays it out as `perf diff` does.
+    pub async fn text(&self) -> Result<String> {
+        let rows = rows::of(&self.inquiry.rows(&self.query(false, None)).await?)?;
+        if rows.is_empty() {
+            self.inquiry.warn("neither side has samples that pass the filters");
+        }
+        Ok(match self.options.stream {
+            true => stream_text::render(&rows, self.inquiry),
+            false => table_text::render(&rows, &self.keys, self.options.latency, self.top()),
+        })
+    }
+
+    fn top(&self) -> Option<u32> {
+        self.options.top.filter(|&top| top > 0)
+    }
+
+    fn query(&self, with_latency: bool, top: Option<u32>) -> String {
+        let select = match self.options.stream {
+            true => query::streams(&self.sides, self.options),
+            false => query::table(&self.sides, self.options, &self.keys, with_latency, top),
+        };
+        format!("{}{select}", self.with_clause)
+    }
+}
+
+/// Warns of each event that cannot be compared; if none can, the query itself refuses. It tells whether every
+/// profile has switch records.
+async fn check_events(inquiry: &Inquiry, sides: &str, options: &DiffOptions) -> Result<bool> {
+    let sql = format!(
+        "SELECT profile, event_name, has_partner, stream_kind IS NOT NULL AS has_streams, has_switches
+         FROM _compared_events({sides}, {}) JOIN (SELECT profile, has_switches FROM profiles) USING (profile)
+         ORDER BY is_new, profile, position",
+        literal(options.kind.as_deref().unwrap_or("auto"))
+    );
+    let events = rows::of(&inquiry.rows(&sql).await?)?;
+    let is_compared = |event: &Row| event.is("has_partner") && (!options.stream || event.is("has_streams"));
+    let left_out = events.iter().filter(|event| !is_compared(event) && events.iter().any(is_compared));
+    for event in left_out.unique_by(|event| event.text("event_name")) {
+        let (name, profile) = (event.text("event_name"), event.text("profile"));
+        inquiry.warn(match event.is("has_partner") {
+            true => format!("{name} is left out; for its streams, record it with -g, or with -b, on both sides"),
+            false => format!("{name} of {profile} has no partner; to compare it, record both sides with -e {name}"),
+        });
+    }
+    match events.iter().find(|event| !event.is("has_switches")).map(|event| event.text("profile")) {
+        Some(profile) if options.latency => {
+            bail!("--latency needs context switches, and {profile} has none; record it with --switch-events")
+        }
+        without => Ok(without.is_none()),
+    }
+}

@@ -1,0 +1,109 @@
+//! A comparison by keys, in the style of `perf diff`.
+
+use itertools::Itertools;
+use unicode_width::UnicodeWidthStr;
+
+use super::rows::Row;
+
+/// The columns of `profile_diff` that tell of one thing.
+pub(super) struct Measure {
+    title: &'static str,
+    shares: [&'static str; 2],
+    amounts: [&'static str; 2],
+    prefix: &'static str,
+    pub rank: &'static str,
+}
+
+pub(super) const OVERHEAD: Measure = Measure {
+    title: "overhead",
+    shares: ["old_overhead", "new_overhead"],
+    amounts: ["old_period", "new_period"],
+    prefix: "",
+    rank: "rank",
+};
+
+pub(super) const LATENCY: Measure = Measure {
+    title: "latency",
+    shares: ["old_latency", "new_latency"],
+    amounts: ["old_wall", "new_wall"],
+    prefix: "latency_",
+    rank: "latency_rank",
+};
+
+impl Measure {
+    pub fn columns(&self) -> Vec<String> {
+        let derived = ["delta", "ratio", "noise", "change", "verdict"].map(|name| format!("{}{name}", self.prefix));
+        self.shares.map(String::from).into_iter().chain(derived).chain(self.amounts.map(String::from)).collect()
+    }
+
+    fn figures(&self, row: &Row) -> [String; 6] {
+        let shown = |column: &str, format: fn(f64) -> String| row.number(column).map(format).unwrap_or_default();
+        let own = |name: &str, format| shown(&format!("{}{name}", self.prefix), format);
+        [
+            shown(self.shares[0], |share| format!("{share:.2}%")),
+            shown(self.shares[1], |share| format!("{share:.2}%")),
+            own("delta", |delta| format!("{delta:+.2}%")),
+            own("noise", |noise| format!("{noise:.2}%")),
+            own("ratio", |ratio| format!("{ratio:.3}")),
+            own("change", |change| format!("{change:+.0}")),
+        ]
+    }
+
+    /// The event's total on one side, which any row's amount and share give.
+    fn total(&self, rows: &[Row], side: usize) -> String {
+        let of_row = |row: &Row| Some(100.0 * row.number(self.amounts[side])? / row.number(self.shares[side])?);
+        let total = rows.iter().filter_map(of_row).find(|total| total.is_finite());
+        total.map_or("n/a".into(), |total| format!("{total:.0}"))
+    }
+}
+
+const FIGURES: [&str; 6] = ["Baseline", "New", "Delta", "Noise", "Ratio", "Change"];
+
+/// Shows `top` rows of each event. The totals may need the others.
+pub(super) fn render(rows: &[Row], keys: &[String], is_latency: bool, top: Option<u32>) -> String {
+    let measure = if is_latency { LATENCY } else { OVERHEAD };
+    let verdict = format!("{}verdict", measure.prefix);
+    let block = |rows: &[Row]| {
+        let titles = FIGURES.into_iter().chain(["Verdict"]).map(String::from).chain(keys.iter().map(|key| title(key)));
+        let cells = |row: &Row| {
+            let keys =
+                keys.iter().map(|key| Some(row.text(key)).filter(|text| !text.is_empty()).unwrap_or("[unknown]"));
+            measure
+                .figures(row)
+                .into_iter()
+                .chain([row.text(&verdict)].into_iter().chain(keys).map(String::from))
+                .collect()
+        };
+        let (event, old, new) = (rows[0].text("event_name"), measure.total(rows, 0), measure.total(rows, 1));
+        let table = table(
+            &titles.collect_vec(),
+            &rows.iter().take(top.map_or(usize::MAX, |top| top as usize)).map(cells).collect_vec(),
+        );
+        format!("# Event '{event}'\n# Total {} of a run: {old} -> {new}\n#\n{table}", measure.title)
+    };
+    rows.chunk_by(|a, b| a.text("event_name") == b.text("event_name")).map(block).join("\n")
+}
+
+fn title(key: &str) -> String {
+    match key {
+        "dso" => "Shared Object".into(),
+        "comm" => "Command".into(),
+        "cpu" => "CPU".into(),
+        _ => key.chars().take(1).flat_map(char::to_uppercase).chain(key.chars().skip(1)).collect(),
+    }
+}
+
+fn table(titles: &[String], rows: &[Vec<String>]) -> String {
+    let width = |column: usize| rows.iter().map(|row| row[column].width()).fold(titles[column].width(), usize::max);
+    let widths = (0..titles.len()).map(width).collect_vec();
+    let line = |margin: &str, cells: &[String]| {
+        let padded = |(column, cell): (usize, &String)| {
+            let padding = " ".repeat(widths[column] - cell.width());
+            if column < FIGURES.len() { padding + cell } else { format!("{cell}{padding}") }
+        };
+        format!("{margin} {}\n", cells.iter().enumerate().map(padded).join("  ").trim_end())
+    };
+    let dots = widths.iter().map(|&width| ".".repeat(width)).collect_vec();
+    let body: String = rows.iter().map(|row| line(" ", row)).collect();
+    format!("{}{}#\n{body}", line("#", titles), line("#", &dots))
+}

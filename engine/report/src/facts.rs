@@ -1,0 +1,75 @@
+//! What has to be known about a profile before a report's query can be written.
+
+use anyhow::{Result, bail};
+
+use crate::inquiry::Inquiry;
+use crate::sql::literal;
+
+pub struct Facts {
+    pub profile: String,
+    pub has_switches: bool,
+    pub has_stacks: bool,
+    pub has_branches: bool,
+    pub has_cpus: bool,
+    pub cpus: Option<u32>,
+    /// In the header's order, without the dummy event.
+    pub events: Vec<EventFacts>,
+}
+
+pub struct EventFacts {
+    pub name: String,
+    /// Empty unless it is a tracepoint.
+    pub fields: Vec<String>,
+}
+
+impl Facts {
+    /// Reads the header alone.
+    pub async fn of(inquiry: &Inquiry, profile: &str) -> Result<Facts> {
+        let named = format!("profile = {}", literal(profile));
+        let header = format!(
+            "SELECT has_switches, has_stacks, has_branches, has_cpus, cpus_available FROM profiles WHERE {named}"
+        );
+        let events =
+            format!("SELECT event, field_names FROM events WHERE {named} AND event_name <> 'dummy' ORDER BY position");
+        let (mut header, events) = futures::try_join!(inquiry.text_rows(&header), inquiry.text_rows(&events))?;
+        let Some([switches, stacks, branches, cpus, cpu_count]) = header.pop() else {
+            bail!("{profile} cannot be read")
+        };
+        let is_true = |flag: Option<String>| flag.as_deref() == Some("true");
+        let event = |[name, fields]: [Option<String>; 2]| EventFacts {
+            name: name.unwrap_or_default(),
+            fields: fields.iter().flat_map(|names| names.split(',')).map(String::from).collect(),
+        };
+        Ok(Facts {
+            profile: profile.into(),
+            has_switches: is_true(switches),
+            has_stacks: is_true(stacks),
+            has_branches: is_true(branches),
+            has_cpus: is_true(cpus),
+            cpus: cpu_count.and_then(|count| count.parse().ok()),
+            events: events.into_iter().map(event).collect(),
+        })
+    }
+
+    /// `what` is the flag or key that needs them.
+    pub fn require_switches(&self, what: &str) -> Result<()> {
+        if !self.has_switches {
+            bail!("{what} needs context switches, and {} has none; record it with --switch-events", self.profile);
+        }
+        Ok(())
+    }
+
+    /// The times of the first and last sample: the header's, as in perf, or else the records'.
+    pub async fn sample_times(&self, inquiry: &Inquiry) -> Result<(u64, u64)> {
+        for table in ["profiles", "runs"] {
+            let query = format!(
+                "SELECT first_sample_time, last_sample_time FROM {table} WHERE profile = {}",
+                literal(&self.profile)
+            );
+            if let Some([Some(first), Some(last)]) = inquiry.text_rows(&query).await?.pop() {
+                return Ok((first.parse()?, last.parse()?));
+            }
+        }
+        bail!("--time needs samples with times, and {} has none; record it with -T", self.profile)
+    }
+}

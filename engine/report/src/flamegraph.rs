@@ -1,0 +1,193 @@
+//! A flame graph's query: stacks and weights, which `perfql_render` draws.
+
+use anyhow::{Context, Result, bail, ensure};
+use clap::ValueEnum;
+use itertools::Itertools;
+use perfql_engine::usage::{UsageError, did_you_mean};
+use perfql_render::{numbers, texts};
+
+use crate::column_keys::{self, ColumnKey};
+use crate::filters::Filters;
+use crate::inquiry::Inquiry;
+use crate::mode::Mode;
+use crate::selection::{Selection, Source};
+use crate::sql::{identifier, literal};
+
+const EVENTS: &str = "\
+SELECT event_name, max(unit), count(*) FILTER (WHERE NOT p.has_switches), count(*) FILTER (WHERE NOT e.has_stacks)
+FROM events e JOIN profiles p USING (profile) GROUP BY 1 ORDER BY min(position), 1";
+
+#[derive(Clone, Debug, Default, clap::Args)]
+pub struct FlamegraphOptions {
+    /// What a frame's width stands for
+    #[arg(long, default_value = "cpu")]
+    pub weight: Weight,
+
+    /// Short for --weight latency
+    #[arg(long, conflicts_with = "weight")]
+    pub latency: bool,
+
+    /// The event to draw [default: the one with the most samples]
+    #[arg(short, long, value_name = "NAME")]
+    pub event: Option<String>,
+
+    /// Scale OLD to the total of NEW, to compare shares instead of amounts
+    #[arg(long)]
+    pub normalize: bool,
+
+    /// Leave out inlined functions, which is faster
+    #[arg(long)]
+    pub no_inline: bool,
+
+    /// Split the graph at its root by these columns of samples or of sort_keys [default: comm]
+    #[arg(short, long, value_name = "KEY,...", value_delimiter = ',')]
+    pub sort: Vec<String>,
+
+    #[command(flatten)]
+    pub filters: Filters,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, ValueEnum)]
+pub enum Weight {
+    /// The event's period: CPU time, for a clock
+    #[default]
+    #[value(alias = "period")]
+    Cpu,
+    /// Wall-clock time
+    Latency,
+    /// The number of samples
+    Samples,
+}
+
+pub struct Flamegraph {
+    /// Gives a stack and a weight or, for two sides, an old and a new weight.
+    pub sql: String,
+    /// What the widths stand for, such as `CPU time`.
+    pub subject: String,
+}
+
+impl Flamegraph {
+    /// `sides` are the names of open profiles: all of them as one side, or the old and the new.
+    pub async fn new(inquiry: &Inquiry, sides: &[Vec<String>], options: &FlamegraphOptions) -> Result<Self> {
+        if options.normalize && sides.len() < 2 {
+            return Err(UsageError::of("--normalize needs two profiles, OLD and NEW"));
+        }
+        let by_command = ["comm".into()];
+        let roots =
+            column_keys::find(inquiry.session(), if options.sort.is_empty() { &by_command } else { &options.sort })
+                .await?;
+        let profiles = sides.iter().flatten().cloned().collect();
+        let mut source = Selection::of_profiles(inquiry, &options.filters, &profiles).await?.samples(Mode::Normal);
+        let weight = if options.latency { Weight::Latency } else { options.weight };
+        let event = Event::choose(inquiry, options.event.as_deref(), weight).await?;
+        source.drop.push(format!("event_name = {}", literal(&event.name)));
+        if !inquiry.readable_profiles().await?.is_subset(&profiles) {
+            source.drop.push(format!("profile IN ({})", profiles.iter().map(|name| literal(name)).format(", ")));
+        }
+        Ok(Self { sql: options.sql(&event, weight, sides, &roots, &source), subject: event.title(weight) })
+    }
+}
+
+struct Event {
+    name: String,
+    is_clock: bool,
+}
+
+impl Event {
+    async fn choose(inquiry: &Inquiry, wanted: Option<&str>, weight: Weight) -> Result<Self> {
+        let events = inquiry.rows(EVENTS).await?;
+        let names: Vec<String> = texts(&events, 0)?.into_iter().flatten().collect();
+        let name = match (wanted, names.as_slice()) {
+            (Some(wanted), _) => wanted.into(),
+            (None, [only]) => only.clone(),
+            (None, _) => {
+                let sql = "SELECT event_name FROM samples GROUP BY 1 ORDER BY count(*) DESC, 1";
+                let sampled: Vec<String> = texts(&inquiry.rows(sql).await?, 0)?.into_iter().flatten().collect();
+                let (most, others) = sampled.split_first().context("there is nothing to draw: there are no samples")?;
+                if !others.is_empty() {
+                    inquiry.note(format!("this shows {most}; --event chooses among {}", sampled.join(", ")));
+                }
+                most.clone()
+            }
+        };
+        let Some(row) = names.iter().position(|known| *known == name) else {
+            bail!(
+                "there is no event {name}, only {}{}",
+                names.join(", "),
+                did_you_mean(&name, names.iter().map(String::as_str))
+            );
+        };
+        let has_switches = numbers(&events, 2)?[row] == Some(0.0);
+        ensure!(
+            weight != Weight::Latency || has_switches,
+            "latency needs a profile that was recorded with --switch-events"
+        );
+        if numbers(&events, 3)?[row] != Some(0.0) {
+            inquiry.note("call stacks were not recorded, so the graph is flat; record with -g");
+        }
+        Ok(Self { name, is_clock: texts(&events, 1)?[row].as_deref() == Some("ns") })
+    }
+
+    fn title(&self, weight: Weight) -> String {
+        match (weight, self.is_clock) {
+            (Weight::Cpu, true) => "CPU time".into(),
+            (Weight::Cpu, false) => self.name.clone(),
+            (Weight::Latency, true) => "wall-clock time".into(),
+            (Weight::Latency, false) => format!("latency of {}", self.name),
+            (Weight::Samples, _) => format!("samples of {}", self.name),
+        }
+    }
+}
+
+impl FlamegraphOptions {
+    /// Adds up by stack id first, so that only distinct stacks are spelled out.
+    fn sql(
+        &self,
+        event: &Event,
+        weight: Weight,
+        sides: &[Vec<String>],
+        roots: &[ColumnKey],
+        source: &Source,
+    ) -> String {
+        let (sum, unit) = match (weight, event.is_clock) {
+            (Weight::Cpu, true) => ("sum(period)", "cpu_ns"),
+            (Weight::Cpu, false) => ("sum(period)", event.name.as_str()),
+            (Weight::Latency, true) => ("sum(latency)", "wall_ns"),
+            (Weight::Latency, false) => ("sum(latency)", "latency"),
+            (Weight::Samples, _) => ("count(*)", "samples"),
+        };
+        let column = |prefix: &str| identifier(&format!("{prefix}{unit}"));
+        let weights = match sides {
+            [old, new] => {
+                // A side of several runs counts as their mean.
+                let side = |names: &[String]| {
+                    let list: Vec<String> = names.iter().map(|name| literal(name)).collect();
+                    format!("CASE WHEN profile IN ({}) THEN ratio(weight, {}) ELSE 0 END", list.join(", "), names.len())
+                };
+                let (old, new) = (side(old), side(new));
+                let scale = if self.normalize {
+                    format!("\n         * ratio(sum({new}) OVER (), sum({old}) OVER ())")
+                } else {
+                    String::new()
+                };
+                format!("{old}{scale} AS {},\n       {new} AS {}", column("old_"), column("new_"))
+            }
+            _ => format!("weight AS {}", column("")),
+        };
+        let stack = if self.no_inline { "call_stack" } else { "stack" };
+        let stack =
+            (1..=roots.len()).rev().fold(stack.to_owned(), |stack, root| format!("array_append({stack}, root_{root})"));
+        let roots = (1..).zip(roots).map(|(number, root)| format!("{} AS root_{number}", root.text)).join(", ");
+        let samples = source.shown();
+        format!(
+            "WITH weights AS (
+  SELECT profile, {roots}, stack_id, {sum} AS weight
+  {samples}
+  GROUP BY ALL
+)
+SELECT {stack} AS stack,
+       {weights}
+FROM weights LEFT JOIN stacks USING (profile, stack_id)"
+        )
+    }
+}

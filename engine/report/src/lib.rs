@@ -1,0 +1,62 @@
+//! perf's report, diff and flame graph over a [`Session`]. Options become SQL, and rows become perf's text. Nothing is
+//! printed: warnings and notes wait in the [`Inquiry`].
+//!
+//! ```no_run
+//! use perfql_engine::{Session, SessionOptions};
+//! use perfql_report::{Inquiry, Report, ReportOptions};
+//!
+//! # async fn example() -> anyhow::Result<()> {
+//! let session = Session::new(SessionOptions::default())?;
+//! session.open("perf.data")?;
+//!
+//! perfql_report::install(&session);
+//! let rows = session.sql("SELECT * FROM report(sort => 'comm,dso')").await?.collect().await?;
+//!
+//! let inquiry = Inquiry::new(&session);
+//! let options = ReportOptions { sort: vec!["comm,dso".into()], ..Default::default() };
+//! Report::new(&inquiry, None, &options).await?.text().await?.write(&mut std::io::stdout())?;
+//! let warnings = inquiry.take_messages();
+//! # Ok(())
+//! # }
+//! ```
+
+mod call_graph;
+mod column_keys;
+mod columns;
+mod diff;
+mod facts;
+mod fields;
+mod filters;
+mod flamegraph;
+mod function;
+mod graph;
+mod header;
+mod inquiry;
+mod keys;
+mod mode;
+mod options;
+mod query;
+mod report;
+mod rows;
+mod selection;
+mod sql;
+mod text;
+pub mod timeline;
+
+use std::sync::Arc;
+
+pub use call_graph::{Amount, GraphOptions, Shape};
+pub use diff::{Diff, DiffOptions};
+pub use filters::{Filters, Percentage};
+pub use flamegraph::{Flamegraph, FlamegraphOptions, Weight};
+pub use header::header_text;
+pub use inquiry::{Inquiry, Message};
+pub use options::{ReportOptions, names_help};
+use perfql_engine::Session;
+pub use report::Report;
+pub use text::Text;
+
+/// Gives a session the table function `report()`.
+pub fn install(session: &Session) {
+    session.register_writer("report", Arc::new(function::ReportFunction));
+}

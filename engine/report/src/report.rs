@@ -1,0 +1,238 @@
+//! One report of one profile: from its options to its query, and to its text.
+
+use anyhow::{Result, bail};
+use perfql_engine::usage::{UsageError, did_you_mean};
+
+use crate::call_graph::{GraphOptions, Shape};
+use crate::columns::{Column, Columns};
+use crate::facts::Facts;
+use crate::graph::Graphs;
+use crate::inquiry::Inquiry;
+use crate::keys::{Definitions, Keys};
+use crate::mode::Mode;
+use crate::options::ReportOptions;
+use crate::query::{Children, NOT_INLINED, Query};
+use crate::rows::Rows;
+use crate::selection::{Selection, Source};
+use crate::sql::literal;
+use crate::text::Text;
+
+pub struct Report<'a> {
+    options: &'a ReportOptions,
+    inquiry: &'a Inquiry,
+    facts: Facts,
+    query: Query,
+    /// The samples and frames that Children and call chains are made of.
+    stacks: Children,
+    /// The samples that no filter drops, whatever `--percentage` says.
+    undropped: Source,
+    single_values: Vec<(&'static str, String)>,
+    graph: Option<GraphOptions>,
+    /// The records are indexed while the report is planned. Any error comes again from the report's own query.
+    _indexing: Box<dyn Send + Sync>,
+}
+
+/// The open profile that is named, or else the only one.
+fn chosen<'a>(open: &'a [String], named: Option<&'a str>) -> Result<&'a str> {
+    match (named, open) {
+        (Some(named), _) if open.iter().any(|name| name == named) => Ok(named),
+        (Some(named), _) => {
+            bail!("no open profile is named {named}{}", did_you_mean(named, open.iter().map(String::as_str)))
+        }
+        (None, [only]) => Ok(only),
+        (None, []) => bail!("no profile is open"),
+        (None, [first, ..]) => {
+            bail!(
+                "a report is of one profile, and {} are open; name one, as in input => {}",
+                open.len(),
+                literal(first)
+            )
+        }
+    }
+}
+
+fn mode_of(options: &ReportOptions, facts: &Facts) -> Result<Mode> {
+    if options.branch_stack && !facts.has_branches {
+        bail!("--branch-stack needs branches, and {} has none; record it with -b", facts.profile);
+    }
+    Ok(match () {
+        _ if options.mem_mode => Mode::Memory,
+        _ if facts.has_branches && !options.no_branch_stack => Mode::Branch,
+        _ => Mode::Normal,
+    })
+}
+
+/// The constants of the view `sort_keys` that the options replace.
+fn key_settings(options: &ReportOptions, has_callers: bool) -> Vec<(&'static str, String)> {
+    let settings = [
+        ("time_quantum", options.time_quantum.map(|quantum| quantum.to_string())),
+        ("time_digits", options.ns.then(|| "9".into())),
+        ("parent_pattern", options.filters.parent.as_deref().map(literal)),
+        ("parent_is_outermost", has_callers.then(|| "true".into())),
+    ];
+    settings.into_iter().filter_map(|(name, value)| Some((name, value?))).collect()
+}
+
+impl<'a> Report<'a> {
+    /// `profile` may be left out if only one is open.
+    pub async fn new(inquiry: &'a Inquiry, profile: Option<&str>, options: &'a ReportOptions) -> Result<Report<'a>> {
+        let open = inquiry.session().profile_names();
+        let profile = chosen(&open, profile)?;
+        let is_this_profile = format!("profile = {}", literal(profile));
+        let _indexing = Box::new(inquiry.start(&format!("SELECT lost FROM runs WHERE {is_this_profile}")));
+        let facts = Facts::of(inquiry, profile).await?;
+        let (mode, filters) = (mode_of(options, &facts)?, &options.filters);
+        if options.latency {
+            facts.require_switches("--latency")?;
+        }
+        if mode == Mode::Branch && filters.exclude_other {
+            return Err(UsageError::of("--exclude-other does not describe a branch; add --no-branch-stack"));
+        }
+        let has_callers = mode == Mode::Normal && facts.has_stacks && !options.no_children && !options.hierarchy;
+        let definitions = Definitions::load(inquiry.session(), mode, &key_settings(options, has_callers)).await?;
+        let keys = Keys { definitions, facts: &facts, mode, has_callers, inlines: has_callers && !options.no_inline };
+        let mut columns = Columns::new(options, &keys, has_callers)?;
+        let has_children = has_callers && (options.children || columns.fields().any(|field| field.needs_children()));
+        columns.retain(|column| has_children || !column.as_field().is_some_and(|field| field.needs_children()));
+
+        let selection = Selection::new(inquiry, filters, std::slice::from_ref(&facts)).await?;
+        let of_profile = (open.len() > 1).then_some(is_this_profile);
+        let own = |mut source: Source| {
+            source.drop.extend(of_profile.clone());
+            source
+        };
+        let starts_at_caller = options.call_graph.starts_at_caller.unwrap_or(options.inverted || has_children);
+        let frame_tests = [(options.no_inline, NOT_INLINED), (filters.hide_unresolved, "symbol IS NOT NULL")];
+        let stacks = Children {
+            samples: own(selection.stacks()),
+            functions: frame_tests.iter().filter(|(applies, _)| *applies).map(|(_, test)| test.to_string()).collect(),
+            depths: options.max_stack.map(|most| match starts_at_caller {
+                true => format!("(call_depth = 0 OR call_depth >= calls - {most})"),
+                false => format!("call_depth < {}", most.max(1)),
+            }),
+        };
+        let children = has_children.then(|| {
+            let mut children = stacks.clone();
+            children.functions.extend(selection.symbol_test("signature"));
+            let shows_inlined = columns.keys().any(|key| ["symbol", "srcline", "srcfile"].contains(&key.name.as_str()));
+            if !shows_inlined && !options.no_inline {
+                children.functions.push(NOT_INLINED.into());
+            }
+            children
+        });
+        let threshold = options.call_graph.threshold.or(options.percent_limit);
+        let graph = GraphOptions { starts_at_caller: Some(starts_at_caller), threshold, ..options.call_graph.clone() };
+        let graph = (graph.shape != Shape::None && facts.has_stacks && mode != Mode::Branch).then_some(graph);
+        let (source, undropped) = (own(selection.samples(mode)), own(selection.undropped(mode)));
+        let percent_limit = options.percent_limit.unwrap_or(0.0);
+        let query = Query { mode, columns, source, of_profile, children, percent_limit };
+        let single_values = selection.single_values();
+        Ok(Report { options, inquiry, facts, query, stacks, undropped, single_values, graph, _indexing })
+    }
+
+    /// The query for the report's rows: the event, the fields, and then the keys.
+    pub async fn sql(&self) -> Result<String> {
+        Ok(self.final_query().await?.for_programs())
+    }
+
+    /// As [`Report::sql`], with a note if the rows depend on a rule of parallelism that is not perf's.
+    pub async fn sql_with_notes(&self) -> Result<String> {
+        let query = self.final_query().await?;
+        if self.run_facts(&query).await?.1.is_some_and(|rule| rule == "lanes") {
+            self.inquiry.note("parallelism follows the lanes rule");
+        }
+        Ok(query.for_programs())
+    }
+
+    /// As perf does, leaves out a Latency column that nobody asked for if 99% of samples are serial.
+    async fn leaves_out_latency(&self) -> Result<bool> {
+        if !self.query.columns.is_latency_optional {
+            return Ok(false);
+        }
+        if self.is_plainly_parallel().await? {
+            return Ok(false);
+        }
+        let samples = self.undropped.counted();
+        let query = format!("SELECT 100 * count(*) FILTER (WHERE parallelism = 1) >= 99 * count(*) {samples}");
+        Ok(self.inquiry.text_rows(&query).await? == [[Some("true".into())]])
+    }
+
+    /// Looks only until it has seen more parallel samples than 1% of all that there can be.
+    async fn is_plainly_parallel(&self) -> Result<bool> {
+        let query = format!("SELECT sample_records FROM {}", self.query.table("runs"));
+        let [records] = self.inquiry.text_rows(&query).await?.pop().unwrap_or_default();
+        let Some(records) = records.filter(|_| self.query.mode != Mode::Branch) else { return Ok(false) };
+        let enough = records.parse::<usize>()? * self.facts.events.len() / 100 + 1;
+        let parallel = Source { hide: vec!["parallelism > 1".into()], ..self.undropped.clone() }.shown();
+        let query = format!("SELECT count(*) FROM (SELECT 1 {parallel} LIMIT {enough})");
+        Ok(self.inquiry.text_rows(&query).await? == [[Some(enough.to_string())]])
+    }
+
+    async fn final_query(&self) -> Result<Query> {
+        let mut query = self.query.clone();
+        if self.leaves_out_latency().await? {
+            query.columns.retain(|column| !column.as_field().is_some_and(|field| field.needs_latency()));
+        }
+        Ok(query)
+    }
+
+    /// The number of lost records and, if `query` reads parallelism, the rule for it.
+    async fn run_facts(&self, query: &Query) -> Result<(Option<String>, Option<String>)> {
+        let reads_parallelism = query
+            .columns
+            .shown
+            .iter()
+            .any(|column| column.name().starts_with("latency") || column.name() == "parallelism");
+        let runs = format!("SELECT lost, rule FROM {}", self.query.table("runs"));
+        let [lost, rule] = self.inquiry.text_rows(&runs).await?.pop().unwrap_or_default();
+        Ok((lost, rule.filter(|_| reads_parallelism || self.options.filters.parallelism.is_some())))
+    }
+
+    /// One query or, for a hierarchy, one for each run of keys from the first.
+    fn levels(&self) -> Vec<Query> {
+        let keys: Vec<&str> = self.query.columns.keys().map(|key| key.name.as_str()).collect();
+        let first = if self.options.hierarchy { keys.len().min(1) } else { keys.len() };
+        let level = |count| {
+            let mut query = self.query.clone();
+            query.columns.retain(|column| matches!(column, Column::Field(_)) || keys[..count].contains(&column.name()));
+            query
+        };
+        (first..=keys.len()).map(level).collect()
+    }
+
+    /// Runs the report, for the layout of `perf report --stdio`.
+    pub async fn text(&self) -> Result<Text> {
+        let levels =
+            futures::future::try_join_all(self.levels().into_iter().map(|query| Rows::fetch(self.inquiry, query)));
+        let (levels, is_serial, (lost, rule)) =
+            futures::try_join!(levels, self.leaves_out_latency(), self.run_facts(&self.query))?;
+        let graphs = match self.graph.clone().zip(levels.last()) {
+            Some((options, rows)) => Some(Graphs::fetch(self.inquiry, rows, &self.stacks, options).await?),
+            None => None,
+        };
+        let mut single = self.single_values.clone();
+        if self.options.hierarchy
+            || self.query.columns.keys().all(|key| single.iter().any(|(name, _)| *name == key.name))
+        {
+            single.clear();
+        }
+        let mut notes: Vec<String> = single.iter().map(|(key, value)| format!("{key}: {value}")).collect();
+        notes.push(format!("Total Lost Samples: {}", lost.as_deref().unwrap_or("0")));
+        notes.extend(rule.map(|rule| format!("Parallelism rule: {rule}")));
+        let mut left_out: Vec<&str> = single.iter().map(|(key, _)| *key).collect();
+        left_out.extend(["latency", "latency_children"].into_iter().filter(|_| is_serial));
+        if levels[0].len() == 0 {
+            self.inquiry.note(format!("{} has no samples that pass the filters", self.facts.profile));
+        }
+        Ok(Text {
+            notes,
+            events: self.facts.events.iter().map(|event| event.name.clone()).collect(),
+            levels,
+            is_hierarchy: self.options.hierarchy,
+            graphs,
+            left_out,
+            separator: self.options.field_separator.clone(),
+            is_quiet: self.options.quiet,
+        })
+    }
+}

@@ -1,0 +1,201 @@
+//! Filters as calls of `filtered_samples`, which alone defines what they mean.
+
+use std::collections::BTreeSet;
+
+use anyhow::{Result, bail};
+use itertools::Itertools;
+use perfql_udfs::times::{TimeRanges, seconds};
+
+use crate::facts::Facts;
+use crate::filters::{Filters, Percentage};
+use crate::inquiry::Inquiry;
+use crate::mode::Mode;
+use crate::sql::{literal, where_all};
+
+/// Each item of a list literal costs planning time, so a longer list is written as one text.
+const LONGEST_LITERAL_LIST: usize = 100;
+
+/// Where a query reads its samples.
+#[derive(Clone, Debug)]
+pub struct Source {
+    /// It can follow `FROM`.
+    pub from: String,
+    /// A sample that fails one of these is in no row and in no total.
+    pub drop: Vec<String>,
+    /// A sample that fails only these is in no row, but stays in the totals that shares are of.
+    pub hide: Vec<String>,
+}
+
+impl Source {
+    /// `FROM` and `WHERE` for the samples that are shown.
+    pub fn shown(&self) -> String {
+        format!("FROM {}{}", self.from, where_all(self.drop.iter().chain(&self.hide)))
+    }
+
+    /// `FROM` and `WHERE` for the samples that count in totals.
+    pub fn counted(&self) -> String {
+        format!("FROM {}{}", self.from, where_all(&self.drop))
+    }
+}
+
+/// Filters that have been checked against the profiles. Each of `drops` and `hides` is a named argument.
+pub struct Selection<'a> {
+    filters: &'a Filters,
+    /// The items of `--comms`, `--dsos` and `--symbols`.
+    lists: [Vec<String>; 3],
+    drops: Vec<String>,
+    /// All but `--symbol-filter`, which also tests the rows of callers.
+    hides: Vec<String>,
+    /// Whether the user has a `filtered_samples` of their own, which may filter without being asked.
+    is_replaced: bool,
+}
+
+impl<'a> Selection<'a> {
+    /// For the samples of all of `profiles`.
+    pub async fn of_profiles(inquiry: &Inquiry, filters: &'a Filters, profiles: &BTreeSet<String>) -> Result<Self> {
+        // The other filters ask nothing of a profile, and a folder may hold thousands.
+        let asks_each = filters.cpu.is_some() || filters.time.is_some() || filters.parallelism.is_some();
+        let mut facts = Vec::new();
+        for profile in profiles.iter().take(if asks_each { usize::MAX } else { 0 }) {
+            facts.push(Facts::of(inquiry, profile).await?);
+        }
+        Self::new(inquiry, filters, &facts).await
+    }
+
+    pub async fn new(inquiry: &Inquiry, filters: &'a Filters, profiles: &[Facts]) -> Result<Self> {
+        for facts in profiles {
+            check(filters, facts)?;
+        }
+        let time = match &filters.time {
+            Some(ranges) => Some(time_argument(inquiry, ranges, profiles).await?),
+            None => None,
+        };
+        let lists = filters.lists()?;
+        let ids = |ids: &[i32]| (!ids.is_empty()).then(|| format!("[{}]", ids.iter().format(", ")));
+        let drops = [
+            ("cpu", filters.cpu.as_ref().map(|cpus| literal(&cpus.to_string()))),
+            ("time", time),
+            ("hide_unresolved", filters.hide_unresolved.then(|| "true".into())),
+        ];
+        let hides = [
+            ("comms", name_list(&lists[0])),
+            ("pid", ids(&filters.pid)),
+            ("tid", ids(&filters.tid)),
+            ("dsos", name_list(&lists[1])),
+            ("symbols", name_list(&lists[2])),
+            ("parallelism", filters.parallelism.as_ref().map(|levels| literal(&levels.to_string()))),
+            ("socket_filter", filters.socket_filter.map(|socket| socket.to_string())),
+            ("exclude_other", filters.exclude_other.then(|| "true".into())),
+            ("parent", filters.parent.as_deref().filter(|_| filters.exclude_other).map(literal)),
+        ];
+        let function = inquiry.session().table_functions().get("filtered_samples")?;
+        let is_replaced = function.is_some_and(|own| own.statement().file() != Some("functions/filtered_samples.sql"));
+        Ok(Self { filters, lists, drops: arguments(drops), hides: arguments(hides), is_replaced })
+    }
+
+    /// Whether it leaves `samples` as it is.
+    pub fn is_everything(&self) -> bool {
+        self.drops.is_empty() && self.hides.is_empty() && self.filters.symbol_filter.is_none() && !self.is_replaced
+    }
+
+    /// Under every filter.
+    pub fn samples(&self, mode: Mode) -> Source {
+        if mode == Mode::Branch {
+            // This filter alone describes a branch's target, and not its sample.
+            let mut source = self.source(mode, &self.hides);
+            let tests = if self.is_relative() { &mut source.drop } else { &mut source.hide };
+            tests.extend(self.symbol_test("to_signature"));
+            return source;
+        }
+        let symbol_filter = arguments([("symbol_filter", self.filters.symbol_filter.as_deref().map(literal))]);
+        self.source(mode, &[self.hides.as_slice(), &symbol_filter].concat())
+    }
+
+    /// The samples whose callers get rows. `--symbol-filter` tests those callers instead, by [`Self::symbol_test`].
+    pub fn stacks(&self) -> Source {
+        self.source(Mode::Normal, &self.hides)
+    }
+
+    /// Under the filters that drop samples whatever `--percentage` says.
+    pub fn undropped(&self, mode: Mode) -> Source {
+        Source { hide: Vec::new(), ..self.source(mode, &[]) }
+    }
+
+    pub fn symbol_test(&self, column: &str) -> Option<String> {
+        self.filters.symbol_filter.as_ref().map(|part| format!("strpos({column}, {}) > 0", literal(part)))
+    }
+
+    /// The keys that a filter leaves one value for, with that value.
+    pub fn single_values(&self) -> Vec<(&'static str, String)> {
+        let lists = ["comm", "dso", "symbol"].into_iter().zip(&self.lists);
+        lists.filter_map(|(key, names)| Some((key, names.iter().exactly_one().ok()?.clone()))).collect()
+    }
+
+    fn is_relative(&self) -> bool {
+        self.filters.percentage == Percentage::Relative
+    }
+
+    fn source(&self, mode: Mode, hides: &[String]) -> Source {
+        let can_hide = !hides.is_empty() || self.is_replaced;
+        if self.drops.is_empty() && !can_hide {
+            return Source { from: mode.table().into(), drop: Vec::new(), hide: Vec::new() };
+        }
+        let relative = (self.is_relative() && can_hide).then(|| "percentage => 'relative'".to_owned());
+        let hide = (can_hide && relative.is_none()).then(|| "is_shown".into()).into_iter().collect();
+        let call = format!("filtered_samples({})", self.drops.iter().chain(hides).chain(&relative).format(", "));
+        if mode != Mode::Branch {
+            return Source { from: call, drop: Vec::new(), hide };
+        }
+        let branches = "SELECT *, CAST(NULL AS TEXT[]) AS call_stack FROM branches";
+        let resolved = self.filters.hide_unresolved.then(|| "from_symbol IS NOT NULL AND to_symbol IS NOT NULL".into());
+        let from = format!("(WITH samples AS ({branches})\n      SELECT * FROM {call})");
+        Source { from, drop: resolved.into_iter().collect(), hide }
+    }
+}
+
+fn arguments<const N: usize>(values: [(&str, Option<String>); N]) -> Vec<String> {
+    values.into_iter().filter_map(|(name, value)| Some(format!("{name} => {}", value?))).collect()
+}
+
+fn name_list(names: &[String]) -> Option<String> {
+    match names {
+        [] => None,
+        _ if names.len() <= LONGEST_LITERAL_LIST || names.iter().any(|name| name.contains('\n')) => {
+            Some(format!("[{}]", names.iter().map(|name| literal(name)).format(", ")))
+        }
+        _ => Some(format!("string_to_array({}, chr(10))", literal(&names.join("\n")))),
+    }
+}
+
+fn check(filters: &Filters, facts: &Facts) -> Result<()> {
+    if let Some(cpus) = &filters.cpu {
+        if !facts.has_cpus {
+            bail!("--cpu needs each sample's CPU, and {} has none; record it with --sample-cpu", facts.profile);
+        }
+        if let Some((cpu, count)) = cpus.iter().last().zip(facts.cpus).filter(|(cpu, count)| cpu >= count) {
+            bail!("--cpu names CPU {cpu}, but the machine of {} had {count}, numbered from 0", facts.profile);
+        }
+    }
+    if filters.parallelism.is_some() {
+        facts.require_switches("--parallelism")?;
+    }
+    Ok(())
+}
+
+/// For one profile, percentages are given as seconds, by which its scan skips blocks.
+async fn time_argument(inquiry: &Inquiry, ranges: &TimeRanges, profiles: &[Facts]) -> Result<String> {
+    let (mut resolved, mut misses) = (Vec::new(), Vec::new());
+    for facts in profiles {
+        let (first, last) = facts.sample_times(inquiry).await?;
+        resolved = ranges.resolve((first, last));
+        if resolved.iter().all(|(start, end)| *start > Some(last) || end.is_some_and(|end| end < first)) {
+            let (profile, first, last) = (&facts.profile, seconds(first, 9), seconds(last, 9));
+            misses.push(format!("--time misses {profile}, whose samples run from {first} to {last} seconds"));
+        }
+    }
+    // A time that is meant for one file of a folder misses the others.
+    if let Some(first) = misses.first().filter(|_| misses.len() == profiles.len()) {
+        inquiry.note(first);
+    }
+    Ok(literal(&if profiles.len() == 1 { TimeRanges::Absolute(resolved).to_string() } else { ranges.to_string() }))
+}

@@ -1,0 +1,56 @@
+//! The command line.
+
+use clap::{Parser, Subcommand, ValueHint};
+
+use crate::options::{Options, Script};
+
+const EXAMPLES: &str = "\
+Examples:
+  perfql perf.data                      Open the SQL shell
+  perfql perf.data -f hot_functions     Run a report; `perfql reports` lists them
+  perfql perf.data -c \"SELECT symbol, sum(latency) FROM samples GROUP BY 1 ORDER BY 2 DESC LIMIT 5\"
+  perfql flamegraph perf.data -o flame.svg
+
+Exit status: 0 success, 1 error, 2 usage, 3 a failed assert().";
+
+/// SQL over Linux perf.data profiles
+#[derive(Debug, Parser)]
+#[command(name = "perfql", bin_name = "perfql", version, after_help = EXAMPLES, max_term_width = 110, args_override_self = true)]
+pub struct Cli {
+    #[command(subcommand)]
+    pub command: Option<Command>,
+
+    /// A file, a --threads directory, a folder or glob of profiles, - for a pipe, or NAME=PATH [default: perf.data]
+    #[arg(value_name = "PROFILE", value_hint = ValueHint::AnyPath)]
+    pub profiles: Vec<String>,
+
+    #[command(flatten)]
+    pub script: Script,
+
+    #[command(flatten)]
+    pub options: Options,
+}
+
+#[derive(Debug, Subcommand)]
+pub enum Command {
+    /// Answer what perf report answers, from the same flags
+    Report(Box<crate::report::Args>),
+    /// Record a profile of a command, of running processes or of the whole machine
+    Record(crate::record::Args),
+    /// Compare two profiles, or two sets of runs
+    Diff(Box<crate::diff::Args>),
+    /// Draw a flame graph as SVG, or export stacks as folded text or pprof
+    Flamegraph(Box<crate::flamegraph::Args>),
+    /// Draw how many threads ran when, and what ran alone
+    Timeline(crate::timeline::Args),
+    /// Serve profiles over Arrow Flight SQL, to notebooks and BI tools
+    Serve(crate::serve::Args),
+    /// Read profiles on shared storage, for a perfql that is given --workers
+    Worker(crate::serve::WorkerArgs),
+    /// List the saved queries that -f runs by name
+    Reports,
+    /// Describe the tables, views, functions and reports
+    Reference(crate::reference::Args),
+    /// Print a completion script for a shell
+    Completions { shell: clap_complete::Shell },
+}

@@ -1,0 +1,61 @@
+//! `perfql diff`.
+
+use anyhow::{Result, bail};
+use perfql_engine::sql::Parameters;
+use perfql_report::{Diff, DiffOptions};
+
+use crate::app::{App, DEFAULT_PROFILE};
+use crate::options::Options;
+use crate::output::Destination;
+
+#[derive(Debug, clap::Args)]
+pub struct Args {
+    /// The baseline: a profile, or a folder or glob of several runs
+    #[arg(default_value = "perf.data.old", value_hint = clap::ValueHint::AnyPath)]
+    old: String,
+
+    /// What to compare with it
+    #[arg(default_value = DEFAULT_PROFILE, value_hint = clap::ValueHint::AnyPath)]
+    new: String,
+
+    /// Print the query instead of running it
+    #[arg(long)]
+    show_sql: bool,
+
+    #[command(flatten)]
+    perf_habits: PerfHabits,
+
+    #[command(flatten)]
+    diff: DiffOptions,
+}
+
+/// Flags of perf's that change nothing here.
+#[derive(Debug, clap::Args)]
+struct PerfHabits {
+    #[arg(long, hide = true)]
+    stdio: bool,
+    #[arg(long, hide = true)]
+    no_inline: bool,
+    #[arg(short, long, hide = true)]
+    force: bool,
+    #[arg(short = 'g', long, hide = true, value_parser = ["none"])]
+    call_graph: Option<String>,
+}
+
+pub async fn run(mut args: Args, options: &Options) -> Result<()> {
+    args.diff.filters.reads_files = true;
+    let app = App::open(options, &[]).await?;
+    let old = app.session.open(&args.old)?;
+    let new = if args.new == args.old { old.clone() } else { app.session.open(&args.new)? };
+    if args.new != args.old && old == new && args.new.contains('=') {
+        bail!("both sides are named {}; give each a name of its own", new[0]);
+    }
+    let inquiry = app.inquiry();
+    let diff = app.wait(&inquiry, Diff::new(&inquiry, &old, &new, &args.diff)).await?;
+    let is_text = options.output.chosen_format().is_none();
+    if !is_text && !args.show_sql {
+        return app.print(&diff.sql(true), &Parameters::default()).await;
+    }
+    let destination = Destination::open(options.output.path.as_deref())?;
+    destination.put(&if args.show_sql { diff.sql(!is_text) + ";\n" } else { app.wait(&inquiry, diff.text()).await? })
+}

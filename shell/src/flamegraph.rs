@@ -1,0 +1,96 @@
+//! `perfql flamegraph`.
+
+use std::io::{self, IsTerminal};
+
+use anyhow::{Result, ensure};
+use clap::ValueHint;
+use perfql_engine::usage::UsageError;
+use perfql_render::Format;
+use perfql_report::{Flamegraph, FlamegraphOptions};
+
+use crate::app::{App, DEFAULT_PROFILE};
+use crate::interpreter::Interpreter;
+use crate::messages;
+use crate::options::{Options, Script, parse_setting};
+use crate::output::{Destination, OutputOptions};
+
+const DEFAULT_FILE: &str = "flamegraph.svg";
+
+#[derive(Debug, clap::Args)]
+pub struct Args {
+    /// One PROFILE, or OLD and NEW for a differential graph [default: perf.data]
+    #[arg(value_name = "PROFILE", num_args = 0..=2, value_hint = ValueHint::AnyPath)]
+    profiles: Vec<String>,
+
+    /// The profile, as for perf
+    #[arg(short, long, value_name = "PROFILE", conflicts_with = "profiles", value_hint = ValueHint::AnyPath)]
+    input: Option<String>,
+
+    /// Draw a query of your own, which gives a stack and a weight: SQL, or a saved query
+    #[arg(long, value_name = "SQL|FILE", conflicts_with_all = ["weight", "latency", "event", "normalize", "no_inline", "sort", "show_sql"])]
+    query: Option<String>,
+
+    /// Give $NAME a value in --query
+    #[arg(long = "set", value_name = "NAME=VALUE", requires = "query", value_parser = parse_setting)]
+    settings: Vec<(String, String)>,
+
+    /// Print the query instead of running it
+    #[arg(long)]
+    show_sql: bool,
+
+    #[command(flatten)]
+    graph: FlamegraphOptions,
+}
+
+pub async fn run(mut args: Args, options: &Options) -> Result<()> {
+    args.graph.filters.reads_files = true;
+    let mut options = options.clone();
+    let names_file = !args.show_sql && choose_output(&mut options.output);
+    let mut sources: Vec<String> = args.profiles.iter().chain(&args.input).cloned().collect();
+    if sources.is_empty() {
+        sources.push(DEFAULT_PROFILE.into());
+    }
+    let app = App::open(&options, &[]).await?;
+    let mut sides = sources.iter().map(|source| app.session.open(source)).collect::<Result<Vec<_>, _>>()?;
+    let inquiry = app.inquiry();
+    let profiles = app.wait(&inquiry, inquiry.readable_profiles()).await?;
+    for (side, source) in sides.iter_mut().zip(&sources) {
+        side.retain(|name| profiles.contains(name));
+        ensure!(!side.is_empty(), "no profile of {source} can be read");
+    }
+
+    let script = match &args.query {
+        Some(_) if !args.graph.filters.is_empty() => {
+            return Err(UsageError::of("filters do not apply to --query: put them in its WHERE"));
+        }
+        Some(sql) if sql.contains(char::is_whitespace) && !std::path::Path::new(sql).exists() => {
+            Script { commands: vec![sql.clone()], ..Script::default() }
+        }
+        Some(saved) => Script { files: vec![saved.clone()], ..Script::default() },
+        None => {
+            let Flamegraph { sql, subject } =
+                app.wait(&inquiry, Flamegraph::new(&inquiry, &sides, &args.graph)).await?;
+            if args.show_sql {
+                return Destination::open(None)?.put(&format!("{sql};\n"));
+            }
+            options.output.title.get_or_insert_with(|| format!("{}: {subject}", sources.join(" to ")));
+            Script { commands: vec![sql], ..Script::default() }
+        }
+    };
+    let settings = args.settings;
+    Interpreter::new(app, options.output, settings.clone()).run_script(&Script { settings, ..script }).await?;
+    if names_file {
+        messages::note(format!("wrote {DEFAULT_FILE}; open it in a browser"));
+    }
+    Ok(())
+}
+
+/// Makes SVG the default, and keeps it off a terminal. It says whether it had to name the file itself.
+fn choose_output(output: &mut OutputOptions) -> bool {
+    let format = *output.format.insert(output.chosen_format().unwrap_or(Format::Svg));
+    let names_file = format == Format::Svg && output.path.is_none() && io::stdout().is_terminal();
+    if names_file {
+        output.path = Some(DEFAULT_FILE.into());
+    }
+    names_file
+}

@@ -1,0 +1,55 @@
+//! `perfql timeline`.
+
+use std::io::Write;
+
+use anyhow::{Result, ensure};
+use clap::ValueHint;
+use perfql_engine::sql::Parameters;
+use perfql_engine::usage::UsageError;
+use perfql_render::Format;
+use perfql_render::timeline::{svg, text};
+use perfql_report::timeline;
+
+use crate::app::{App, DEFAULT_PROFILE};
+use crate::options::Options;
+use crate::output::Destination;
+
+#[derive(Debug, clap::Args)]
+pub struct Args {
+    /// A profile that was recorded with switch events
+    #[arg(default_value = DEFAULT_PROFILE, value_hint = ValueHint::AnyPath)]
+    profile: String,
+
+    /// How many slices to cut the run into [default: what fits]
+    #[arg(long, value_name = "N", value_parser = clap::value_parser!(u16).range(1..=10_000))]
+    slices: Option<u16>,
+}
+
+pub async fn run(args: Args, options: &Options) -> Result<()> {
+    let format = options.output.chosen_format().unwrap_or(Format::Table);
+    if matches!(format, Format::Folded | Format::Pprof) {
+        return Err(UsageError::of("a timeline has no stacks: try perfql flamegraph"));
+    }
+    let app = App::open(options, &[args.profile]).await?;
+    let [name] = &app.session.profile_names()[..] else { return Err(UsageError::of("a timeline shows one profile")) };
+    let mut destination = Destination::open(options.output.path.as_deref())?;
+    let fitting = match format {
+        Format::Svg => svg::SLICES,
+        _ => destination.width().unwrap_or(80).saturating_sub(text::MARGIN).max(10),
+    };
+    let slices = args.slices.map_or(fitting, usize::from);
+    if !matches!(format, Format::Table | Format::Svg) {
+        return app.print(&timeline::sql(slices), &Parameters::default()).await;
+    }
+
+    let title = options.output.title.clone().unwrap_or_else(|| format!("Threads running in {name}"));
+    let inquiry = app.inquiry();
+    let timeline = app.wait(&inquiry, timeline::query(&inquiry, slices, &title)).await?;
+    ensure!(!timeline.slices.is_empty(), "{name} has no context switches to draw: record with --switch-events");
+    let picture = match format {
+        Format::Svg => svg::draw(&timeline)?,
+        _ => text::draw(&timeline, destination.wants_color())?,
+    };
+    destination.write_all(picture.as_bytes())?;
+    destination.commit()
+}
