@@ -13,6 +13,7 @@ mod lanes;
 mod memory;
 mod mutations;
 mod record;
+mod released;
 mod report;
 mod serving;
 mod shell;

@@ -1,0 +1,32 @@
+-- How far the profile can be trusted. It lists losses, missing symbols, cut stacks and damage.
+--
+--   severity: warning if some answers are partial, info if not, or ok.
+--   kind: What was checked or found.
+--   count: How many samples or records it concerns.
+--   message: What is wrong, and what would fix it.
+--   profile: The profile's name.
+-- If empty: no profile could be read.
+WITH weights AS (
+  SELECT profile, stack_id, count(*) AS samples, count(*) - count(symbol) AS unnamed FROM samples GROUP BY 1, 2
+), counts AS (
+  SELECT profile, coalesce(sum(samples), 0) AS total, coalesce(sum(unnamed), 0) AS unnamed,
+         coalesce(sum(samples) FILTER (WHERE truncated), 0) AS cut
+  FROM (SELECT profile FROM profiles) LEFT JOIN (
+    SELECT profile, samples, unnamed, truncated FROM weights LEFT JOIN stacks USING (profile, stack_id)
+  ) USING (profile)
+  GROUP BY 1
+), checks AS (
+  SELECT profile, unnest(['samples', 'unnamed_samples', 'cut_stacks']) AS kind, unnest([total, unnamed, cut]) AS count,
+         unnest([total >= 1000, unnamed = 0, cut = 0]) AS is_fine,
+         unnest(['under 1000 samples make shares noisy; record for longer, or with a higher -F',
+                 unnamed || ' of ' || total || ' samples have no function name',
+                 cut || ' of ' || total || ' samples lack their outer frames']) AS message
+  FROM counts
+)
+SELECT * FROM (
+  SELECT severity, kind, count, message, profile FROM diagnostics
+  UNION ALL
+  SELECT CASE WHEN is_fine THEN 'ok' ELSE 'info' END, kind, count, CASE WHEN NOT is_fine THEN message END, profile
+  FROM checks
+)
+ORDER BY profile, severity = 'warning' DESC, severity, count DESC, kind, message;

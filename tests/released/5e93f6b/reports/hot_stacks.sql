@@ -1,0 +1,23 @@
+-- The call stacks that ran most.
+--
+--   $top = 20: How many rows for each profile and event.
+--   $depth = 6: How many of the innermost frames count.
+--   percent: The share of the event's period.
+--   samples: How many samples.
+--   stack: The frames, innermost first.
+--   event_name: Shares are of this event in this profile.
+--   profile: The profile's name.
+-- If empty: the profile has no samples.
+WITH weights AS (
+  SELECT profile, event_name, stack_id, count(*) AS samples, sum(period) AS period FROM samples GROUP BY 1, 2, 3
+), named AS (
+  SELECT profile, event_name, array_to_string(array_slice(stack, 1, $depth), ' < ') AS stack,
+         sum(samples) AS samples, sum(period) AS period
+  FROM weights LEFT JOIN stacks USING (profile, stack_id)
+  GROUP BY 1, 2, 3
+)
+SELECT 100 * ratio(period, sum(period) OVER (PARTITION BY profile, event_name)) AS percent,
+       samples, stack, event_name, profile
+FROM named
+QUALIFY row_number() OVER (PARTITION BY profile, event_name ORDER BY period DESC, stack) <= $top
+ORDER BY profile, event_name, percent DESC, stack;

@@ -1,0 +1,20 @@
+-- The functions that cost most wall-clock time. One that runs alone costs more than its CPU time suggests.
+--
+--   $top = 20: How many rows for each profile and event.
+--   percent: The share of the event's latency.
+--   overhead: The share of the event's period, for comparison.
+--   threads: How many threads ran meanwhile, on average.
+--   symbol: The function.
+--   dso: The object that holds it.
+--   event_name: Shares are of this event in this profile.
+--   profile: The profile's name.
+-- If empty: the profile has no samples with context switches. Record with --switch-events.
+SELECT 100 * ratio(sum(latency), sum(sum(latency)) OVER (PARTITION BY profile, event_name)) AS percent,
+       100 * ratio(sum(period), sum(sum(period)) OVER (PARTITION BY profile, event_name)) AS overhead,
+       round(ratio(sum(period), sum(latency)), 2) AS threads,
+       symbol, dso, event_name, profile
+FROM samples
+WHERE latency > 0
+GROUP BY profile, event_name, symbol, dso
+QUALIFY row_number() OVER (PARTITION BY profile, event_name ORDER BY sum(latency) DESC, symbol, dso) <= $top
+ORDER BY profile, event_name, percent DESC, symbol, dso;

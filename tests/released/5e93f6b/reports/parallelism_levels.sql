@@ -1,0 +1,13 @@
+-- How long each number of threads was running.
+--
+--   running: How many threads were on a CPU.
+--   percent: The share of the recording's wall-clock time.
+--   ms: That time in milliseconds.
+--   profile: The profile's name.
+-- If empty: the profile has no context switches. Record with --switch-events.
+SELECT running, 100 * ratio(sum(duration), sum(sum(duration)) OVER (PARTITION BY profile)) AS percent,
+       sum(duration) / 1e6 AS ms, profile
+FROM parallelism
+WHERE duration > 0
+GROUP BY profile, running
+ORDER BY profile, running;

@@ -1,0 +1,17 @@
+-- The functions that ran while no other thread did.
+--
+--   $top = 20: How many rows for each profile and event.
+--   percent: The share of the event's serial period.
+--   samples: How many samples.
+--   symbol: The function.
+--   dso: The object that holds it.
+--   event_name: Shares are of this event in this profile.
+--   profile: The profile's name.
+-- If empty: no sample was taken while one thread ran alone, or the profile was recorded without --switch-events.
+SELECT 100 * ratio(sum(period), sum(sum(period)) OVER (PARTITION BY profile, event_name)) AS percent,
+       count(*) AS samples, symbol, dso, event_name, profile
+FROM samples
+WHERE parallelism = 1 AND latency > 0
+GROUP BY profile, event_name, symbol, dso
+QUALIFY row_number() OVER (PARTITION BY profile, event_name ORDER BY sum(period) DESC, symbol, dso) <= $top
+ORDER BY profile, event_name, percent DESC, symbol, dso;
