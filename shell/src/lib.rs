@@ -30,9 +30,6 @@ use clap::{CommandFactory, Parser};
 use args::{Cli, Command};
 use messages::UsageError;
 
-#[global_allocator]
-static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
-
 /// Plans are walked by recursion. Only the pages that are touched cost anything.
 const STACK_BYTES: usize = 64 << 20;
 
@@ -57,8 +54,7 @@ pub fn run() -> ExitCode {
 
 fn runtime() -> io::Result<tokio::runtime::Runtime> {
     let mut builder = tokio::runtime::Builder::new_multi_thread();
-    // A scan keeps its thread while its reader waits for another scan, so none may have to queue for one.
-    builder.thread_stack_size(STACK_BYTES).max_blocking_threads(1 << 14).enable_all().build()
+    builder.thread_stack_size(STACK_BYTES).enable_all().build()
 }
 
 async fn dispatch(cli: Cli) -> Result<ExitCode> {

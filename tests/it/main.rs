@@ -10,6 +10,7 @@ mod header_tables;
 mod host_events;
 mod host_tables;
 mod lanes;
+mod layout;
 mod memory;
 mod mutations;
 mod record;

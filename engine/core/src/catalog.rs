@@ -15,7 +15,7 @@ use perfql_queries::{SqlFile, VIEWS};
 
 use crate::error::Error;
 use crate::profile::ProfileSet;
-use crate::scan::ProfileTable;
+use crate::scan::{OwnStepsTable, ProfileTable, STEP_TABLES};
 use crate::sql::{self, Parameters, TableFunctions};
 use crate::tables;
 
@@ -65,6 +65,11 @@ impl Catalog {
         tables::all().iter().map(|table| table.name()).chain(VIEWS.iter().map(|view| view.name))
     }
 
+    fn are_steps_changed(&self) -> bool {
+        let names = self.names();
+        STEP_TABLES.iter().any(|&name| names.own.contains_key(name) || names.dropped.contains(name))
+    }
+
     async fn plan_view(&self, view: &SqlFile) -> Result<Arc<dyn TableProvider>> {
         let state = (self.state)().ok_or_else(|| internal_datafusion_err!("the session has ended"))?;
         let file = format!("views/{}.sql", view.name);
@@ -103,7 +108,11 @@ impl SchemaProvider for Catalog {
             }
         }
         if let Some(table) = tables::by_name(name) {
-            return Ok(Some(Arc::new(ProfileTable::new(table, self.profiles.clone()))));
+            let mut table = ProfileTable::new(table, self.profiles.clone());
+            if self.are_steps_changed() && table.has_parallelism() {
+                table.own_steps = Some(OwnStepsTable::new(self.table("_steps").await));
+            }
+            return Ok(Some(Arc::new(table)));
         }
         let Some(view) = VIEWS.iter().find(|view| view.name == name) else { return Ok(None) };
         let planned = self.plan_view(view).await?;

@@ -1,6 +1,7 @@
 //! Why a profile did not open or a statement did not run.
 
 use datafusion::error::DataFusionError;
+use perfql_profile::FileError;
 use perfql_udfs::AssertionFailed;
 
 use crate::sql::SqlError;
@@ -14,6 +15,9 @@ pub enum Error {
     /// A profile is missing, foreign or damaged.
     #[error("{0}")]
     Profile(String),
+    /// The same with its kind, path and offset, for a profile from [`Session::open_path`](crate::Session::open_path).
+    #[error("{0}")]
+    File(FileError),
     #[error("{0}")]
     Sql(SqlError),
     /// The message of an `assert()` that did not hold.
@@ -39,6 +43,12 @@ impl From<perfql_perfdata::Error> for Error {
     }
 }
 
+impl From<FileError> for Error {
+    fn from(error: FileError) -> Self {
+        Error::File(error)
+    }
+}
+
 impl From<SqlError> for Error {
     fn from(error: SqlError) -> Self {
         Error::Sql(error)
@@ -51,8 +61,10 @@ impl From<DataFusionError> for Error {
             if let Some(AssertionFailed(message)) = cause.downcast_ref() {
                 return Error::Assertion(message.clone());
             }
-            if let Some(Error::Profile(message)) = cause.downcast_ref() {
-                return Error::Profile(message.clone());
+            match cause.downcast_ref() {
+                Some(Error::Profile(message)) => return Error::Profile(message.clone()),
+                Some(Error::File(error)) => return Error::File(error.clone()),
+                _ => {}
             }
         }
         Error::Query(error)

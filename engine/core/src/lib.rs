@@ -15,33 +15,40 @@
 //! # }
 //! ```
 //!
-//! Queries need a tokio runtime. [`Session::context`] takes functions and tables of one's own; use
+//! Queries need a tokio runtime, of any kind: scans run on threads of the engine's own. The default feature `workers`
+//! adds scans on other processes, and gRPC with them.
+//!
+//! [`Session::context`] takes functions and tables of one's own; use
 //! the [`datafusion`] that is exported here, so that the versions agree. By default the only environment
 //! variable read is `SYSFS_PATH`: [`SymbolOptions::from_env`] adds perf's build-id cache and debuginfod.
 
 mod answer;
 mod catalog;
-mod diagnostic;
+mod cell;
+#[cfg(feature = "workers")]
 mod distributed;
 mod error;
+mod frame_columns;
 mod generators;
 mod host;
-mod index;
 mod options;
 mod planner;
 mod profile;
-mod resolve;
 mod scan;
 mod session;
+mod shipped_steps;
 pub mod sql;
 mod tables;
 mod warning;
 
 pub use answer::Answer;
 pub use datafusion;
-pub use distributed::{Token, WorkerAddress, WorkerOptions, worker};
+#[cfg(feature = "workers")]
+pub use distributed::worker;
 pub use error::{Error, Result};
-pub use options::{ParallelismRule, SessionOptions};
+pub use options::{SessionOptions, Token, WorkerAddress, WorkerOptions};
+pub use perfql_profile::parallelism::ParallelismRule;
+pub use perfql_profile::{FileError, FileErrorKind};
 pub use perfql_symbols::SymbolOptions;
 pub use scan::{ColumnDoc, ScanExec, TableDoc};
 pub use session::Session;

@@ -1,5 +1,6 @@
 //! The entry point: open profiles, run SQL.
 
+use std::path::Path;
 use std::sync::Arc;
 
 use datafusion::execution::SessionStateBuilder;
@@ -52,23 +53,30 @@ impl Session {
             execution.sort_spill_reservation_bytes =
                 execution.sort_spill_reservation_bytes.min(limit / 8 / execution.target_partitions);
         }
-        let mut state = SessionStateBuilder::new()
+        let state = SessionStateBuilder::new()
             .with_config(config)
             .with_runtime_env(runtime.build_arc()?)
             .with_default_features()
             .with_optimizer_rules(sql::optimizer_rules())
             .with_physical_optimizer_rule(Arc::new(StreamRunningWindows))
             .with_query_planner(Arc::new(Planner));
-        if let Some(workers) = &options.workers {
-            state = crate::distributed::coordinate(state, workers, &options)?;
-        }
-        let mut state = state.build();
+        let mut state = match &options.workers {
+            None => state.build(),
+            #[cfg(feature = "workers")]
+            Some(workers) => crate::distributed::coordinate(state, workers, &options)?.build(),
+            #[cfg(not(feature = "workers"))]
+            Some(_) => {
+                return Err(Error::Query(datafusion::common::plan_datafusion_err!(
+                    "SessionOptions::workers is set, but workers are left out; turn on the feature `workers` of perfql-engine"
+                )));
+            }
+        };
         perfql_udfs::register(&mut state)?;
         if options.memory_limit.is_some() {
             crate::generators::bound(&mut state)?;
         }
         let context = SessionContext::new_with_state(state);
-        let profiles = Arc::new(ProfileSet::new(Library::new(options, None)));
+        let profiles = Arc::new(ProfileSet::new(Library::new(options, None, crate::shipped_steps::compute)));
         let functions = Arc::new(TableFunctions::new(perfql_queries::FUNCTIONS));
         Catalog::install(&context, &profiles, &functions)?;
         crate::host::install(&context)?;
@@ -81,6 +89,20 @@ impl Session {
     /// The files of a folder or glob are not read until a query needs them.
     pub fn open(&self, source: &str) -> Result<Vec<String>> {
         self.profiles.open(source)
+    }
+
+    /// Opens a file, a `--threads` directory or a folder of profiles, and gives their names, which are their paths.
+    ///
+    /// No character of `path` has a special meaning. A file that cannot be read gives an [`Error::File`], here or in
+    /// the query that first reads it.
+    pub fn open_path(&self, path: &Path) -> Result<Vec<String>> {
+        self.profiles.open_path(path)
+    }
+
+    /// Closes a profile, and tells whether one had that name. Its file and memory are let go once no [`Answer`] reads
+    /// it. One in a watched folder comes back when the folder's listing changes.
+    pub fn close(&self, name: &str) -> bool {
+        self.profiles.close(name)
     }
 
     /// As [`Session::open`], but a folder or glob may be empty, and is listed again for each statement.

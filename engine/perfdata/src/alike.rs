@@ -4,7 +4,7 @@ use crate::bytes::Endian;
 use crate::events::EventIndex;
 use crate::prefetch::{AHEAD, prefetch, prefetch_records};
 use crate::record::{Record, Records, misc};
-use crate::sample::{ABSENT, Sample};
+use crate::sample::Sample;
 
 /// Holds a sample's header and fixed fields, and a word at any offset that a byte can state.
 const WINDOW: usize = 256 + 8;
@@ -31,35 +31,9 @@ pub struct AlikeSwitch {
     pub time: u64,
 }
 
-/// Where one event's samples keep their words, from the start of the record.
-#[derive(Clone, Copy, Debug)]
-pub(crate) struct Places {
-    /// The task, the CPU and the id. The task stands in for one that is not sampled.
-    shared: [u8; 3],
-    ip: u8,
-    time: u8,
-    period: Option<u8>,
-    least_size: usize,
-}
-
-impl Places {
-    /// From offsets in the body. `None` without a task, an address and a time.
-    pub(crate) fn new([tid, cpu, id, ip, time, period]: [usize; 6], fixed_size: usize) -> Option<Places> {
-        let place = |offset| (offset != ABSENT).then_some((Record::HEADER_SIZE + offset) as u8);
-        let task = place(tid)?;
-        Some(Places {
-            shared: [task, place(cpu).unwrap_or(task), place(id).unwrap_or(task)],
-            ip: place(ip)?,
-            time: place(time)?,
-            period: place(period),
-            least_size: Record::HEADER_SIZE + fixed_size,
-        })
-    }
-}
-
 #[inline(always)]
-fn word(window: &[u8; WINDOW], place: u8) -> u64 {
-    Endian::NATIVE.u64(window, place.into()).unwrap_or(0)
+fn word(window: &[u8; WINDOW], at: u8) -> u64 {
+    Endian::NATIVE.u64(window, at.into()).unwrap_or(0)
 }
 
 #[inline(always)]
@@ -87,23 +61,24 @@ impl<'a> Records<'a> {
         mut visit: impl FnMut(AlikeSample),
     ) {
         let bytes = self.bytes;
-        let Some((places, model)) = sample.layout.places.zip(self.model(first)) else { return };
-        let (header, shared) = (word(model, 0), places.shared.map(|place| word(model, place)));
-        let (mut offset, mut last_time, usual_period) = (self.offset, word(model, places.time), sample.period());
+        let Some((word_offsets, model)) = sample.layout.word_offsets.zip(self.model(first)) else { return };
+        let (header, shared) = (word(model, 0), word_offsets.shared.map(|at| word(model, at)));
+        let (mut offset, mut last_time, usual_period) = (self.offset, word(model, word_offsets.time), sample.period());
         while offset < self.end
             && let Some(window) = window_at(bytes, offset)
         {
-            let differs = |field: usize| word(window, places.shared[field]) ^ shared[field];
-            let (size, time) = (usize::from(u16::from_ne_bytes([window[6], window[7]])), word(window, places.time));
+            let differs = |field: usize| word(window, word_offsets.shared[field]) ^ shared[field];
+            let (size, time) =
+                (usize::from(u16::from_ne_bytes([window[6], window[7]])), word(window, word_offsets.time));
             if (word(window, 0) ^ header) & !SIZE | differs(0) | differs(1) | differs(2) != 0
                 || !(last_time..before).contains(&time)
-                || !(places.least_size..=bytes.len() - offset).contains(&size)
+                || !(word_offsets.least_size..=bytes.len() - offset).contains(&size)
             {
                 break;
             }
             prefetch_records(bytes, offset);
-            let period = places.period.map_or(usual_period, |place| word(window, place));
-            visit(AlikeSample { ip: word(window, places.ip), time, period });
+            let period = word_offsets.period.map_or(usual_period, |at| word(window, at));
+            visit(AlikeSample { ip: word(window, word_offsets.ip), time, period });
             (offset, last_time) = (offset + size, time);
         }
         self.offset = offset;
@@ -114,7 +89,7 @@ impl<'a> Records<'a> {
     pub fn take_alike_switches(&mut self, first: &Record, events: &EventIndex, mut visit: impl FnMut(AlikeSwitch)) {
         let Some(([task, time, id], model)) = events.trailer_places(first).zip(self.model(first)) else { return };
         let kind_and_size = |window| word(window, 0) & !MISC;
-        let id_of = |window| id.map(|place| word(window, place));
+        let id_of = |window| id.map(|at| word(window, at));
         let (bytes, size, mut offset) = (self.bytes, first.size(), self.offset);
         let (Some(task), Some(time), likeness) = (task, time, (kind_and_size(model), id_of(model))) else { return };
         while offset < self.end

@@ -194,17 +194,6 @@ impl Encoder {
         words.iter().fold(self, |out, &word| out.u64(word))
     }
 
-    /// A record whose body is what `body` appends.
-    ///
-    /// # Panics
-    /// If the record would pass 65,535 bytes, which its header cannot state.
-    pub fn record(&mut self, kind: crate::RecordKind, misc: u16, body: impl FnOnce(&mut Encoder)) -> &mut Self {
-        let mut content = Encoder::new(self.endian);
-        body(&mut content);
-        let size = u16::try_from(8 + content.bytes.len()).expect("a record of at most 65,535 bytes");
-        self.u32(kind.0).u16(misc).u16(size).bytes(&content.bytes)
-    }
-
     pub fn as_bytes(&self) -> &[u8] {
         &self.bytes
     }

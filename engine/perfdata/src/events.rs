@@ -129,7 +129,7 @@ impl EventIndex {
         let sample_id_offset = layouts[0].id_offset().filter(|_| has_choice);
         for layout in layouts.iter_mut().filter(|it| sample_id_offset.is_some() && it.id_offset() != sample_id_offset) {
             // Its own id is not the word that tells events apart, so it cannot show that two samples are alike.
-            layout.places = None;
+            layout.word_offsets = None;
         }
         EventIndex {
             sample_id_offset,

@@ -80,8 +80,14 @@ impl PerfFile {
         Ok(PerfFile { header, main, parts: Vec::new() })
     }
 
+    #[inline]
     pub fn header(&self) -> &Header {
         &self.header
+    }
+
+    /// The bytes of records in the first file, before any decompression.
+    pub fn main_len(&self) -> usize {
+        self.main.len()
     }
 
     /// The files that the recording is read from.

@@ -1,6 +1,6 @@
 //! Framing: from a run of bytes to records.
 
-use crate::bytes::{Endian, Reader};
+use crate::bytes::{Encoder, Endian, Reader};
 use crate::prefetch::prefetch_records;
 
 /// A record's type. The set is open: newer kernels add to it.
@@ -187,5 +187,18 @@ impl<'a> Iterator for Records<'a> {
         let record = Record::at(self.bytes, self.offset, self.endian)?;
         self.offset += record.size();
         Some(record)
+    }
+}
+
+impl Encoder {
+    /// A record whose body is what `body` appends.
+    ///
+    /// # Panics
+    /// If the record would pass 65,535 bytes, which its header cannot state.
+    pub fn record(&mut self, kind: RecordKind, misc: u16, body: impl FnOnce(&mut Encoder)) -> &mut Self {
+        let mut content = Encoder::new(self.endian());
+        body(&mut content);
+        let size = u16::try_from(8 + content.as_bytes().len()).expect("a record of at most 65,535 bytes");
+        self.u32(kind.0).u16(misc).u16(size).bytes(content.as_bytes())
     }
 }

@@ -1,6 +1,5 @@
 //! The fields of a sample. Those at fixed offsets cost one load each; the rest are the tail.
 
-use crate::alike::Places;
 use crate::attr::{Attr, field, read};
 use crate::branches::Branches;
 use crate::bytes::{Endian, Reader, Words};
@@ -33,7 +32,7 @@ pub struct SampleLayout {
     cpu: usize,
     period: usize,
     fixed_size: usize,
-    pub(crate) places: Option<Places>,
+    pub(crate) word_offsets: Option<WordOffsets>,
 }
 
 /// The offset of a missing field: past the end of any record, so that reading it gives `None`.
@@ -52,6 +51,32 @@ pub(crate) fn place_words<const N: usize>(fields: u64, order: [u64; N]) -> ([usi
     (offsets, size)
 }
 
+/// Where one event's samples keep their words, from the start of the record.
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct WordOffsets {
+    /// The task, the CPU and the id. The task stands in for one that is not sampled.
+    pub shared: [u8; 3],
+    pub ip: u8,
+    pub time: u8,
+    pub period: Option<u8>,
+    pub least_size: usize,
+}
+
+impl WordOffsets {
+    /// From offsets in the body. `None` without a task, an address and a time.
+    fn new([tid, cpu, id, ip, time, period]: [usize; 6], fixed_size: usize) -> Option<WordOffsets> {
+        let at = |offset| (offset != ABSENT).then_some((Record::HEADER_SIZE + offset) as u8);
+        let task = at(tid)?;
+        Some(WordOffsets {
+            shared: [task, at(cpu).unwrap_or(task), at(id).unwrap_or(task)],
+            ip: at(ip)?,
+            time: at(time)?,
+            period: at(period),
+            least_size: Record::HEADER_SIZE + fixed_size,
+        })
+    }
+}
+
 impl SampleLayout {
     /// `has_branch_counters` holds if any event in the attr's group asks for them.
     pub fn new(attr: &Attr, has_branch_counters: bool) -> Self {
@@ -59,8 +84,21 @@ impl SampleLayout {
         let ([identifier, ip, tid, time, addr, id, stream_id, cpu, period], fixed_size) =
             place_words(attr.sample_type, [IDENTIFIER, IP, TID, TIME, ADDR, ID, STREAM_ID, CPU, PERIOD]);
         let (attr, id) = (attr.clone(), id.min(identifier));
-        let places = Places::new([tid, cpu, id, ip, time, period], fixed_size);
-        SampleLayout { attr, has_branch_counters, ip, tid, time, addr, id, stream_id, cpu, period, fixed_size, places }
+        let word_offsets = WordOffsets::new([tid, cpu, id, ip, time, period], fixed_size);
+        SampleLayout {
+            attr,
+            has_branch_counters,
+            ip,
+            tid,
+            time,
+            addr,
+            id,
+            stream_id,
+            cpu,
+            period,
+            fixed_size,
+            word_offsets,
+        }
     }
 
     pub(crate) fn id_offset(&self) -> Option<usize> {
@@ -75,7 +113,7 @@ impl SampleLayout {
     }
 }
 
-/// A sample, in place. A field that the event does not sample is `None`.
+/// A sample, in at. A field that the event does not sample is `None`.
 #[derive(Clone, Copy, Debug)]
 pub struct Sample<'a> {
     pub(crate) layout: &'a SampleLayout,

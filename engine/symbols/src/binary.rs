@@ -7,10 +7,11 @@ use crate::debuginfod::Artifact;
 use crate::elf::Elf;
 use crate::host::{self, Recorded};
 use crate::layout::Layout;
+use crate::matching::{has_id, open_matching};
 use crate::problem::{Problem, ProblemKind, SUPPLY_FILE};
 use crate::search::{self, DebugLink};
+use crate::sources::Sources;
 use crate::spec::Origin;
-use crate::symbolizer::Sources;
 use crate::table::{SymbolTable, TableBuilder};
 
 pub(crate) const SUPPLY_DEBUG_FILE: &str =
@@ -111,25 +112,8 @@ impl Binary {
     }
 }
 
-fn has_id(file: &Elf, id: &BuildId) -> bool {
-    file.build_id.as_ref().is_some_and(|own| own.matches(id))
-}
-
 fn intact(file: Elf) -> Result<Elf, Problem> {
     file.damage.clone().map_or(Ok(file), Err)
-}
-
-pub(crate) fn open_matching(path: &Path, id: &BuildId) -> Result<Elf, Problem> {
-    Elf::open(path).and_then(|file| require_id(file, id))
-}
-
-pub(crate) fn require_id(file: Elf, id: &BuildId) -> Result<Elf, Problem> {
-    if has_id(&file, id) {
-        return Ok(file);
-    }
-    let found = file.build_id.as_ref().map_or("no build id".into(), |own| format!("build id {own}"));
-    let reason = format!("{} has {found}, but {id} was profiled", file.path.display());
-    Err(file.damage.unwrap_or(Problem::new(ProblemKind::Mismatch, reason, SUPPLY_FILE)))
 }
 
 /// `first` if it is `usable` and intact, else a copy from a cache or server, else `first` anyway.

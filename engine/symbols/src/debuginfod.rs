@@ -9,9 +9,9 @@ use std::{error, fs};
 use tempfile::NamedTempFile;
 use ureq::tls::TlsConfig;
 
-use crate::binary::{open_matching, require_id};
 use crate::build_id::BuildId;
 use crate::elf::Elf;
+use crate::matching::{open_matching, require_id};
 use crate::options::SymbolOptions;
 
 /// How long to wait for a debuginfod server, and how much to take from it.

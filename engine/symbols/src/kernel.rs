@@ -10,11 +10,12 @@ use crate::elf::Elf;
 use crate::host::Recorded;
 use crate::kallsyms::{KallsymsFile, LIVE_KALLSYMS};
 use crate::layout::Layout;
+use crate::matching::open_matching;
 use crate::names::{Names, Table};
 use crate::problem::{Problem, ProblemKind};
 use crate::search;
+use crate::sources::Sources;
 use crate::spec::Origin;
-use crate::symbolizer::Sources;
 
 const SUPPLY_KERNEL: &str =
     "pass --kallsyms with a copy of /proc/kallsyms from the profiled machine, or --vmlinux with its kernel";
@@ -44,13 +45,13 @@ impl<'a> Kernel<'a> {
             )
         };
         let elf = match (&options.vmlinux, &self.id) {
-            (Some(path), Some(id)) => binary::open_matching(path, id),
+            (Some(path), Some(id)) => open_matching(path, id),
             (Some(path), None) => Elf::open(path),
             (None, Some(id)) => {
                 let usual = search::vmlinux_paths(self.origin.os_release.as_deref());
                 let usual = usual.iter().map(|path| options.local_path(path));
                 let mut paths = search::by_build_id(options, id).into_iter().chain(usual);
-                match paths.find_map(|path| binary::open_matching(&path, id).ok().filter(Elf::has_symtab)) {
+                match paths.find_map(|path| open_matching(&path, id).ok().filter(Elf::has_symtab)) {
                     Some(elf) => Ok(elf),
                     None if download => {
                         self.sources.debuginfod.fetch(id, Artifact::DebugInfo).map_err(|note| missing().noting(note))
@@ -149,7 +150,7 @@ impl<'a> Kernel<'a> {
         let elf = match (path, id) {
             (_, Some(id)) => {
                 let at_path =
-                    path.map_or(Err(unnamed), |path| binary::open_matching(&self.sources.options.local_path(path), id));
+                    path.map_or(Err(unnamed), |path| open_matching(&self.sources.options.local_path(path), id));
                 binary::or_by_build_id(at_path, self.sources, id, Artifact::DebugInfo, |_| true)?
             }
             (Some(path), None) if self.is_running() == Some(true) || self.sources.options.symfs.is_some() => {

@@ -9,7 +9,7 @@ use crate::kallsyms::KallsymsFile;
 use crate::layout::Layout;
 use crate::margin::Margin;
 use crate::problem::Problem;
-use crate::symbolizer::Sources;
+use crate::sources::Sources;
 use crate::table::{SymbolId, SymbolTable};
 
 /// Marks the ids of kernel symbols that lie past the part of kallsyms that is read first.

@@ -15,8 +15,8 @@ use crate::margin::Margin;
 use crate::names::{Names, Table};
 use crate::problem::{Problem, ProblemKind};
 use crate::source::{SourceFrame, SourceLine};
+use crate::sources::Sources;
 use crate::spec::{ObjectSpec, Origin};
-use crate::symbolizer::Sources;
 use crate::table::SymbolId;
 use crate::unwind::UnwindTables;
 

@@ -1,24 +1,16 @@
 //! The entry point: hands out objects and shares them between profiles.
 
 use std::fmt;
-use std::path::{Path, PathBuf};
+use std::path::Path;
 use std::sync::Arc;
 
 use crate::debuginfod::{Debuginfod, DownloadLimits};
 use crate::kallsyms::{KallsymsFile, LIVE_KALLSYMS};
 use crate::object::Object;
 use crate::options::SymbolOptions;
+use crate::sources::Sources;
 use crate::spec::{ObjectSpec, Origin};
 use crate::weak_cache::WeakCache;
-
-/// What all objects of one symbolizer share.
-pub(crate) struct Sources {
-    pub options: SymbolOptions,
-    pub debuginfod: Debuginfod,
-    pub kallsyms: WeakCache<PathBuf, KallsymsFile>,
-    /// Held for good, because it is slow to read again.
-    pub live_kallsyms: Arc<KallsymsFile>,
-}
 
 /// Makes [`Object`]s. One serves a whole session, from any number of threads.
 pub struct Symbolizer {

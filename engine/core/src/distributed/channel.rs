@@ -23,8 +23,9 @@ use tonic::transport::{Certificate, ClientTlsConfig, Endpoint};
 use tonic::{Code, Status};
 use url::Url;
 
-use super::WorkerOptions;
 use super::connection::connection_to;
+use crate::error::Error as EngineError;
+use crate::options::WorkerOptions;
 use crate::warning;
 
 /// A worker that takes longer to connect counts as dead.
@@ -189,6 +190,6 @@ fn explain(url: &Url, error: DataFusionError) -> DataFusionError {
     };
     match message.strip_prefix(&AssertionFailed(String::new()).to_string()) {
         Some(message) => DataFusionError::External(Box::new(AssertionFailed(message.into()))),
-        None => DataFusionError::External(Box::new(crate::Error::Profile(format!("worker {url}: {message}")))),
+        None => DataFusionError::External(Box::new(EngineError::Profile(format!("worker {url}: {message}")))),
     }
 }

@@ -2,32 +2,34 @@
 
 use std::ffi::OsString;
 use std::path::{self, PathBuf};
-use std::sync::Arc;
 
-use datafusion::common::{Result, exec_datafusion_err, exec_err, not_impl_err};
-use datafusion::execution::TaskContext;
-use datafusion::physical_plan::ExecutionPlan;
-use datafusion_proto::physical_plan::{PhysicalExtensionCodec, PhysicalProtoConverterExtension};
+use datafusion::common::Result;
 use serde::{Deserialize, Serialize};
 
-use super::scans::TaskScanExec;
-use super::worker::Host;
 use crate::options::SessionOptions;
-use crate::scan::ScanPlan;
-
-/// Columns are sent by their numbers, so both sides must be the same release.
-const VERSION: &str = concat!("perfql ", env!("CARGO_PKG_VERSION"), "\n");
+use crate::scan::{AnyTable, Filters, ScanPlan};
 
 #[derive(Serialize, Deserialize)]
 pub(super) struct Job {
     /// The same for all of the job's tasks.
     pub id: u128,
+    #[serde(with = "SentPlan")]
     pub plan: ScanPlan,
     pub reading: Reading,
     /// What the profiles' relative paths start from.
     pub base: OsString,
     pub profiles: Vec<Entry>,
     pub partitions: usize,
+}
+
+#[derive(Serialize, Deserialize)]
+#[serde(remote = "ScanPlan")]
+struct SentPlan {
+    #[serde(with = "table_by_name")]
+    table: &'static AnyTable,
+    projection: Vec<usize>,
+    filters: Filters,
+    sum: Option<usize>,
 }
 
 #[derive(Serialize, Deserialize)]
@@ -60,44 +62,8 @@ impl Reading {
     }
 }
 
-/// Only a worker's codec has a host, and decodes.
-#[derive(Debug, Default)]
-pub(super) struct Codec(pub Option<Arc<Host>>);
-
-impl PhysicalExtensionCodec for Codec {
-    fn try_encode(
-        &self,
-        node: Arc<dyn ExecutionPlan>,
-        bytes: &mut Vec<u8>,
-        _: &dyn PhysicalProtoConverterExtension,
-    ) -> Result<()> {
-        let Some(task) = node.downcast_ref::<TaskScanExec>() else {
-            return not_impl_err!("{} cannot be sent to a worker", node.name());
-        };
-        bytes.extend(VERSION.as_bytes());
-        serde_json::to_writer(bytes, &(&*task.job, task.partition))
-            .map_err(|cause| exec_datafusion_err!("cannot send a scan to a worker: {cause}"))
-    }
-
-    fn try_decode(
-        &self,
-        bytes: &[u8],
-        _: &[Arc<dyn ExecutionPlan>],
-        _: &TaskContext,
-        _: &dyn PhysicalProtoConverterExtension,
-    ) -> Result<Arc<dyn ExecutionPlan>> {
-        let Some(host) = &self.0 else { return not_impl_err!("only a worker receives scans") };
-        let Some(json) = bytes.strip_prefix(VERSION.as_bytes()) else {
-            return exec_err!("it is {}, and its caller is not; run one version everywhere", VERSION.trim());
-        };
-        let (job, partition) = serde_json::from_slice(json)
-            .map_err(|cause| exec_datafusion_err!("cannot read the scan; run one version everywhere ({cause})"))?;
-        Ok(Arc::new(host.task(job, partition)?))
-    }
-}
-
 /// For `#[serde(with)]`.
-pub(crate) mod table_by_name {
+mod table_by_name {
     use serde::de::Error;
     use serde::{Deserialize, Deserializer, Serializer};
 

@@ -10,9 +10,10 @@
 //!
 //! Workers never call each other, and run only the few kinds of node that [`stages`] sends.
 
-mod address;
 mod channel;
+mod codec;
 mod connection;
+mod host;
 mod job;
 mod scans;
 mod stages;
@@ -20,16 +21,15 @@ mod worker;
 
 use std::sync::Arc;
 
-pub use address::{Token, WorkerAddress, WorkerOptions};
 use datafusion::common::Result;
 use datafusion::execution::SessionStateBuilder;
 use datafusion_distributed::{DistributedExt, SessionStateBuilderExt};
-pub(crate) use job::table_by_name;
-pub(crate) use scans::SharedScanExec;
+use scans::SharedScanExec;
 use url::Url;
 pub use worker::worker;
 
-use crate::options::SessionOptions;
+use crate::options::{SessionOptions, WorkerOptions};
+use crate::scan::Placement;
 
 /// What a task may send ahead of its reader.
 const BUFFER_BYTES: usize = 4 << 20;
@@ -52,6 +52,7 @@ pub(crate) fn coordinate(
     let config = state.config().get_or_insert_default();
     let (partitions, batch_size) = (config.target_partitions(), config.batch_size());
     config.set_extension(Arc::new(Cluster { urls: channels.urls(), partitions, reading: job::Reading::of(options)? }));
+    config.set_extension(Arc::new(Placement(SharedScanExec::among_workers)));
     let optimizer = &mut config.options_mut().optimizer;
     // Dealing a scan's rows out again would bring them here before they are aggregated.
     optimizer.enable_round_robin_repartition = false;
@@ -63,7 +64,7 @@ pub(crate) fn coordinate(
     state
         .with_physical_optimizer_rule(Arc::new(stages::SendScansToWorkers::new()?))
         .with_distributed_planner()
-        .with_distributed_user_codec(job::Codec::default())
+        .with_distributed_user_codec(codec::Codec::default())
         .with_distributed_route_tasks_handler(stages::route)
         .with_distributed_worker_resolver(channels.clone())
         .with_distributed_channel_resolver(channels)

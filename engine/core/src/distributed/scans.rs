@@ -4,9 +4,10 @@ use std::fmt;
 use std::hash::BuildHasher;
 use std::sync::Arc;
 
-use datafusion::common::{Result, exec_err};
+use datafusion::common::{Result, Statistics, exec_err};
 use datafusion::execution::{SendableRecordBatchStream, TaskContext};
 use datafusion::physical_plan::metrics::MetricsSet;
+use datafusion::physical_plan::statistics::StatisticsArgs;
 use datafusion::physical_plan::{DisplayAs, DisplayFormatType, ExecutionPlan, Partitioning, PlanProperties};
 use datafusion::prelude::SessionConfig;
 use rustc_hash::FxBuildHasher;
@@ -15,7 +16,7 @@ use uuid::Uuid;
 use super::Cluster;
 use super::job::{Entry, Job};
 use crate::profile::ProfileHandle;
-use crate::scan::{ScanExec, ScanPlan, leaf};
+use crate::scan::{ScanExec, ScanPlan, leaf, statistics};
 
 fn with_partitions(scan: &ScanExec, count: usize) -> Arc<PlanProperties> {
     Arc::new(PlanProperties::clone(scan.properties()).with_partitioning(Partitioning::UnknownPartitioning(count)))
@@ -26,6 +27,7 @@ fn with_partitions(scan: &ScanExec, count: usize) -> Arc<PlanProperties> {
 pub(crate) struct SharedScanExec {
     pub(super) tasks: Vec<Arc<TaskScanExec>>,
     profiles: usize,
+    estimated_rows: usize,
     properties: Arc<PlanProperties>,
 }
 
@@ -35,7 +37,7 @@ impl SharedScanExec {
         plan: &ScanPlan,
         profiles: &[Arc<ProfileHandle>],
         config: &SessionConfig,
-    ) -> Result<Option<SharedScanExec>> {
+    ) -> Result<Option<Arc<dyn ExecutionPlan>>> {
         let Some(cluster) = config.get_extension::<Cluster>() else { return Ok(None) };
         if profiles.is_empty() || profiles.iter().any(|profile| profile.place().is_none()) {
             return Ok(None);
@@ -43,7 +45,7 @@ impl SharedScanExec {
         // The same profiles go to the same workers each time, where they may still be open.
         let (workers, base) = (cluster.urls.len(), std::env::current_dir()?);
         let first_worker = FxBuildHasher.hash_one(profiles[0].name()) as usize % workers;
-        let mut tasks = Vec::new();
+        let (mut tasks, mut estimated_rows) = (Vec::new(), 0);
         for turn in 0..workers.min(profiles.len()) {
             let share: Vec<_> = profiles[turn..].iter().step_by(workers).cloned().collect();
             let entry = |profile: &Arc<ProfileHandle>| {
@@ -59,6 +61,7 @@ impl SharedScanExec {
                 partitions: cluster.partitions,
             });
             let scan = Arc::new(ScanExec::new(plan.clone(), share, cluster.partitions)?);
+            estimated_rows += scan.estimated_rows();
             for partition in 0..scan.properties().partitioning.partition_count() {
                 let worker = (first_worker + turn) % workers;
                 tasks.push(Arc::new(TaskScanExec { worker, ..TaskScanExec::new(job.clone(), &scan, partition)? }));
@@ -66,7 +69,7 @@ impl SharedScanExec {
         }
         // The first share is the largest, so whatever order its partitions have, all have.
         let properties = with_partitions(&tasks[0].scan, tasks.len());
-        Ok(Some(SharedScanExec { tasks, profiles: profiles.len(), properties }))
+        Ok(Some(Arc::new(SharedScanExec { tasks, profiles: profiles.len(), estimated_rows, properties })))
     }
 }
 
@@ -118,6 +121,10 @@ impl ExecutionPlan for SharedScanExec {
 
     fn execute(&self, partition: usize, context: Arc<TaskContext>) -> Result<SendableRecordBatchStream> {
         self.tasks[partition].execute(0, context)
+    }
+
+    fn statistics_from_inputs(&self, _: &[Arc<Statistics>], args: &StatisticsArgs) -> Result<Arc<Statistics>> {
+        Ok(statistics(self, self.estimated_rows, args))
     }
 
     fn metrics(&self) -> Option<MetricsSet> {

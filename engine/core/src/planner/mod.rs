@@ -9,10 +9,9 @@ use std::sync::Arc;
 use async_trait::async_trait;
 use datafusion::catalog::Session;
 use datafusion::common::Result;
-use datafusion::common::tree_node::TreeNode;
 use datafusion::datasource::DefaultTableSource;
 use datafusion::execution::context::QueryPlanner;
-use datafusion::logical_expr::{Expr, LogicalPlan, TableScan};
+use datafusion::logical_expr::{LogicalPlan, TableScan};
 use datafusion::physical_plan::ExecutionPlan;
 use datafusion::physical_planner::{DefaultPhysicalPlanner, PhysicalPlanner};
 pub(crate) use running_window::StreamRunningWindows;
@@ -33,14 +32,4 @@ impl QueryPlanner for Planner {
 /// The table that `scan` reads, if it is one of ours.
 fn profile_table(scan: &TableScan) -> Option<&ProfileTable> {
     scan.source.downcast_ref::<DefaultTableSource>()?.table_provider.downcast_ref()
-}
-
-pub(crate) fn has_subquery(expr: &Expr) -> bool {
-    let is_subquery = |expr: &Expr| {
-        Ok(matches!(
-            expr,
-            Expr::ScalarSubquery(_) | Expr::InSubquery(_) | Expr::Exists(_) | Expr::OuterReferenceColumn(..)
-        ))
-    };
-    expr.exists(is_subquery).unwrap_or(true)
 }

@@ -20,7 +20,8 @@ use datafusion::logical_expr::{
     Aggregate, Expr, Filter, LogicalPlan, LogicalPlanBuilder, Projection, SubqueryAlias, lit, when,
 };
 
-use super::{has_subquery, profile_table};
+use super::profile_table;
+use crate::scan::has_subquery;
 use crate::tables::{LATENCY_MILLIS, SAMPLE_COUNT, SAMPLE_TOTALS};
 
 pub(super) fn aggregate_in_scans(plan: LogicalPlan) -> Result<LogicalPlan> {

@@ -1,15 +1,17 @@
 //! Opening profiles on demand, and keeping only the recent ones open.
 
 use std::collections::VecDeque;
-use std::path::{Path, PathBuf};
+use std::path::Path;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError, Weak};
 use std::time::SystemTime;
 
 use perfql_perfdata::PerfFile;
+use perfql_profile::FileError;
 use perfql_symbols::{Symbolizer, WeakCache};
 
-use super::{Profile, Root};
-use crate::error::Result;
+use super::open::{ComputeSteps, Settings};
+use super::{Profile, ProfilePath, Root};
+use crate::error::{Error, Result};
 use crate::options::SessionOptions;
 
 /// These bound the memory and mappings of a fleet. An older profile is indexed again when next read.
@@ -18,40 +20,12 @@ const KEPT_BYTES: u64 = 4 << 30;
 /// However large they are: a comparison reads each of its profiles several times.
 const ALWAYS_KEPT: usize = 4;
 
-/// What all the profiles of a session share.
-pub(crate) struct Settings {
-    pub options: SessionOptions,
-    pub symbolizer: Arc<Symbolizer>,
-    /// On a worker, the folder that no profile may leave.
-    pub root: Option<Root>,
-}
-
 pub(crate) struct Library {
     settings: Arc<Settings>,
     /// Handles of one file share a slot, so that listing a folder again, or a worker's next query, finds it open.
-    slots: WeakCache<Place, Slot>,
+    slots: WeakCache<ProfilePath, Slot>,
     /// Oldest first.
     recent: Mutex<VecDeque<Opened>>,
-}
-
-/// What a profile is called, and where it is.
-#[derive(Clone, PartialEq, Eq, Hash)]
-pub(crate) struct Place {
-    pub name: String,
-    /// As the user gave it.
-    pub path: PathBuf,
-    /// What a relative `path` starts from, if that is not this process's working folder.
-    pub base: PathBuf,
-}
-
-impl Place {
-    pub fn new(name: String, path: PathBuf) -> Place {
-        Place { name, path, base: PathBuf::new() }
-    }
-
-    pub fn location(&self) -> PathBuf {
-        self.base.join(&self.path)
-    }
 }
 
 type Slot = Mutex<Weak<Profile>>;
@@ -69,7 +43,7 @@ impl Opened {
 
     fn is_changed(&self) -> bool {
         // A file that is gone can still be read through its mapping.
-        versions(&self.profile.file).iter().zip(&self.versions).any(|(now, then)| now.is_some() && now != then)
+        versions(self.profile.file()).iter().zip(&self.versions).any(|(now, then)| now.is_some() && now != then)
     }
 }
 
@@ -84,9 +58,9 @@ pub(super) fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
 }
 
 impl Library {
-    pub fn new(options: SessionOptions, root: Option<Root>) -> Arc<Library> {
+    pub fn new(options: SessionOptions, root: Option<Root>, compute_steps: ComputeSteps) -> Arc<Library> {
         let symbolizer = Arc::new(Symbolizer::new(options.symbols.clone()));
-        Library::with_settings(Arc::new(Settings { options, symbolizer, root }))
+        Library::with_settings(Arc::new(Settings { options, symbolizer, root, compute_steps }))
     }
 
     pub fn with_settings(settings: Arc<Settings>) -> Arc<Library> {
@@ -97,17 +71,17 @@ impl Library {
         &self.settings.options
     }
 
-    /// A handle that has read nothing yet. `may_skip` makes a bad file a warning.
-    pub fn handle(self: &Arc<Self>, place: Place, may_skip: bool) -> Arc<ProfileHandle> {
+    /// A handle that has read nothing yet.
+    pub fn handle(self: &Arc<Self>, place: ProfilePath, on_error: OnError) -> Arc<ProfileHandle> {
         let slot = self.slots.get_or_insert(place.clone(), |_| Slot::default());
-        Arc::new(ProfileHandle { place, may_skip, library: self.clone(), held: None, slot })
+        Arc::new(ProfileHandle { place, on_error, library: self.clone(), held: None, slot })
     }
 
     /// A handle that keeps `profile` open, for data that cannot be read twice.
-    pub fn hold(self: &Arc<Self>, profile: Arc<Profile>) -> Arc<ProfileHandle> {
-        let place = Place::new(profile.name.clone(), profile.path.clone());
+    pub fn hold(self: &Arc<Self>, profile: Arc<Profile>, on_error: OnError) -> Arc<ProfileHandle> {
+        let place = ProfilePath::new(profile.name.clone(), profile.path.clone());
         let (library, slot) = (self.clone(), Arc::default());
-        Arc::new(ProfileHandle { place, may_skip: false, library, held: Some(profile), slot })
+        Arc::new(ProfileHandle { place, on_error, library, held: Some(profile), slot })
     }
 
     pub fn profile(&self, name: &str, path: &Path, file: PerfFile) -> Arc<Profile> {
@@ -116,11 +90,20 @@ impl Library {
 
     /// Closes profiles whose files have grown, shrunk or been replaced, so that they are read afresh.
     pub fn forget_changed_files(&self) {
+        self.forget(Opened::is_changed);
+    }
+
+    /// Closes the profiles of this name. A query that is reading one keeps it until it ends.
+    pub fn close(&self, name: &str) {
+        self.forget(|opened| opened.profile.name == name);
+    }
+
+    fn forget(&self, is_unwanted: impl Fn(&Opened) -> bool) {
         let mut recent = lock(&self.recent);
-        let (changed, kept): (VecDeque<_>, _) = recent.drain(..).partition(Opened::is_changed);
+        let (unwanted, kept): (VecDeque<_>, _) = recent.drain(..).partition(is_unwanted);
         *recent = kept;
         drop(recent);
-        for opened in changed {
+        for opened in unwanted {
             *lock(&opened.slot) = Weak::new();
         }
     }
@@ -139,10 +122,21 @@ impl Library {
     }
 }
 
+/// What a query does about a profile that cannot be read.
+#[derive(Clone, Copy, PartialEq)]
+pub(crate) enum OnError {
+    /// Warns, and goes on without it.
+    Skip,
+    /// Fails with [`Error::Profile`].
+    Message,
+    /// Fails with [`Error::File`].
+    File,
+}
+
 /// A profile's name and path, and the way to the open profile.
 pub(crate) struct ProfileHandle {
-    place: Place,
-    may_skip: bool,
+    place: ProfilePath,
+    on_error: OnError,
     library: Arc<Library>,
     held: Option<Arc<Profile>>,
     slot: Arc<Slot>,
@@ -154,15 +148,35 @@ impl ProfileHandle {
     }
 
     /// `None` for a pipe, which no other process can read.
-    pub fn place(&self) -> Option<&Place> {
+    pub fn place(&self) -> Option<&ProfilePath> {
         self.held.is_none().then_some(&self.place)
     }
 
     pub fn may_skip(&self) -> bool {
-        self.may_skip
+        self.on_error == OnError::Skip
     }
 
-    pub fn get(self: &Arc<Self>) -> Result<Arc<Profile>> {
+    /// The error that a query gets if this profile cannot be read.
+    pub fn error(&self, cause: FileError) -> Error {
+        match self.on_error {
+            OnError::File => Error::File(cause),
+            OnError::Skip | OnError::Message => Error::Profile(cause.to_string()),
+        }
+    }
+
+    /// The size of the recording on disk, or of a pipe's data. It reads no content.
+    pub fn bytes(&self) -> u64 {
+        if let Some(profile) = &self.held {
+            return profile.file().main_len() as u64;
+        }
+        let location = self.place.location();
+        match location.read_dir() {
+            Ok(parts) => parts.filter_map(|part| Some(part.ok()?.metadata().ok()?.len())).sum(),
+            Err(_) => location.metadata().map_or(0, |file| file.len()),
+        }
+    }
+
+    pub fn get(self: &Arc<Self>) -> Result<Arc<Profile>, FileError> {
         let mut open = lock(&self.slot);
         if let Some(profile) = self.held.clone().or_else(|| open.upgrade()) {
             return Ok(profile);
@@ -173,7 +187,7 @@ impl ProfileHandle {
         };
         let profile = self.library.profile(&self.place.name, &self.place.path, file);
         *open = Arc::downgrade(&profile);
-        let (versions, slot) = (versions(&profile.file), self.slot.clone());
+        let (versions, slot) = (versions(profile.file()), self.slot.clone());
         self.library.keep_open(Opened { versions, profile: profile.clone(), slot });
         Ok(profile)
     }

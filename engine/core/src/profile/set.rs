@@ -1,13 +1,15 @@
 //! The profiles that a session has open.
 
+use std::path::Path;
 use std::sync::{Arc, Mutex};
 
 use perfql_perfdata::PerfFile;
+use perfql_profile::{FileError, FileErrorKind};
 use rustc_hash::FxHashSet;
 
 use super::library::lock;
 use super::source::Source;
-use super::{Library, Place, Profile, ProfileHandle};
+use super::{Library, OnError, Profile, ProfileHandle, ProfilePath};
 use crate::error::{Error, Result};
 
 pub(crate) struct ProfileSet {
@@ -25,14 +27,17 @@ struct Members {
 /// A folder or glob that is listed again for each query.
 struct Watched {
     argument: String,
-    listed: Vec<Place>,
+    listed: Vec<ProfilePath>,
 }
 
 impl Members {
-    fn remove<'a>(&mut self, names: impl Iterator<Item = &'a str>) {
-        if names.filter(|name| self.names.remove(*name)).count() > 0 {
+    /// Whether any of them was a member.
+    fn remove<'a>(&mut self, names: impl Iterator<Item = &'a str>) -> bool {
+        let has_removed = names.filter(|name| self.names.remove(*name)).count() > 0;
+        if has_removed {
             self.handles.retain(|handle| self.names.contains(handle.name()));
         }
+        has_removed
     }
 
     /// Replaces profiles of the same names.
@@ -43,6 +48,11 @@ impl Members {
     }
 }
 
+/// Callers of `open` and `watch` match on [`Error::Profile`].
+fn message_only(error: FileError) -> Error {
+    Error::Profile(error.to_string())
+}
+
 impl ProfileSet {
     pub fn new(library: Arc<Library>) -> ProfileSet {
         ProfileSet { library, members: Mutex::default(), watched: Mutex::default() }
@@ -51,7 +61,7 @@ impl ProfileSet {
     /// A set of one profile that is already open.
     pub fn only(profile: &Arc<Profile>) -> ProfileSet {
         let set = ProfileSet::new(Library::with_settings(profile.settings.clone()));
-        lock(&set.members).add(vec![set.library.hold(profile.clone())]);
+        lock(&set.members).add(vec![set.library.hold(profile.clone(), OnError::Message)]);
         set
     }
 
@@ -67,7 +77,7 @@ impl ProfileSet {
             if let Ok(Source::Many(now)) = Source::parse(argument)
                 && now != *listed
             {
-                let (handles, mut members) = (self.lazy_handles(&now), lock(&self.members));
+                let (handles, mut members) = (self.lazy_handles(&now, OnError::Message), lock(&self.members));
                 members.remove(listed.iter().map(|place| place.name.as_str()));
                 members.add(handles);
                 *listed = now;
@@ -75,38 +85,64 @@ impl ProfileSet {
         }
     }
 
-    fn lazy_handles(&self, places: &[Place]) -> Vec<Arc<ProfileHandle>> {
-        places.iter().map(|place| self.library.handle(place.clone(), !self.library.options().strict)).collect()
+    fn lazy_handles(&self, places: &[ProfilePath], if_strict: OnError) -> Vec<Arc<ProfileHandle>> {
+        let on_error = if self.library.options().strict { if_strict } else { OnError::Skip };
+        places.iter().map(|place| self.library.handle(place.clone(), on_error)).collect()
     }
 
     pub fn watch(&self, argument: &str) -> Result<()> {
-        let Source::Many(listed) = Source::parse(argument)? else { return self.open(argument).map(drop) };
-        lock(&self.members).add(self.lazy_handles(&listed));
+        let Source::Many(listed) = Source::parse(argument).map_err(message_only)? else {
+            return self.open(argument).map(drop);
+        };
+        lock(&self.members).add(self.lazy_handles(&listed, OnError::Message));
         lock(&self.watched).push(Watched { argument: argument.into(), listed });
         Ok(())
     }
 
     pub fn open(&self, argument: &str) -> Result<Vec<String>> {
+        Source::parse(argument)
+            .and_then(|source| self.add(source, argument.as_ref(), OnError::Message))
+            .map_err(message_only)
+    }
+
+    pub fn open_path(&self, path: &Path) -> Result<Vec<String>> {
+        Ok(self.add(Source::of_path(path)?, path, OnError::File)?)
+    }
+
+    /// Whether a profile had that name.
+    pub fn close(&self, name: &str) -> bool {
+        let was_open = lock(&self.members).remove([name].into_iter());
+        self.library.close(name);
+        was_open
+    }
+
+    /// `given` is the source as the user wrote it.
+    fn add(&self, source: Source, given: &Path, on_error: OnError) -> Result<Vec<String>, FileError> {
         let library = &self.library;
-        let added = match Source::parse(argument)? {
+        let added = match source {
             Source::Stdin(name) => {
                 let file = PerfFile::from_reader(std::io::stdin().lock(), "standard input".as_ref())?;
-                vec![library.hold(library.profile(&name, "-".as_ref(), file))]
+                vec![library.hold(library.profile(&name, "-".as_ref(), file), on_error)]
             }
-            Source::One(Place { name, path, .. }) if !path.is_file() && !path.is_dir() => {
-                vec![library.hold(library.profile(&name, &path, PerfFile::open(&path)?))]
+            Source::One(ProfilePath { name, path, .. }) if !path.is_file() && !path.is_dir() => {
+                vec![library.hold(library.profile(&name, &path, PerfFile::open(&path)?), on_error)]
             }
             Source::One(place) => {
-                let handle = library.handle(place, false);
+                let handle = library.handle(place, on_error);
                 handle.get()?;
                 vec![handle]
             }
             Source::Many(places) if places.is_empty() => {
-                return Err(Error::Profile(format!(
-                    "{argument}: no profile is there; name a perf.data file, or a folder or glob that has some"
-                )));
+                return Err(FileError::new(
+                    FileErrorKind::Empty,
+                    given,
+                    format!(
+                        "{}: no profile is there; name a perf.data file, or a folder or glob that has some",
+                        given.display()
+                    ),
+                ));
             }
-            Source::Many(places) => self.lazy_handles(&places),
+            Source::Many(places) => self.lazy_handles(&places, on_error),
         };
         let names = added.iter().map(|handle| handle.name().to_owned()).collect();
         lock(&self.members).add(added);

@@ -4,21 +4,21 @@ use std::io;
 use std::path::{Path, PathBuf};
 
 use perfql_perfdata::PerfFile;
+use perfql_profile::{FileError, FileErrorKind};
 
-use super::Place;
-use crate::error::{Error, Result};
+use super::ProfilePath;
 
 pub(super) enum Source {
     /// Standard input, under this name.
     Stdin(String),
-    One(Place),
+    One(ProfilePath),
     /// A folder or glob. It may be empty.
-    Many(Vec<Place>),
+    Many(Vec<ProfilePath>),
 }
 
 impl Source {
     /// A path that exists wins over reading it as `NAME=PATH` or as a glob.
-    pub fn parse(argument: &str) -> Result<Source> {
+    pub fn parse(argument: &str) -> Result<Source, FileError> {
         let (name, text) = match argument.split_once('=') {
             Some((name, path)) if !name.is_empty() && !name.contains('/') && !Path::new(argument).exists() => {
                 (Some(name), path)
@@ -28,19 +28,41 @@ impl Source {
         let path = Path::new(text);
         let paths = if text == "-" {
             return Ok(Source::Stdin(name.unwrap_or(text).into()));
-        } else if path.is_dir() && !PerfFile::is_directory_form(path) {
-            profiles_in(path).map_err(|cause| Error::Profile(format!("{text}: cannot list the folder: {cause}")))?
+        } else if is_folder(path) {
+            list_folder(path)?
         } else if !path.exists() && text.contains(['*', '?', '[']) {
             matches_of(text)?
         } else {
-            return Ok(Source::One(Place::new(name.unwrap_or(text).into(), path.into())));
+            return Ok(Source::One(ProfilePath::new(name.unwrap_or(text).into(), path.into())));
         };
         let named = |path: PathBuf| match name {
-            Some(name) => Place::new(format!("{name}/{}", path.strip_prefix(text).unwrap_or(&path).display()), path),
-            None => Place::new(path.display().to_string(), path),
+            Some(name) => {
+                ProfilePath::new(format!("{name}/{}", path.strip_prefix(text).unwrap_or(&path).display()), path)
+            }
+            None => ProfilePath::new(path.display().to_string(), path),
         };
         Ok(Source::Many(paths.into_iter().map(named).collect()))
     }
+
+    /// A file or folder, whatever characters its name has.
+    pub fn of_path(path: &Path) -> Result<Source, FileError> {
+        let named = |path: PathBuf| ProfilePath::new(path.display().to_string(), path);
+        if is_folder(path) {
+            return Ok(Source::Many(list_folder(path)?.into_iter().map(named).collect()));
+        }
+        Ok(Source::One(named(path.into())))
+    }
+}
+
+fn is_folder(path: &Path) -> bool {
+    path.is_dir() && !PerfFile::is_directory_form(path)
+}
+
+fn list_folder(folder: &Path) -> Result<Vec<PathBuf>, FileError> {
+    profiles_in(folder).map_err(|cause| {
+        let message = format!("{}: cannot list the folder: {cause}", folder.display());
+        FileError::new(FileErrorKind::Io(cause.kind()), folder, message)
+    })
 }
 
 /// Leaves out hidden files, and the `.old` copy that a recorder keeps of its last output.
@@ -71,13 +93,15 @@ fn could_be_profile(path: &Path) -> bool {
 }
 
 /// As in a shell, `*` matches no hidden file.
-fn matches_of(pattern: &str) -> Result<Vec<PathBuf>> {
-    let refuse = |cause: &dyn std::fmt::Display| Error::Profile(format!("{pattern}: {cause}"));
+fn matches_of(pattern: &str) -> Result<Vec<PathBuf>, FileError> {
+    let refuse = |kind, cause: &dyn std::fmt::Display| {
+        FileError::new(FileErrorKind::Io(kind), pattern, format!("{pattern}: {cause}"))
+    };
     let names_hidden_files = pattern.rsplit('/').next().is_some_and(|name| name.starts_with('.'));
     let mut paths: Vec<PathBuf> = glob::glob(pattern)
-        .map_err(|cause| refuse(&cause))?
+        .map_err(|cause| refuse(io::ErrorKind::InvalidInput, &cause))?
         .collect::<Result<_, _>>()
-        .map_err(|cause| refuse(&cause))?;
+        .map_err(|cause| refuse(cause.error().kind(), &cause))?;
     // glob's own option for this panics on a name that is not UTF-8.
     paths.retain(|path| (names_hidden_files || !is_hidden(path)) && could_be_profile(path));
     paths.sort();

@@ -5,8 +5,8 @@ use std::sync::Arc;
 use datafusion::arrow::array::{ArrayRef, StructArray};
 use datafusion::arrow::datatypes::{DataType, Field, Fields};
 
-use super::cell::{Cell, IntoCell, text_array};
 use super::{Facets, Scan};
+use crate::cell::{Cell, IntoCell, text_array};
 
 /// A column, for the reference and the shell's help.
 #[derive(Clone, Debug)]

@@ -3,35 +3,41 @@
 use std::fmt;
 use std::sync::{Arc, OnceLock};
 
-use datafusion::common::{Result, exec_datafusion_err};
+use datafusion::arrow::array::RecordBatch;
+use datafusion::common::stats::Precision;
+use datafusion::common::{Result, Statistics, exec_datafusion_err, exec_err};
 use datafusion::execution::{SendableRecordBatchStream, TaskContext};
 use datafusion::physical_expr::expressions::col;
 use datafusion::physical_expr::{EquivalenceProperties, PhysicalSortExpr};
 use datafusion::physical_plan::execution_plan::{Boundedness, EmissionType, SchedulingType};
 use datafusion::physical_plan::metrics::{BaselineMetrics, ExecutionPlanMetricsSet, MetricsSet};
+use datafusion::physical_plan::statistics::StatisticsArgs;
 use datafusion::physical_plan::stream::{RecordBatchReceiverStream, RecordBatchStreamAdapter};
 use datafusion::physical_plan::{DisplayAs, DisplayFormatType, ExecutionPlan, Partitioning, PlanProperties};
 use futures::StreamExt;
 use itertools::Itertools;
-use serde::{Deserialize, Serialize};
+use perfql_profile::FileError;
+use tokio::runtime::Handle;
+use tokio::sync::mpsc::error::TrySendError;
+use tokio::sync::{mpsc, oneshot};
 
+use super::own_steps::OwnSteps;
 use super::sink::Emit;
+use super::threads::SCAN_THREADS;
 use super::{AnyTable, Filters, Reach, Scan, leaf};
-use crate::error::Error;
 use crate::profile::{Profile, ProfileHandle};
 use crate::warning;
 
 /// What is read from each profile.
-#[derive(Clone, Serialize, Deserialize)]
+#[derive(Clone)]
 pub(crate) struct ScanPlan {
-    #[serde(with = "crate::distributed::table_by_name")]
     pub table: &'static AnyTable,
     pub projection: Vec<usize>,
     pub filters: Filters,
     pub sum: Option<usize>,
 }
 
-type OpenedOnce = OnceLock<Result<Arc<Profile>, String>>;
+type OpenedOnce = OnceLock<Result<Arc<Profile>, FileError>>;
 
 /// Reads one of perfql's tables. A few profiles are each divided among all partitions; many are
 /// dealt out whole.
@@ -42,6 +48,8 @@ pub struct ScanExec {
     profiles: Arc<[Arc<ProfileHandle>]>,
     /// For divided profiles: all partitions must see one version of a file that is still growing.
     shared: Option<Arc<[OpenedOnce]>>,
+    own_steps: Option<Arc<OwnSteps>>,
+    estimated_rows: OnceLock<usize>,
     properties: Arc<PlanProperties>,
     metrics: ExecutionPlanMetricsSet,
 }
@@ -75,24 +83,32 @@ impl ScanExec {
             plan: Arc::new(plan),
             shared: is_divided.then(|| profiles.iter().map(|_| OnceLock::new()).collect()),
             profiles: profiles.into(),
+            own_steps: None,
+            estimated_rows: OnceLock::new(),
             properties: Arc::new(properties.with_scheduling_type(SchedulingType::Cooperative)),
             metrics: ExecutionPlanMetricsSet::new(),
         })
     }
 
+    pub(super) fn with_steps(self, steps: OwnSteps) -> ScanExec {
+        ScanExec { own_steps: Some(Arc::new(steps)), ..self }
+    }
+
+    pub(crate) fn estimated_rows(&self) -> usize {
+        *self.estimated_rows.get_or_init(|| self.plan.table.rows.estimate(&self.profiles))
+    }
+
     /// The same scan of the same versions of its files, counted apart.
+    #[cfg(feature = "workers")]
     pub(crate) fn with_own_metrics(&self) -> ScanExec {
         ScanExec { metrics: ExecutionPlanMetricsSet::new(), ..self.clone() }
     }
 
     /// The profile, with its index built if the table needs that.
-    fn open(&self, number: usize) -> Result<Arc<Profile>, Error> {
+    fn open(&self, number: usize) -> Result<Arc<Profile>, FileError> {
         let handle = &self.profiles[number];
         let profile = match &self.shared {
-            Some(shared) => shared[number]
-                .get_or_init(|| handle.get().map_err(|error| error.to_string()))
-                .clone()
-                .map_err(Error::Profile)?,
+            Some(shared) => shared[number].get_or_init(|| handle.get()).clone()?,
             None => handle.get()?,
         };
         if self.plan.table.reach != Reach::Header {
@@ -104,7 +120,7 @@ impl ScanExec {
     fn run(
         &self,
         partition: usize,
-        batch_size: usize,
+        context: &Arc<TaskContext>,
         is_cancelled: &(dyn Fn() -> bool + Sync),
         emit: Emit,
     ) -> Result<()> {
@@ -120,7 +136,7 @@ impl ScanExec {
                     warning::record(&self.metrics, self.profiles[number].name(), "skipped_profile", &message);
                     continue;
                 }
-                Err(error) => return Err(error.into()),
+                Err(error) => return Err(self.profiles[number].error(error).into()),
             };
             let scan = Scan {
                 profile: &profile,
@@ -128,7 +144,9 @@ impl ScanExec {
                 facets: table.facets(projection),
                 projection,
                 schema: self.properties.eq_properties.schema(),
-                batch_size,
+                batch_size: context.session_config().batch_size(),
+                context,
+                own_steps: self.own_steps.as_deref(),
                 part,
                 sum: *sum,
                 metrics: &self.metrics,
@@ -136,12 +154,26 @@ impl ScanExec {
             };
             scan.warn(profile.header_diagnostics());
             if table.reach != Reach::Header {
-                scan.warn(profile.index()?.diagnostics.iter().cloned());
+                scan.warn(scan.index()?.diagnostics.iter().cloned());
             }
             (table.scan)(&scan, emit)?;
         }
         Ok(())
     }
+}
+
+fn send(batches: &mpsc::Sender<Result<RecordBatch>>, batch: RecordBatch) -> Result<()> {
+    let is_sent = match batches.try_send(Ok(batch)) {
+        Err(TrySendError::Full(batch)) => SCAN_THREADS.wait(|| batches.blocking_send(batch)).is_ok(),
+        sent => sent.is_ok(),
+    };
+    if is_sent { Ok(()) } else { exec_err!("the query was cancelled") }
+}
+
+/// The statistics of a scan with about so many `rows` in all.
+pub(crate) fn statistics(scan: &dyn ExecutionPlan, rows: usize, args: &StatisticsArgs) -> Arc<Statistics> {
+    let parts = args.partition().map_or(1, |_| scan.properties().partitioning.partition_count());
+    Arc::new(Statistics::new_unknown(&scan.schema()).with_num_rows(Precision::Inexact(rows.div_ceil(parts))))
 }
 
 impl fmt::Debug for ScanExec {
@@ -172,17 +204,33 @@ impl ExecutionPlan for ScanExec {
     /// Decoding blocks on page faults and symbol files, so it runs off the async threads.
     fn execute(&self, partition: usize, context: Arc<TaskContext>) -> Result<SendableRecordBatchStream> {
         let mut stream = RecordBatchReceiverStream::builder(self.schema(), 4);
-        let (node, batches, batch_size) = (self.clone(), stream.tx(), context.session_config().batch_size());
+        let (node, batches, runtime) = (self.clone(), stream.tx(), Handle::current());
         let baseline = BaselineMetrics::new(&self.metrics, partition);
-        stream.spawn_blocking(move || {
-            let mut timer = baseline.elapsed_compute().timer();
-            node.run(partition, batch_size, &|| batches.is_closed(), &mut |batch| {
-                baseline.record_output(batch.num_rows());
-                timer.stop();
-                let sent = batches.blocking_send(Ok(batch));
-                timer.restart();
-                sent.map_err(|_| exec_datafusion_err!("the query was cancelled"))
-            })
+        let (finish, finished) = oneshot::channel();
+        SCAN_THREADS.spawn(move |started| {
+            let run = |()| {
+                let (_context, mut timer) = (runtime.enter(), baseline.elapsed_compute().timer());
+                node.run(partition, &context, &|| batches.is_closed(), &mut |batch| {
+                    baseline.record_output(batch.num_rows());
+                    timer.stop();
+                    let sent = send(&batches, batch);
+                    timer.restart();
+                    sent
+                })
+            };
+            let outcome = started
+                .map_err(|cause| {
+                    exec_datafusion_err!(
+                        "a scan can get no thread: {cause}; lower --partitions, or run fewer queries at once"
+                    )
+                })
+                .and_then(run);
+            // The profiles are let go before the query is seen to end.
+            drop((node, baseline));
+            let _unless_cancelled = finish.send(outcome);
+        });
+        stream.spawn(async {
+            finished.await.unwrap_or_else(|_| exec_err!("a fault in perfql ended a scan; its standard error has more"))
         });
         // A task that this one has woken, such as another partition of a join, cannot move to an idle thread until
         // this one yields. Left to its budget, it would do so only after 128 batches.
@@ -191,6 +239,10 @@ impl ExecutionPlan for ScanExec {
             batch
         });
         Ok(Box::pin(RecordBatchStreamAdapter::new(self.schema(), yielding)))
+    }
+
+    fn statistics_from_inputs(&self, _: &[Arc<Statistics>], args: &StatisticsArgs) -> Result<Arc<Statistics>> {
+        Ok(statistics(self, self.estimated_rows(), args))
     }
 
     fn metrics(&self) -> Option<MetricsSet> {

@@ -36,6 +36,9 @@ impl Facets {
     /// Something that may differ in every record.
     pub const RECORD: Facets = Facets(1 << 31);
 
+    /// Those that follow from the steps of parallelism.
+    pub const OF_STEPS: Facets = Facets(Facets::LEVEL.0 | Facets::STEP.0 | Facets::LATENCY.0);
+
     /// Whether any of `facets` is here.
     #[inline]
     pub fn has(self, facets: Facets) -> bool {

@@ -1,24 +1,30 @@
 //! From a table's definition to a partitioned, streaming scan.
 
-mod cell;
 mod columns;
+mod estimate;
 mod exec;
 mod facets;
 mod filters;
 mod leaf;
+mod own_steps;
 mod provider;
+mod reading;
 mod sink;
 mod table;
+mod threads;
 
-pub(crate) use cell::{Address, Timestamp, gather, list_array, list_of, owned_text_array, text_array};
 pub use columns::ColumnDoc;
 pub(crate) use columns::Columns;
+pub(crate) use estimate::Rows;
 pub use exec::ScanExec;
-pub(crate) use exec::ScanPlan;
 pub(crate) use facets::Facets;
 pub(crate) use filters::Filters;
 pub(crate) use leaf::leaf;
-pub(crate) use provider::ProfileTable;
+pub(crate) use own_steps::{OwnStepsTable, STEP_TABLES};
+pub(crate) use provider::{ProfileTable, has_subquery};
+pub(crate) use reading::Scan;
 pub(crate) use sink::Sink;
 pub use table::TableDoc;
-pub(crate) use table::{AnyTable, Reach, Scan, Table, erase};
+pub(crate) use table::{AnyTable, Reach, Table, erase};
+#[cfg(feature = "workers")]
+pub(crate) use {exec::ScanPlan, exec::statistics, provider::Placement};

@@ -8,15 +8,17 @@ use async_trait::async_trait;
 use datafusion::arrow::array::{AsArray, RecordBatch};
 use datafusion::arrow::datatypes::SchemaRef;
 use datafusion::catalog::{Session, TableProvider};
+use datafusion::common::tree_node::TreeNode;
 use datafusion::common::{DFSchema, Result};
 use datafusion::logical_expr::expr_rewriter::unnormalize_col;
 use datafusion::logical_expr::{Expr, TableProviderFilterPushDown, TableType};
 use datafusion::physical_plan::ExecutionPlan;
+use datafusion::prelude::SessionConfig;
 
 use super::exec::ScanPlan;
 use super::filters::Constraint;
-use super::{AnyTable, Filters, ScanExec, text_array};
-use crate::distributed::SharedScanExec;
+use super::{AnyTable, Facets, Filters, OwnStepsTable, ScanExec};
+use crate::cell::text_array;
 use crate::profile::{ProfileHandle, ProfileSet};
 
 #[derive(Clone)]
@@ -25,7 +27,15 @@ pub(crate) struct ProfileTable {
     profiles: Arc<ProfileSet>,
     /// Set if the rows go into a sum that does not keep events apart. It numbers that sum.
     pub sum: Option<usize>,
+    /// Set if the user had changed `_steps` when this table was named.
+    pub own_steps: Option<OwnStepsTable>,
 }
+
+/// An extension of a session's configuration that may plan a scan for other processes.
+pub(crate) struct Placement(pub PlaceScan);
+
+/// `None` leaves the scan to this process.
+type PlaceScan = fn(&ScanPlan, &[Arc<ProfileHandle>], &SessionConfig) -> Result<Option<Arc<dyn ExecutionPlan>>>;
 
 /// How a filter is applied before any row is made.
 enum Pushdown<'e> {
@@ -38,7 +48,11 @@ enum Pushdown<'e> {
 
 impl ProfileTable {
     pub fn new(table: &'static AnyTable, profiles: Arc<ProfileSet>) -> Self {
-        ProfileTable { table, profiles, sum: None }
+        ProfileTable { table, profiles, sum: None, own_steps: None }
+    }
+
+    pub fn has_parallelism(&self) -> bool {
+        self.table.facets(&Vec::from_iter(0..self.schema().fields().len())).has(Facets::OF_STEPS)
     }
 
     pub fn with_table(&self, table: &'static AnyTable) -> Self {
@@ -49,7 +63,7 @@ impl ProfileTable {
         let columns = filter.column_refs();
         let reads_only =
             |names: &[&str]| !columns.is_empty() && columns.iter().all(|column| names.contains(&column.name.as_str()));
-        let is_self_contained = !filter.is_volatile() && !crate::planner::has_subquery(filter);
+        let is_self_contained = !filter.is_volatile() && !has_subquery(filter);
         if is_self_contained && reads_only(&["profile"]) {
             Some(Pushdown::Profiles)
         } else if is_self_contained && self.table.filtered.contains(&"event") && reads_only(&["event", "event_name"]) {
@@ -59,6 +73,16 @@ impl ProfileTable {
             self.table.filtered.contains(&column).then_some(Pushdown::Column(column, constraint))
         }
     }
+}
+
+pub(crate) fn has_subquery(expr: &Expr) -> bool {
+    let is_subquery = |expr: &Expr| {
+        Ok(matches!(
+            expr,
+            Expr::ScalarSubquery(_) | Expr::InSubquery(_) | Expr::Exists(_) | Expr::OuterReferenceColumn(..)
+        ))
+    };
+    expr.exists(is_subquery).unwrap_or(true)
 }
 
 /// Which rows of some text columns pass `filter`.
@@ -117,7 +141,9 @@ impl TableProvider for ProfileTable {
         _limit: Option<usize>,
     ) -> Result<Arc<dyn ExecutionPlan>> {
         let mut profiles = self.profiles.handles();
-        for filter in pushed.iter().filter(|filter| matches!(self.pushdown(filter), Some(Pushdown::Profiles))) {
+        let on_profiles: Vec<Expr> =
+            pushed.iter().filter(|filter| matches!(self.pushdown(filter), Some(Pushdown::Profiles))).cloned().collect();
+        for filter in &on_profiles {
             let names = profiles.iter().map(|handle| handle.name()).collect();
             let mut verdicts = passes(state, filter, &[("profile", names)])?.into_iter();
             profiles.retain(|_| verdicts.next() == Some(true));
@@ -132,9 +158,17 @@ impl TableProvider for ProfileTable {
         }
         let projection = projection.cloned().unwrap_or_else(|| (0..self.schema().fields().len()).collect());
         let plan = ScanPlan { table: self.table, projection, filters, sum: self.sum };
-        if let Some(scan) = SharedScanExec::among_workers(&plan, &profiles, state.config())? {
-            return Ok(Arc::new(scan));
+        let (config, needs_steps) = (state.config(), self.table.facets(&plan.projection).has(Facets::OF_STEPS));
+        // Workers know only the shipped views, so a scan by the user's steps stays here.
+        if let Some(steps) = self.own_steps.as_ref().filter(|_| needs_steps) {
+            let steps = steps.plan(state, on_profiles).await?;
+            return Ok(Arc::new(ScanExec::new(plan, profiles, config.target_partitions())?.with_steps(steps)));
         }
-        Ok(Arc::new(ScanExec::new(plan, profiles, state.config().target_partitions())?))
+        if let Some(placement) = config.get_extension::<Placement>()
+            && let Some(scan) = placement.0(&plan, &profiles, config)?
+        {
+            return Ok(scan);
+        }
+        Ok(Arc::new(ScanExec::new(plan, profiles, config.target_partitions())?))
     }
 }

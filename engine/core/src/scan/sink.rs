@@ -5,7 +5,8 @@ use datafusion::arrow::datatypes::DataType;
 use datafusion::common::Result;
 
 use super::columns::Column;
-use super::{Columns, Scan, text_array};
+use super::{Columns, Scan};
+use crate::cell::text_array;
 
 /// A batch's lists hold about this many items for each row that it could have.
 const LIST_BATCH_FACTOR: usize = 2;

@@ -10,15 +10,17 @@ use datafusion::common::Result;
 
 use super::branches::{BRANCH_STACK_ID, Entry, end_columns, read};
 use super::frames::{entry_columns, entry_struct};
-use crate::resolve::{BranchEntry, Frames, List};
-use crate::scan::{Columns, Facets, Reach, Scan, Sink, Table, list_array, list_of};
+use crate::cell::{list_array, list_of};
+use crate::frame_columns::FrameColumns;
+use crate::scan::{Columns, Facets, Reach, Scan, Sink, Table};
+use perfql_profile::resolve::{BranchEntry, List};
 
 pub(super) struct BranchStackList;
 
 pub(super) struct BranchStackRow<'a> {
     list: &'a List,
     entries: &'a [BranchEntry],
-    frames: &'a Frames,
+    frames: &'a FrameColumns,
 }
 
 impl Table for BranchStackList {

@@ -6,11 +6,12 @@ use datafusion::arrow::array::ArrayRef;
 use datafusion::common::Result;
 use perfql_perfdata::attr::field;
 
-use super::frames::{FrameColumn, frame_columns, frame_for};
+use super::frames::{FrameColumn, detail_for, frame_columns, frame_for};
 use super::samples::{self, Reader, code_columns, event_columns, malformed_diagnostic, task_columns};
-use super::stacks::detail_for;
-use crate::resolve::{BranchEntry, BranchStacks, Frames, List};
-use crate::scan::{Address, Columns, Facets, Reach, Scan, Sink, Table, gather};
+use crate::cell::{Address, gather};
+use crate::frame_columns::FrameColumns;
+use crate::scan::{Columns, Facets, Reach, Rows, Scan, Sink, Table};
+use perfql_profile::resolve::{BranchEntry, BranchStacks, List};
 
 pub(super) const BRANCH_STACK_ID: &str = "A hash of the profile's name and the entries, as in samples.";
 
@@ -18,15 +19,15 @@ pub(super) const BRANCH_STACK_ID: &str = "A hash of the profile's name and the e
 #[derive(Clone, Copy)]
 pub(super) struct Entry<'a> {
     pub entry: &'a BranchEntry,
-    pub frames: &'a Frames,
+    pub frames: &'a FrameColumns,
 }
 
-pub(super) fn read<'a>(scan: &'a Scan<'a>) -> Result<Option<(&'a BranchStacks, &'a Frames)>> {
+pub(super) fn read<'a>(scan: &'a Scan<'a>) -> Result<Option<(&'a BranchStacks, &'a FrameColumns)>> {
     if !scan.profile.header().events.iter().any(|event| event.attr.samples(field::BRANCH_STACK)) {
         return Ok(None);
     }
-    let stacks = scan.profile.branch_stacks()?;
-    let frames = stacks.frames.get(scan.index()?, &stacks.interned.locations, detail_for(scan.facets));
+    let stacks = scan.branch_stacks()?;
+    let frames = scan.profile.branch_frames(detail_for(scan.facets))?;
     scan.warn(frames.diagnostics.iter().cloned().chain(malformed_diagnostic(stacks.interned.malformed)));
     Ok(Some((stacks, frames)))
 }
@@ -66,6 +67,7 @@ impl Table for Branches {
     const DESCRIPTION: &'static str =
         "One row for each entry of each sample's branch stack (perf record -b). A group read counts once.";
     const REACH: Reach = Reach::Records;
+    const ROWS: Rows = Rows::OnePer(24);
     const FILTERED: &'static [&'static str] = &["time", "event"];
 
     type Row<'a> = BranchRow<'a>;

@@ -8,11 +8,11 @@ use perfql_perfdata::attr::{field, kind};
 use perfql_symbols::ProblemKind;
 
 use super::samples::malformed_diagnostic;
-use crate::diagnostic::{Diagnostic, Severity};
-use crate::index::{Index, ObjectId};
 use crate::profile::Profile;
-use crate::resolve::{SampleReader, Sites, rule_diagnostics, unresolved_diagnostic};
 use crate::scan::{Columns, Reach, Scan, Sink, Table};
+use perfql_profile::index::{Index, ObjectId};
+use perfql_profile::resolve::{AddressCache, SampleReader, unresolved_diagnostic};
+use perfql_profile::{Diagnostic, Severity};
 
 pub(super) struct Diagnostics;
 
@@ -39,12 +39,12 @@ impl Table for Diagnostics {
         let (profile, index) = (scan.profile, scan.index()?);
         out.extend(profile.header_diagnostics().chain(index.diagnostics.iter().cloned()))?;
         // Most profiles have no switches, and that harms only the queries that ask for them.
-        out.extend(rule_diagnostics(profile, index).map(|diagnostic| match diagnostic.kind {
+        out.extend(profile.rule_choice().diagnostic(index).map(|diagnostic| match diagnostic.kind {
             "no_switches" => Diagnostic { severity: Severity::Info, ..diagnostic },
             _ => diagnostic,
         }))?;
         out.extend(missing_formats(profile))?;
-        out.extend(sample_diagnostics(profile, index))
+        out.extend(sample_diagnostics(index))
     }
 }
 
@@ -63,16 +63,16 @@ fn missing_formats(profile: &Profile) -> impl Iterator<Item = Diagnostic> {
         })
 }
 
-fn sample_diagnostics(profile: &Profile, index: &Index) -> Vec<Diagnostic> {
-    let (mut samples, mut sites) = (SampleReader::new(profile, index), Sites::new(index, true, true));
+fn sample_diagnostics(index: &Index) -> Vec<Diagnostic> {
+    let (mut samples, mut addresses) = (SampleReader::new(index), AddressCache::new(index, true, true));
     let mut unresolved: BTreeMap<Option<ObjectId>, u64> = BTreeMap::new();
     let mut malformed = 0;
     for block in &index.blocks {
         let Ok(()) = samples.read::<Infallible>(block, |sample, _| {
             malformed += u64::from(sample.sample.tail().is_none());
-            let site = sample.ip.map(|ip| sites.get(sample.task.layout(sample.mode), ip, sample.time));
-            if let Some(site) = site.filter(|site| site.name().is_none()) {
-                *unresolved.entry(site.place.map(|place| place.object.id)).or_default() += 1;
+            let resolved = sample.ip.map(|ip| addresses.get(sample.task.address_space(sample.mode), ip, sample.time));
+            if let Some(resolved) = resolved.filter(|resolved| resolved.name().is_none()) {
+                *unresolved.entry(resolved.mapped.map(|mapped| mapped.object.id)).or_default() += 1;
             }
             Ok(())
         });
@@ -100,6 +100,6 @@ fn sample_diagnostics(profile: &Profile, index: &Index) -> Vec<Diagnostic> {
         unresolved.keys().flatten().any(|&id| diagnostic.dso.as_ref() == Some(&index.objects.get(id).name))
     };
     let corrupt_lines: Vec<_> =
-        sites.diagnostics().filter(|it| it.kind == ProblemKind::Corrupt.as_str() && !is_unnamed(it)).collect();
+        addresses.diagnostics().filter(|it| it.kind == ProblemKind::Corrupt.as_str() && !is_unnamed(it)).collect();
     unresolved.into_iter().map(explain).chain(corrupt_lines).chain(malformed_diagnostic(malformed)).collect()
 }

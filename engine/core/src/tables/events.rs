@@ -7,8 +7,9 @@ use perfql_perfdata::attr::{flag, kind};
 use perfql_perfdata::tracepoint::Format;
 
 use super::{EVENT, EVENT_NAME};
-use crate::profile::EventInfo;
-use crate::scan::{Address, Columns, Reach, Scan, Sink, Table};
+use crate::cell::Address;
+use crate::scan::{Columns, Reach, Scan, Sink, Table};
+use perfql_profile::machine::EventInfo;
 
 pub(super) struct Events;
 

@@ -4,49 +4,76 @@ use datafusion::arrow::array::ArrayRef;
 use datafusion::arrow::datatypes::DataType;
 use datafusion::common::Result;
 
-use super::stacks::{STACK_ID, detail_for, read};
-use crate::resolve::{Detail, Frames, StackFrame};
-use crate::scan::{Columns, Facets, Reach, Scan, Sink, Table, gather};
+use super::samples::malformed_diagnostic;
+use crate::cell::gather;
+use crate::frame_columns::FrameColumns;
+use crate::scan::{Columns, Facets, Reach, Rows, Scan, Sink, Table};
+use perfql_profile::resolve::{Detail, List, StackFrame, Stacks};
 
-/// A column of [`Frames`]: its name, meaning, type, what it needs, and where it is.
-pub(super) type FrameColumn = (&'static str, &'static str, DataType, Facets, fn(&Frames) -> &ArrayRef);
+pub(super) const STACK_ID: &str = "A hash of the profile's name and the stack's addresses, as in samples.";
+
+/// The least that has to be read for the projected columns.
+pub(super) fn detail_for(facets: Facets) -> Detail {
+    match () {
+        _ if facets.has(Facets::SOURCE) => Detail::Source,
+        _ if facets.has(Facets::SYMBOLS) => Detail::Symbols,
+        _ => Detail::Objects,
+    }
+}
+
+/// The profile's stacks and frames, and this partition's stacks.
+pub(super) fn read<'a>(scan: &'a Scan<'a>, detail: Detail) -> Result<(&'a Stacks, &'a FrameColumns, &'a [List])> {
+    let stacks = scan.stacks()?;
+    let frames = scan.profile.stack_frames(detail)?;
+    scan.warn(frames.diagnostics.iter().cloned().chain(malformed_diagnostic(stacks.interned.malformed)));
+    Ok((stacks, frames, &stacks.interned.lists[scan.share(stacks.interned.lists.len())]))
+}
+
+/// A column of [`FrameColumns`]: its name, meaning, type, what it needs, and where it is.
+pub(super) type FrameColumn = (&'static str, &'static str, DataType, Facets, fn(&FrameColumns) -> &ArrayRef);
 
 /// Those that describe any code address.
 pub(super) fn frame_columns() -> [FrameColumn; 16] {
     use DataType::{Int64, UInt64, Utf8View};
     let (free, symbols, source) = (Facets::default(), Facets::SYMBOLS, Facets::SOURCE);
     [
-        ("ip", "The address, as recorded.", UInt64, free, Frames::ip),
-        ("mode", "user or kernel.", Utf8View, free, Frames::mode),
-        ("dso", "The object's short name.", Utf8View, free, Frames::dso),
-        ("dso_path", "The object's path, as recorded.", Utf8View, free, Frames::dso_path),
-        ("dso_offset", "The address's file offset.", UInt64, free, Frames::dso_offset),
-        ("dso_size", "The length of the mapping.", Int64, free, Frames::dso_size),
-        ("symbol", "The function.", Utf8View, symbols, Frames::symbol),
-        ("signature", "The function with its parameters.", Utf8View, symbols, Frames::signature),
-        ("symbol_start", "The dso_offset where it starts. NULL if inlined.", UInt64, symbols, Frames::symbol_start),
-        ("symbol_offset", "Bytes from the start of the real function.", Int64, symbols, Frames::symbol_offset),
-        ("symbol_size", "The real function's length in bytes.", Int64, symbols, Frames::symbol_size),
-        ("name", "The function or else dso+0xoffset, as in a stack.", Utf8View, symbols, Frames::label),
-        ("srcfile", "The base name of the source file.", Utf8View, source, Frames::srcfile),
-        ("srcline", "srcfile:line. In a caller it is the line of the call.", Utf8View, source, Frames::srcline),
-        ("line", "The line number alone.", Int64, source, Frames::line),
-        ("function_line", "The line where the function is declared.", Int64, source, Frames::function_line),
+        ("ip", "The address, as recorded.", UInt64, free, FrameColumns::ip),
+        ("mode", "user or kernel.", Utf8View, free, FrameColumns::mode),
+        ("dso", "The object's short name.", Utf8View, free, FrameColumns::dso),
+        ("dso_path", "The object's path, as recorded.", Utf8View, free, FrameColumns::dso_path),
+        ("dso_offset", "The address's file offset.", UInt64, free, FrameColumns::dso_offset),
+        ("dso_size", "The length of the mapping.", Int64, free, FrameColumns::dso_size),
+        ("symbol", "The function.", Utf8View, symbols, FrameColumns::symbol),
+        ("signature", "The function with its parameters.", Utf8View, symbols, FrameColumns::signature),
+        (
+            "symbol_start",
+            "The dso_offset where it starts. NULL if inlined.",
+            UInt64,
+            symbols,
+            FrameColumns::symbol_start,
+        ),
+        ("symbol_offset", "Bytes from the start of the real function.", Int64, symbols, FrameColumns::symbol_offset),
+        ("symbol_size", "The real function's length in bytes.", Int64, symbols, FrameColumns::symbol_size),
+        ("name", "The function or else dso+0xoffset, as in a stack.", Utf8View, symbols, FrameColumns::label),
+        ("srcfile", "The base name of the source file.", Utf8View, source, FrameColumns::srcfile),
+        ("srcline", "srcfile:line. In a caller it is the line of the call.", Utf8View, source, FrameColumns::srcline),
+        ("line", "The line number alone.", Int64, source, FrameColumns::line),
+        ("function_line", "The line where the function is declared.", Int64, source, FrameColumns::function_line),
     ]
 }
 
 /// Those that describe an address inside the `entries` of a stack or branch stack.
 pub(super) fn entry_columns() -> impl Iterator<Item = FrameColumn> {
     let own: [FrameColumn; 2] = [
-        ("line_offset", "", DataType::Int64, Facets::SOURCE, Frames::line_offset),
-        ("place", "", DataType::Utf8View, Facets::SOURCE, Frames::place),
+        ("line_offset", "", DataType::Int64, Facets::SOURCE, FrameColumns::line_offset),
+        ("place", "", DataType::Utf8View, Facets::SOURCE, FrameColumns::place),
     ];
     frame_columns().into_iter().filter(|column| ["ip", "dso", "symbol", "srcline"].contains(&column.0)).chain(own)
 }
 
 /// The struct of [`entry_columns`], and what builds it from locations.
-pub(super) fn entry_struct<'a>() -> (DataType, impl Fn(&[(&'a Frames, u32)]) -> ArrayRef + 'a) {
-    let mut fields = Columns::<(&'a Frames, u32)>::new();
+pub(super) fn entry_struct<'a>() -> (DataType, impl Fn(&[(&'a FrameColumns, u32)]) -> ArrayRef + 'a) {
+    let mut fields = Columns::<(&'a FrameColumns, u32)>::new();
     for (name, description, data_type, facets, column) in entry_columns() {
         fields.array(name, description, data_type, move |calls| {
             gather(column(calls[0].0), calls.iter().map(|&(frames, location)| frame_for(facets, frames, location)))
@@ -56,31 +83,37 @@ pub(super) fn entry_struct<'a>() -> (DataType, impl Fn(&[(&'a Frames, u32)]) -> 
 }
 
 /// As in samples, an address has the line of its innermost inlined function and the name of the real one.
-pub(super) fn frame_for(facets: Facets, frames: &Frames, location: u32) -> u32 {
+pub(super) fn frame_for(facets: Facets, frames: &FrameColumns, location: u32) -> u32 {
     let own = frames.of(location);
     if facets == Facets::SOURCE { own.start } else { own.end - 1 }
 }
 
 /// The columns that `frames` and `locations` share. `of` gives a row's frame.
-fn location_columns<'a, R: 'a>(columns: &mut Columns<'a, R>, of: impl Fn(&R) -> (&'a Frames, u32) + Copy + 'a) {
+fn location_columns<'a, R: 'a>(columns: &mut Columns<'a, R>, of: impl Fn(&R) -> (&'a FrameColumns, u32) + Copy + 'a) {
     use DataType::{Boolean, Int64, Utf8View};
     let (free, source) = (Facets::default(), Facets::SOURCE);
     let own: [FrameColumn; 4] = [
-        ("inlined", "Whether the function was inlined into that of the next frame.", Boolean, free, Frames::inlined),
+        (
+            "inlined",
+            "Whether the function was inlined into that of the next frame.",
+            Boolean,
+            free,
+            FrameColumns::inlined,
+        ),
         (
             "innermost_srcfile",
             "srcfile in the innermost inlined function here, as in samples.",
             Utf8View,
             source,
-            Frames::innermost_srcfile,
+            FrameColumns::innermost_srcfile,
         ),
-        ("innermost_srcline", "The same for srcline.", Utf8View, source, Frames::innermost_srcline),
+        ("innermost_srcline", "The same for srcline.", Utf8View, source, FrameColumns::innermost_srcline),
         (
             "location_id",
             "A hash of the address and the function there, as in frames and locations.",
             Int64,
             free,
-            Frames::ids,
+            FrameColumns::ids,
         ),
     ];
     for (name, description, data_type, facets, column) in frame_columns().into_iter().chain(own) {
@@ -105,9 +138,10 @@ impl Table for Locations {
     const NAME: &'static str = "locations";
     const DESCRIPTION: &'static str = "One row for each distinct frame. Adding up by location_id and joining this afterwards is faster than grouping frames by name.";
     const REACH: Reach = Reach::Records;
+    const ROWS: Rows = Rows::OnePer(1 << 10);
     const FILTERED: &'static [&'static str] = &["inlined"];
 
-    type Row<'a> = (&'a Frames, u32);
+    type Row<'a> = (&'a FrameColumns, u32);
 
     fn columns<'a>(columns: &mut Columns<'a, Self::Row<'a>>) {
         location_columns(columns, |row| *row);
@@ -130,7 +164,7 @@ impl Table for Locations {
 pub(super) struct FrameList;
 
 pub(super) struct FrameRow<'a> {
-    frames: &'a Frames,
+    frames: &'a FrameColumns,
     stack_id: i64,
     frame: u32,
     depth: u32,
@@ -167,6 +201,7 @@ impl Table for FrameList {
     const DESCRIPTION: &'static str =
         "One row for each frame of each distinct call stack. Add samples up by stack_id first, then join.";
     const REACH: Reach = Reach::Records;
+    const ROWS: Rows = Rows::OnePer(16);
     const FILTERED: &'static [&'static str] = &["inlined", "is_first", "is_first_copy"];
 
     type Row<'a> = FrameRow<'a>;

@@ -3,8 +3,8 @@
 use datafusion::common::Result;
 
 use super::{CPU, EVENT, SEQ, TIME};
-use crate::index::Loss;
 use crate::scan::{Columns, Reach, Scan, Sink, Table};
+use perfql_profile::index::Loss;
 
 pub(super) struct Lost;
 

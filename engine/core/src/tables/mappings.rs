@@ -4,8 +4,9 @@ use datafusion::common::Result;
 use perfql_perfdata::body::Mmap;
 
 use super::SEQ;
-use crate::index::{Mapping, ObjectEntry, known_time};
-use crate::scan::{Address, Columns, Reach, Scan, Sink, Table};
+use crate::cell::Address;
+use crate::scan::{Columns, Reach, Scan, Sink, Table};
+use perfql_profile::index::{Mapping, ObjectEntry, known_time};
 
 pub(super) struct Mappings;
 

@@ -3,8 +3,8 @@
 use datafusion::common::Result;
 use perfql_perfdata::features::Capability;
 
-use crate::profile::PmuInfo;
 use crate::scan::{Columns, Reach, Scan, Sink, Table};
+use perfql_profile::machine::PmuInfo;
 
 pub(super) const CORE_TYPE: &str = "performance or efficiency, on a hybrid machine whose PMU names tell.";
 

@@ -4,9 +4,9 @@ use datafusion::common::Result;
 use perfql_perfdata::Form;
 use perfql_perfdata::attr::field;
 
-use crate::index::known_time;
 use crate::profile::Profile;
 use crate::scan::{Columns, Reach, Scan, Sink, Table};
+use perfql_profile::index::known_time;
 
 pub(super) struct Profiles;
 

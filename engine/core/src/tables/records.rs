@@ -5,9 +5,10 @@ use perfql_perfdata::body::{Switch, Task as TaskRecord};
 use perfql_perfdata::{Record, RecordKind, SampleId};
 
 use super::{COMM, CPU, PID, SEQ, TID, TIME, UTID};
-use crate::index::{Block, ThreadState, Threads, known_id, known_time};
-use crate::resolve::Tasks;
-use crate::scan::{Address, Columns, Facets, Reach, Scan, Sink, Table};
+use crate::cell::Address;
+use crate::scan::{Columns, Facets, Reach, Scan, Sink, Table};
+use perfql_profile::index::{Block, ThreadState, Threads, known_id, known_time};
+use perfql_profile::resolve::Tasks;
 
 /// A record's place and origin, and what is particular to its kind.
 pub(super) struct Row<T> {
@@ -109,7 +110,7 @@ impl Table for Switches {
         let index = scan.index()?;
         if !scan.profile.header().records_switches() {
             let message = "switches is empty, because switches were not recorded; record with --switch-events";
-            scan.warn([crate::diagnostic::Diagnostic::warning("no_switches", 1, message.into())]);
+            scan.warn([perfql_profile::Diagnostic::warning("no_switches", 1, message.into())]);
         }
         let mut tasks = scan.facets.has(Facets::THREAD).then(|| Tasks::new(index));
         let is_switch = |kind| matches!(kind, RecordKind::SWITCH | RecordKind::SWITCH_CPU_WIDE);

@@ -2,10 +2,9 @@
 
 use datafusion::common::Result;
 
-use crate::index::{Index, lost_count};
-use crate::options::ParallelismRule;
-use crate::resolve::rule_of;
-use crate::scan::{Columns, Reach, Scan, Sink, Table};
+use crate::scan::{Columns, Reach, Rows, Scan, Sink, Table};
+use perfql_profile::index::{Index, lost_count};
+use perfql_profile::parallelism::ParallelismRule;
 
 pub(super) struct Runs;
 
@@ -18,6 +17,7 @@ impl Table for Runs {
     const NAME: &'static str = "runs";
     const DESCRIPTION: &'static str = "One row for each open profile, from its records.";
     const REACH: Reach = Reach::Index;
+    const ROWS: Rows = Rows::Fixed(1);
 
     type Row<'a> = Row<'a>;
 
@@ -38,6 +38,6 @@ impl Table for Runs {
 
     fn rows<'a>(scan: &'a Scan<'a>, out: &mut Sink<'a, '_, Row<'a>>) -> Result<()> {
         let index = scan.index()?;
-        out.push(Row { index, rule: rule_of(scan.profile, index) })
+        out.push(Row { index, rule: scan.profile.rule_choice().rule(index) })
     }
 }

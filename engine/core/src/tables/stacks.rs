@@ -8,36 +8,18 @@ use datafusion::arrow::array::ArrayRef;
 use datafusion::arrow::datatypes::DataType;
 use datafusion::common::Result;
 
-use super::frames::{Firsts, entry_struct};
-use super::samples::malformed_diagnostic;
-use crate::resolve::{Detail, Frames, List, StackFrame, Stacks};
-use crate::scan::{Columns, Facets, Reach, Scan, Sink, Table, gather, list_array, list_of};
-
-pub(super) const STACK_ID: &str = "A hash of the profile's name and the stack's addresses, as in samples.";
-
-/// The least that has to be read for the projected columns.
-pub(super) fn detail_for(facets: Facets) -> Detail {
-    match () {
-        _ if facets.has(Facets::SOURCE) => Detail::Source,
-        _ if facets.has(Facets::SYMBOLS) => Detail::Symbols,
-        _ => Detail::Objects,
-    }
-}
-
-/// The profile's stacks and frames, and this partition's stacks.
-pub(super) fn read<'a>(scan: &'a Scan<'a>, detail: Detail) -> Result<(&'a Stacks, &'a Frames, &'a [List])> {
-    let stacks = scan.profile.stacks()?;
-    let frames = stacks.frames.get(scan.index()?, &stacks.interned.locations, detail);
-    scan.warn(frames.diagnostics.iter().cloned().chain(malformed_diagnostic(stacks.interned.malformed)));
-    Ok((stacks, frames, &stacks.interned.lists[scan.share(stacks.interned.lists.len())]))
-}
+use super::frames::{Firsts, STACK_ID, detail_for, entry_struct, read};
+use crate::cell::{gather, list_array, list_of};
+use crate::frame_columns::FrameColumns;
+use crate::scan::{Columns, Facets, Reach, Scan, Sink, Table};
+use perfql_profile::resolve::{List, StackFrame};
 
 pub(super) struct StackList;
 
 pub(super) struct StackRow<'a> {
     list: &'a List,
     locations: &'a [u32],
-    frames: &'a Frames,
+    frames: &'a FrameColumns,
 }
 
 impl Table for StackList {
@@ -48,7 +30,7 @@ impl Table for StackList {
     type Row<'a> = StackRow<'a>;
 
     fn columns<'a>(columns: &mut Columns<'a, StackRow<'a>>) {
-        let names = |frames_of: fn(&Frames, u32) -> Range<u32>| {
+        let names = |frames_of: fn(&FrameColumns, u32) -> Range<u32>| {
             move |rows: &[StackRow]| {
                 let push = |row: &StackRow, numbers: &mut Vec<u32>| {
                     numbers.extend(row.locations.iter().flat_map(|&location| frames_of(row.frames, location)));
@@ -64,7 +46,7 @@ impl Table for StackList {
                 "stack",
                 "Names, innermost first, inlined ones included. An unresolved frame is dso+0xoffset.",
                 list_of(DataType::Utf8View),
-                names(Frames::of),
+                names(|frames, location| frames.of(location)),
             )
             .needing(Facets::default())
             .add(
@@ -78,7 +60,7 @@ impl Table for StackList {
                 "call_stack",
                 "As stack, but without inlined frames, so it needs no debug information.",
                 list_of(DataType::Utf8View),
-                names(Frames::real_of),
+                names(|frames, location| frames.real_of(location)),
             );
 
         let (entry_type, build) = entry_struct();

@@ -3,8 +3,8 @@
 use datafusion::common::Result;
 
 use super::{PID, TID};
-use crate::index::{Thread, known_id};
 use crate::scan::{Columns, Reach, Scan, Sink, Table};
+use perfql_profile::index::{Thread, known_id};
 
 pub(super) struct Threads;
 

@@ -1,11 +1,11 @@
-//! `cpus`, `numa_nodes` and `caches`: the recorded machine's layout.
+//! `cpus`, `numa_nodes` and `caches`: the recorded machine's address_space.
 
 use datafusion::common::Result;
 use perfql_perfdata::features::{Cache, NumaNode};
 
 use super::pmus::CORE_TYPE;
-use crate::profile::{CpuInfo, PmuInfo};
 use crate::scan::{Columns, Reach, Scan, Sink, Table};
+use perfql_profile::machine::{CpuInfo, PmuInfo};
 
 pub(super) struct Cpus;
 

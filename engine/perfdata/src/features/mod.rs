@@ -1,6 +1,5 @@
 //! Header features: what the recorder wrote down about the machine and the run.
 
-mod attr_values;
 mod codec;
 mod sections;
 mod values;

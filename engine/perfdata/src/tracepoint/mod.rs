@@ -2,7 +2,6 @@
 
 mod format;
 mod kernel;
-mod print;
 
 use std::sync::Arc;
 

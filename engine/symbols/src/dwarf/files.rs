@@ -7,15 +7,16 @@ use addr2line::SplitDwarfLoad;
 use gimli::{Dwarf, DwarfPackage, EndianSlice, RunTimeEndian, SectionId};
 use object::Endian;
 
-use crate::binary::{Binary, SUPPLY_DEBUG_FILE, open_matching, or_by_build_id};
+use crate::binary::{Binary, SUPPLY_DEBUG_FILE, or_by_build_id};
 use crate::build_id::BuildId;
 use crate::bytes::{Bytes, until_nul};
 use crate::debuginfod::Artifact;
 use crate::elf::Elf;
+use crate::matching::open_matching;
 use crate::options::SymbolOptions;
 use crate::problem::{Problem, ProblemKind};
 use crate::search::path_from;
-use crate::symbolizer::Sources;
+use crate::sources::Sources;
 
 /// Borrows from a [`Files`], whatever its lifetime says, and must not leave the `dwarf` module.
 pub(super) type Reader = EndianSlice<'static, RunTimeEndian>;

@@ -16,7 +16,7 @@ use crate::elf::Elf;
 use crate::options::SymbolOptions;
 use crate::problem::{Problem, ProblemKind};
 use crate::source::{SourceFrame, SourceLine};
-use crate::symbolizer::Sources;
+use crate::sources::Sources;
 
 /// addr2line adds one to the address, unchecked.
 const LAST_ADDRESS: u64 = u64::MAX - 1;

@@ -12,8 +12,8 @@ use crate::margin::Margin;
 use crate::overlaps::Overlaps;
 use crate::problem::{Problem, ProblemKind};
 use crate::source::SourceLine;
+use crate::sources::Sources;
 use crate::spec::Origin;
-use crate::symbolizer::Sources;
 use crate::table::SymbolId;
 
 const SUPPLY_MAP: &str = "have the runtime write the file (node --perf-basic-prof, python -X perf, \

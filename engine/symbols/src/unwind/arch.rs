@@ -2,11 +2,8 @@
 
 use object::elf;
 
-use super::rule::{Cfa, Rule, Saved};
-use crate::elf::Elf;
-
 #[derive(Clone, Copy, PartialEq)]
-pub(super) enum Arch {
+pub(crate) enum Arch {
     X86_64,
     Aarch64,
 }
@@ -23,7 +20,7 @@ impl Arch {
         }
     }
 
-    fn pick<T>(self, x86_64: T, aarch64: T) -> T {
+    pub(super) fn pick<T>(self, x86_64: T, aarch64: T) -> T {
         match self {
             Self::X86_64 => x86_64,
             Self::Aarch64 => aarch64,
@@ -69,30 +66,5 @@ impl Arch {
     /// Removes the signature that pointer authentication puts in the top bits.
     pub fn plain_address(self, address: u64) -> u64 {
         self.pick(address, address & ((1 << 48) - 1))
-    }
-
-    /// For code that has not touched the stack since it was called.
-    pub fn function_entry_rule(self) -> Rule {
-        let resume = self.pick(Saved::At(-8), Saved::InRegister(30));
-        Rule::new(Cfa::Register(self.sp(), self.pick(8, 0)), vec![(RESUME, resume)])
-    }
-
-    pub fn frame_pointer_rule(self) -> Rule {
-        let fp = self.pick(6, 29);
-        Rule::new(Cfa::Register(fp, 16), vec![(fp, Saved::At(-16)), (RESUME, Saved::At(-8))])
-    }
-
-    /// AArch64 kernels give their signal trampoline no usable frame information. It is known by its
-    /// code, and the interrupted registers are at a fixed place in the signal frame.
-    pub fn signal_return_rule(self, file: &Elf, address: u64) -> Option<Rule> {
-        /// `mov x8, #__NR_rt_sigreturn; svc #0`
-        const TRAMPOLINE: [u8; 8] = [0x68, 0x11, 0x80, 0xd2, 0x01, 0x00, 0x00, 0xd4];
-        /// Past `siginfo_t`, the start of `ucontext_t`, and the fault address: x0 to x30, sp, pc.
-        const REGISTERS: i64 = 128 + 176 + 8;
-        if self != Self::Aarch64 || !file.bytes_from(address)?.starts_with(&TRAMPOLINE) {
-            return None;
-        }
-        let saved = (0..=RESUME).map(|number| (number, Saved::At(8 * i64::from(number))));
-        Some(Rule::new(Cfa::Register(self.sp(), REGISTERS), saved.collect()).of_signal_frame(true))
     }
 }

@@ -3,12 +3,13 @@
 use gimli::{EndianSlice, EvaluationResult, LittleEndian, Location, Piece, Value};
 
 use super::arch::{Arch, RESUME};
+use crate::elf::Elf;
 
 const REGISTER_COUNT: usize = RESUME as usize + 1;
 const MAX_EXPRESSION_STEPS: u32 = 256;
 
 #[derive(Clone, Copy)]
-pub(super) struct Registers {
+pub(crate) struct Registers {
     values: [u64; REGISTER_COUNT],
     known: u64,
 }
@@ -30,7 +31,7 @@ impl Registers {
     }
 }
 
-pub(super) struct Stack<'a> {
+pub(crate) struct Stack<'a> {
     pub start: u64,
     pub bytes: &'a [u8],
 }
@@ -43,13 +44,13 @@ impl Stack<'_> {
 }
 
 /// The canonical frame address: the stack pointer before the call.
-pub(super) enum Cfa {
+pub(crate) enum Cfa {
     Register(u16, i64),
     Expression(Box<[u8]>),
 }
 
 /// Where the caller's value of a register is. Offsets are from the canonical frame address.
-pub(super) enum Saved {
+pub(crate) enum Saved {
     Nowhere,
     At(i64),
     Is(i64),
@@ -58,7 +59,7 @@ pub(super) enum Saved {
     IsExpression(Box<[u8]>),
 }
 
-pub(super) struct Rule {
+pub(crate) struct Rule {
     cfa: Cfa,
     /// Registers that are not listed keep their values. Without `RESUME`, there is no caller.
     saved: Box<[(u16, Saved)]>,
@@ -67,7 +68,7 @@ pub(super) struct Rule {
     pub is_signal_frame: bool,
 }
 
-pub(super) enum Step {
+pub(crate) enum Step {
     /// The address at which the caller resumes, never 0.
     Caller(u64),
     End,
@@ -155,5 +156,33 @@ fn evaluate(code: &[u8], cfa: Option<u64>, registers: &Registers, stack: &Stack)
     match evaluation.as_result() {
         [Piece { location: Location::Address { address }, .. }] => Some(*address),
         _ => None,
+    }
+}
+
+/// The rules that follow from an architecture's conventions alone.
+impl Arch {
+    /// For code that has not touched the stack since it was called.
+    pub fn function_entry_rule(self) -> Rule {
+        let resume = self.pick(Saved::At(-8), Saved::InRegister(30));
+        Rule::new(Cfa::Register(self.sp(), self.pick(8, 0)), vec![(RESUME, resume)])
+    }
+
+    pub fn frame_pointer_rule(self) -> Rule {
+        let fp = self.pick(6, 29);
+        Rule::new(Cfa::Register(fp, 16), vec![(fp, Saved::At(-16)), (RESUME, Saved::At(-8))])
+    }
+
+    /// AArch64 kernels give their signal trampoline no usable frame information. It is known by its
+    /// code, and the interrupted registers are at a fixed place in the signal frame.
+    pub fn signal_return_rule(self, file: &Elf, address: u64) -> Option<Rule> {
+        /// `mov x8, #__NR_rt_sigreturn; svc #0`
+        const TRAMPOLINE: [u8; 8] = [0x68, 0x11, 0x80, 0xd2, 0x01, 0x00, 0x00, 0xd4];
+        /// Past `siginfo_t`, the start of `ucontext_t`, and the fault address: x0 to x30, sp, pc.
+        const REGISTERS: i64 = 128 + 176 + 8;
+        if self != Self::Aarch64 || !file.bytes_from(address)?.starts_with(&TRAMPOLINE) {
+            return None;
+        }
+        let saved = (0..=RESUME).map(|number| (number, Saved::At(8 * i64::from(number))));
+        Some(Rule::new(Cfa::Register(self.sp(), REGISTERS), saved.collect()).of_signal_frame(true))
     }
 }

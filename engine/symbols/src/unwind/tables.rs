@@ -12,7 +12,7 @@ use super::rule::{Cfa, Rule, Saved};
 use crate::binary::Binary;
 use crate::bytes::Bytes;
 use crate::elf::Elf;
-use crate::symbolizer::Sources;
+use crate::sources::Sources;
 
 type Reader<'a> = EndianSlice<'a, LittleEndian>;
 
@@ -46,7 +46,7 @@ impl UnwindTables {
         Self { bases, header, eh_frame, debug_frame: OnceLock::new() }
     }
 
-    pub(super) fn rule(
+    pub(crate) fn rule(
         &self,
         arch: Arch,
         address: u64,

@@ -6,8 +6,9 @@ use datafusion::arrow::array::{ArrayRef, new_null_array};
 use datafusion::arrow::datatypes::DataType;
 
 use super::Row;
-use crate::resolve::Frames;
-use crate::scan::{Address, Columns, Facets, Timestamp, gather, list_array, list_of, owned_text_array, text_array};
+use crate::cell::{Address, Timestamp, gather, list_array, list_of, owned_text_array, text_array};
+use crate::frame_columns::FrameColumns;
+use crate::scan::{Columns, Facets};
 use crate::tables::{COMM, CPU, EVENT, EVENT_NAME, PID, SEQ, TID, TIME, UTID};
 
 pub(super) fn add<'a>(columns: &mut Columns<'a, Row<'a>>) {
@@ -25,7 +26,7 @@ pub(super) fn add_symbol_address<'a>(columns: &mut Columns<'a, Row<'a>>) {
         description,
         |row| {
             let start = row.code.as_ref().and_then(|code| code.symbol_start());
-            start.or(row.place().map(|place| place.offset)).or(row.sample.ip).map(Address)
+            start.or(row.mapped().map(|mapped| mapped.offset)).or(row.sample.ip).map(Address)
         },
     );
 }
@@ -116,20 +117,20 @@ pub(crate) fn task_columns<'a, R: 'a>(columns: &mut Columns<'a, R>, of: impl Fn(
 
 /// Where, for any row that belongs to a sample.
 pub(crate) fn code_columns<'a, R: 'a>(columns: &mut Columns<'a, R>, of: impl Fn(&R) -> &Row<'a> + Copy + 'a) {
-    let place = move |row: &R| of(row).place();
+    let mapped = move |row: &R| of(row).mapped();
     columns
         .needing(Facets::ADDRESS | Facets::OFFSET)
         .add("ip", "The sampled instruction's address.", move |row| of(row).sample.ip.map(Address))
         .needing(Facets::ADDRESS)
-        .add("dso", "The short name of the object that holds ip.", move |row| Some(place(row)?.object.name.as_str()))
-        .add("dso_path", "The object's path, as recorded.", move |row| Some(place(row)?.object.path.as_str()))
-        .add("build_id", "The object's build id, in hex.", move |row| place(row)?.object.build_id.as_deref())
+        .add("dso", "The short name of the object that holds ip.", move |row| Some(mapped(row)?.object.name.as_str()))
+        .add("dso_path", "The object's path, as recorded.", move |row| Some(mapped(row)?.object.path.as_str()))
+        .add("build_id", "The object's build id, in hex.", move |row| mapped(row)?.object.build_id.as_deref())
         .needing(Facets::ADDRESS | Facets::OFFSET)
         .add("dso_offset", "The file offset of ip; for the kernel and JIT code, ip itself.", move |row| {
-            Some(Address(place(row)?.offset))
+            Some(Address(mapped(row)?.offset))
         })
         .add("dso_size", "The length of the mapping that holds ip.", move |row| {
-            place(row).map(|place| place.mapping.end - place.mapping.start)
+            mapped(row).map(|mapped| mapped.mapping.end - mapped.mapping.start)
         })
         .needing(Facets::ADDRESS | Facets::SYMBOLS)
         .add("symbol", "The function, without C++ parameters or Rust's hash. Never an inlined one.", move |row| {
@@ -166,11 +167,11 @@ fn source_and_stack_columns<'a>(columns: &mut Columns<'a, Row<'a>>) {
         })
         .needing(Facets::STACK | Facets::STACK_NAMES | Facets::STACK_INLINES)
         .array("stack", "The names on the call stack, innermost first, inlined ones included.", names.clone(), |rows| {
-            stack(rows, Frames::of)
+            stack(rows, |frames, location| frames.of(location))
         })
         .needing(Facets::STACK | Facets::STACK_NAMES)
         .array("call_stack", "As stack, but without inlined frames, so it needs no debug information.", names, |rows| {
-            stack(rows, Frames::real_of)
+            stack(rows, |frames, location| frames.real_of(location))
         })
         .needing(Facets::BRANCH_STACK)
         .add("branch_stack_id", "The branch stack, as in branch_stacks.", |row| {
@@ -178,7 +179,7 @@ fn source_and_stack_columns<'a>(columns: &mut Columns<'a, Row<'a>>) {
         });
 }
 
-fn stack(rows: &[Row], frames_of: impl Fn(&Frames, u32) -> Range<u32>) -> ArrayRef {
+fn stack(rows: &[Row], frames_of: impl Fn(&FrameColumns, u32) -> Range<u32>) -> ArrayRef {
     let Some((stacks, frames)) = rows[0].parts.stacks.zip(rows[0].parts.frames) else {
         return new_null_array(&list_of(DataType::Utf8View), rows.len());
     };

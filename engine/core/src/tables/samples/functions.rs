@@ -3,15 +3,15 @@
 use perfql_symbols::{Margin, SymbolId};
 use rustc_hash::FxHashMap;
 
-use super::settings::Setting;
+use super::prefixes::KeyPrefix;
 use super::slots::{Key, Slots};
-use crate::index::{Index, ObjectId};
-use crate::resolve::Place;
 use crate::scan::Facets;
+use perfql_profile::index::{Index, ObjectId};
+use perfql_profile::resolve::{CodeLookup, MappedAddress};
 
-/// Past this, stretches are forgotten, and found again by their symbols.
-const MAX_STRETCHES: usize = 1 << 17;
-/// A stretch in which each address has its own group holds this, plus its number among such stretches.
+/// Past this, ranges are forgotten, and found again by their symbols.
+const MAX_RANGES: usize = 1 << 17;
+/// A range in which each address has its own group holds this, plus its number among such ranges.
 pub(super) const BY_ADDRESS: u32 = 1 << 31;
 
 /// As much of an address as the projected columns show.
@@ -26,9 +26,9 @@ enum Code {
 pub(super) struct Functions<'a> {
     index: &'a Index,
     facets: Facets,
-    /// By the setting's family, the stack and the code.
+    /// By the prefix's attributes, the stack and the code.
     groups: FxHashMap<(u32, u32, Code), u32>,
-    /// For each stretch that is by address: its object, and what turns an address into an offset there.
+    /// For each range that is by address: its object, and what turns an address into an offset there.
     unnamed: Vec<(Option<ObjectId>, u64)>,
 }
 
@@ -43,25 +43,25 @@ impl<'a> Functions<'a> {
         })
     }
 
-    /// The group of a key for which `stretches` names none, or `unused` if it is the first of its group.
-    pub fn group_of(&mut self, key: Key, setting: &Setting, stretches: &mut Slots, unused: u32) -> u32 {
-        let mut group_of = |code| *self.groups.entry((setting.family, key.stack, code)).or_insert(unused);
-        if let Some(stretch) = stretches.get(key) {
-            let (object, shift) = self.unnamed[(stretch - BY_ADDRESS) as usize];
+    /// The group of a key for which `ranges` names none, or `unused` if it is the first of its group.
+    pub fn group_of(&mut self, key: Key, prefix: &KeyPrefix, ranges: &mut Slots, unused: u32) -> u32 {
+        let mut group_of = |code| *self.groups.entry((prefix.attributes, key.stack, code)).or_insert(unused);
+        if let Some(range) = ranges.get(key) {
+            let (object, shift) = self.unnamed[(range - BY_ADDRESS) as usize];
             return group_of(Code::Unnamed(object, key.ip.wrapping_add(shift)));
         }
-        if stretches.len() == MAX_STRETCHES {
-            stretches.clear();
+        if ranges.len() == MAX_RANGES {
+            ranges.clear();
             self.unnamed.clear();
         }
         let mut margin = Margin::ANY;
-        let code = code(self.index, self.facets, key.ip, setting, &mut margin);
+        let code = code(self.index, self.facets, key.ip, prefix, &mut margin);
         let group = group_of(code);
         if let Code::Unnamed(object, offset) = code {
-            stretches.insert(key, margin, BY_ADDRESS + self.unnamed.len() as u32);
+            ranges.insert(key, margin, BY_ADDRESS + self.unnamed.len() as u32);
             self.unnamed.push((object, offset.wrapping_sub(key.ip)));
         } else {
-            stretches.insert(key, margin, group);
+            ranges.insert(key, margin, group);
         }
         group
     }
@@ -72,14 +72,16 @@ impl<'a> Functions<'a> {
     }
 }
 
-fn code(index: &Index, facets: Facets, ip: u64, Setting { sample, .. }: &Setting, margin: &mut Margin) -> Code {
+fn code(index: &Index, facets: Facets, ip: u64, KeyPrefix { sample, .. }: &KeyPrefix, margin: &mut Margin) -> Code {
     let keeps_unnamed_apart = facets.has(Facets::UNNAMED_OFFSET);
-    let Some(Place { object, offset, .. }) = Place::around(index, sample.task.layout(sample.mode), ip, margin) else {
+    let Some(MappedAddress { object, offset, .. }) =
+        MappedAddress::around(index, sample.task.address_space(sample.mode), ip, margin)
+    else {
         return if keeps_unnamed_apart { Code::Unnamed(None, ip) } else { Code::Unmapped };
     };
-    let symbols = facets.has(Facets::SYMBOLS).then(|| index.objects.symbols(object)).flatten();
-    match symbols.and_then(|symbols| symbols.symbol_around(offset, None, margin)) {
-        Some(symbol) => Code::Function(object.id, symbol),
+    let lookup = facets.has(Facets::SYMBOLS).then(|| CodeLookup::new(&index.objects, object.id, offset, sample.time));
+    match lookup.flatten().and_then(|lookup| lookup.symbol_around(margin)) {
+        Some(symbol) => Code::Function(object.id, symbol.id),
         None if keeps_unnamed_apart => Code::Unnamed(Some(object.id), offset),
         None => Code::Object(object.id),
     }

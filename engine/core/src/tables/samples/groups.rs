@@ -1,7 +1,7 @@
 //! Adds samples up by the integers that the projected columns derive from, so that a million samples
 //! cost a million lookups, and only the few thousand groups are resolved.
 //!
-//! Most of those integers hold for many samples in a row. They are numbered once, as a *setting*, and
+//! Most of those integers hold for many samples in a row. They are numbered once, as a *prefix*, and
 //! a group's key is that number with what changes from sample to sample: the address and the stack.
 
 use datafusion::common::Result;
@@ -9,11 +9,11 @@ use perfql_perfdata::prefetch;
 use perfql_symbols::Margin;
 
 use super::functions::{BY_ADDRESS, Functions};
+use super::prefixes::{KeyPrefix, KeyPrefixes};
 use super::reader::{Parts, Weight};
-use super::settings::{Setting, Settings};
 use super::slots::{Key, Slots};
-use crate::resolve::{Followers, SampleRow};
 use crate::scan::{Facets, Scan};
+use perfql_profile::resolve::{AlikeSamples, SampleRow};
 
 /// Past this, groups are handed on and grouping starts afresh, which bounds memory. With the samples of one
 /// more block it stays below 2^17, where [`Slots`] would grow fourfold.
@@ -47,7 +47,7 @@ struct Sums {
 pub(super) struct Groups<'a> {
     facets: Facets,
     parts: Parts<'a>,
-    settings: Settings<'a>,
+    prefixes: KeyPrefixes<'a>,
     slots: Slots,
     functions: Option<Functions<'a>>,
     pending: Vec<Pending>,
@@ -59,9 +59,9 @@ pub(super) struct Groups<'a> {
 impl<'a> Groups<'a> {
     pub fn new(facets: Facets, parts: Parts<'a>) -> Self {
         let functions = Functions::new(parts.index, facets);
-        let slots = if functions.is_some() { Slots::of_stretches() } else { Slots::of_addresses() };
-        let (settings, (pending, members, sums)) = (Settings::new(facets, parts), Default::default());
-        Groups { facets, parts, settings, slots, functions, pending, members, sums }
+        let slots = if functions.is_some() { Slots::of_ranges() } else { Slots::of_addresses() };
+        let (prefixes, (pending, members, sums)) = (KeyPrefixes::new(facets, parts), Default::default());
+        Groups { facets, parts, prefixes, slots, functions, pending, members, sums }
     }
 
     /// Whether few groups will stand for the same address.
@@ -72,22 +72,22 @@ impl<'a> Groups<'a> {
     /// Whether it is time to [`Groups::drain`].
     #[inline]
     pub fn is_full(&self) -> bool {
-        self.sums.len().max(self.settings.all.len()) >= MAX_GROUPS
+        self.sums.len().max(self.prefixes.all.len()) >= MAX_GROUPS
     }
 
     #[inline(always)]
-    pub fn add(&mut self, sample: &SampleRow<'a>, mut weight: Weight, followers: Followers) {
-        let setting = self.settings.number(sample, weight);
+    pub fn add(&mut self, sample: &SampleRow<'a>, mut weight: Weight, alike_samples: AlikeSamples) {
+        let prefix = self.prefixes.number(sample, weight);
         let ip_bits = if self.facets.has(Facets::ADDRESS) { u64::MAX } else { 0 };
         let stacks = self.parts.stacks;
         let member = |ordinal, ip: u64| {
             let stack = stacks.and_then(|stacks| stacks.interned.index_of(ordinal)).unwrap_or(u32::MAX);
-            Member { key: Key { ip: ip & ip_bits, setting, stack }, ordinal }
+            Member { key: Key { ip: ip & ip_bits, prefix, stack }, ordinal }
         };
         self.add_one(member(sample.ordinal, sample.ip.unwrap_or(0)), weight);
-        // A branch stack is part of the setting.
+        // A branch stack is part of the prefix.
         if self.parts.branch_stacks.is_none() {
-            followers.take(
+            alike_samples.take(
                 #[inline(always)]
                 |ordinal, alike| {
                     if alike.period != weight.period {
@@ -131,7 +131,7 @@ impl<'a> Groups<'a> {
         let (key, unused) = (sample.key, self.sums.len() as u32);
         let group = match &mut self.functions {
             Some(functions) => {
-                functions.group_of(key, &self.settings.all[key.setting as usize], &mut self.slots, unused)
+                functions.group_of(key, &self.prefixes.all[key.prefix as usize], &mut self.slots, unused)
             }
             None => {
                 self.slots.insert(key, Margin::ANY, unused);
@@ -153,14 +153,14 @@ impl<'a> Groups<'a> {
         let first = scan.share(self.sums.len()).start;
         for group in (first..self.sums.len()).chain(0..first) {
             let (member, Sums { count, period, latency_millis }) = (self.members[group], self.sums[group]);
-            let Setting { sample, weight, .. } = &mut self.settings.all[member.key.setting as usize];
+            let KeyPrefix { sample, weight, .. } = &mut self.prefixes.all[member.key.prefix as usize];
             (sample.ip, sample.ordinal) = (sample.ip.and(Some(member.key.ip)), member.ordinal);
             visit(sample, Weight { count, period, latency_millis, ..*weight })?;
         }
         self.members.clear();
         self.sums.clear();
         self.slots.clear();
-        self.settings.clear();
+        self.prefixes.clear();
         self.functions.iter_mut().for_each(Functions::clear);
         Ok(())
     }

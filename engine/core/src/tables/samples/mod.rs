@@ -4,9 +4,9 @@ mod columns;
 mod functions;
 mod groups;
 mod payload;
+mod prefixes;
 mod preload;
 mod reader;
-mod settings;
 mod slots;
 mod totals;
 

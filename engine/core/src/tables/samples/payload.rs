@@ -1,4 +1,4 @@
-//! What a sample carries beyond its place: memory accesses and tracepoint fields.
+//! What a sample carries beyond its mapped: memory accesses and tracepoint fields.
 
 use std::sync::Arc;
 
@@ -11,8 +11,9 @@ use perfql_perfdata::body::Mmap;
 use perfql_perfdata::tracepoint::{Format, Value};
 
 use super::Row;
-use crate::resolve::Place;
-use crate::scan::{Address, Columns, Facets};
+use crate::cell::Address;
+use crate::scan::{Columns, Facets};
+use perfql_profile::resolve::MappedAddress;
 
 pub(super) fn add<'a>(columns: &mut Columns<'a, Row<'a>>) {
     let known = |word: Option<u64>| word.filter(|&word| word != 0);
@@ -25,16 +26,16 @@ pub(super) fn add<'a>(columns: &mut Columns<'a, Row<'a>>) {
             row.data.as_ref()?.symbol_offset()
         })
         .add("data_dso", "The short name of the object or memory that holds addr.", |row| {
-            Some(data_place(row)?.object.name.as_str())
+            Some(mapped_data(row)?.object.name.as_str())
         })
         .add("data_dso_offset", "The file offset of addr; in other memory, addr itself.", |row| {
-            Some(Address(data_place(row)?.offset))
+            Some(Address(mapped_data(row)?.offset))
         })
         .add("data_mode", "Whose memory holds addr: user or kernel.", |row| {
-            Some(if data_place(row)?.mapping.pid.is_some() { "user" } else { "kernel" })
+            Some(if mapped_data(row)?.mapping.pid.is_some() { "user" } else { "kernel" })
         })
         .add("data_shared", "Whether addr lies in a shared mapping.", |row| {
-            Some(data_place(row)?.mapping.flags & Mmap::MAP_SHARED != 0)
+            Some(mapped_data(row)?.mapping.flags & Mmap::MAP_SHARED != 0)
         })
         .needing(Facets::RECORD | Facets::TAIL)
         .add("phys_addr", "The physical data address.", move |row| known(row.tail.as_ref()?.phys_addr).map(Address))
@@ -78,8 +79,8 @@ fn attr<'a>(row: &Row<'a>) -> &'a Attr {
     &row.parts.profile.header().events[row.sample.sampled_event].attr
 }
 
-fn data_place<'a>(row: &Row<'a>) -> Option<Place<'a>> {
-    row.data.as_ref()?.place
+fn mapped_data<'a>(row: &Row<'a>) -> Option<MappedAddress<'a>> {
+    row.data.as_ref()?.mapped
 }
 
 fn has_weight_struct(row: &Row) -> bool {

@@ -4,9 +4,9 @@
 use datafusion::common::Result;
 use itertools::Itertools;
 
-use crate::index::{Block, Index, ObjectEntry};
-use crate::resolve::{Place, SampleReader};
 use crate::scan::Scan;
+use perfql_profile::index::{Block, Index, ObjectEntry};
+use perfql_profile::resolve::{MappedAddress, SampleReader};
 
 const PROBED_BLOCKS: usize = 32;
 /// Of each probed block, so many samples are read, and one in `STRIDE` of them is looked up.
@@ -24,20 +24,24 @@ pub(super) fn preload_symbols(scan: &Scan) -> Result<()> {
     let objects = kernel.into_iter().chain(sampled).unique_by(|object| object.id);
     for symbols in objects.filter_map(|object| index.objects.symbols(object)).filter(|it| !it.is_loaded()) {
         let symbols = symbols.clone();
-        tokio::task::spawn_blocking(move || symbols.preload());
+        scan.in_background(move || symbols.preload());
     }
     Ok(())
 }
 
 fn sampled_objects<'a>(scan: &Scan<'a>, index: &'a Index, block: &Block) -> Vec<&'a ObjectEntry> {
     let (mut objects, is_in_time) = (Vec::new(), scan.filters.time_test());
-    let _stopped_early = SampleReader::new(scan.profile, index).read(block, |row, _| {
+    let _stopped_early = SampleReader::new(index).read(block, |row, _| {
         let number = row.ordinal - block.first_sample;
         if number.is_multiple_of(STRIDE)
             && is_in_time(row.time)
             && scan.filters.allows_text("event", &scan.profile.machine.events[row.event].name)
         {
-            objects.extend(row.ip.and_then(|ip| Place::find(index, row.task.layout(row.mode), ip)).map(|it| it.object));
+            objects.extend(
+                row.ip
+                    .and_then(|ip| MappedAddress::find(index, row.task.address_space(row.mode), ip))
+                    .map(|it| it.object),
+            );
         }
         if number < SAMPLES { Ok(()) } else { Err(()) }
     });

@@ -6,15 +6,17 @@ use datafusion::common::Result;
 use perfql_perfdata::SampleTail;
 
 use super::preload::preload_symbols;
-use crate::diagnostic::Diagnostic;
-use crate::index::{Block, Index, Span};
-use crate::options::ParallelismRule;
-use crate::profile::{EventInfo, Profile};
-use crate::resolve::{
-    BranchStacks, Detail, Followers, Frames, Place, SampleReader, SampleRow, Site, Sites, Stacks, Steps,
-    rule_diagnostics,
-};
+use crate::frame_columns::FrameColumns;
+use crate::profile::Profile;
 use crate::scan::{Facets, Scan};
+use perfql_profile::Diagnostic;
+use perfql_profile::index::{Block, Index, Span};
+use perfql_profile::machine::EventInfo;
+use perfql_profile::parallelism::ParallelismRule;
+use perfql_profile::parallelism::Steps;
+use perfql_profile::resolve::{
+    AddressCache, AlikeSamples, BranchStacks, Detail, MappedAddress, ResolvedAddress, SampleReader, SampleRow, Stacks,
+};
 
 /// The parts of a profile that the projection needs.
 #[derive(Clone, Copy)]
@@ -22,7 +24,7 @@ pub(crate) struct Parts<'a> {
     pub profile: &'a Profile,
     pub index: &'a Index,
     pub stacks: Option<&'a Stacks>,
-    pub frames: Option<&'a Frames>,
+    pub frames: Option<&'a FrameColumns>,
     pub branch_stacks: Option<&'a BranchStacks>,
 }
 
@@ -52,8 +54,8 @@ pub(crate) struct Row<'a> {
     pub parts: Rc<Parts<'a>>,
     pub sample: SampleRow<'a>,
     pub weight: Weight,
-    pub code: Option<Rc<Site<'a>>>,
-    pub data: Option<Rc<Site<'a>>>,
+    pub code: Option<Rc<ResolvedAddress<'a>>>,
+    pub data: Option<Rc<ResolvedAddress<'a>>>,
     pub tail: Option<Box<SampleTail<'a>>>,
 }
 
@@ -62,8 +64,8 @@ impl<'a> Row<'a> {
         &self.parts.profile.machine.events[self.sample.event]
     }
 
-    pub fn place(&self) -> Option<Place<'a>> {
-        self.code.as_ref()?.place
+    pub fn mapped(&self) -> Option<MappedAddress<'a>> {
+        self.code.as_ref()?.mapped
     }
 }
 
@@ -79,17 +81,11 @@ impl<'a> Reader<'a> {
         if facets.has(Facets::SYMBOLS | Facets::STACK_NAMES) {
             preload_symbols(scan)?;
         }
-        let steps = if facets.has(Facets::LEVEL | Facets::STEP | Facets::LATENCY) {
-            scan.warn(rule_diagnostics(profile, index));
-            profile.steps()?
-        } else {
-            None
-        };
-        let stacks = facets.has(Facets::STACK).then(|| profile.stacks()).transpose()?;
-        let named = stacks.filter(|_| facets.has(Facets::STACK_NAMES));
+        let steps = if facets.has(Facets::OF_STEPS) { scan.steps()? } else { None };
+        let stacks = facets.has(Facets::STACK).then(|| scan.stacks()).transpose()?;
         let detail = if facets.has(Facets::STACK_INLINES) { Detail::Source } else { Detail::Symbols };
-        let frames = named.map(|stacks| stacks.frames.get(index, &stacks.interned.locations, detail));
-        let branch_stacks = facets.has(Facets::BRANCH_STACK).then(|| profile.branch_stacks()).transpose()?;
+        let frames = facets.has(Facets::STACK_NAMES).then(|| profile.stack_frames(detail)).transpose()?;
+        let branch_stacks = facets.has(Facets::BRANCH_STACK).then(|| scan.branch_stacks()).transpose()?;
         scan.warn(frames.iter().flat_map(|frames| frames.diagnostics.iter().cloned()));
         scan.warn(stacks.and_then(|stacks| malformed_diagnostic(stacks.interned.malformed)));
         scan.warn(branch_stacks.and_then(|stacks| malformed_diagnostic(stacks.interned.malformed)));
@@ -97,16 +93,19 @@ impl<'a> Reader<'a> {
         let resolver = Resolver {
             scan,
             parts: Rc::new(parts),
-            code: Sites::new(index, facets.has(Facets::SYMBOLS), facets.has(Facets::SOURCE)),
-            data: Sites::new(index, true, false),
+            code: AddressCache::new(index, facets.has(Facets::SYMBOLS), facets.has(Facets::SOURCE)),
+            data: AddressCache::new(index, true, false),
             malformed: 0,
         };
         Ok((Reader { scan, parts, steps }, resolver))
     }
 
-    /// Visits the samples that pass the scan's filters. A sample's followers pass them too, and lie in its step.
+    /// Visits the samples that pass the scan's filters. A sample's alike_samples pass them too, and lie in its step.
     #[inline]
-    pub fn read(&self, mut visit: impl FnMut(&SampleRow<'a>, Weight, Followers<'_, 'a>) -> Result<()>) -> Result<()> {
+    pub fn read(
+        &self,
+        mut visit: impl FnMut(&SampleRow<'a>, Weight, AlikeSamples<'_, 'a>) -> Result<()>,
+    ) -> Result<()> {
         let Parts { profile, index, .. } = self.parts;
         let is_allowed: Vec<bool> =
             profile.machine.events.iter().map(|event| self.scan.filters.allows_text("event", &event.name)).collect();
@@ -117,31 +116,32 @@ impl<'a> Reader<'a> {
         let is_in_time = self.scan.filters.time_test();
         let end_time = self.scan.filters.range("time").map_or(u64::MAX, |times| (*times.end()).max(0) as u64 + 1);
         let process = profile.settings.options.parallelism_of;
-        let mut samples = SampleReader::new(profile, index);
-        let (mut run, mut step_span) = (u64::MAX, Span::ALWAYS);
+        let is_by_lanes = self.steps.is_some() && profile.rule_choice().rule(index) == Some(ParallelismRule::Lanes);
+        let mut samples = SampleReader::new(index);
+        let (mut streak, mut step_span) = (u64::MAX, Span::ALWAYS);
         let mut weight = Weight { count: 1, period: 0, latency_millis: 0.0, step: 0, level: 0, has_latency: false };
         let visit_block = |block: &Block| {
             samples.read(
                 block,
                 #[inline(always)]
-                |sample, followers| {
+                |sample, alike_samples| {
                     if !is_in_time(sample.time) {
                         return Ok(());
                     }
-                    if sample.run != run || !step_span.contains(sample.moment) {
+                    if sample.streak != streak || !step_span.contains(sample.moment) {
                         if !is_allowed[sample.event] {
                             return Ok(());
                         }
-                        (run, is_seen[sample.event]) = (sample.run, true);
+                        (streak, is_seen[sample.event]) = (sample.streak, true);
                         if let Some(steps) = self.steps {
                             let step = steps.find(sample.moment, weight.step as usize);
                             (weight.step, weight.level, step_span) = (step as u32, steps.level(step), steps.span(step));
-                            let is_idle = steps.rule == ParallelismRule::Lanes && sample.task.tid == Some(0);
+                            let is_idle = is_by_lanes && sample.task.tid == Some(0);
                             weight.has_latency = !is_idle && process.is_none_or(|pid| sample.task.pid == Some(pid));
                         }
                     }
                     weight.set_period(sample.period);
-                    visit(sample, weight, followers.before(end_time.min(step_span.end_time(sample.moment))))
+                    visit(sample, weight, alike_samples.before(end_time.min(step_span.end_time(sample.moment))))
                 },
             )
         };
@@ -172,8 +172,8 @@ pub(crate) fn malformed_diagnostic(count: u64) -> Option<Diagnostic> {
 pub(crate) struct Resolver<'a> {
     scan: &'a Scan<'a>,
     parts: Rc<Parts<'a>>,
-    pub(super) code: Sites<'a>,
-    data: Sites<'a>,
+    pub(super) code: AddressCache<'a>,
+    data: AddressCache<'a>,
     malformed: u64,
 }
 
@@ -182,10 +182,10 @@ impl<'a> Resolver<'a> {
     pub fn row(&mut self, sample: &SampleRow<'a>, weight: Weight) -> Row<'a> {
         let facets = self.scan.facets;
         let ip = sample.ip.filter(|_| facets.has(Facets::ADDRESS));
-        let code = ip.map(|ip| self.code.get(sample.task.layout(sample.mode), ip, sample.time));
+        let code = ip.map(|ip| self.code.get(sample.task.address_space(sample.mode), ip, sample.time));
         let data = sample.sample.addr().filter(|_| facets.has(Facets::DATA_ADDRESS)).map(|addr| {
-            let mode = Place::mode_of(self.parts.index, &sample.task, addr);
-            self.data.get(sample.task.layout(mode), addr, sample.time)
+            let mode = MappedAddress::mode_of(self.parts.index, &sample.task, addr);
+            self.data.get(sample.task.address_space(mode), addr, sample.time)
         });
         let tail = if facets.has(Facets::TAIL) { sample.sample.tail().map(Box::new) } else { None };
         self.malformed += u64::from(facets.has(Facets::TAIL) && tail.is_none());

@@ -1,9 +1,9 @@
-//! A hash table from stretches of addresses to groups. One entry serves all of a function that lies in one granule.
+//! A hash table from ranges of addresses to groups. One entry serves all of a function that lies in one granule.
 
 use perfql_perfdata::prefetch;
 use perfql_symbols::Margin;
 
-/// A stretch lies within so many aligned bytes, so that all its addresses can have one hash.
+/// A range lies within so many aligned bytes, so that all its addresses can have one hash.
 const GRANULE: u64 = 512;
 /// The table starts small, to stay in the cache.
 const FIRST_SIZE: usize = 1 << 8;
@@ -13,20 +13,20 @@ const EMPTY: u32 = u32::MAX;
 #[derive(Clone, Copy)]
 pub(super) struct Key {
     pub ip: u64,
-    pub setting: u32,
+    pub prefix: u32,
     pub stack: u32,
 }
 
 #[derive(Clone, Copy)]
 struct Slot {
-    /// With the stretch's first address.
+    /// With the range's first address.
     key: Key,
     /// How many more addresses it has.
     more: u32,
     group: u32,
 }
 
-const VACANT: Slot = Slot { key: Key { ip: 0, setting: EMPTY, stack: 0 }, more: 0, group: 0 };
+const VACANT: Slot = Slot { key: Key { ip: 0, prefix: EMPTY, stack: 0 }, more: 0, group: 0 };
 
 /// By open addressing. It is never more than half full.
 pub(super) struct Slots {
@@ -34,12 +34,12 @@ pub(super) struct Slots {
     len: usize,
     /// Leaves as many bits of a hash as number a slot.
     shift: u32,
-    /// The bits of an address that differ within a stretch.
+    /// The bits of an address that differ within a range.
     low_bits: u64,
 }
 
 impl Slots {
-    pub fn of_stretches() -> Slots {
+    pub fn of_ranges() -> Slots {
         Slots { low_bits: GRANULE - 1, ..Slots::of_addresses() }
     }
 
@@ -53,7 +53,7 @@ impl Slots {
 
     #[inline]
     fn hash(&self, key: Key) -> u64 {
-        let others = (u64::from(key.stack) << 32 | u64::from(key.setting)).wrapping_mul(0xd6e8_feb8_6659_fd93);
+        let others = (u64::from(key.stack) << 32 | u64::from(key.prefix)).wrapping_mul(0xd6e8_feb8_6659_fd93);
         ((key.ip | self.low_bits) ^ others).wrapping_mul(0x9e37_79b9_7f4a_7c15)
     }
 
@@ -78,17 +78,17 @@ impl Slots {
 
     #[inline]
     pub fn get_prepared(&self, key: Key, hash: u64) -> Option<u32> {
-        let mut place = self.home(hash);
+        let mut position = self.home(hash);
         loop {
-            let slot = &self.slots[place];
+            let slot = &self.slots[position];
             let is_inside = key.ip.wrapping_sub(slot.key.ip) <= slot.more.into();
-            if is_inside & (slot.key.setting == key.setting) & (slot.key.stack == key.stack) {
+            if is_inside & (slot.key.prefix == key.prefix) & (slot.key.stack == key.stack) {
                 return Some(slot.group);
             }
-            if slot.key.setting == EMPTY {
+            if slot.key.prefix == EMPTY {
                 return None;
             }
-            place = (place + 1) & (self.slots.len() - 1);
+            position = (position + 1) & (self.slots.len() - 1);
         }
     }
 
@@ -99,18 +99,18 @@ impl Slots {
             let larger = vec![VACANT; 4 * self.slots.len()];
             self.shift -= 2;
             let old = std::mem::replace(&mut self.slots, larger);
-            old.into_iter().filter(|slot| slot.key.setting != EMPTY).for_each(|slot| self.put(slot));
+            old.into_iter().filter(|slot| slot.key.prefix != EMPTY).for_each(|slot| self.put(slot));
         }
         let (below, above) = (margin.below.min(key.ip & self.low_bits), margin.above.min(!key.ip & self.low_bits));
         self.put(Slot { key: Key { ip: key.ip - below, ..key }, more: (below + above) as u32, group });
     }
 
     fn put(&mut self, slot: Slot) {
-        let mut place = self.home(self.hash(slot.key));
-        while self.slots[place].key.setting != EMPTY {
-            place = (place + 1) & (self.slots.len() - 1);
+        let mut position = self.home(self.hash(slot.key));
+        while self.slots[position].key.prefix != EMPTY {
+            position = (position + 1) & (self.slots.len() - 1);
         }
-        self.slots[place] = slot;
+        self.slots[position] = slot;
     }
 
     pub fn clear(&mut self) {

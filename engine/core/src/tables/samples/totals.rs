@@ -4,7 +4,7 @@ use datafusion::common::Result;
 
 use super::groups::Groups;
 use super::{Reader, Row, Samples};
-use crate::scan::{Columns, Facets, Reach, Scan, Sink, Table};
+use crate::scan::{Columns, Facets, Reach, Rows, Scan, Sink, Table};
 
 pub(crate) const SAMPLE_COUNT: &str = "_samples";
 /// Whole numbers add up exactly, so a sum of these does not depend on the order of its terms.
@@ -16,6 +16,7 @@ impl Table for SampleTotals {
     const NAME: &'static str = "sample_totals";
     const DESCRIPTION: &'static str = "Samples, with period and latency added up over those that are otherwise equal.";
     const REACH: Reach = Reach::Records;
+    const ROWS: Rows = Rows::OF_INDEX;
     const FILTERED: &'static [&'static str] = Samples::FILTERED;
 
     type Row<'a> = Row<'a>;
@@ -42,8 +43,8 @@ impl Table for SampleTotals {
             |groups: &mut Groups<'a>| groups.drain(scan, |sample, weight| out.push(resolver.row(sample, weight)));
         reader.read(
             #[inline(always)]
-            |sample, weight, followers| {
-                groups.add(sample, weight, followers);
+            |sample, weight, alike_samples| {
+                groups.add(sample, weight, alike_samples);
                 if groups.is_full() { hand_on(&mut groups) } else { Ok(()) }
             },
         )?;

@@ -1,0 +1,50 @@
+//! Turns a task's scan into bytes, and on a worker back into a scan.
+
+use std::sync::Arc;
+
+use datafusion::common::{Result, exec_datafusion_err, exec_err, not_impl_err};
+use datafusion::execution::TaskContext;
+use datafusion::physical_plan::ExecutionPlan;
+use datafusion_proto::physical_plan::{PhysicalExtensionCodec, PhysicalProtoConverterExtension};
+
+use super::host::Host;
+use super::scans::TaskScanExec;
+
+/// Columns are sent by their numbers, so both sides must be the same release.
+const VERSION: &str = concat!("perfql ", env!("CARGO_PKG_VERSION"), "\n");
+
+/// Only a worker's codec has a host, and decodes.
+#[derive(Debug, Default)]
+pub(super) struct Codec(pub Option<Arc<Host>>);
+
+impl PhysicalExtensionCodec for Codec {
+    fn try_encode(
+        &self,
+        node: Arc<dyn ExecutionPlan>,
+        bytes: &mut Vec<u8>,
+        _: &dyn PhysicalProtoConverterExtension,
+    ) -> Result<()> {
+        let Some(task) = node.downcast_ref::<TaskScanExec>() else {
+            return not_impl_err!("{} cannot be sent to a worker", node.name());
+        };
+        bytes.extend(VERSION.as_bytes());
+        serde_json::to_writer(bytes, &(&*task.job, task.partition))
+            .map_err(|cause| exec_datafusion_err!("cannot send a scan to a worker: {cause}"))
+    }
+
+    fn try_decode(
+        &self,
+        bytes: &[u8],
+        _: &[Arc<dyn ExecutionPlan>],
+        _: &TaskContext,
+        _: &dyn PhysicalProtoConverterExtension,
+    ) -> Result<Arc<dyn ExecutionPlan>> {
+        let Some(host) = &self.0 else { return not_impl_err!("only a worker receives scans") };
+        let Some(json) = bytes.strip_prefix(VERSION.as_bytes()) else {
+            return exec_err!("it is {}, and its caller is not; run one version everywhere", VERSION.trim());
+        };
+        let (job, partition) = serde_json::from_slice(json)
+            .map_err(|cause| exec_datafusion_err!("cannot read the scan; run one version everywhere ({cause})"))?;
+        Ok(Arc::new(host.task(job, partition)?))
+    }
+}

@@ -1,0 +1,98 @@
+//! Turns the jobs that a worker is sent into scans of its own, inside its root.
+
+use std::collections::{HashMap, VecDeque};
+use std::fmt;
+use std::path::PathBuf;
+use std::sync::{Arc, Mutex, PoisonError, Weak};
+
+use datafusion::common::{DataFusionError, Result};
+use perfql_symbols::SymbolOptions;
+
+use super::job::{Job, Reading};
+use super::scans::TaskScanExec;
+use crate::error::Error;
+use crate::options::SessionOptions;
+use crate::profile::{Library, OnError, ProfilePath, Root};
+use crate::scan::ScanExec;
+
+/// How many sets of options keep their profiles open.
+const KEPT_LIBRARIES: usize = 4;
+
+pub(super) struct Host {
+    root: Root,
+    options: SessionOptions,
+    /// Newest first.
+    libraries: Mutex<VecDeque<Arc<Library>>>,
+    /// By job. Tasks that divide a profile must see one version of it.
+    scans: Mutex<HashMap<u128, Weak<ScanExec>>>,
+}
+
+impl Host {
+    pub fn new(root: Root, options: SessionOptions) -> Host {
+        Host { root, options, libraries: Mutex::default(), scans: Mutex::default() }
+    }
+
+    pub fn task(&self, job: Job, partition: usize) -> Result<TaskScanExec> {
+        let mut scans = self.scans.lock().unwrap_or_else(PoisonError::into_inner);
+        scans.retain(|_, scan| scan.strong_count() > 0);
+        let scan = match scans.get(&job.id).and_then(Weak::upgrade) {
+            Some(scan) => scan,
+            None => Arc::new(self.scan(&job)?),
+        };
+        scans.insert(job.id, Arc::downgrade(&scan));
+        TaskScanExec::new(Arc::new(job), &scan, partition)
+    }
+
+    fn scan(&self, job: &Job) -> Result<ScanExec> {
+        let library = self.library(&job.reading)?;
+        library.forget_changed_files();
+        let mut profiles = Vec::new();
+        for entry in &job.profiles {
+            let place = ProfilePath {
+                name: entry.name.clone(),
+                path: entry.path.clone().into(),
+                base: job.base.clone().into(),
+            };
+            // Opening checks again, but there a file of a folder would only be skipped.
+            self.root.check(&place.location()).map_err(Error::File)?;
+            profiles.push(library.handle(place, if entry.may_skip { OnError::Skip } else { OnError::Message }));
+        }
+        ScanExec::new(job.plan.clone(), profiles, job.partitions.max(1))
+    }
+
+    fn library(&self, reading: &Reading) -> Result<Arc<Library>> {
+        let mut options = self.options.clone();
+        options.parallelism_rule = reading.parallelism_rule.parse().map_err(DataFusionError::Execution)?;
+        options.parallelism_of = reading.parallelism_of;
+        self.take_path(&mut options.symbols.symfs, &reading.symfs)?;
+        self.take_path(&mut options.symbols.kallsyms, &reading.kallsyms)?;
+        self.take_path(&mut options.symbols.vmlinux, &reading.vmlinux)?;
+        let mut libraries = self.libraries.lock().unwrap_or_else(PoisonError::into_inner);
+        let known = libraries.iter().position(|library| *library.options() == options);
+        let known = known.and_then(|index| libraries.remove(index));
+        let library =
+            known.unwrap_or_else(|| Library::new(options, Some(self.root.clone()), crate::shipped_steps::compute));
+        libraries.truncate(KEPT_LIBRARIES - 1);
+        libraries.push_front(library.clone());
+        Ok(library)
+    }
+
+    /// A caller may choose a source of symbols only inside the root.
+    fn take_path(&self, own: &mut Option<PathBuf>, asked: &Option<PathBuf>) -> Result<()> {
+        if let Some(path) = asked.as_ref().filter(|_| asked != own) {
+            // Symbols are looked up without the layout that may follow a comma.
+            [SymbolOptions::split_symfs(path).0, path]
+                .into_iter()
+                .try_for_each(|path| self.root.check(path))
+                .map_err(Error::File)?;
+            own.clone_from(asked);
+        }
+        Ok(())
+    }
+}
+
+impl fmt::Debug for Host {
+    fn fmt(&self, out: &mut fmt::Formatter) -> fmt::Result {
+        self.root.fmt(out)
+    }
+}

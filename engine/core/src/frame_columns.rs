@@ -1,0 +1,115 @@
+//! Columns with a value for each frame, which scans gather from by number. Each is built when first asked for.
+
+use std::hash::Hash;
+use std::ops::Deref;
+use std::sync::{Arc, OnceLock};
+
+use datafusion::arrow::array::{ArrayRef, BooleanArray, Int64Array, UInt64Array};
+use itertools::Itertools;
+use perfql_profile::resolve::{Detail, Frame, Frames, srcline};
+use rustc_hash::FxHashMap;
+
+use crate::cell::{gather, owned_text_array, text_array};
+
+/// [`Frames`], and their columns.
+pub(crate) struct FrameColumns {
+    frames: Frames,
+    columns: Built,
+}
+
+impl FrameColumns {
+    pub fn new(frames: Frames) -> Self {
+        FrameColumns { frames, columns: Built::default() }
+    }
+}
+
+impl Deref for FrameColumns {
+    type Target = Frames;
+
+    #[inline]
+    fn deref(&self) -> &Frames {
+        &self.frames
+    }
+}
+
+macro_rules! columns {
+    ($($(#[$doc:meta])* $name:ident: $type:ty = $build:expr;)*) => {
+        #[derive(Default)]
+        struct Built {
+            $($name: OnceLock<$type>,)*
+        }
+
+        impl FrameColumns {$(
+            $(#[$doc])*
+            pub fn $name(&self) -> &$type {
+                let build: fn(&FrameColumns) -> $type = $build;
+                self.columns.$name.get_or_init(|| build(self))
+            }
+        )*}
+    };
+}
+
+columns! {
+    /// Equal for the frames of one function, and less than the number of frames.
+    functions: Vec<u32> = |frames| number_alike(frames.all().map(|frame| frame.function()));
+    /// The same for each compiled copy of a function. All its inlined frames are one copy.
+    copies: Vec<u32> = |frames| number_alike(frames.functions().iter().zip(frames.all().map(|it| it.own_start())));
+    /// Hashes of the location and of how deeply the frame is inlined there.
+    ids: ArrayRef = |frames| {
+        let ids = frames.with_siblings().map(|(n, own)| frames.get(n).location.frame_id(own.end - 1 - n));
+        Arc::new(Int64Array::from(Vec::from_iter(ids)))
+    };
+    ip: ArrayRef = |frames| addresses(frames, |frame| Some(frame.location.ip));
+    mode: ArrayRef = |frames| texts(frames, |frame| frame.location.mode.name());
+    dso: ArrayRef = |frames| texts(frames, |frame| Some(&frame.object?.name));
+    dso_path: ArrayRef = |frames| texts(frames, |frame| Some(&frame.object?.path));
+    dso_offset: ArrayRef = |frames| addresses(frames, |frame| frame.offset());
+    dso_size: ArrayRef = |frames| integers(frames, |frame| Some(frame.location.mapped?.mapping_size));
+    symbol: ArrayRef = |frames| texts(frames, |frame| frame.name());
+    signature: ArrayRef = |frames| texts(frames, |frame| frame.signature());
+    symbol_start: ArrayRef = |frames| addresses(frames, |frame| frame.own_start());
+    symbol_offset: ArrayRef = |frames| integers(frames, |frame| frame.symbol_offset());
+    symbol_size: ArrayRef = |frames| integers(frames, |frame| frame.range().map(|range| range.end - range.start));
+    /// The symbol, or else the place. Never NULL.
+    label: ArrayRef = |frames| owned_text_array(frames.all().map(|frame| Some(frame.label())));
+    srcfile: ArrayRef = |frames| texts(frames, |frame| Some(frame.line()?.basename()));
+    srcline: ArrayRef = |frames| owned_text_array(frames.all().map(|frame| frame.line().map(srcline)));
+    innermost_srcfile: ArrayRef = |frames| of_innermost(frames, frames.srcfile());
+    innermost_srcline: ArrayRef = |frames| of_innermost(frames, frames.srcline());
+    line: ArrayRef = |frames| integers(frames, |frame| Some(frame.line()?.line.into()));
+    function_line: ArrayRef = |frames| integers(frames, |frame| frame.function_line());
+    line_offset: ArrayRef =
+        |frames| integers(frames, |frame| Some(u64::from(frame.line()?.line).wrapping_sub(frame.function_line()?)));
+    inlined: ArrayRef = |frames| Arc::new(frames.all().map(|frame| Some(frame.is_inlined)).collect::<BooleanArray>());
+    /// For the first frame of a location, all its frames as text. NULL below [`Detail::Source`].
+    place: ArrayRef = |frames| owned_text_array(frames.with_siblings().map(|(number, own)| {
+        (number == own.start && frames.detail == Detail::Source).then(|| own.map(|n| frames.get(n).place()).join("\n"))
+    }));
+}
+
+fn integers(frames: &Frames, get: fn(Frame) -> Option<u64>) -> ArrayRef {
+    Arc::new(frames.all().map(|frame| get(frame).map(|number| number as i64)).collect::<Int64Array>())
+}
+
+fn addresses(frames: &Frames, get: fn(Frame) -> Option<u64>) -> ArrayRef {
+    Arc::new(frames.all().map(get).collect::<UInt64Array>())
+}
+
+fn texts(frames: &Frames, get: for<'a> fn(Frame<'a>) -> Option<&'a str>) -> ArrayRef {
+    text_array(frames.all().map(get))
+}
+
+/// For each frame, the value of the innermost frame at the same address.
+fn of_innermost(frames: &Frames, column: &ArrayRef) -> ArrayRef {
+    gather(column, frames.with_siblings().map(|(_, own)| own.start))
+}
+
+/// Numbers the distinct keys from 0 up.
+fn number_alike(keys: impl Iterator<Item: Hash + Eq>) -> Vec<u32> {
+    let mut numbers = FxHashMap::default();
+    let number = |key| {
+        let unused = numbers.len() as u32;
+        *numbers.entry(key).or_insert(unused)
+    };
+    keys.map(number).collect()
+}

@@ -1,0 +1,128 @@
+//! What a table is given to read one profile with.
+
+use std::ops::Range;
+use std::sync::Arc;
+
+use datafusion::arrow::datatypes::SchemaRef;
+use datafusion::common::{Result, exec_err};
+use datafusion::execution::TaskContext;
+use datafusion::physical_plan::metrics::{ExecutionPlanMetricsSet, MetricBuilder};
+use perfql_profile::index::{Block, Index};
+use perfql_profile::parallelism::Steps;
+use perfql_profile::resolve::{BranchStacks, Stacks};
+use perfql_profile::{Diagnostic, Severity};
+
+use super::own_steps::OwnSteps;
+use super::threads::SCAN_THREADS;
+use super::{Facets, Filters};
+use crate::error::Error;
+use crate::profile::Profile;
+use crate::warning;
+
+/// One partition's reading of one profile.
+pub(crate) struct Scan<'a> {
+    pub profile: &'a Arc<Profile>,
+    pub filters: &'a Filters,
+    /// Of the projected columns.
+    pub facets: Facets,
+    pub(super) projection: &'a [usize],
+    pub(super) schema: &'a SchemaRef,
+    pub(super) batch_size: usize,
+    pub(super) context: &'a Arc<TaskContext>,
+    pub(super) own_steps: Option<&'a OwnSteps>,
+    /// This is part `.0` of `.1`.
+    pub(super) part: (usize, usize),
+    pub(super) sum: Option<usize>,
+    pub(super) metrics: &'a ExecutionPlanMetricsSet,
+    pub(super) is_cancelled: &'a (dyn Fn() -> bool + Sync),
+}
+
+impl<'a> Scan<'a> {
+    pub fn index(&self) -> Result<&'a Index> {
+        Ok(self.profile.index().map_err(Error::File)?)
+    }
+
+    /// The steps of parallelism, if the profile has any.
+    pub fn steps(&self) -> Result<Option<&'a Steps>> {
+        // Computing them takes other scans.
+        let steps = SCAN_THREADS.wait(|| match self.own_steps {
+            Some(steps) => steps.of(&self.profile.name, self.context),
+            None => Ok(self.profile.shipped_steps()?),
+        })?;
+        if self.own_steps.is_none() || steps.is_none() {
+            self.warn(self.profile.rule_choice().diagnostic(self.index()?));
+        }
+        Ok(steps)
+    }
+
+    pub fn stacks(&self) -> Result<&'a Stacks> {
+        Ok(self.profile.stacks().map_err(Error::File)?)
+    }
+
+    pub fn branch_stacks(&self) -> Result<&'a BranchStacks> {
+        Ok(self.profile.branch_stacks().map_err(Error::File)?)
+    }
+
+    /// Starts work that the scan does not wait for, if there is a thread for it.
+    pub fn in_background(&self, work: impl FnOnce() + Send + 'static) {
+        SCAN_THREADS.spawn(|started| {
+            if started.is_ok() {
+                work()
+            }
+        });
+    }
+
+    pub fn projects(&self, column: &str) -> bool {
+        self.schema.column_with_name(column).is_some()
+    }
+
+    /// This partition's part of `count` things.
+    pub fn share(&self, count: usize) -> Range<usize> {
+        let (part, parts) = self.part;
+        count * part / parts..count * (part + 1) / parts
+    }
+
+    /// The blocks that `is_wanted` picks and the filter on `time` allows, of all partitions.
+    pub fn blocks(&self, is_wanted: impl Fn(&Block) -> bool) -> Result<Vec<&'a Block>> {
+        let times = self.filters.range("time");
+        let is_in_time = |block: &Block| times.as_ref().is_none_or(|times| block.overlaps(times));
+        Ok(self.index()?.blocks.iter().filter(|block| is_wanted(block) && is_in_time(block)).collect())
+    }
+
+    /// Visits this partition's share of [`Scan::blocks`].
+    pub fn for_each_block(
+        &self,
+        is_wanted: impl Fn(&Block) -> bool,
+        mut visit: impl FnMut(&'a Block) -> Result<()>,
+    ) -> Result<()> {
+        let (all, blocks) = (&self.index()?.blocks, self.blocks(is_wanted)?);
+        self.count("blocks_skipped", self.share(all.len() - blocks.len()).len());
+        self.count("blocks_read", self.share(blocks.len()).len());
+        for block in &blocks[self.share(blocks.len())] {
+            if (self.is_cancelled)() {
+                return exec_err!("the query was cancelled");
+            }
+            visit(block)?;
+        }
+        Ok(())
+    }
+
+    /// Adds to a figure that `EXPLAIN ANALYZE` shows.
+    pub fn count(&self, name: &'static str, amount: usize) {
+        MetricBuilder::new(self.metrics).global_counter(name).add(amount);
+    }
+
+    /// Makes warnings of the diagnostics that are that severe.
+    pub fn warn(&self, diagnostics: impl IntoIterator<Item = Diagnostic>) {
+        for diagnostic in diagnostics.into_iter().filter(|diagnostic| diagnostic.severity == Severity::Warning) {
+            warning::record(self.metrics, &self.profile.name, diagnostic.kind, &diagnostic.message);
+        }
+    }
+
+    /// Tells that rows of an event were given, in case the query adds up different ones.
+    pub fn note_event(&self, event: usize) {
+        if let Some(sum) = self.sum {
+            warning::record_summed_event(self.metrics, sum, &self.profile.machine.events[event].meaning);
+        }
+    }
+}

@@ -1,0 +1,54 @@
+//! Runs the shipped `_steps` view over one profile, for the scans that look samples up in its result.
+
+use std::sync::Arc;
+
+use datafusion::arrow::array::AsArray;
+use datafusion::arrow::datatypes::Int64Type;
+use datafusion::execution::{SendableRecordBatchStream, SessionStateBuilder};
+use datafusion::prelude::{SessionConfig, SessionContext};
+use futures::TryStreamExt;
+use perfql_profile::index::Moment;
+use perfql_profile::parallelism::Steps;
+
+use crate::catalog::Catalog;
+use crate::error::Result;
+use crate::planner::StreamRunningWindows;
+use crate::profile::{Profile, ProfileSet};
+use crate::sql::TableFunctions;
+
+/// `None` if switches were not recorded. Must run on the thread of a scan.
+pub(crate) fn compute(profile: &Arc<Profile>) -> Result<Option<Steps>> {
+    if !profile.header().records_switches() {
+        return Ok(None);
+    }
+    let most = 1 + profile.index()?.blocks.iter().map(|block| block.sched_events.len()).sum::<usize>();
+    tokio::runtime::Handle::current().block_on(read(profile, Steps::with_capacity(most))).map(Some)
+}
+
+async fn read(profile: &Arc<Profile>, mut steps: Steps) -> Result<Steps> {
+    // Each rule is a partition, in order, and only one of them has rows.
+    for mut batches in run_view(profile).await? {
+        while let Some(batch) = batches.try_next().await? {
+            let [times, seqs, levels] = [0, 1, 2].map(|index| batch.column(index).as_primitive::<Int64Type>().values());
+            steps.extend(
+                times.iter().zip(seqs).map(|(&time, &seq)| Moment::new(time as u64, seq as u64)),
+                levels.iter().map(|&level| level as u32),
+            );
+        }
+    }
+    Ok(steps)
+}
+
+/// A private context holds just this profile and the shipped views, because a worker has no catalog.
+async fn run_view(profile: &Arc<Profile>) -> Result<Vec<SendableRecordBatchStream>> {
+    let mut state = SessionStateBuilder::new()
+        .with_config(SessionConfig::new().with_target_partitions(1).with_prefer_existing_sort(true))
+        .with_scalar_functions(datafusion::functions::core::functions())
+        .with_physical_optimizer_rule(Arc::new(StreamRunningWindows))
+        .build();
+    perfql_udfs::register(&mut state)?;
+    let context = SessionContext::new_with_state(state);
+    Catalog::install(&context, &Arc::new(ProfileSet::only(profile)), &Arc::new(TableFunctions::new(&[])))?;
+    let steps = context.table("_steps").await?.select_columns(&["time", "seq", "level"])?;
+    Ok(steps.execute_stream_partitioned().await?)
+}

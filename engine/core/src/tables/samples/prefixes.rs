@@ -1,0 +1,101 @@
+//! HashIndex what the projection needs of a sample, apart from its address and stack.
+
+use rustc_hash::FxHashMap;
+
+use super::reader::{Parts, Weight};
+use crate::scan::Facets;
+use perfql_profile::resolve::SampleRow;
+
+/// What holds for many samples in a row.
+pub(super) struct KeyPrefix<'a> {
+    /// Any one of its samples.
+    pub sample: SampleRow<'a>,
+    pub weight: Weight,
+    /// Equal for prefixes that differ only in their address space.
+    pub attributes: u32,
+}
+
+type Attributes = (u64, u64, u64);
+
+pub(super) struct KeyPrefixes<'a> {
+    facets: Facets,
+    parts: Parts<'a>,
+    attribute_numbers: FxHashMap<Attributes, u32>,
+    /// By attributes and address space.
+    numbers: FxHashMap<(Attributes, u32), u32>,
+    /// The streak, step and number of the last sample.
+    last: Option<(u64, u32, u32)>,
+    pub all: Vec<KeyPrefix<'a>>,
+}
+
+impl<'a> KeyPrefixes<'a> {
+    pub fn new(facets: Facets, parts: Parts<'a>) -> Self {
+        let (attribute_numbers, numbers, last, all) = Default::default();
+        KeyPrefixes { facets, parts, attribute_numbers, numbers, last, all }
+    }
+
+    #[inline]
+    pub fn number(&mut self, sample: &SampleRow<'a>, weight: Weight) -> u32 {
+        let is_by_step = self.facets.has(Facets::STEP | Facets::LEVEL);
+        match self.last.filter(|_| self.parts.branch_stacks.is_none()) {
+            Some((streak, step, number)) if streak == sample.streak && (step == weight.step || !is_by_step) => number,
+            _ => self.look_up(sample, weight),
+        }
+    }
+
+    #[inline(never)]
+    fn look_up(&mut self, sample: &SampleRow<'a>, weight: Weight) -> u32 {
+        let address_space =
+            if self.facets.has(Facets::ADDRESS) { sample.task.address_space(sample.mode).bits() } else { 0 };
+        let key = (self.attributes_of(sample, weight), address_space);
+        let number = self.numbers.get(&key).copied().unwrap_or_else(|| self.add(key, sample, weight));
+        self.last = Some((sample.streak, weight.step, number));
+        number
+    }
+
+    #[cold]
+    fn add(&mut self, key: (Attributes, u32), sample: &SampleRow<'a>, weight: Weight) -> u32 {
+        let (number, attribute_numbers) = (self.all.len() as u32, self.attribute_numbers.len() as u32);
+        self.all.push(KeyPrefix {
+            sample: *sample,
+            weight,
+            attributes: *self.attribute_numbers.entry(key.0).or_insert(attribute_numbers),
+        });
+        self.numbers.insert(key, number);
+        number
+    }
+
+    #[inline]
+    fn attributes_of(&self, sample: &SampleRow<'a>, weight: Weight) -> Attributes {
+        let (facets, task) = (self.facets, &sample.task);
+        let only = |facet: Facets, value: u32| if facets.has(facet) { value } else { 0 };
+        let id = |id: Option<i32>| id.unwrap_or(-1) as u32;
+        let pair = |high: u32, low: u32| u64::from(high) << 32 | u64::from(low);
+        let thread =
+            task.thread.and_then(|thread| if facets.has(Facets::THREAD) { Some(thread.id) } else { thread.name });
+        // A state belongs to one tid, which for a leader is the pid.
+        let leader = task.leader.filter(|_| facets.has(Facets::PROCESS)).map(|leader| leader.id);
+        let knowns = only(Facets::THREAD | Facets::COMM, thread.is_some().into()) | u32::from(leader.is_some()) << 1;
+        (
+            pair(
+                (sample.event as u32) << 8 | knowns << 4 | only(Facets::MODE, sample.mode as u32),
+                only(Facets::THREAD | Facets::COMM, thread.unwrap_or(id(task.tid))),
+            ),
+            pair(leader.unwrap_or(only(Facets::PID, id(task.pid))), only(Facets::CPU, sample.cpu.unwrap_or(u32::MAX))),
+            pair(
+                if facets.has(Facets::STEP) { weight.step } else { only(Facets::LEVEL, weight.level) },
+                self.parts
+                    .branch_stacks
+                    .and_then(|stacks| stacks.interned.index_of(sample.ordinal))
+                    .unwrap_or(u32::MAX),
+            ),
+        )
+    }
+
+    pub fn clear(&mut self) {
+        self.attribute_numbers.clear();
+        self.numbers.clear();
+        self.all.clear();
+        self.last = None;
+    }
+}

@@ -1,0 +1,106 @@
+//! A profile's records, addressed by `seq`: their byte position, counted through all its files.
+
+use perfql_perfdata::attr::{field, flag};
+use perfql_perfdata::{EventIndex, Header, Record, RecordKind, Records, Sample, SampleId, Segment};
+
+use super::{Block, Moment};
+
+pub struct Data {
+    pub events: EventIndex,
+    /// Each with the `seq` of its first byte.
+    segments: Vec<(u64, Segment)>,
+    /// Unless every record has a time, only the file's order is known.
+    is_timed: bool,
+    pub(super) has_switches: bool,
+}
+
+impl Data {
+    pub(super) fn new(segments: Vec<Segment>, header: &Header) -> Data {
+        let mut end = 0;
+        let placed = segments.into_iter().map(|segment| {
+            end += segment.len() as u64;
+            (end - segment.len() as u64, segment)
+        });
+        Data {
+            events: header.event_index.clone(),
+            segments: placed.collect(),
+            has_switches: header.records_switches(),
+            is_timed: header
+                .events
+                .iter()
+                .all(|event| event.attr.samples(field::TIME) && event.attr.has(flag::SAMPLE_ID_ALL)),
+        }
+    }
+
+    pub(super) fn segments(&self) -> &[(u64, Segment)] {
+        &self.segments
+    }
+
+    /// The records of a block, each with its `seq`.
+    #[inline]
+    pub fn records(&self, block: &Block) -> impl Iterator<Item = (u64, Record<'_>)> + use<'_> {
+        let (base, segment) = &self.segments[block.segment];
+        let base = *base;
+        segment.records(block.bytes.clone()).map(move |record| (base + record.offset as u64, record))
+    }
+
+    /// The readable SAMPLE records of a block, a range at a time, and the `seq` that their offsets count from.
+    #[inline]
+    pub fn sample_ranges<'a>(&'a self, block: &Block) -> (u64, impl Iterator<Item = Records<'a>>) {
+        let ((base, segment), start) = (&self.segments[block.segment], block.bytes.start);
+        (
+            *base,
+            block
+                .sample_ranges
+                .iter()
+                .map(move |range| segment.records(start + range.start as usize..start + range.end as usize)),
+        )
+    }
+
+    #[inline]
+    pub fn record(&self, seq: u64) -> Option<Record<'_>> {
+        let (base, segment) = self.segments[..self.segments.partition_point(|(base, _)| *base <= seq)].last()?;
+        segment.record_at((seq - base) as usize)
+    }
+
+    /// The event and fields of a record, if it is a readable sample.
+    #[inline(always)]
+    pub fn sample<'a>(&'a self, record: &Record<'a>) -> Option<(usize, Sample<'a>)> {
+        if record.kind == RecordKind::SAMPLE { self.events.sample(record) } else { None }
+    }
+
+    /// A record's who, when and where. Fields that it lacks, or that are unknown, are `None`.
+    #[inline(always)]
+    pub fn who(&self, record: &Record) -> SampleId {
+        let id = self.events.sample_id(record).map(|(_, id)| id).unwrap_or_default();
+        SampleId {
+            pid: known_id(id.pid),
+            tid: known_id(id.tid),
+            time: known_time(id.time),
+            cpu: known_cpu(id.cpu),
+            id: id.id,
+        }
+    }
+
+    #[inline]
+    pub fn moment(&self, time: Option<u64>, seq: u64) -> Moment {
+        Moment::new(if self.is_timed { known_time(time).unwrap_or(0) } else { 0 }, seq)
+    }
+}
+
+/// The recorder's own records have time 0 or -1.
+#[inline]
+pub fn known_time(time: Option<u64>) -> Option<u64> {
+    time.filter(|&time| time as i64 > 0)
+}
+
+/// A task that is being torn down has the pid and tid -1.
+#[inline]
+pub fn known_id(id: Option<i32>) -> Option<i32> {
+    id.filter(|&id| id != -1)
+}
+
+#[inline]
+pub fn known_cpu(cpu: Option<u32>) -> Option<u32> {
+    cpu.filter(|&cpu| cpu != u32::MAX)
+}

@@ -1,0 +1,143 @@
+//! Address owners over time.
+//!
+//! Mappings are numbered in event order, and nothing is ever unmapped, so the whole state of an
+//! address owner is one number: that of its newest mapping. An address belongs to the newest mapping
+//! up to that one that covers it. A forked process starts from its parent's number and copies nothing.
+
+use std::sync::OnceLock;
+
+use perfql_perfdata::body::Mmap;
+use perfql_symbols::{Margin, Overlaps};
+use rustc_hash::FxHashMap;
+
+use super::timeline::Timeline;
+use super::{Moment, ObjectId, Span};
+
+/// An address owner at some moment.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
+pub struct AddressSpace(u32);
+
+impl AddressSpace {
+    const EMPTY: AddressSpace = AddressSpace(0);
+
+    fn newest(self) -> Option<u32> {
+        self.0.checked_sub(1)
+    }
+
+    #[inline]
+    pub fn bits(self) -> u32 {
+        self.0
+    }
+}
+
+#[derive(Clone, Debug)]
+pub struct Mapping {
+    pub moment: Moment,
+    /// `None` for the kernel.
+    pub pid: Option<i32>,
+    pub start: u64,
+    pub end: u64,
+    pub pgoff: u64,
+    pub prot: u32,
+    pub flags: u32,
+    /// `None` where kernel code was removed.
+    pub object: Option<ObjectId>,
+    pub(super) owner: u32,
+    /// How many its owner had before it.
+    pub(super) rank: u32,
+}
+
+impl Mapping {
+    pub(super) fn of(map: &Mmap, moment: Moment) -> Mapping {
+        let Mmap { start, pgoff, prot, flags, .. } = *map;
+        Mapping {
+            moment,
+            pid: Some(map.pid),
+            start,
+            end: start.saturating_add(map.len),
+            pgoff,
+            prot,
+            flags,
+            object: None,
+            owner: 0,
+            rank: 0,
+        }
+    }
+}
+
+/// The mappings that one process made itself.
+#[derive(Default)]
+struct OwnMappings {
+    inherited: AddressSpace,
+    own: Vec<u32>,
+    /// Built when an address is first looked up here.
+    overlaps: OnceLock<Overlaps>,
+}
+
+#[derive(Default)]
+struct Process {
+    /// Made at its first mapping.
+    owner: Option<u32>,
+    history: Timeline<AddressSpace>,
+}
+
+#[derive(Default)]
+pub struct Mappings {
+    mappings: Vec<Mapping>,
+    owners: Vec<OwnMappings>,
+    /// The kernel is under `None`.
+    processes: FxHashMap<Option<i32>, Process>,
+}
+
+impl Mappings {
+    pub fn all(&self) -> &[Mapping] {
+        &self.mappings
+    }
+
+    /// The address owner of a process, or of the kernel, at `moment`. Narrows `span` to where that holds.
+    pub fn address_space(&self, pid: Option<i32>, moment: Moment, span: &mut Span) -> AddressSpace {
+        self.processes.get(&pid).and_then(|process| process.history.at(moment, span)).unwrap_or_default()
+    }
+
+    /// Narrows `margin` to addresses that have the same answer.
+    pub fn find(&self, mut address_space: AddressSpace, address: u64, margin: &mut Margin) -> Option<&Mapping> {
+        margin.cut(address, 0);
+        loop {
+            let newest = &self.mappings[address_space.newest()? as usize];
+            let OwnMappings { inherited, own, overlaps } = &self.owners[newest.owner as usize];
+            let mapping = |&number: &u32| &self.mappings[number as usize];
+            let overlaps = overlaps.get_or_init(|| Overlaps::new(own.iter().map(mapping).map(|it| it.start..it.end)));
+            match overlaps.last_at(address, newest.rank as usize + 1, margin) {
+                Some(found) => return Some(mapping(&own[found as usize])),
+                None => address_space = *inherited,
+            }
+        }
+    }
+
+    pub(super) fn new_process(&mut self, pid: i32, parent: Option<i32>, moment: Moment) {
+        let inherited = parent.and_then(|parent| self.processes.get(&Some(parent))?.history.latest());
+        let process = self.processes.entry(Some(pid)).or_default();
+        // A made-up FORK must not take away the maps that were already listed for its process.
+        if parent.is_none() || moment.time() == 0 && inherited.is_none() {
+            return;
+        }
+        process.owner = None;
+        process.history.set(moment, inherited.unwrap_or(AddressSpace::EMPTY));
+    }
+
+    pub(super) fn add(&mut self, mapping: Mapping) {
+        let process = self.processes.entry(mapping.pid).or_default();
+        let owner = *process.owner.get_or_insert_with(|| {
+            self.owners.push(OwnMappings {
+                inherited: process.history.latest().unwrap_or_default(),
+                ..OwnMappings::default()
+            });
+            self.owners.len() as u32 - 1
+        });
+        let number = self.mappings.len() as u32;
+        let rank = self.owners[owner as usize].own.len() as u32;
+        self.owners[owner as usize].own.push(number);
+        process.history.set(mapping.moment, AddressSpace(number + 1));
+        self.mappings.push(Mapping { owner, rank, ..mapping });
+    }
+}

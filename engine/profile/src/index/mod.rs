@@ -1,0 +1,105 @@
+//! One walk over a profile's records, after which any sample resolves on its own.
+//!
+//! The walk cuts the data into blocks and picks out the few side-band records. Replayed in time
+//! order, those give threads and mappings that can be asked about any moment, so samples are never
+//! sorted and blocks are independent.
+//!
+//! ```text
+//! file order   | cpu 0: mmap(t=1) sample(t=5) | cpu 1: sample(t=2) mmap(t=3) |
+//! address_spaces        t=1 -------- t=3 -------->      each sample finds the address_space of its own time
+//! ```
+
+mod block;
+mod data;
+mod group_reads;
+mod losses;
+mod mappings;
+mod objects;
+mod replay;
+mod sched;
+mod threads;
+mod timeline;
+mod walk;
+
+use std::sync::Arc;
+
+pub use block::Block;
+pub use data::{Data, known_cpu, known_id, known_time};
+pub use group_reads::Increase;
+pub use losses::{Loss, lost_count};
+pub use mappings::{AddressSpace, Mapping, Mappings};
+pub use objects::{ObjectEntry, ObjectId, Objects};
+use perfql_perfdata::{Header, PerfFile};
+use perfql_symbols::Symbolizer;
+use rustc_hash::FxHashMap;
+pub use sched::{SchedEvent, SchedKind, merge_sched_events};
+pub use threads::{Thread, ThreadState, Threads};
+pub use timeline::{Moment, Span};
+
+use crate::diagnostic::Diagnostic;
+
+pub struct Index {
+    file: Arc<PerfFile>,
+    pub data: Data,
+    pub blocks: Vec<Block>,
+    pub threads: Threads,
+    pub mappings: Mappings,
+    pub objects: Arc<Objects>,
+    pub cgroups: FxHashMap<u64, String>,
+    /// The `seq` of the record that completes a call chain, by tid and cookie.
+    pub deferred_chains: FxHashMap<(i32, u64), u64>,
+    /// The values of READ samples, by rising `seq`.
+    pub increases: Vec<Increase>,
+    pub losses: Vec<Loss>,
+    /// The times of the first and last sample.
+    pub sample_times: Option<(u64, u64)>,
+    /// The times of the first and last record that has one.
+    pub record_times: Option<(u64, u64)>,
+    pub diagnostics: Vec<Diagnostic>,
+}
+
+impl Index {
+    pub(crate) fn build(file: &Arc<PerfFile>, symbolizer: &Arc<Symbolizer>) -> Result<Index, perfql_perfdata::Error> {
+        let header = file.header();
+        let data = Data::new(file.segments()?, header);
+        let walk = walk::walk(&data);
+        let model = replay::replay(&data, header, &walk.side_band, walk.first_seen);
+        let losses = losses::read(&data, &model.loss_records);
+        let mut diagnostics = walk.diagnostics;
+        diagnostics.extend(losses::diagnostic(&losses));
+        let skipped = walk.blocks.iter().map(|block| block.unreadable).sum::<u64>() + model.unreadable;
+        if skipped > 0 {
+            let message = format!(
+                "{skipped} records are too short or belong to no known event, and are left out; the file may be damaged, so copy or record it again"
+            );
+            diagnostics.push(Diagnostic::warning("unreadable_records", skipped, message));
+        }
+        let span = |times: fn(&Block) -> Option<(u64, u64)>| {
+            walk.blocks.iter().filter_map(times).reduce(|a, b| (a.0.min(b.0), a.1.max(b.1)))
+        };
+        Ok(Index {
+            file: file.clone(),
+            increases: group_reads::increases(&data, header, &walk.blocks),
+            sample_times: span(|block| block.sample_times.get()),
+            record_times: span(|block| block.times.get()),
+            threads: model.threads,
+            mappings: model.mappings,
+            objects: Arc::new(model.objects.finish(header, symbolizer)),
+            cgroups: model.cgroups,
+            deferred_chains: model.deferred_chains,
+            blocks: walk.blocks,
+            losses,
+            diagnostics,
+            data,
+        })
+    }
+
+    #[inline]
+    pub fn header(&self) -> &Header {
+        self.file.header()
+    }
+
+    pub fn sample_count(&self) -> usize {
+        self.blocks.last().map_or(0, |block| block.first_sample + block.samples)
+    }
+}

@@ -1,0 +1,238 @@
+//! What mappings map: their short names, and where their symbols are to be found.
+
+use std::ffi::OsStr;
+use std::os::unix::ffi::OsStrExt;
+use std::path::{Path, PathBuf};
+use std::sync::{Arc, OnceLock};
+
+use perfql_perfdata::attr::flag;
+use perfql_perfdata::body::{Ksymbol, Mmap};
+use perfql_perfdata::features::BuildId;
+use perfql_perfdata::{Header, Mode};
+use perfql_symbols::{Object, ObjectSpec, Origin, Symbolizer};
+use rustc_hash::FxHashMap;
+
+const CLOCK_MONOTONIC: i32 = 1;
+const KERNEL: &str = "[kernel.kallsyms]";
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub struct ObjectId(u32);
+
+pub struct ObjectEntry {
+    pub id: ObjectId,
+    /// perf's short name.
+    pub name: String,
+    pub path: String,
+    pub build_id: Option<String>,
+    /// `None` for memory with no file or code behind it.
+    spec: Option<ObjectSpec>,
+    symbols: OnceLock<Arc<Object>>,
+}
+
+impl ObjectEntry {
+    /// The offset that this object's symbols know `address` by, in a mapping from `start` of the file at `pgoff`.
+    #[inline]
+    pub fn offset(&self, address: u64, start: u64, pgoff: u64) -> u64 {
+        match self.spec {
+            Some(ObjectSpec::File { .. }) => (address - start).wrapping_add(pgoff),
+            Some(ObjectSpec::Module { .. } | ObjectSpec::Vdso { .. } | ObjectSpec::Named { .. }) => address - start,
+            Some(ObjectSpec::Kernel { .. } | ObjectSpec::Jit { .. }) | None => address,
+        }
+    }
+
+    /// Whether one address can have different names at different times.
+    #[inline]
+    pub fn reuses_addresses(&self) -> bool {
+        matches!(self.spec, Some(ObjectSpec::Jit { jitdump: Some(_), .. }))
+    }
+
+    pub fn is_kernel(&self) -> bool {
+        matches!(self.spec, Some(ObjectSpec::Kernel { .. }))
+    }
+}
+
+pub struct Objects {
+    entries: Vec<ObjectEntry>,
+    origin: Origin,
+    symbolizer: Arc<Symbolizer>,
+    pub any_reuses_addresses: bool,
+    is_clock_monotonic: bool,
+}
+
+impl Objects {
+    pub fn all(&self) -> &[ObjectEntry] {
+        &self.entries
+    }
+
+    #[inline]
+    pub fn get(&self, id: ObjectId) -> &ObjectEntry {
+        &self.entries[id.0 as usize]
+    }
+
+    /// A sample's time, if it is on the clock that jitdumps use.
+    #[inline]
+    pub(crate) fn code_time(&self, time: Option<u64>) -> Option<u64> {
+        time.filter(|_| self.is_clock_monotonic)
+    }
+
+    #[inline]
+    pub fn symbols<'a>(&self, entry: &'a ObjectEntry) -> Option<&'a Arc<Object>> {
+        let spec = entry.spec.as_ref()?;
+        Some(entry.symbols.get_or_init(|| self.symbolizer.object(spec, &self.origin)))
+    }
+}
+
+/// The objects while records are replayed. Build ids and jitdumps may be told after the mappings.
+#[derive(Default)]
+pub(super) struct ObjectList {
+    entries: Vec<ObjectEntry>,
+    ids: FxHashMap<(String, Option<ObjectSpec>), ObjectId>,
+    build_ids: Vec<BuildId>,
+    kernel_build_id: Option<Vec<u8>>,
+    jitdumps: FxHashMap<u32, PathBuf>,
+}
+
+impl ObjectList {
+    pub fn add_build_id(&mut self, build_id: BuildId) {
+        if matches!(build_id.mode, Mode::Kernel | Mode::User) && build_id.id.iter().any(|&byte| byte != 0) {
+            self.build_ids.push(build_id);
+        }
+    }
+
+    fn add(&mut self, name: impl FnOnce() -> String, path: &str, spec: Option<ObjectSpec>) -> ObjectId {
+        *self.ids.entry((path.into(), spec)).or_insert_with_key(|(path, spec)| {
+            let id = ObjectId(self.entries.len() as u32);
+            self.entries.push(ObjectEntry {
+                id,
+                name: name(),
+                path: path.clone(),
+                build_id: None,
+                spec: spec.clone(),
+                symbols: OnceLock::new(),
+            });
+            id
+        })
+    }
+
+    pub fn user_object(&mut self, map: &Mmap) -> ObjectId {
+        let bytes = map.path.strip_suffix(b" (deleted)").unwrap_or(map.path);
+        let (path, text, pid) = (Path::new(OsStr::from_bytes(bytes)), String::from_utf8_lossy(bytes), map.pid as u32);
+        let base_name = || text.rsplit('/').next().unwrap_or_default().to_owned();
+        let build_id = map.build_id.map(<[u8]>::to_vec);
+        let is_anonymous = ["//anon", "/dev/zero", "/anon_hugepage", "[stack", "[heap]", "/SYSV", "[anon:"]
+            .iter()
+            .any(|start| text.starts_with(start))
+            || map.flags & Mmap::MAP_HUGETLB != 0;
+        if is_anonymous && map.is_executable() {
+            return self.add(
+                || format!("[JIT] tid {pid}"),
+                &format!("/tmp/perf-{pid}.map"),
+                Some(ObjectSpec::Jit { pid, jitdump: None }),
+            );
+        }
+        let spec = if text == "[vdso]" {
+            // A 32-bit process on a 64-bit kernel has another vDSO than this process.
+            (build_id.is_some() || map.start > u32::MAX.into()).then_some(ObjectSpec::Vdso { build_id })
+        } else if is_anonymous || text.starts_with('[') {
+            None
+        } else {
+            if text.ends_with(".dump") && base_name().starts_with("jit-") {
+                self.jitdumps.insert(pid, path.into());
+            }
+            Some(ObjectSpec::File { path: path.into(), build_id, inode: map.inode })
+        };
+        self.add(base_name, &text, spec)
+    }
+
+    /// The kernel or one of its modules.
+    pub fn kernel_part(&mut self, map: &Mmap) -> Option<ObjectId> {
+        let path = String::from_utf8_lossy(map.path);
+        let build_id = map.build_id.map(<[u8]>::to_vec);
+        // Old perf wrote `[kernel.kallsyms._text]`, and x86 has further maps of the same image.
+        if let Some(rest) = path.strip_prefix(KERNEL.trim_end_matches(']')) {
+            let symbol = rest.trim_matches([']', '.']);
+            let reference = (!symbol.is_empty() && map.pgoff != 0).then(|| (symbol.to_owned(), map.pgoff));
+            self.kernel_build_id = build_id.or(self.kernel_build_id.take());
+            return Some(self.add(|| KERNEL.into(), KERNEL, Some(ObjectSpec::Kernel { reference })));
+        }
+        let name = match path.as_bytes().first()? {
+            b'[' => path.to_string(),
+            b'/' => module_name(&path),
+            _ => return None,
+        };
+        let file = path.starts_with('/').then(|| OsStr::from_bytes(map.path).into());
+        Some(self.add(
+            || name.clone(),
+            &path,
+            Some(ObjectSpec::Module { name: name.clone(), path: file, build_id, start: map.start }),
+        ))
+    }
+
+    pub fn kernel_symbol(&mut self, symbol: &Ksymbol) -> ObjectId {
+        let name = String::from_utf8_lossy(symbol.name);
+        self.add(
+            || name.to_string(),
+            &name,
+            Some(ObjectSpec::Named { name: name.to_string(), size: symbol.len.into() }),
+        )
+    }
+
+    pub fn finish(mut self, header: &Header, symbolizer: &Arc<Symbolizer>) -> Objects {
+        let is_image = |entry: &&BuildId| {
+            let path = entry.path.to_string_lossy();
+            entry.mode == Mode::Kernel && (path.starts_with(KERNEL) || !path.starts_with('[') && !path.contains(".ko"))
+        };
+        let image = self.build_ids.iter().find(is_image);
+        let kernel_build_id = self.kernel_build_id.or(image.map(|entry| entry.id.clone()));
+        let by_path: FxHashMap<String, &Vec<u8>> = (self.build_ids.iter())
+            .map(|entry| (entry.path.to_string_lossy().trim_end_matches(" (deleted)").into(), &entry.id))
+            .collect();
+        for entry in &mut self.entries {
+            match &mut entry.spec {
+                Some(
+                    ObjectSpec::File { build_id, .. }
+                    | ObjectSpec::Module { build_id, .. }
+                    | ObjectSpec::Vdso { build_id },
+                ) => {
+                    *build_id = build_id.take().or_else(|| by_path.get(&entry.path).map(|&id| id.clone()));
+                    entry.build_id = build_id.as_ref().map(hex::encode);
+                }
+                Some(ObjectSpec::Kernel { .. }) => {
+                    entry.build_id = kernel_build_id.as_ref().map(hex::encode);
+                    if let Some(vmlinux) = image.filter(|image| image.path.is_absolute()) {
+                        (entry.name, entry.path) =
+                            ("[kernel.vmlinux]".into(), vmlinux.path.to_string_lossy().into_owned());
+                    }
+                }
+                Some(ObjectSpec::Jit { pid, jitdump }) => *jitdump = self.jitdumps.get(pid).cloned(),
+                Some(ObjectSpec::Named { .. }) | None => {}
+            }
+        }
+        let features = &header.features;
+        let origin = Origin {
+            hostname: features.hostname.clone(),
+            os_release: features.os_release.clone(),
+            arch: features.arch.clone(),
+            kernel_build_id,
+        };
+        let any_reuses_addresses = self.entries.iter().any(ObjectEntry::reuses_addresses);
+        let attr = &header.events[0].attr;
+        let is_clock_monotonic = attr.has(flag::USE_CLOCKID) && attr.clockid == CLOCK_MONOTONIC;
+        Objects {
+            entries: self.entries,
+            origin,
+            symbolizer: symbolizer.clone(),
+            any_reuses_addresses,
+            is_clock_monotonic,
+        }
+    }
+}
+
+/// `/lib/modules/…/snd-hda.ko.xz` is `[snd_hda]`.
+fn module_name(path: &str) -> String {
+    let file = path.rsplit('/').next().unwrap_or(path);
+    match file.rsplit_once(".ko") {
+        Some((stem, _)) => format!("[{}]", stem.replace('-', "_")),
+        None => file.into(),
+    }
+}

@@ -1,0 +1,112 @@
+//! Side-band records, applied in event order.
+
+use perfql_perfdata::body::{Cgroup, Comm, DeferredChain, Ksymbol, Mmap, Namespaces, Task};
+use perfql_perfdata::features::BuildId;
+use perfql_perfdata::{Header, Mode, Record, RecordKind, misc};
+use rustc_hash::FxHashMap;
+
+use super::mappings::{Mapping, Mappings};
+use super::objects::ObjectList;
+use super::walk::FirstSeen;
+use super::{Data, Moment, Threads};
+
+#[derive(Default)]
+pub(super) struct Model {
+    pub threads: Threads,
+    pub mappings: Mappings,
+    pub objects: ObjectList,
+    pub cgroups: FxHashMap<u64, String>,
+    pub deferred_chains: FxHashMap<(i32, u64), u64>,
+    pub loss_records: Vec<u64>,
+    pub unreadable: u64,
+}
+
+pub(super) fn replay(data: &Data, header: &Header, side_band: &[Moment], first_seen: FirstSeen) -> Model {
+    let mut model = Model::default();
+    for build_id in header.features.build_ids.iter().flat_map(|list| &list.0) {
+        model.objects.add_build_id(build_id.clone());
+    }
+    let mut steps: Vec<(Moment, Option<(i32, i32)>)> = side_band.iter().map(|&moment| (moment, None)).collect();
+    steps.extend(first_seen.into_iter().map(|(task, moment)| (moment, Some(task))));
+    steps.sort();
+    for (moment, seen_task) in steps {
+        if let Some((pid, tid)) = seen_task {
+            model.threads.ensure(pid, tid);
+        } else if data.record(moment.seq()).and_then(|record| model.apply(data, &record, moment)).is_none() {
+            model.unreadable += 1;
+        }
+    }
+    model
+}
+
+impl Model {
+    /// `None` if the record is too short.
+    fn apply(&mut self, data: &Data, record: &Record, moment: Moment) -> Option<()> {
+        match record.kind {
+            RecordKind::COMM => {
+                let comm = Comm::read(record)?;
+                self.threads.rename(comm.pid, comm.tid, &String::from_utf8_lossy(comm.name), moment);
+            }
+            RecordKind::FORK => {
+                let task = Task::read(record)?;
+                // The recorder makes these up for tasks that already run, and lists their maps itself.
+                let is_made_up = record.misc & misc::FORK_SYNTHESIZED != 0;
+                self.threads.fork(&task, moment);
+                if task.pid == task.tid && task.pid != task.ppid {
+                    self.mappings.new_process(task.pid, Some(task.ppid).filter(|_| !is_made_up), moment);
+                }
+            }
+            RecordKind::EXIT => self.threads.exit(&Task::read(record)?, moment),
+            RecordKind::MMAP | RecordKind::MMAP2 => self.map(&Mmap::read(record)?, record.mode(), moment),
+            RecordKind::KSYMBOL => self.map_kernel_symbol(&Ksymbol::read(record)?, moment),
+            RecordKind::NAMESPACES => self.threads.enter_namespaces(&Namespaces::read(record)?, moment),
+            RecordKind::CGROUP => {
+                let cgroup = Cgroup::read(record)?;
+                self.cgroups.insert(cgroup.id, String::from_utf8_lossy(cgroup.path).into_owned());
+            }
+            RecordKind::CALLCHAIN_DEFERRED => {
+                let key = (data.who(record).tid.unwrap_or(-1), DeferredChain::read(record)?.cookie);
+                self.deferred_chains.entry(key).or_insert(moment.seq());
+            }
+            RecordKind::LOST | RecordKind::LOST_SAMPLES => self.loss_records.push(moment.seq()),
+            RecordKind::HEADER_BUILD_ID => self.objects.add_build_id(BuildId::from_record(record)?),
+            _ => {}
+        }
+        Some(())
+    }
+
+    fn map(&mut self, map: &Mmap, mode: Mode, moment: Moment) {
+        let mut mapping = Mapping::of(map, moment);
+        match mode {
+            Mode::GuestKernel | Mode::GuestUser | Mode::Hypervisor => return,
+            _ if mode == Mode::Kernel || map.pid == -1 => {
+                mapping.pid = None;
+                mapping.object = self.objects.kernel_part(map);
+                if map.len == 0 && map.start == 0 {
+                    // With kptr_restrict the recorder cannot tell where the kernel is.
+                    mapping.end = u64::MAX;
+                }
+            }
+            _ => {
+                self.threads.ensure(map.pid, map.tid);
+                mapping.object = Some(self.objects.user_object(map));
+            }
+        }
+        if mapping.object.is_some() {
+            self.mappings.add(mapping);
+        }
+    }
+
+    fn map_kernel_symbol(&mut self, symbol: &Ksymbol, moment: Moment) {
+        let map = Mmap {
+            start: symbol.addr,
+            len: symbol.len.into(),
+            prot: Mmap::PROT_READ | Mmap::PROT_EXEC,
+            ..Mmap::default()
+        };
+        let object = (!symbol.unregistered).then(|| self.objects.kernel_symbol(symbol));
+        if symbol.len > 0 {
+            self.mappings.add(Mapping { pid: None, object, ..Mapping::of(&map, moment) });
+        }
+    }
+}

@@ -1,0 +1,103 @@
+//! The records that parallelism follows from, as the walk finds them.
+
+use std::cmp::Reverse;
+use std::collections::BinaryHeap;
+use std::collections::binary_heap::PeekMut;
+
+use super::Moment;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum SchedKind {
+    In,
+    Out,
+    Exit,
+    /// One that may find its lane idle, since no sample of the same thread and CPU comes just before it.
+    Sample,
+    /// Comes before all others, and has no record.
+    Start,
+}
+
+impl SchedKind {
+    #[inline]
+    pub(super) fn of_switch(is_out: bool) -> SchedKind {
+        if is_out { SchedKind::Out } else { SchedKind::In }
+    }
+}
+
+/// Small, because there can be millions. They sort in event order.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub struct SchedEvent(Moment);
+
+impl SchedEvent {
+    #[inline]
+    pub(super) fn new(moment: Moment, kind: SchedKind) -> SchedEvent {
+        SchedEvent(Moment::new(moment.time(), (moment.seq() + 1) << 3 | kind as u64))
+    }
+
+    pub fn start(time: u64) -> SchedEvent {
+        SchedEvent(Moment::new(time, SchedKind::Start as u64))
+    }
+
+    #[inline]
+    pub fn time(self) -> u64 {
+        self.0.time()
+    }
+
+    /// -1 for the start.
+    #[inline]
+    pub fn seq(self) -> i64 {
+        (self.0.seq() >> 3) as i64 - 1
+    }
+
+    #[inline]
+    pub fn kind(self) -> SchedKind {
+        match self.0.seq() % 8 {
+            0 => SchedKind::In,
+            1 => SchedKind::Out,
+            2 => SchedKind::Exit,
+            3 => SchedKind::Sample,
+            _ => SchedKind::Start,
+        }
+    }
+}
+
+/// Visits the wanted events of all blocks in event order, many at a time.
+pub fn merge_sched_events<'a, E>(
+    blocks: impl Iterator<Item = &'a [SchedEvent]>,
+    is_wanted: impl Fn(&SchedEvent) -> bool,
+    mut visit: impl FnMut(&[SchedEvent]) -> Result<(), E>,
+) -> Result<(), E> {
+    /// One round takes no more from a block, so that it stays in the cache.
+    const CHUNK: usize = 2048;
+    let mut waiting: BinaryHeap<_> = blocks.filter_map(HeapEntry::of).collect();
+    let (mut taken, mut merged) = (Vec::new(), Vec::new());
+    while let Some(HeapEntry(_, earliest)) = waiting.peek() {
+        let mut last = earliest[earliest.len().min(CHUNK) - 1];
+        while let Some(next) = waiting.peek_mut().filter(|next| next.1[0] <= last) {
+            let HeapEntry(_, events) = PeekMut::pop(next);
+            last = events.get(CHUNK).map_or(last, |&event| last.min(event));
+            taken.push(events);
+        }
+        merged.clear();
+        for events in taken.drain(..) {
+            let (now, later) =
+                events.split_at(events[..events.len().min(CHUNK + 1)].partition_point(|&event| event <= last));
+            now.split(|event| !is_wanted(event)).for_each(|wanted| merged.extend_from_slice(wanted));
+            waiting.extend(HeapEntry::of(later));
+        }
+        // A stable sort finds the ordered runs, and only merges them.
+        merged.sort();
+        visit(&merged)?;
+    }
+    Ok(())
+}
+
+/// Turns in order, behind the first of them. Blocks share no event, so that alone orders runs.
+#[derive(PartialEq, Eq, PartialOrd, Ord)]
+struct HeapEntry<'a>(Reverse<SchedEvent>, &'a [SchedEvent]);
+
+impl<'a> HeapEntry<'a> {
+    fn of(events: &'a [SchedEvent]) -> Option<Self> {
+        Some(HeapEntry(Reverse(*events.first()?), events))
+    }
+}

@@ -1,0 +1,85 @@
+//! Event order, and values that change along it.
+
+/// A place in event order: by time, and then by position in the file.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
+pub struct Moment(u128);
+
+impl Moment {
+    pub const FIRST: Moment = Moment(0);
+    pub const LAST: Moment = Moment(u128::MAX);
+
+    #[inline]
+    pub fn new(time: u64, seq: u64) -> Moment {
+        Moment(u128::from(time) << 64 | u128::from(seq))
+    }
+
+    /// 0 if it is not known.
+    #[inline]
+    pub fn time(self) -> u64 {
+        (self.0 >> 64) as u64
+    }
+
+    #[inline]
+    pub fn seq(self) -> u64 {
+        self.0 as u64
+    }
+}
+
+/// The moments for which some answers stay the same.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Span {
+    from: Moment,
+    until: Moment,
+}
+
+impl Span {
+    pub const ALWAYS: Span = Span { from: Moment::FIRST, until: Moment::LAST };
+
+    /// `None` is no end.
+    #[inline]
+    pub fn new(from: Option<Moment>, until: Option<Moment>) -> Span {
+        Span { from: from.unwrap_or(Moment::FIRST), until: until.unwrap_or(Moment::LAST) }
+    }
+
+    #[inline]
+    pub fn contains(&self, moment: Moment) -> bool {
+        self.from <= moment && moment < self.until
+    }
+
+    /// Moments after `inside` lie here too if their time is less than this. It is 0 where times do not order them.
+    #[inline]
+    pub fn end_time(&self, inside: Moment) -> u64 {
+        if inside.time() == 0 { 0 } else { self.until.time().min(i64::MAX as u64) }
+    }
+}
+
+#[derive(Debug)]
+pub(super) struct Timeline<T>(Vec<(Moment, T)>);
+
+impl<T> Default for Timeline<T> {
+    fn default() -> Self {
+        Timeline(Vec::new())
+    }
+}
+
+impl<T: Copy> Timeline<T> {
+    /// Moments must not fall.
+    pub fn set(&mut self, from: Moment, value: T) {
+        self.0.push((from, value));
+    }
+
+    pub fn latest(&self) -> Option<T> {
+        self.0.last().map(|&(_, value)| value)
+    }
+
+    /// The value at `moment`. Narrows `span` to where that holds.
+    pub fn at(&self, moment: Moment, span: &mut Span) -> Option<T> {
+        let (earlier, later) = self.0.split_at(self.0.partition_point(|&(from, _)| from <= moment));
+        if let Some(&(next, _)) = later.first() {
+            span.until = span.until.min(next);
+        }
+        let &(from, value) = earlier.last()?;
+        span.from = span.from.max(from);
+        Some(value)
+    }
+}

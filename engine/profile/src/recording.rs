@@ -1,0 +1,70 @@
+//! An open recording, and what is worked out once for it.
+
+use std::path::Path;
+use std::sync::{Arc, OnceLock};
+
+use perfql_perfdata::{Features, Header, PerfFile};
+use perfql_symbols::Symbolizer;
+
+use crate::diagnostic::Diagnostic;
+use crate::error::FileError;
+use crate::index::Index;
+use crate::machine::Machine;
+use crate::resolve::{BranchStacks, Stacks};
+
+/// An open recording. Each part past the header is built by the first caller that needs it.
+pub struct Recording {
+    /// It seeds the ids of stacks, so that those of different recordings do not meet.
+    pub name: String,
+    pub machine: Machine,
+    file: Arc<PerfFile>,
+    symbolizer: Arc<Symbolizer>,
+    index: OnceLock<Result<Index, FileError>>,
+    stacks: OnceLock<Stacks>,
+    branch_stacks: OnceLock<BranchStacks>,
+}
+
+impl Recording {
+    /// Opens a file or a `--threads` directory, and names it after its path.
+    pub fn open(path: &Path, symbolizer: Arc<Symbolizer>) -> Result<Recording, FileError> {
+        Ok(Recording::new(path.display().to_string(), PerfFile::open(path)?, symbolizer))
+    }
+
+    pub fn new(name: String, file: PerfFile, symbolizer: Arc<Symbolizer>) -> Recording {
+        let (index, stacks, branch_stacks) = Default::default();
+        let machine = Machine::new(file.header());
+        Recording { name, machine, file: Arc::new(file), symbolizer, index, stacks, branch_stacks }
+    }
+
+    pub fn file(&self) -> &PerfFile {
+        &self.file
+    }
+
+    #[inline]
+    pub fn header(&self) -> &Header {
+        self.file.header()
+    }
+
+    #[inline]
+    pub fn features(&self) -> &Features {
+        &self.header().features
+    }
+
+    pub fn header_diagnostics(&self) -> impl Iterator<Item = Diagnostic> {
+        self.header().flaws.iter().map(Diagnostic::from)
+    }
+
+    pub fn index(&self) -> Result<&Index, FileError> {
+        self.index.get_or_init(|| Ok(Index::build(&self.file, &self.symbolizer)?)).as_ref().map_err(FileError::clone)
+    }
+
+    pub fn stacks(&self) -> Result<&Stacks, FileError> {
+        let index = self.index()?;
+        Ok(self.stacks.get_or_init(|| Stacks::build(index, &self.name)))
+    }
+
+    pub fn branch_stacks(&self) -> Result<&BranchStacks, FileError> {
+        let index = self.index()?;
+        Ok(self.branch_stacks.get_or_init(|| BranchStacks::build(index, &self.name)))
+    }
+}

@@ -1,0 +1,137 @@
+//! The one way from an address to a name, for samples, totals and stacks alike.
+//!
+//! ```text
+//! address --MappedAddress::find--> object and offset --CodeLookup--> symbol, line, inlined frames
+//! ```
+
+use std::ops::Range;
+
+use perfql_perfdata::Mode;
+use perfql_symbols::{Margin, Object, Problem, ProblemKind, SourceFrame, SourceLine, SymbolId};
+
+use super::Task;
+use crate::diagnostic::{Diagnostic, Severity};
+use crate::index::{AddressSpace, Index, Mapping, ObjectEntry, ObjectId, Objects};
+
+/// An address, as the mapping that holds it and an offset in the mapped object.
+#[derive(Clone, Copy)]
+pub struct MappedAddress<'a> {
+    pub mapping: &'a Mapping,
+    pub object: &'a ObjectEntry,
+    pub offset: u64,
+}
+
+impl<'a> MappedAddress<'a> {
+    #[inline]
+    pub fn find(index: &'a Index, address_space: AddressSpace, address: u64) -> Option<MappedAddress<'a>> {
+        MappedAddress::around(index, address_space, address, &mut { Margin::ANY })
+    }
+
+    /// Narrows `margin` to addresses in the same mapping, or in none.
+    #[inline]
+    pub fn around(
+        index: &'a Index,
+        address_space: AddressSpace,
+        address: u64,
+        margin: &mut Margin,
+    ) -> Option<MappedAddress<'a>> {
+        let mapping = index.mappings.find(address_space, address, margin)?;
+        let object = index.objects.get(mapping.object?);
+        Some(MappedAddress { mapping, object, offset: object.offset(address, mapping.start, mapping.pgoff) })
+    }
+
+    /// For an address that comes with no mode: the process's maps, else the kernel's.
+    pub fn mode_of(index: &Index, task: &Task, address: u64) -> Mode {
+        let maps_it =
+            |mode: &Mode| index.mappings.find(task.address_space(*mode), address, &mut { Margin::ANY }).is_some();
+        [Mode::User, Mode::Kernel].into_iter().find(maps_it).unwrap_or(Mode::Unknown)
+    }
+}
+
+/// An offset in an object, ready to be looked up in its symbols and debug information.
+#[derive(Clone, Copy)]
+pub struct CodeLookup<'a> {
+    object: &'a Object,
+    offset: u64,
+    time: Option<u64>,
+}
+
+impl<'a> CodeLookup<'a> {
+    /// `time` is the sample's. `None` for memory with no file or code behind it.
+    #[inline]
+    pub fn new(objects: &'a Objects, object: ObjectId, offset: u64, time: Option<u64>) -> Option<Self> {
+        Some(CodeLookup { object: objects.symbols(objects.get(object))?, offset, time: objects.code_time(time) })
+    }
+
+    /// For a return address: the call before it, which may lie in another function or line.
+    pub fn call_site(self) -> Self {
+        CodeLookup { offset: self.object.call_site(self.offset), ..self }
+    }
+
+    #[inline]
+    pub fn symbol(self) -> Option<Symbol<'a>> {
+        self.symbol_around(&mut { Margin::ANY })
+    }
+
+    /// Narrows `margin` to the addresses that have the same symbol, or none.
+    #[inline]
+    pub fn symbol_around(self, margin: &mut Margin) -> Option<Symbol<'a>> {
+        Some(Symbol { object: self.object, id: self.object.symbol_around(self.offset, self.time, margin)? })
+    }
+
+    /// The innermost line. It is cheaper than [`CodeLookup::source_frames`], as it reads only line tables.
+    pub fn line(self) -> Option<SourceLine> {
+        self.object.line_at(self.offset, self.time)
+    }
+
+    /// The inlined functions, innermost first, and then the real one. Empty without debug information.
+    pub fn source_frames(self) -> Vec<SourceFrame> {
+        self.object.frames_at(self.offset, self.time)
+    }
+}
+
+/// An entry of an object's symbol table.
+#[derive(Clone, Copy)]
+pub struct Symbol<'a> {
+    pub(super) object: &'a Object,
+    pub id: SymbolId,
+}
+
+impl<'a> Symbol<'a> {
+    #[inline]
+    pub fn name(self) -> &'a str {
+        self.object.name(self.id)
+    }
+
+    #[inline]
+    pub fn signature(self) -> &'a str {
+        self.object.signature(self.id)
+    }
+
+    /// The offsets that it covers in its object.
+    #[inline]
+    pub fn range(self) -> Range<u64> {
+        self.object.range(self.id)
+    }
+}
+
+/// `basename:line`.
+pub fn srcline(line: &SourceLine) -> String {
+    format!("{}:{}", line.basename(), line.line)
+}
+
+/// Why an object lacks names or, with `of_lines`, lines. `None` if nothing is wrong with it.
+pub fn unresolved_diagnostic(index: &Index, id: ObjectId, of_lines: bool) -> Option<Diagnostic> {
+    let entry = index.objects.get(id);
+    let object = index.objects.symbols(entry)?;
+    let Problem { kind, reason, fix } = if of_lines { object.line_problem() } else { object.problem() }?;
+    let lacking = if of_lines { "source lines" } else { "symbols" };
+    Some(Diagnostic {
+        // System libraries are stripped on most machines.
+        severity: if kind == ProblemKind::Stripped { Severity::Info } else { Severity::Warning },
+        kind: kind.as_str(),
+        count: 1,
+        message: format!("{} lacks {lacking}: {reason}; {fix}", entry.name),
+        dso: Some(entry.name.clone()),
+    })
+}

@@ -1,0 +1,70 @@
+//! A map from hashes to numbers whose entries can be fetched ahead, since a large one is never in the cache.
+
+use perfql_perfdata::prefetch;
+
+use super::hash::StableHash;
+
+const FIRST_SIZE: usize = 1 << 6;
+const VACANT: (u64, u32) = (0, u32::MAX);
+
+/// By open addressing. It is never more than half full.
+pub(super) struct HashIndex {
+    slots: Vec<(u64, u32)>,
+    len: usize,
+}
+
+impl Default for HashIndex {
+    fn default() -> Self {
+        HashIndex { slots: vec![VACANT; FIRST_SIZE], len: 0 }
+    }
+}
+
+impl HashIndex {
+    /// In the order of the hashes, so that growing moves through memory in order.
+    #[inline]
+    fn home(&self, hash: u64) -> usize {
+        ((u128::from(hash) * self.slots.len() as u128) >> 64) as usize
+    }
+
+    #[inline]
+    pub fn prefetch(&self, hash: StableHash) {
+        prefetch(self.slots.as_ptr().wrapping_add(self.home(hash.bits())));
+    }
+
+    /// Where `hash` is, or else would be put.
+    #[inline]
+    fn position(&self, hash: u64) -> usize {
+        let mut position = self.home(hash);
+        while self.slots[position].0 != hash && self.slots[position].1 != VACANT.1 {
+            position = (position + 1) & (self.slots.len() - 1);
+        }
+        position
+    }
+
+    #[inline]
+    pub fn get(&self, hash: StableHash) -> Option<u32> {
+        Some(self.slots[self.position(hash.bits())].1).filter(|&number| number != VACANT.1)
+    }
+
+    /// The number of `hash`, which becomes `unused` if it has none.
+    #[inline]
+    pub fn get_or_insert(&mut self, hash: StableHash, unused: u32) -> u32 {
+        if 2 * self.len >= self.slots.len() {
+            self.grow();
+        }
+        let position = self.position(hash.bits());
+        if self.slots[position].1 == VACANT.1 {
+            (self.slots[position], self.len) = ((hash.bits(), unused), self.len + 1);
+        }
+        self.slots[position].1
+    }
+
+    #[cold]
+    fn grow(&mut self) {
+        let larger = vec![VACANT; 2 * self.slots.len()];
+        for slot in std::mem::replace(&mut self.slots, larger).into_iter().filter(|slot| slot.1 != VACANT.1) {
+            let position = self.position(slot.0);
+            self.slots[position] = slot;
+        }
+    }
+}

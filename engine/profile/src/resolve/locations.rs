@@ -1,0 +1,127 @@
+//! The distinct code addresses in stacks.
+
+use perfql_perfdata::{Mode, prefetch};
+use rustc_hash::FxHashMap;
+
+use super::hash::StableHash;
+use super::hash_index::HashIndex;
+use super::{CodeLookup, MappedAddress, SampleRow};
+use crate::index::{Index, ObjectId};
+
+/// A code address, and what it pointed into at the time.
+#[derive(Clone, Copy, Debug)]
+pub struct Location {
+    pub ip: u64,
+    pub mapped: Option<ObjectOffset>,
+    pub mode: Mode,
+    /// A return address stands for the call before it.
+    pub is_return: bool,
+    /// When it was first seen, for code whose addresses are reused.
+    pub time: Option<u64>,
+    pub(super) hash: StableHash,
+}
+
+impl Location {
+    /// The stable id of one of its frames: 0 is the real function, and each inlined one counts 1 more.
+    #[inline]
+    pub fn frame_id(&self, inline_depth: u32) -> i64 {
+        self.hash.word(inline_depth.into()).id()
+    }
+}
+
+#[derive(Clone, Copy, Debug)]
+pub struct ObjectOffset {
+    pub object: ObjectId,
+    pub offset: u64,
+    pub mapping_size: u64,
+}
+
+/// The distinct locations that one shard has met.
+pub(super) struct Locations<'a> {
+    index: &'a Index,
+    pub all: Vec<Location>,
+    /// Theirs, packed so that they stay in the cache.
+    pub hashes: Vec<StableHash>,
+    by_hash: HashIndex,
+    /// By address and address space. One shard uses only one of the two ways to ask.
+    by_address: HashIndex,
+    object_hashes: FxHashMap<ObjectId, StableHash>,
+}
+
+/// With an address, it makes a key.
+#[inline]
+fn space(row: &SampleRow, mode: Mode, is_return: bool) -> StableHash {
+    StableHash::EMPTY
+        .word(u64::from(row.task.address_space(mode).bits()) << 32 | (mode as u64) << 1 | u64::from(is_return))
+}
+
+impl<'a> Locations<'a> {
+    pub fn new(index: &'a Index) -> Self {
+        let (all, hashes, by_hash, by_address, object_hashes) = Default::default();
+        Locations { index, all, hashes, by_hash, by_address, object_hashes }
+    }
+
+    #[inline]
+    pub fn prefetch(&self, row: &SampleRow, mode: Mode, ip: u64, is_return: bool) {
+        self.by_address.prefetch(space(row, mode, is_return).word(ip));
+    }
+
+    #[inline(always)]
+    pub fn get_all(
+        &mut self,
+        row: &SampleRow,
+        mode: Mode,
+        is_return: bool,
+        ips: impl Iterator<Item = u64>,
+    ) -> impl Iterator<Item = u32> {
+        let space = space(row, mode, is_return);
+        ips.map(move |ip| {
+            let key = space.word(ip);
+            let number = self.by_address.get(key).unwrap_or_else(|| self.add(key, ip, row, Some(mode), is_return));
+            prefetch(self.hashes.as_ptr().wrapping_add(number as usize));
+            number
+        })
+    }
+
+    /// For a branch's end, which has no mode: the process's maps are tried, and then the kernel's.
+    #[inline]
+    pub fn get_without_mode(&mut self, row: &SampleRow, ip: u64) -> u32 {
+        let key = StableHash::EMPTY.word(row.task.address_spaces()).word(ip);
+        self.by_address.get(key).unwrap_or_else(|| self.add(key, ip, row, None, false))
+    }
+
+    #[cold]
+    fn add(&mut self, key: StableHash, ip: u64, row: &SampleRow, mode: Option<Mode>, is_return: bool) -> u32 {
+        let (mode, time) = (mode.unwrap_or_else(|| MappedAddress::mode_of(self.index, &row.task, ip)), row.time);
+        let mapped = MappedAddress::find(self.index, row.task.address_space(mode), ip);
+        let mut hash = StableHash::EMPTY.word(ip).word(u64::from(is_return) | (mode as u64) << 1);
+        let is_reused = mapped.is_some_and(|mapped| mapped.object.reuses_addresses());
+        if let Some(MappedAddress { object, offset, .. }) = mapped {
+            let identity = || StableHash::EMPTY.text(&object.path).text(object.build_id.as_deref().unwrap_or_default());
+            hash = hash.and(*self.object_hashes.entry(object.id).or_insert_with(identity)).word(offset);
+            if is_reused {
+                let symbol = CodeLookup::new(&self.index.objects, object.id, offset, time).and_then(CodeLookup::symbol);
+                hash = hash.word(symbol.map_or(0, |symbol| u64::from(symbol.id.0) + 1));
+            }
+        }
+        let mapped = mapped.map(|mapped| ObjectOffset {
+            object: mapped.object.id,
+            offset: mapped.offset,
+            mapping_size: mapped.mapping.end - mapped.mapping.start,
+        });
+        let number = self.number(Location { ip, mapped, mode, is_return, time, hash });
+        if !is_reused {
+            self.by_address.get_or_insert(key, number);
+        }
+        number
+    }
+
+    pub fn number(&mut self, location: Location) -> u32 {
+        let number = self.by_hash.get_or_insert(location.hash, self.all.len() as u32);
+        if number as usize == self.all.len() {
+            self.all.push(location);
+            self.hashes.push(location.hash);
+        }
+        number
+    }
+}

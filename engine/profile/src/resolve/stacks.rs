@@ -1,0 +1,217 @@
+//! Call stacks: from call chains, deferred chains, branch call stacks and copied stacks.
+
+use perfql_perfdata::attr::field;
+use perfql_perfdata::body::DeferredChain;
+use perfql_perfdata::{Attr, Mode, SampleTail, Words, context};
+use perfql_symbols::{Mapped, Unwinder};
+
+use super::hash::StableHash;
+use super::hash_index::HashIndex;
+use super::interner::{BATCH, Candidate, Interned, Shard};
+use super::locations::Locations;
+use super::{MappedAddress, SampleReader, SampleRow};
+use crate::index::Index;
+
+/// The kernel's default for `perf_event_max_stack`.
+const DEFAULT_MAX_STACK: usize = 127;
+
+/// A profile's distinct stacks. Each is a list of locations, innermost first.
+pub struct Stacks {
+    pub interned: Interned<u32>,
+}
+
+impl Stacks {
+    pub(crate) fn build(index: &Index, name: &str) -> Stacks {
+        let interned = Interned::build(index, name, || {
+            let mut reader = StackReader::new(index);
+            move |rows, shard, stacks| reader.stacks_of(rows, shard, stacks)
+        });
+        Stacks { interned }
+    }
+}
+
+fn needs_tail(attr: &Attr) -> bool {
+    attr.samples(field::STACK_USER | field::RAW) || attr.has_branch_call_stack()
+}
+
+struct StackReader<'a> {
+    index: &'a Index,
+    samples: SampleReader<'a>,
+    unwinder: Option<Unwinder>,
+    unwound: Vec<u64>,
+    /// By event: whether the addresses of a sample's own chain say all there is about its stack.
+    is_chain_alone: Vec<bool>,
+    known: HashIndex,
+}
+
+impl<'a> StackReader<'a> {
+    fn new(index: &'a Index) -> Self {
+        let copies_stacks = index.header().events.iter().any(|event| event.attr.samples(field::STACK_USER));
+        // A killed recording has lost its ARCH feature, and was most likely made here.
+        let arch = index.header().features.arch.as_deref().unwrap_or(std::env::consts::ARCH);
+        let unwinder = copies_stacks.then(|| Unwinder::new(arch)).flatten();
+        let is_chain_alone = index.header().events.iter().map(|event| {
+            !(needs_tail(&event.attr) || index.objects.any_reuses_addresses) && index.deferred_chains.is_empty()
+        });
+        let (samples, is_chain_alone) = (SampleReader::new(index), is_chain_alone.collect());
+        StackReader { index, samples, unwinder, unwound: Vec::new(), is_chain_alone, known: HashIndex::default() }
+    }
+
+    /// Most call chains come again, and then cost one lookup, not one for each frame.
+    fn stacks_of(&mut self, rows: &[SampleRow<'a>], shard: &mut Shard<'a, u32>, stacks: &mut [Option<u32>]) {
+        let mut keys = [None; BATCH];
+        for (row, key) in rows.iter().zip(&mut keys) {
+            *key = self.key_of(row).inspect(|&key| self.known.prefetch(key));
+        }
+        for ((row, key), stack) in rows.iter().zip(keys).zip(&mut *stacks) {
+            *stack = key.and_then(|key| self.known.get(key));
+            if stack.is_none() {
+                prefetch_locations(row, &shard.locations);
+            }
+        }
+        let candidates: [Option<Candidate>; BATCH] =
+            std::array::from_fn(|row| self.resolve(rows.get(row).filter(|_| stacks[row].is_none())?, shard));
+        for ((candidate, key), stack) in candidates.into_iter().zip(keys).zip(stacks) {
+            if let Some(number) = candidate.map(|candidate| shard.intern(candidate)) {
+                *stack = Some(key.map_or(number, |key| self.known.get_or_insert(key, number)));
+            }
+        }
+    }
+
+    /// `None` unless the sample's own chain says all there is about its stack.
+    #[inline]
+    fn key_of(&self, row: &SampleRow) -> Option<StableHash> {
+        let chain = row.sample.callchain().filter(|_| self.is_chain_alone[row.sampled_event])?;
+        let origin = StableHash::EMPTY
+            .word(row.task.address_spaces())
+            .word(row.ip.unwrap_or(0))
+            .word((row.sampled_event as u64) << 3 | row.mode as u64);
+        Some(chain.iter().fold(origin, StableHash::word))
+    }
+
+    #[inline(never)]
+    fn resolve(&mut self, row: &SampleRow<'a>, shard: &mut Shard<'a, u32>) -> Option<Candidate> {
+        let attr = &self.index.header().events[row.sampled_event].attr;
+        let needs_tail = needs_tail(attr);
+        let tail = if needs_tail { row.sample.tail() } else { None };
+        let off_cpu = tail.as_ref().and_then(|tail| self.samples.off_cpu(row, tail));
+        let chain = off_cpu.map(|off_cpu| off_cpu.callchain).or_else(|| row.sample.callchain());
+        let is_malformed = chain.is_none() || needs_tail && tail.is_none();
+        shard.malformed += u64::from(is_malformed);
+        shard.candidate(|locations, frames| {
+            let mut stack = StackBuilder { row, locations, frames, user_depth: 0, is_truncated: is_malformed };
+            if let Some(ip) = row.ip {
+                stack.push(row.mode, ip, false);
+            }
+            let branch_calls = tail
+                .as_ref()
+                .and_then(|tail| tail.branches)
+                .filter(|calls| attr.has_branch_call_stack() && !calls.is_empty());
+            self.add_chain(&mut stack, chain.unwrap_or(Words::EMPTY), attr, branch_calls.is_some());
+            if let Some(calls) = branch_calls {
+                calls.iter().for_each(|call| stack.push(Mode::User, call.from, false));
+            } else if let Some(tail) = tail.as_ref().filter(|_| stack.user_depth <= 1) {
+                self.add_unwound(&mut stack, tail);
+            }
+            stack.is_truncated
+        })
+    }
+
+    /// With `first_user_only`, the chain's user frames past the first are left for a better source.
+    #[inline]
+    fn add_chain(&self, stack: &mut StackBuilder, chain: Words, attr: &Attr, first_user_only: bool) {
+        let (mut mode, mut is_return, mut count) = (Mode::User, false, 0);
+        let mut entries = chain.iter();
+        while let Some(entry) = entries.next() {
+            if entry < context::FIRST {
+                // The chain's first address is normally the sampled one again.
+                let is_repeat = count == 0 && stack.row.ip == Some(entry);
+                if !(is_repeat || first_user_only && mode == Mode::User && stack.user_depth > 0) {
+                    stack.push(mode, entry, is_return);
+                }
+                (is_return, count) = (true, count + 1);
+                if !first_user_only {
+                    let callers = entries.clone().take_while(|&entry| entry < context::FIRST).count();
+                    stack.push_all(mode, entries.by_ref().take(callers), true);
+                    count += callers;
+                }
+                continue;
+            }
+            is_return = false;
+            mode = match entry {
+                context::KERNEL => Mode::Kernel,
+                context::USER => Mode::User,
+                context::HYPERVISOR => Mode::Hypervisor,
+                context::GUEST_KERNEL => Mode::GuestKernel,
+                context::GUEST_USER => Mode::GuestUser,
+                context::USER_DEFERRED => {
+                    let deferred = entries.next().and_then(|cookie| self.deferred_chain(stack.row, cookie));
+                    stack.is_truncated |= deferred.is_none();
+                    entries = deferred.unwrap_or(Words::EMPTY).iter();
+                    if entries.clone().any(|entry| entry == context::USER_DEFERRED) {
+                        return;
+                    }
+                    Mode::User
+                }
+                _ => Mode::Unknown,
+            };
+        }
+        let limit = if attr.sample_max_stack == 0 { DEFAULT_MAX_STACK } else { attr.sample_max_stack.into() };
+        stack.is_truncated |= count == limit;
+    }
+
+    fn deferred_chain(&self, row: &SampleRow, cookie: u64) -> Option<Words<'a>> {
+        let seq = self.index.deferred_chains.get(&(row.task.tid.unwrap_or(-1), cookie))?;
+        Some(DeferredChain::read(&self.index.data.record(*seq)?)?.addresses)
+    }
+
+    fn add_unwound(&mut self, stack: &mut StackBuilder, tail: &SampleTail) {
+        let Some((registers, copy)) = tail.user_registers.zip(tail.user_stack.filter(|copy| !copy.is_empty())) else {
+            return;
+        };
+        let Some(unwinder) = self.unwinder.as_mut().filter(|_| registers.is_64_bit()) else {
+            stack.is_truncated = true;
+            return;
+        };
+        let (index, address_space) = (self.index, stack.row.task.user);
+        let mut find = |address| {
+            let mapped = MappedAddress::find(index, address_space, address)?;
+            Some(Mapped { object: index.objects.symbols(mapped.object)?, offset: mapped.offset })
+        };
+        self.unwound.clear();
+        stack.is_truncated |= unwinder.unwind(&|number| registers.get(number), copy, &mut find, &mut self.unwound);
+        // The first address is where the user code stood, which a user-mode sample has given already.
+        for (depth, &address) in self.unwound.iter().enumerate().skip(stack.user_depth) {
+            stack.push(Mode::User, address, depth > 0);
+        }
+    }
+}
+
+/// Guesses that the chain holds return addresses in user code, as it mostly does.
+fn prefetch_locations(row: &SampleRow, locations: &Locations) {
+    locations.prefetch(row, row.mode, row.ip.unwrap_or(0), false);
+    for address in row.sample.callchain().unwrap_or(Words::EMPTY).iter().skip(2) {
+        locations.prefetch(row, Mode::User, address, true);
+    }
+}
+
+struct StackBuilder<'b, 'a> {
+    row: &'b SampleRow<'a>,
+    locations: &'b mut Locations<'a>,
+    frames: &'b mut Vec<u32>,
+    user_depth: usize,
+    is_truncated: bool,
+}
+
+impl StackBuilder<'_, '_> {
+    #[inline]
+    fn push(&mut self, mode: Mode, ip: u64, is_return: bool) {
+        self.push_all(mode, [ip].into_iter(), is_return);
+    }
+
+    #[inline]
+    fn push_all(&mut self, mode: Mode, ips: impl ExactSizeIterator<Item = u64>, is_return: bool) {
+        self.user_depth += if mode == Mode::User { ips.len() } else { 0 };
+        self.frames.extend(self.locations.get_all(self.row, mode, is_return, ips));
+    }
+}

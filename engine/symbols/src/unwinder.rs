@@ -1,0 +1,111 @@
+//! Walks a copy of a thread's stack with the call frame information of the mapped objects.
+
+use std::sync::Arc;
+
+use gimli::UnwindContext;
+use rustc_hash::FxHashMap;
+
+use crate::object::Object;
+use crate::unwind::{Arch, Registers, Rule, Stack, Step};
+
+/// The most addresses that one stack yields.
+pub const MAX_UNWIND_DEPTH: usize = 1024;
+/// The cache starts afresh past this many rules, which bounds its memory.
+const MAX_CACHED_RULES: usize = 1 << 18;
+/// How far past an ELF entry point its start-up code, which has no caller, is taken to reach.
+const ENTRY_CODE_SIZE: u64 = 64;
+
+/// The object at an address, and the address's offset in it.
+pub struct Mapped<'a> {
+    pub object: &'a Arc<Object>,
+    pub offset: u64,
+}
+
+/// Unwinds stacks on one thread. Rules are cached by object and offset, so every process that maps
+/// an object shares them.
+pub struct Unwinder {
+    arch: Arch,
+    context: Box<UnwindContext<usize>>,
+    /// By object, offset, and whether that is a return address.
+    rules: FxHashMap<(u64, u64, bool), Option<Rule>>,
+}
+
+impl Unwinder {
+    /// `arch` is the profile's architecture: `x86_64`, `aarch64` or `arm64`.
+    pub fn new(arch: &str) -> Option<Self> {
+        Some(Self { arch: Arch::named(arch)?, context: Box::default(), rules: FxHashMap::default() })
+    }
+
+    /// Appends the program counter, then each return address (not lowered).
+    ///
+    /// `register` gives a value by perf's register number, and `stack` holds the valid bytes from
+    /// the stack pointer up. Returns true if the stack was cut short rather than ended: the copy
+    /// ran out, no rule was found, a frame led nowhere, or the depth limit was reached.
+    pub fn unwind<'a>(
+        &mut self,
+        register: &dyn Fn(u32) -> Option<u64>,
+        stack: &[u8],
+        find: &mut dyn FnMut(u64) -> Option<Mapped<'a>>,
+        addresses: &mut Vec<u64>,
+    ) -> bool {
+        let arch = self.arch;
+        let Some(mut pc) = register(arch.perf_pc()) else {
+            return true;
+        };
+        addresses.push(pc);
+        let mut registers = Registers::default();
+        for (&perf_number, number) in arch.perf_numbers().iter().zip(0..) {
+            registers.set(number, register(perf_number));
+        }
+        let (Some(start), Some(mut mapped)) = (registers.get(arch.sp()), find(pc)) else {
+            return true;
+        };
+        let stack = Stack { start, bytes: stack };
+        if self.rules.len() > MAX_CACHED_RULES {
+            self.rules.clear();
+        }
+
+        let mut is_return = false;
+        for depth in 1.. {
+            let key = (mapped.object.serial, mapped.offset, is_return);
+            let rule = self.rules.entry(key).or_insert_with(|| find_rule(arch, &mapped, is_return, &mut self.context));
+            let Some(rule) = rule else { break };
+            match rule.step(arch, pc, is_return, &mut registers, &stack) {
+                Step::End => return false,
+                Step::Caller(caller) if depth < MAX_UNWIND_DEPTH => pc = caller,
+                Step::Caller(_) | Step::Lost => break,
+            }
+            is_return = !rule.is_signal_frame;
+            // A call may be the last instruction of its map.
+            let Some(caller) = find(pc - u64::from(is_return)) else { break };
+            mapped = caller;
+            addresses.push(pc);
+        }
+        true
+    }
+}
+
+/// `mapped` is the instruction being run or, if `is_return`, the last byte of a call.
+fn find_rule(arch: Arch, mapped: &Mapped, is_return: bool, context: &mut UnwindContext<usize>) -> Option<Rule> {
+    let Some((binary, address)) = mapped.object.locate(mapped.offset) else {
+        // Runtimes keep frame pointers. For a file that is missing, that would be a guess.
+        return mapped.object.is_jit().then(|| arch.frame_pointer_rule());
+    };
+    let elf = &binary.elf;
+    if elf.machine != arch.machine() || !elf.is_64 {
+        return None;
+    }
+    if let Some(rule) = arch.signal_return_rule(elf, address.wrapping_add(is_return.into())) {
+        return Some(rule);
+    }
+    let tables = mapped.object.unwind_tables(binary);
+    tables.rule(arch, address, context, binary, mapped.object.sources()).or_else(|| {
+        Some(if elf.entry != 0 && address.wrapping_sub(elf.entry) < ENTRY_CODE_SIZE {
+            Rule::outermost(arch)
+        } else if !is_return && elf.is_in_plt(address) {
+            arch.function_entry_rule()
+        } else {
+            arch.frame_pointer_rule()
+        })
+    })
+}
