@@ -34,7 +34,7 @@ pub(super) fn watch_sums(plan: LogicalPlan) -> Result<LogicalPlan> {
     Ok(watched?.data)
 }
 
-/// What a column was computed from.
+/// Whether a column was computed from a weight (`period` or `latency`), and whether from the name of an event.
 #[derive(Clone, Copy, Default)]
 struct Origin {
     is_weight: bool,
@@ -65,7 +65,7 @@ impl<'a> Input<'a> {
         columns.fold(Origin::default(), |all, origin| all.and(*origin))
     }
 
-    /// Whether `expr` adds up weights without a glance at the event, by itself or through `keys`.
+    /// Whether `expr` adds up periods or latencies, while neither it nor the grouping `keys` depend on the event.
     fn mixes(&self, function: &str, expr: &Expr, keys: &[Expr]) -> bool {
         let origin = self.origin(expr);
         matches!(function, "sum" | "avg")
@@ -91,7 +91,7 @@ fn may_mix_events(node: &LogicalPlan) -> bool {
     })
 }
 
-/// One for each column of `plan`. Where a node is not understood, nothing is taken for a weight.
+/// The origin of each column of `plan`. The columns of an unknown kind of node count as neither weight nor event.
 fn origins(plan: &LogicalPlan) -> Vec<Origin> {
     let of_exprs = |input: &LogicalPlan, exprs: &mut dyn Iterator<Item = &Expr>| {
         let input = Input::new(input);
@@ -119,7 +119,7 @@ fn origins(plan: &LogicalPlan) -> Vec<Origin> {
         }
         LogicalPlan::Filter(filter) => {
             let input = Input::new(&filter.input);
-            // A filter that the scan could not take may well pick one event.
+            // A filter on the event that was not pushed into the scan may keep only one event, so do not warn.
             let picks_event = input.origin(&filter.predicate).is_event;
             input
                 .origins
@@ -129,7 +129,7 @@ fn origins(plan: &LogicalPlan) -> Vec<Origin> {
         }
         LogicalPlan::Join(join) => {
             let sides = [Input::new(&join.left), Input::new(&join.right)];
-            // So may a join on the event that keeps only some rows.
+            // A join on the event may also keep only one, unless it keeps all rows of the left side.
             let picks_event = join.join_type != datafusion::common::JoinType::Left
                 && join.on.iter().any(|(left, _)| sides[0].origin(left).is_event);
             let of_column = |column| {

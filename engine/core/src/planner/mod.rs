@@ -1,4 +1,4 @@
-//! perfql's last word on a plan, after DataFusion's optimizers.
+//! The rewrites that perfql applies to a plan after DataFusion's optimizers.
 
 mod mixed_events;
 mod running_window;
@@ -29,7 +29,7 @@ impl QueryPlanner for Planner {
     }
 }
 
-/// The table that `scan` reads, if it is one of ours.
+/// The table that `scan` reads, if it is a table over profiles.
 fn profile_table(scan: &TableScan) -> Option<&ProfileTable> {
     scan.source.downcast_ref::<DefaultTableSource>()?.table_provider.downcast_ref()
 }

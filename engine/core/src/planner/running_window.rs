@@ -1,4 +1,6 @@
-//! Streams the windows that only look back. DataFusion's own node would hold all their rows at once.
+//! Streams the window functions that need only the rows before the current one.
+//!
+//! DataFusion's own node would hold all their rows at once.
 
 use std::fmt;
 use std::sync::Arc;
@@ -21,7 +23,7 @@ use datafusion::physical_plan::{DisplayAs, DisplayFormatType, ExecutionPlan, Pla
 use futures::{StreamExt, TryStreamExt, future};
 use itertools::Itertools;
 
-/// Must follow the rules that order and distribute a window's input.
+/// This rule must run after those that sort and partition a window's input.
 #[derive(Debug)]
 pub(crate) struct StreamRunningWindows;
 
@@ -65,18 +67,18 @@ impl RunningWindowExec {
         self.calls.iter().map(|call| call.create_evaluator()).collect()
     }
 
-    /// `batch`, which must have rows, with a column for each call.
+    /// Appends a column for each window function to `batch`, which must have rows.
     fn extend(&self, batch: &RecordBatch, open: &mut OpenPartition) -> Result<RecordBatch> {
         let keys = evaluate_expressions_to_arrays(self.window.window_expr()[0].partition_by(), batch)?;
         let whole = 0..batch.num_rows();
         let (first_key, last_key) = (get_row_at_idx(&keys, 0)?, get_row_at_idx(&keys, whole.end - 1)?);
         let ranges = if first_key == last_key { vec![whole] } else { partition(&keys)?.ranges() };
-        let goes_on = open.key.replace(last_key) == Some(first_key);
+        let continues_partition = open.key.replace(last_key) == Some(first_key);
 
         let arguments: Vec<Vec<ArrayRef>> = self.calls.iter().map(|call| call.evaluate_args(batch)).try_collect()?;
         let mut pieces = vec![Vec::new(); self.calls.len()];
         for rows in ranges {
-            if rows.start > 0 || !goes_on {
+            if rows.start > 0 || !continues_partition {
                 open.evaluators = self.evaluators()?;
             }
             for ((evaluator, arguments), pieces) in open.evaluators.iter_mut().zip(&arguments).zip(&mut pieces) {

@@ -32,6 +32,7 @@ pub(super) fn aggregate_in_scans(plan: LogicalPlan) -> Result<LogicalPlan> {
     Ok(rewritten?.data)
 }
 
+/// What a column of a plan over totals holds.
 #[derive(Clone, Copy, PartialEq)]
 enum Role {
     /// The same for all the samples that a row stands for.
@@ -40,6 +41,7 @@ enum Role {
     Total { is_latency: bool },
 }
 
+/// Turns the result of an aggregate over totals into the result of the original.
 type Finish = fn(Expr) -> Expr;
 
 /// A plan over totals. It has the columns of the original, and then the count of samples.
@@ -73,7 +75,7 @@ impl Totals {
                     scan.filters.clone(),
                 )
                 .ok()?;
-                // The thousandths go by the old name, so that the plan above needs no change.
+                // The column of thousandths is renamed `latency`, so that the plan above needs no change.
                 let columns = totals.schema().columns().into_iter().map(|column| match column.name.as_str() {
                     LATENCY_MILLIS => Expr::Column(column).alias_qualified(Some(scan.table_name.clone()), "latency"),
                     _ => Expr::Column(column),

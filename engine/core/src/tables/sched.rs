@@ -13,7 +13,7 @@ use perfql_profile::parallelism::ParallelismRule;
 /// perf's limit, for a recording that does not say how many CPUs there were.
 const DEFAULT_CPUS: u32 = 4096;
 
-/// What all of a profile's rows share. A row is only a event, because there can be millions.
+/// What all of a profile's rows share. A row itself is only a [`SchedEvent`], because there can be millions.
 #[derive(Clone, Copy, Default)]
 struct Shared<'a> {
     data: Option<&'a Data>,

@@ -11,10 +11,10 @@ pub struct Block {
     /// How many readable SAMPLE records come before this block, and how many are in it.
     pub first_sample: usize,
     pub samples: usize,
-    /// The ranges that hold nothing else, from the start of `bytes`.
+    /// The byte ranges that hold only readable SAMPLE records, counted from the start of `bytes`.
     pub(super) sample_ranges: Vec<Range<u32>>,
     pub has_switches_or_exits: bool,
-    /// In event order. Empty unless switches were recorded.
+    /// Sorted in event order. Empty unless switches were recorded.
     pub sched_events: Box<[SchedEvent]>,
     pub has_kernel_samples: bool,
     pub has_cpu_wide_switches: bool,
@@ -32,6 +32,7 @@ impl Block {
     }
 }
 
+/// The least and greatest of some times. The default is empty.
 #[derive(Clone, Copy, Debug)]
 pub(super) struct TimeRange(u64, u64);
 

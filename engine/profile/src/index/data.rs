@@ -7,9 +7,9 @@ use super::{Block, Moment};
 
 pub struct Data {
     pub events: EventIndex,
-    /// Each with the `seq` of its first byte.
+    /// The records of each file, with the `seq` of their first byte.
     segments: Vec<(u64, Segment)>,
-    /// Unless every record has a time, only the file's order is known.
+    /// Whether every record has a time. If not, event order is file order.
     is_timed: bool,
     pub(super) has_switches: bool,
 }
@@ -69,7 +69,7 @@ impl Data {
         if record.kind == RecordKind::SAMPLE { self.events.sample(record) } else { None }
     }
 
-    /// A record's who, when and where. Fields that it lacks, or that are unknown, are `None`.
+    /// A record's task, time and CPU. Fields that it lacks, or that are unknown, are `None`.
     #[inline(always)]
     pub fn who(&self, record: &Record) -> SampleId {
         let id = self.events.sample_id(record).map(|(_, id)| id).unwrap_or_default();
@@ -88,13 +88,13 @@ impl Data {
     }
 }
 
-/// The recorder's own records have time 0 or -1.
+/// `None` for 0 and -1, the times of the records that the recorder synthesizes.
 #[inline]
 pub fn known_time(time: Option<u64>) -> Option<u64> {
     time.filter(|&time| time as i64 > 0)
 }
 
-/// A task that is being torn down has the pid and tid -1.
+/// `None` for -1, the pid and tid of a task that is being torn down.
 #[inline]
 pub fn known_id(id: Option<i32>) -> Option<i32> {
     id.filter(|&id| id != -1)

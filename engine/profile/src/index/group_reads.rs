@@ -6,7 +6,7 @@ use rustc_hash::FxHashMap;
 
 use super::{Block, Data, Moment};
 
-/// How far one counter rose up to one sample. Never 0.
+/// How much one counter rose between its previous sample and this one. Never 0.
 #[derive(Clone, Copy, Debug)]
 pub struct Increase {
     pub seq: u64,

@@ -16,7 +16,7 @@ pub struct Loss {
     pub kind: &'static str,
     /// The number in the record.
     pub reported: u64,
-    /// The part of it that no other record tells of.
+    /// The part of `reported` that no other record counts.
     pub count: u64,
 }
 

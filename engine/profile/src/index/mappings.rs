@@ -1,7 +1,7 @@
-//! Address owners over time.
+//! Address spaces over time.
 //!
 //! Mappings are numbered in event order, and nothing is ever unmapped, so the whole state of an
-//! address owner is one number: that of its newest mapping. An address belongs to the newest mapping
+//! address space is one number: that of its newest mapping. An address belongs to the newest mapping
 //! up to that one that covers it. A forked process starts from its parent's number and copies nothing.
 
 use std::sync::OnceLock;
@@ -13,7 +13,7 @@ use rustc_hash::FxHashMap;
 use super::timeline::Timeline;
 use super::{Moment, ObjectId, Span};
 
-/// An address owner at some moment.
+/// An address space at some moment: 1 + the number of its newest mapping, or 0 if it is empty.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
 pub struct AddressSpace(u32);
 
@@ -42,8 +42,9 @@ pub struct Mapping {
     pub flags: u32,
     /// `None` where kernel code was removed.
     pub object: Option<ObjectId>,
+    /// The index of the [`OwnMappings`] that it is among.
     pub(super) owner: u32,
-    /// How many its owner had before it.
+    /// How many mappings its owner held before this one.
     pub(super) rank: u32,
 }
 
@@ -65,7 +66,7 @@ impl Mapping {
     }
 }
 
-/// The mappings that one process made itself.
+/// The mappings that one process made itself, on top of the address space that it inherited.
 #[derive(Default)]
 struct OwnMappings {
     inherited: AddressSpace,
@@ -76,7 +77,7 @@ struct OwnMappings {
 
 #[derive(Default)]
 struct Process {
-    /// Made at its first mapping.
+    /// The index of its [`OwnMappings`], which are made at its first mapping.
     owner: Option<u32>,
     history: Timeline<AddressSpace>,
 }
@@ -94,12 +95,12 @@ impl Mappings {
         &self.mappings
     }
 
-    /// The address owner of a process, or of the kernel, at `moment`. Narrows `span` to where that holds.
+    /// The address space of a process, or of the kernel, at `moment`. Narrows `span` to where that holds.
     pub fn address_space(&self, pid: Option<i32>, moment: Moment, span: &mut Span) -> AddressSpace {
         self.processes.get(&pid).and_then(|process| process.history.at(moment, span)).unwrap_or_default()
     }
 
-    /// Narrows `margin` to addresses that have the same answer.
+    /// The mapping that holds `address`. Narrows `margin` to the addresses that have the same answer.
     pub fn find(&self, mut address_space: AddressSpace, address: u64, margin: &mut Margin) -> Option<&Mapping> {
         margin.cut(address, 0);
         loop {
@@ -117,7 +118,7 @@ impl Mappings {
     pub(super) fn new_process(&mut self, pid: i32, parent: Option<i32>, moment: Moment) {
         let inherited = parent.and_then(|parent| self.processes.get(&Some(parent))?.history.latest());
         let process = self.processes.entry(Some(pid)).or_default();
-        // A made-up FORK must not take away the maps that were already listed for its process.
+        // A synthesized FORK must not discard the mappings that were already listed for its process.
         if parent.is_none() || moment.time() == 0 && inherited.is_none() {
             return;
         }

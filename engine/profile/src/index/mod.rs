@@ -6,7 +6,7 @@
 //!
 //! ```text
 //! file order   | cpu 0: mmap(t=1) sample(t=5) | cpu 1: sample(t=2) mmap(t=3) |
-//! address_spaces        t=1 -------- t=3 -------->      each sample finds the address_space of its own time
+//! mappings       t=1 -------- t=3 -------->      each sample finds the address space of its own time
 //! ```
 
 mod block;

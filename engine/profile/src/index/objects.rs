@@ -1,4 +1,4 @@
-//! What mappings map: their short names, and where their symbols are to be found.
+//! The objects that are mapped (files, the kernel, JIT code): their names, and where their symbols are.
 
 use std::ffi::OsStr;
 use std::os::unix::ffi::OsStrExt;
@@ -30,7 +30,7 @@ pub struct ObjectEntry {
 }
 
 impl ObjectEntry {
-    /// The offset that this object's symbols know `address` by, in a mapping from `start` of the file at `pgoff`.
+    /// The offset of `address` in this object, as its symbols count. The mapping begins at `start` and `pgoff`.
     #[inline]
     pub fn offset(&self, address: u64, start: u64, pgoff: u64) -> u64 {
         match self.spec {
@@ -82,7 +82,7 @@ impl Objects {
     }
 }
 
-/// The objects while records are replayed. Build ids and jitdumps may be told after the mappings.
+/// The objects while records are replayed. An object's build id or jitdump may come after its mapping.
 #[derive(Default)]
 pub(super) struct ObjectList {
     entries: Vec<ObjectEntry>,

@@ -26,10 +26,10 @@ pub(super) fn replay(data: &Data, header: &Header, side_band: &[Moment], first_s
     for build_id in header.features.build_ids.iter().flat_map(|list| &list.0) {
         model.objects.add_build_id(build_id.clone());
     }
-    let mut steps: Vec<(Moment, Option<(i32, i32)>)> = side_band.iter().map(|&moment| (moment, None)).collect();
-    steps.extend(first_seen.into_iter().map(|(task, moment)| (moment, Some(task))));
-    steps.sort();
-    for (moment, seen_task) in steps {
+    let mut moments: Vec<(Moment, Option<(i32, i32)>)> = side_band.iter().map(|&moment| (moment, None)).collect();
+    moments.extend(first_seen.into_iter().map(|(task, moment)| (moment, Some(task))));
+    moments.sort();
+    for (moment, seen_task) in moments {
         if let Some((pid, tid)) = seen_task {
             model.threads.ensure(pid, tid);
         } else if data.record(moment.seq()).and_then(|record| model.apply(data, &record, moment)).is_none() {
@@ -49,11 +49,11 @@ impl Model {
             }
             RecordKind::FORK => {
                 let task = Task::read(record)?;
-                // The recorder makes these up for tasks that already run, and lists their maps itself.
-                let is_made_up = record.misc & misc::FORK_SYNTHESIZED != 0;
+                // The recorder synthesizes these for tasks that are already running, and lists their mappings itself.
+                let is_synthesized = record.misc & misc::FORK_SYNTHESIZED != 0;
                 self.threads.fork(&task, moment);
                 if task.pid == task.tid && task.pid != task.ppid {
-                    self.mappings.new_process(task.pid, Some(task.ppid).filter(|_| !is_made_up), moment);
+                    self.mappings.new_process(task.pid, Some(task.ppid).filter(|_| !is_synthesized), moment);
                 }
             }
             RecordKind::EXIT => self.threads.exit(&Task::read(record)?, moment),

@@ -1,4 +1,4 @@
-//! The records that parallelism follows from, as the walk finds them.
+//! Scheduling events: the switches, exits and samples that parallelism is computed from.
 
 use std::cmp::Reverse;
 use std::collections::BinaryHeap;
@@ -11,9 +11,10 @@ pub enum SchedKind {
     In,
     Out,
     Exit,
-    /// One that may find its lane idle, since no sample of the same thread and CPU comes just before it.
+    /// A sample that does not directly follow one of the same thread and CPU. The lanes rule needs it, as it may be
+    /// the first sign that the thread is running.
     Sample,
-    /// Comes before all others, and has no record.
+    /// The start of the recording. It sorts before all other events, and has no record.
     Start,
 }
 
@@ -24,7 +25,7 @@ impl SchedKind {
     }
 }
 
-/// Small, because there can be millions. They sort in event order.
+/// A record's time, `seq` and kind, packed into 16 bytes because there can be millions. They sort in event order.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub struct SchedEvent(Moment);
 
@@ -43,7 +44,7 @@ impl SchedEvent {
         self.0.time()
     }
 
-    /// -1 for the start.
+    /// The record's `seq`, or -1 for [`SchedKind::Start`].
     #[inline]
     pub fn seq(self) -> i64 {
         (self.0.seq() >> 3) as i64 - 1
@@ -61,13 +62,13 @@ impl SchedEvent {
     }
 }
 
-/// Visits the wanted events of all blocks in event order, many at a time.
+/// A k-way merge: visits the wanted events of all `blocks`, each of which is sorted, in event order and many at a time.
 pub fn merge_sched_events<'a, E>(
     blocks: impl Iterator<Item = &'a [SchedEvent]>,
     is_wanted: impl Fn(&SchedEvent) -> bool,
     mut visit: impl FnMut(&[SchedEvent]) -> Result<(), E>,
 ) -> Result<(), E> {
-    /// One round takes no more from a block, so that it stays in the cache.
+    /// The most events that one round takes from a block, so that the round fits in the CPU cache.
     const CHUNK: usize = 2048;
     let mut waiting: BinaryHeap<_> = blocks.filter_map(HeapEntry::of).collect();
     let (mut taken, mut merged) = (Vec::new(), Vec::new());
@@ -92,7 +93,7 @@ pub fn merge_sched_events<'a, E>(
     Ok(())
 }
 
-/// Turns in order, behind the first of them. Blocks share no event, so that alone orders runs.
+/// One sorted run of events, keyed by its first. No two blocks share an event, so the key alone orders the heap.
 #[derive(PartialEq, Eq, PartialOrd, Ord)]
 struct HeapEntry<'a>(Reverse<SchedEvent>, &'a [SchedEvent]);
 

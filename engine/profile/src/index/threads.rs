@@ -14,12 +14,12 @@ pub struct Thread {
     pub parent: Option<u32>,
     pub start_time: Option<u64>,
     pub end_time: Option<u64>,
-    /// The index of its last state.
+    /// The indexes of its last and first [`ThreadState`].
     latest: u32,
     first: u32,
 }
 
-/// What holds for a thread between two of its records.
+/// A thread's name and namespace, between two records that change them.
 #[derive(Clone, Copy, Debug)]
 pub struct ThreadState {
     /// Its own index among all states.
@@ -64,7 +64,7 @@ impl Threads {
         Some(self.states[self.by_tid.get(&tid)?.latest()? as usize])
     }
 
-    /// The current state of `tid`. A thread that no FORK announced has always been there.
+    /// The current state of `tid`. A thread with no FORK record is taken to exist from the start.
     pub(super) fn ensure(&mut self, pid: i32, tid: i32) -> ThreadState {
         self.current(tid).unwrap_or_else(|| {
             let name = (tid == 0).then(|| self.name_id("swapper"));
@@ -114,7 +114,7 @@ impl Threads {
     pub(super) fn rename(&mut self, pid: i32, tid: i32, name: &str, moment: Moment) {
         let (state, name) = (self.ensure(pid, tid), Some(self.name_id(name)));
         if state.name.is_none() {
-            // The first name that is heard of is the best guess for the time before it.
+            // A thread's first recorded name is the best guess for the time before that record.
             self.states[self.threads[state.utid as usize].first as usize].name = name;
         }
         self.change(ThreadState { name, ..state }, moment);
@@ -122,7 +122,7 @@ impl Threads {
 
     pub(super) fn fork(&mut self, task: &Task, moment: Moment) {
         let parent = self.current(task.ptid);
-        // The recorder may describe a running task before the FORK that it makes up for it.
+        // The recorder may describe a running task before the FORK that it synthesizes for it.
         if moment.time() == 0 && self.current(task.tid).is_some_and(|known| self.is_unended(known, task)) {
             return;
         }

@@ -1,6 +1,6 @@
 //! Event order, and values that change along it.
 
-/// A place in event order: by time, and then by position in the file.
+/// A point in event order: a record's time, and then its `seq` to break ties.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
 pub struct Moment(u128);
 
@@ -13,7 +13,7 @@ impl Moment {
         Moment(u128::from(time) << 64 | u128::from(seq))
     }
 
-    /// 0 if it is not known.
+    /// The time, or 0 if it is not known.
     #[inline]
     pub fn time(self) -> u64 {
         (self.0 >> 64) as u64
@@ -25,7 +25,7 @@ impl Moment {
     }
 }
 
-/// The moments for which some answers stay the same.
+/// A half-open range of moments. Lookups narrow one to where their results stay valid, so that callers can cache them.
 #[derive(Clone, Copy, Debug, Default)]
 pub struct Span {
     from: Moment,
@@ -35,7 +35,7 @@ pub struct Span {
 impl Span {
     pub const ALWAYS: Span = Span { from: Moment::FIRST, until: Moment::LAST };
 
-    /// `None` is no end.
+    /// `None` leaves that side unbounded.
     #[inline]
     pub fn new(from: Option<Moment>, until: Option<Moment>) -> Span {
         Span { from: from.unwrap_or(Moment::FIRST), until: until.unwrap_or(Moment::LAST) }
@@ -46,13 +46,14 @@ impl Span {
         self.from <= moment && moment < self.until
     }
 
-    /// Moments after `inside` lie here too if their time is less than this. It is 0 where times do not order them.
+    /// A record later than `inside` is still in the span if its time is below this. 0 if records have no times.
     #[inline]
     pub fn end_time(&self, inside: Moment) -> u64 {
         if inside.time() == 0 { 0 } else { self.until.time().min(i64::MAX as u64) }
     }
 }
 
+/// A value that changes at certain moments.
 #[derive(Debug)]
 pub(super) struct Timeline<T>(Vec<(Moment, T)>);
 
@@ -63,7 +64,7 @@ impl<T> Default for Timeline<T> {
 }
 
 impl<T: Copy> Timeline<T> {
-    /// Moments must not fall.
+    /// Calls must come in event order.
     pub fn set(&mut self, from: Moment, value: T) {
         self.0.push((from, value));
     }

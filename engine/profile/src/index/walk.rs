@@ -27,7 +27,7 @@ pub(super) struct Walk {
 }
 
 #[derive(Default)]
-struct Walked {
+struct WalkedBlock {
     block: Block,
     side_band: Vec<Moment>,
     first_seen: FirstSeen,
@@ -40,7 +40,7 @@ pub(super) fn walk(data: &Data) -> Walk {
     let (mut samples, mut unknown, mut hardware_traces) = (0, 0, 0);
     for (number, (_, segment)) in data.segments().iter().enumerate() {
         let range = |index: usize| index * BLOCK_SIZE..segment.len().min((index + 1) * BLOCK_SIZE);
-        let guesses: Vec<Option<Walked>> = (0..segment.len().div_ceil(BLOCK_SIZE))
+        let guesses: Vec<Option<WalkedBlock>> = (0..segment.len().div_ceil(BLOCK_SIZE))
             .into_par_iter()
             .map_init(Vec::new, |sched_events, index| {
                 Some(walk_block(
@@ -86,14 +86,14 @@ pub(super) fn walk(data: &Data) -> Walk {
 
 fn guess_first_record(segment: &Segment, range: Range<usize>) -> Option<usize> {
     const LARGEST_RECORD: usize = 1 << 16;
-    const RECORDS_TO_CONVINCE: usize = 8;
-    let convinces = |&start: &usize| {
-        let records = segment.records(start..segment.len()).take(RECORDS_TO_CONVINCE);
+    const PLAUSIBLE_RECORDS: usize = 8;
+    let is_plausible = |&start: &usize| {
+        let records = segment.records(start..segment.len()).take(PLAUSIBLE_RECORDS);
         start == 0
             || records.take_while(|record| record.kind.name().is_some() && record.size() % 8 == 0).count()
-                == RECORDS_TO_CONVINCE
+                == PLAUSIBLE_RECORDS
     };
-    range.take(LARGEST_RECORD).step_by(8).find(convinces)
+    range.take(LARGEST_RECORD).step_by(8).find(is_plausible)
 }
 
 #[inline(never)]
@@ -102,7 +102,7 @@ fn note_seen(first_seen: &mut FirstSeen, task: (i32, i32), moment: Moment) {
     *first = moment.min(*first);
 }
 
-/// Spares most records a look at the map of first_seen.
+/// A direct-mapped cache in front of [`FirstSeen`], which spares most records a hash lookup.
 struct RecentlySeen([((i32, i32), Moment); 64]);
 
 impl RecentlySeen {
@@ -117,10 +117,10 @@ impl RecentlySeen {
     }
 }
 
-/// `sched_events` is room to work in.
-fn walk_block(data: &Data, number: usize, starts: Range<usize>, sched_events: &mut Vec<SchedEvent>) -> Walked {
+/// Walks the records that start in `starts` of segment `number`. `sched_events` is a scratch buffer.
+fn walk_block(data: &Data, number: usize, starts: Range<usize>, sched_events: &mut Vec<SchedEvent>) -> WalkedBlock {
     let (base, segment) = &data.segments()[number];
-    let mut walked = Walked::default();
+    let mut walked = WalkedBlock::default();
     let mut block = Block { segment: number, ..Block::default() };
     let mut recent = RecentlySeen([((-1, -1), Moment::FIRST); 64]);
     sched_events.clear();
@@ -129,7 +129,7 @@ fn walk_block(data: &Data, number: usize, starts: Range<usize>, sched_events: &m
             sched_events.push(SchedEvent::new(moment, kind));
         }
     };
-    // Who the record before was a sample of, and when. After any other record, it is never.
+    // The previous record's task, CPU and moment, if it was a sample. Otherwise the moment is `Moment::LAST`.
     let (mut last_sampled, mut last_sample_moment) = (Default::default(), Moment::LAST);
     let mut records = segment.records(starts.clone());
     while let Some(record) = records.next() {
@@ -202,5 +202,5 @@ fn walk_block(data: &Data, number: usize, starts: Range<usize>, sched_events: &m
     sched_events.sort();
     block.sched_events = sched_events.as_slice().into();
     block.bytes = starts.start..records.offset();
-    Walked { block, ..walked }
+    WalkedBlock { block, ..walked }
 }

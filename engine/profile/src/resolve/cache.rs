@@ -15,7 +15,7 @@ pub struct ResolvedAddress<'a> {
     pub mapped: Option<MappedAddress<'a>>,
     symbol: Option<Symbol<'a>>,
     pub line: Option<SourceLine>,
-    /// `basename:line`.
+    /// The line as `basename:line`.
     pub srcline: Option<String>,
 }
 

@@ -1,4 +1,5 @@
-//! A map from hashes to numbers whose entries can be fetched ahead, since a large one is never in the cache.
+//! A hash table from hashes to indexes. Unlike `HashMap` it can prefetch a slot, which matters once it outgrows the
+//! CPU cache.
 
 use perfql_perfdata::prefetch;
 
@@ -7,7 +8,7 @@ use super::hash::StableHash;
 const FIRST_SIZE: usize = 1 << 6;
 const VACANT: (u64, u32) = (0, u32::MAX);
 
-/// By open addressing. It is never more than half full.
+/// Open addressing with linear probing. It is never more than half full.
 pub(super) struct HashIndex {
     slots: Vec<(u64, u32)>,
     len: usize,
@@ -20,7 +21,7 @@ impl Default for HashIndex {
 }
 
 impl HashIndex {
-    /// In the order of the hashes, so that growing moves through memory in order.
+    /// The first slot to probe. It rises with the hash, so growing the table writes memory sequentially.
     #[inline]
     fn home(&self, hash: u64) -> usize {
         ((u128::from(hash) * self.slots.len() as u128) >> 64) as usize
@@ -31,7 +32,7 @@ impl HashIndex {
         prefetch(self.slots.as_ptr().wrapping_add(self.home(hash.bits())));
     }
 
-    /// Where `hash` is, or else would be put.
+    /// The slot that holds `hash`, or else the vacant one where it would go.
     #[inline]
     fn position(&self, hash: u64) -> usize {
         let mut position = self.home(hash);
@@ -46,7 +47,7 @@ impl HashIndex {
         Some(self.slots[self.position(hash.bits())].1).filter(|&number| number != VACANT.1)
     }
 
-    /// The number of `hash`, which becomes `unused` if it has none.
+    /// The index stored for `hash`. If there is none, it stores and gives `unused`.
     #[inline]
     pub fn get_or_insert(&mut self, hash: StableHash, unused: u32) -> u32 {
         if 2 * self.len >= self.slots.len() {

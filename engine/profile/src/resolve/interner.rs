@@ -15,10 +15,10 @@ use super::locations::{Location, Locations};
 use super::{SampleReader, SampleRow};
 use crate::index::{Block, Index};
 
-/// So many lists are looked up together, so that they wait for memory together.
+/// How many lists are prefetched and then looked up together, so that their cache misses overlap.
 pub(super) const BATCH: usize = 16;
 
-/// What a list is made of.
+/// An element of a list: a frame or a branch.
 pub trait Item: Copy + Send + Sync {
     fn hash(&self, hash: StableHash, locations: &[StableHash]) -> StableHash;
 
@@ -38,7 +38,7 @@ fn key(id: i64) -> StableHash {
     StableHash::EMPTY.word(id as u64)
 }
 
-/// A list that may be known already. It is valid until its batch ends.
+/// A list that is hashed, but not yet looked up. It is valid until its batch ends.
 pub(super) struct Candidate {
     id: i64,
     is_truncated: bool,
@@ -57,7 +57,7 @@ pub struct Interned<T> {
 }
 
 impl<T: Item> Interned<T> {
-    /// `lists_of` is made once for each shard. For each of a batch of samples, it gives the list in that shard.
+    /// `lists_of` makes a closure for each shard. That interns the lists of a batch of samples, and writes their numbers.
     pub(super) fn build<'a, F>(index: &'a Index, name: &str, lists_of: impl Fn() -> F + Sync) -> Interned<T>
     where
         F: FnMut(&[SampleRow<'a>], &mut Shard<'a, T>, &mut [Option<u32>]),
@@ -157,7 +157,7 @@ impl<'a, T: Item> Shard<'a, T> {
     fn new(index: &'a Index, seed: StableHash, samples: usize) -> Self {
         const MOST_RESERVED: usize = 1 << 18;
         const USUAL_DEPTH: usize = 32;
-        // Room that is never written costs nothing, while growing writes everything twice.
+        // Reserved pages cost nothing until they are written, while growing a vector copies it.
         let room = samples.min(MOST_RESERVED);
         let (lists, items) = (Vec::with_capacity(2 * room), Vec::with_capacity(USUAL_DEPTH * room));
         Shard {
@@ -185,7 +185,7 @@ impl<'a, T: Item> Shard<'a, T> {
         Some(Candidate { id, is_truncated, items: start..self.candidate_items.len() })
     }
 
-    /// The list's number. The longer after its candidate this comes, the less it waits for memory.
+    /// The list's number, new or known. [`Shard::candidate`] starts a prefetch, so do other work between the two.
     #[inline]
     pub fn intern(&mut self, Candidate { id, is_truncated, items }: Candidate) -> u32 {
         let number = self.by_id.get_or_insert(key(id), self.lists.len() as u32);
@@ -228,7 +228,7 @@ impl<'a, T: Item> Shard<'a, T> {
     }
 }
 
-/// A frame is the number of its location.
+/// A call stack's item is the number of a location.
 impl Item for u32 {
     #[inline]
     fn hash(&self, hash: StableHash, locations: &[StableHash]) -> StableHash {

@@ -14,7 +14,7 @@ pub struct Location {
     pub ip: u64,
     pub mapped: Option<ObjectOffset>,
     pub mode: Mode,
-    /// A return address stands for the call before it.
+    /// Whether it is a return address, which is looked up as the call before it.
     pub is_return: bool,
     /// When it was first seen, for code whose addresses are reused.
     pub time: Option<u64>,
@@ -40,17 +40,17 @@ pub struct ObjectOffset {
 pub(super) struct Locations<'a> {
     index: &'a Index,
     pub all: Vec<Location>,
-    /// Theirs, packed so that they stay in the cache.
+    /// The hashes of `all`, kept apart so that they stay in the CPU cache.
     pub hashes: Vec<StableHash>,
     by_hash: HashIndex,
-    /// By address and address space. One shard uses only one of the two ways to ask.
+    /// Keyed by address and address space. `get_all` and `get_without_mode` make different keys; a shard uses only one.
     by_address: HashIndex,
     object_hashes: FxHashMap<ObjectId, StableHash>,
 }
 
-/// With an address, it makes a key.
+/// The part of a key of `by_address` that all addresses of one mode share.
 #[inline]
-fn space(row: &SampleRow, mode: Mode, is_return: bool) -> StableHash {
+fn key_seed(row: &SampleRow, mode: Mode, is_return: bool) -> StableHash {
     StableHash::EMPTY
         .word(u64::from(row.task.address_space(mode).bits()) << 32 | (mode as u64) << 1 | u64::from(is_return))
 }
@@ -63,7 +63,7 @@ impl<'a> Locations<'a> {
 
     #[inline]
     pub fn prefetch(&self, row: &SampleRow, mode: Mode, ip: u64, is_return: bool) {
-        self.by_address.prefetch(space(row, mode, is_return).word(ip));
+        self.by_address.prefetch(key_seed(row, mode, is_return).word(ip));
     }
 
     #[inline(always)]
@@ -74,9 +74,9 @@ impl<'a> Locations<'a> {
         is_return: bool,
         ips: impl Iterator<Item = u64>,
     ) -> impl Iterator<Item = u32> {
-        let space = space(row, mode, is_return);
+        let key_seed = key_seed(row, mode, is_return);
         ips.map(move |ip| {
-            let key = space.word(ip);
+            let key = key_seed.word(ip);
             let number = self.by_address.get(key).unwrap_or_else(|| self.add(key, ip, row, Some(mode), is_return));
             prefetch(self.hashes.as_ptr().wrapping_add(number as usize));
             number

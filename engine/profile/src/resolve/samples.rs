@@ -24,7 +24,7 @@ pub struct SampleRow<'a> {
     pub mode: Mode,
     pub ip: Option<u64>,
     pub task: Task<'a>,
-    /// Rows of one streak have the same task, event, CPU and mode.
+    /// Identifies the *streak*: consecutive rows with the same task, event, CPU and mode.
     pub streak: u64,
 }
 
@@ -49,7 +49,8 @@ impl<'a> SampleRow<'a> {
     }
 }
 
-/// The samples right after a row that have its event, task, CPU and mode. Those that are not taken become rows.
+/// The samples right after a row that have its event, task, CPU and mode. A caller that needs only their address,
+/// time and period may take them, which skips decoding. Otherwise each becomes a row of its own.
 pub struct AlikeSamples<'r, 'a> {
     row: &'r SampleRow<'a>,
     record: &'r Record<'a>,
@@ -59,12 +60,13 @@ pub struct AlikeSamples<'r, 'a> {
 }
 
 impl AlikeSamples<'_, '_> {
+    /// Stops at the first sample of `time` or later.
     #[inline(always)]
     pub fn before(self, time: u64) -> Self {
         AlikeSamples { end_time: self.end_time.min(time), ..self }
     }
 
-    /// Visits each with its ordinal.
+    /// Visits each sample, with its ordinal.
     #[inline(always)]
     pub fn take(self, mut visit: impl FnMut(usize, AlikeSample)) {
         let mut ordinal = *self.next_ordinal;
@@ -169,7 +171,7 @@ impl<'a> SampleReader<'a> {
         for increase in self.increases_at(row.moment.seq()) {
             (row.event, row.period) = (increase.event, increase.period);
             visit(&row)?;
-            // A record has more bytes than values, so these numbers are no other record's.
+            // Each value is a streak of its own. A record has more bytes than values, so `seq + n` is still unique.
             (row.is_first_of_record, row.streak) = (false, row.streak + 1);
         }
         Ok(())
@@ -186,7 +188,7 @@ impl<'a> SampleReader<'a> {
         (row.period, row.mode, row.ip) = (off_cpu.period, Mode::User, off_cpu.callchain.get(1));
     }
 
-    /// The real fields of an `offcpu-time` sample.
+    /// The fields of an `offcpu-time` sample, which perf keeps in its raw payload.
     pub fn off_cpu(&self, row: &SampleRow<'a>, tail: &SampleTail<'a>) -> Option<OffCpu<'a>> {
         OffCpu::read(tail.raw.filter(|_| self.shapes[row.sampled_event] == Shape::OffCpu)?, self.index.header().endian)
     }

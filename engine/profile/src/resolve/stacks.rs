@@ -39,8 +39,9 @@ struct StackReader<'a> {
     samples: SampleReader<'a>,
     unwinder: Option<Unwinder>,
     unwound: Vec<u64>,
-    /// By event: whether the addresses of a sample's own chain say all there is about its stack.
+    /// For each event, whether a sample's call chain alone determines its stack.
     is_chain_alone: Vec<bool>,
+    /// The stacks already interned, by [`StackReader::key_of`].
     known: HashIndex,
 }
 
@@ -57,7 +58,7 @@ impl<'a> StackReader<'a> {
         StackReader { index, samples, unwinder, unwound: Vec::new(), is_chain_alone, known: HashIndex::default() }
     }
 
-    /// Most call chains come again, and then cost one lookup, not one for each frame.
+    /// Interns the stacks of a batch of samples. A call chain that was seen before costs one lookup, not one a frame.
     fn stacks_of(&mut self, rows: &[SampleRow<'a>], shard: &mut Shard<'a, u32>, stacks: &mut [Option<u32>]) {
         let mut keys = [None; BATCH];
         for (row, key) in rows.iter().zip(&mut keys) {
@@ -78,7 +79,7 @@ impl<'a> StackReader<'a> {
         }
     }
 
-    /// `None` unless the sample's own chain says all there is about its stack.
+    /// A hash of the sample's unresolved call chain. `None` unless that alone determines its stack.
     #[inline]
     fn key_of(&self, row: &SampleRow) -> Option<StableHash> {
         let chain = row.sample.callchain().filter(|_| self.is_chain_alone[row.sampled_event])?;
@@ -117,7 +118,7 @@ impl<'a> StackReader<'a> {
         })
     }
 
-    /// With `first_user_only`, the chain's user frames past the first are left for a better source.
+    /// With `first_user_only`, the chain's user frames past the first are skipped: the branch call stack supplies them.
     #[inline]
     fn add_chain(&self, stack: &mut StackBuilder, chain: Words, attr: &Attr, first_user_only: bool) {
         let (mut mode, mut is_return, mut count) = (Mode::User, false, 0);
@@ -180,7 +181,7 @@ impl<'a> StackReader<'a> {
         };
         self.unwound.clear();
         stack.is_truncated |= unwinder.unwind(&|number| registers.get(number), copy, &mut find, &mut self.unwound);
-        // The first address is where the user code stood, which a user-mode sample has given already.
+        // The first address is the user-mode program counter, which a user-mode sample has pushed already.
         for (depth, &address) in self.unwound.iter().enumerate().skip(stack.user_depth) {
             stack.push(Mode::User, address, depth > 0);
         }

@@ -4,7 +4,7 @@ use perfql_perfdata::Mode;
 
 use crate::index::{AddressSpace, Index, Moment, Span, ThreadState};
 
-/// All that the model says about one thread for a range of time.
+/// A thread's state, its process's main thread and its address spaces, at some moment.
 #[derive(Clone, Copy, Debug, Default)]
 pub struct Task<'a> {
     pub pid: Option<i32>,
@@ -35,7 +35,7 @@ impl Task<'_> {
 
 const SLOTS: usize = 256;
 
-/// Remembers recent answers with the time that they hold for, so most records cost one comparison.
+/// A direct-mapped cache of tasks, each with the span that it is valid for, so most records cost one comparison.
 pub struct Tasks<'a> {
     index: &'a Index,
     recent: Box<[(Span, Task<'a>); SLOTS]>,

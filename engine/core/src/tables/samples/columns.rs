@@ -1,4 +1,4 @@
-//! The when, what, who and where of a sample.
+//! The columns for a sample's event, task, code address and stack.
 
 use std::ops::Range;
 
@@ -18,7 +18,8 @@ pub(super) fn add<'a>(columns: &mut Columns<'a, Row<'a>>) {
     source_and_stack_columns(columns);
 }
 
-/// As a column of its own it needs no [`Facets::OFFSET`], which the three that it stands for do.
+/// `coalesce(symbol_start, dso_offset, ip)` would need [`Facets::OFFSET`], and so a group for each address. As a column
+/// of its own, it needs that only where there is no symbol.
 pub(super) fn add_symbol_address<'a>(columns: &mut Columns<'a, Row<'a>>) {
     let description = "symbol_start, or else dso_offset, or else ip: what keeps the rows of a report by symbol apart.";
     columns.needing(Facets::ADDRESS | Facets::SYMBOLS | Facets::UNNAMED_OFFSET).add(
@@ -31,7 +32,7 @@ pub(super) fn add_symbol_address<'a>(columns: &mut Columns<'a, Row<'a>>) {
     );
 }
 
-/// When and what, for any row that belongs to a sample.
+/// The columns of time, event and weight, for any row that belongs to a sample.
 pub(crate) fn event_columns<'a, R: 'a>(columns: &mut Columns<'a, R>, of: impl Fn(&R) -> &Row<'a> + Copy + 'a) {
     let level = move |row: &R| Some(of(row).weight.level).filter(|&level| level > 0);
     columns
@@ -65,7 +66,7 @@ pub(crate) fn event_columns<'a, R: 'a>(columns: &mut Columns<'a, R>, of: impl Fn
         });
 }
 
-/// Who, for any row that belongs to a sample.
+/// The columns of thread, process and CPU, for any row that belongs to a sample.
 pub(crate) fn task_columns<'a, R: 'a>(columns: &mut Columns<'a, R>, of: impl Fn(&R) -> &Row<'a> + Copy + 'a) {
     let threads = move |row: &R| &of(row).parts.index.threads;
     let thread = move |row: &R| of(row).sample.task.thread;
@@ -115,7 +116,7 @@ pub(crate) fn task_columns<'a, R: 'a>(columns: &mut Columns<'a, R>, of: impl Fn(
         .add("mode", "user, kernel, hypervisor, guest_user or guest_kernel.", move |row| of(row).sample.mode.name());
 }
 
-/// Where, for any row that belongs to a sample.
+/// The columns of the sampled address, for any row that belongs to a sample.
 pub(crate) fn code_columns<'a, R: 'a>(columns: &mut Columns<'a, R>, of: impl Fn(&R) -> &Row<'a> + Copy + 'a) {
     let mapped = move |row: &R| of(row).mapped();
     columns

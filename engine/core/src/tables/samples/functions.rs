@@ -1,4 +1,7 @@
-//! Finds the group of an address by its function, which may be mapped in many processes.
+//! Groups addresses by function, where no projected column tells a function's addresses apart.
+//!
+//! One symbol lookup serves a whole address range, which [`Slots`] remembers. The ranges of one function share a group,
+//! even if it is mapped in many processes.
 
 use perfql_symbols::{Margin, SymbolId};
 use rustc_hash::FxHashMap;
@@ -9,9 +12,9 @@ use crate::scan::Facets;
 use perfql_profile::index::{Index, ObjectId};
 use perfql_profile::resolve::{CodeLookup, MappedAddress};
 
-/// Past this, ranges are forgotten, and found again by their symbols.
+/// Past this many, the ranges are dropped, and their symbols are looked up again.
 const MAX_RANGES: usize = 1 << 17;
-/// A range in which each address has its own group holds this, plus its number among such ranges.
+/// Marks a range with no symbol, where each address is a group. Its slot holds this plus an index into `unnamed`.
 pub(super) const BY_ADDRESS: u32 = 1 << 31;
 
 /// As much of an address as the projected columns show.
@@ -26,9 +29,9 @@ enum Code {
 pub(super) struct Functions<'a> {
     index: &'a Index,
     facets: Facets,
-    /// By the prefix's attributes, the stack and the code.
+    /// The group of each distinct (attributes, stack, code).
     groups: FxHashMap<(u32, u32, Code), u32>,
-    /// For each range that is by address: its object, and what turns an address into an offset there.
+    /// For each range marked [`BY_ADDRESS`]: its object, and what to add to an address to get its offset there.
     unnamed: Vec<(Option<ObjectId>, u64)>,
 }
 
@@ -43,7 +46,7 @@ impl<'a> Functions<'a> {
         })
     }
 
-    /// The group of a key for which `ranges` names none, or `unused` if it is the first of its group.
+    /// The group of a key that `ranges` has no group for. Gives `unused` if the key starts a new group.
     pub fn group_of(&mut self, key: Key, prefix: &KeyPrefix, ranges: &mut Slots, unused: u32) -> u32 {
         let mut group_of = |code| *self.groups.entry((prefix.attributes, key.stack, code)).or_insert(unused);
         if let Some(range) = ranges.get(key) {

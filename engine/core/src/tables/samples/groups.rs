@@ -1,8 +1,8 @@
 //! Adds samples up by the integers that the projected columns derive from, so that a million samples
 //! cost a million lookups, and only the few thousand groups are resolved.
 //!
-//! Most of those integers hold for many samples in a row. They are numbered once, as a *prefix*, and
-//! a group's key is that number with what changes from sample to sample: the address and the stack.
+//! Most of those integers hold for many samples in a row. They are numbered once, as a [`KeyPrefix`].
+//! A sample's key is that number and what changes from sample to sample: the address and the stack.
 
 use datafusion::common::Result;
 use perfql_perfdata::prefetch;
@@ -15,13 +15,13 @@ use super::slots::{Key, Slots};
 use crate::scan::{Facets, Scan};
 use perfql_profile::resolve::{AlikeSamples, SampleRow};
 
-/// Past this, groups are handed on and grouping starts afresh, which bounds memory. With the samples of one
-/// more block it stays below 2^17, where [`Slots`] would grow fourfold.
+/// Past this many, the groups are emitted and grouping starts afresh, which bounds memory. Even with the samples of one
+/// more block the count stays below 2^17, where [`Slots`] would grow fourfold.
 const MAX_GROUPS: usize = 96_000;
-/// So many samples are looked up together, so that they wait for memory together.
+/// How many samples are prefetched and then looked up together, so that their cache misses overlap.
 const PENDING: usize = 32;
 
-/// A sample that stands for its group.
+/// A sample's key and ordinal. A group's first member is resolved on behalf of all.
 #[derive(Clone, Copy)]
 struct Member {
     key: Key,
@@ -51,7 +51,7 @@ pub(super) struct Groups<'a> {
     slots: Slots,
     functions: Option<Functions<'a>>,
     pending: Vec<Pending>,
-    /// These two are by group.
+    /// This and `sums` are indexed by group.
     members: Vec<Member>,
     sums: Vec<Sums>,
 }
@@ -64,7 +64,7 @@ impl<'a> Groups<'a> {
         Groups { facets, parts, prefixes, slots, functions, pending, members, sums }
     }
 
-    /// Whether few groups will stand for the same address.
+    /// Whether groups are by function and not by stack. Few then share an address, so caching addresses would not pay.
     pub fn are_by_function_alone(&self) -> bool {
         self.functions.is_some() && self.parts.stacks.is_none()
     }
@@ -85,7 +85,7 @@ impl<'a> Groups<'a> {
             Member { key: Key { ip: ip & ip_bits, prefix, stack }, ordinal }
         };
         self.add_one(member(sample.ordinal, sample.ip.unwrap_or(0)), weight);
-        // A branch stack is part of the prefix.
+        // A branch stack is part of the key prefix, and alike samples may differ in it.
         if self.parts.branch_stacks.is_none() {
             alike_samples.take(
                 #[inline(always)]
@@ -149,7 +149,8 @@ impl<'a> Groups<'a> {
     #[inline(never)]
     pub fn drain(&mut self, scan: &Scan, mut visit: impl FnMut(&SampleRow<'a>, Weight) -> Result<()>) -> Result<()> {
         self.count_pending();
-        // Partitions meet the same functions in the same order, and would wait for one another to demangle each.
+        // Each partition starts at a different group. They meet the same functions in the same order, and would
+        // otherwise wait for one another to demangle each name.
         let first = scan.share(self.sums.len()).start;
         for group in (first..self.sums.len()).chain(0..first) {
             let (member, Sums { count, period, latency_millis }) = (self.members[group], self.sums[group]);

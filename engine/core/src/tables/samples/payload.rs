@@ -1,4 +1,4 @@
-//! What a sample carries beyond its mapped: memory accesses and tracepoint fields.
+//! What a sample carries beyond its address: memory accesses and tracepoint fields.
 
 use std::sync::Arc;
 

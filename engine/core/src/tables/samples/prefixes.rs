@@ -1,4 +1,4 @@
-//! HashIndex what the projection needs of a sample, apart from its address and stack.
+//! Interns the part of a sample's group key that seldom changes: all but its address and stack.
 
 use rustc_hash::FxHashMap;
 
@@ -6,24 +6,25 @@ use super::reader::{Parts, Weight};
 use crate::scan::Facets;
 use perfql_profile::resolve::SampleRow;
 
-/// What holds for many samples in a row.
+/// A distinct pair of [`Attributes`] and address space.
 pub(super) struct KeyPrefix<'a> {
-    /// Any one of its samples.
+    /// Any one sample that has this prefix.
     pub sample: SampleRow<'a>,
     pub weight: Weight,
-    /// Equal for prefixes that differ only in their address space.
+    /// The number of its attributes, which is equal for prefixes that differ only in their address space.
     pub attributes: u32,
 }
 
+/// Those of a sample's event, thread, CPU, mode, step and branch stack that the projection needs, packed.
 type Attributes = (u64, u64, u64);
 
 pub(super) struct KeyPrefixes<'a> {
     facets: Facets,
     parts: Parts<'a>,
     attribute_numbers: FxHashMap<Attributes, u32>,
-    /// By attributes and address space.
+    /// The index in `all` of each prefix.
     numbers: FxHashMap<(Attributes, u32), u32>,
-    /// The streak, step and number of the last sample.
+    /// The previous sample's streak, step and prefix number.
     last: Option<(u64, u32, u32)>,
     pub all: Vec<KeyPrefix<'a>>,
 }
@@ -73,7 +74,7 @@ impl<'a> KeyPrefixes<'a> {
         let pair = |high: u32, low: u32| u64::from(high) << 32 | u64::from(low);
         let thread =
             task.thread.and_then(|thread| if facets.has(Facets::THREAD) { Some(thread.id) } else { thread.name });
-        // A state belongs to one tid, which for a leader is the pid.
+        // A thread state belongs to one tid, and the main thread's tid is the pid, so its state implies the pid.
         let leader = task.leader.filter(|_| facets.has(Facets::PROCESS)).map(|leader| leader.id);
         let knowns = only(Facets::THREAD | Facets::COMM, thread.is_some().into()) | u32::from(leader.is_some()) << 1;
         (

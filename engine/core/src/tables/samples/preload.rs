@@ -1,5 +1,5 @@
-//! Starts to load the symbols of the objects that a scan samples most. Its partitions would else all wait for one
-//! table at a time.
+//! Starts to load the symbols of the objects that a scan samples most. Otherwise all its partitions would
+//! meet the same object first, and the symbol tables would load one after another.
 
 use datafusion::common::Result;
 use itertools::Itertools;
@@ -9,16 +9,16 @@ use perfql_profile::index::{Block, Index, ObjectEntry};
 use perfql_profile::resolve::{MappedAddress, SampleReader};
 
 const PROBED_BLOCKS: usize = 32;
-/// Of each probed block, so many samples are read, and one in `STRIDE` of them is looked up.
+/// How many samples of each probed block are read. One in `STRIDE` of them is looked up.
 const SAMPLES: usize = 1024;
 const STRIDE: usize = 32;
 
 pub(super) fn preload_symbols(scan: &Scan) -> Result<()> {
     let (index, blocks) = (scan.index()?, scan.blocks(|block| block.samples > 0)?);
-    // The kernel makes up its symbol list as it is read, which is slow even where few samples need it.
+    // The kernel generates /proc/kallsyms as it is read, which is slow even where few samples need it.
     let has_kernel = blocks.iter().any(|block| block.has_kernel_samples);
     let kernel = index.objects.all().iter().find(|object| has_kernel && object.is_kernel());
-    // A profile of one block is read sooner than threads start.
+    // The first block is skipped: a profile of only one is read in less time than threads take to start.
     let probed = blocks.iter().step_by(blocks.len().div_ceil(PROBED_BLOCKS).max(1)).skip(1).collect_vec();
     let sampled = probed[scan.share(probed.len())].iter().flat_map(|block| sampled_objects(scan, index, block));
     let objects = kernel.into_iter().chain(sampled).unique_by(|object| object.id);

@@ -28,21 +28,21 @@ pub(crate) struct Parts<'a> {
     pub branch_stacks: Option<&'a BranchStacks>,
 }
 
-/// What a sample, or several alike, counts for.
+/// The count, period and latency of a sample, or their sums over a group.
 #[derive(Clone, Copy)]
 pub(crate) struct Weight {
     pub count: u64,
     pub period: u64,
-    /// The latency in thousandths, which are whole.
+    /// The latency times 1000, rounded down as in perf, so that sums are exact.
     pub latency_millis: f64,
     pub step: u32,
-    /// 0 if it is not known.
+    /// The parallelism, or 0 if it is not known.
     pub level: u32,
     pub has_latency: bool,
 }
 
 impl Weight {
-    /// For one sample.
+    /// Sets one sample's period, and the latency that follows from it.
     #[inline]
     pub fn set_period(&mut self, period: u64) {
         self.period = period;
@@ -100,7 +100,7 @@ impl<'a> Reader<'a> {
         Ok((Reader { scan, parts, steps }, resolver))
     }
 
-    /// Visits the samples that pass the scan's filters. A sample's alike_samples pass them too, and lie in its step.
+    /// Visits the samples that pass the scan's filters. Each one's [`AlikeSamples`] pass them too, and share its step.
     #[inline]
     pub fn read(
         &self,
@@ -156,7 +156,7 @@ impl<'a> Reader<'a> {
 fn latency_millis(period: u64, level: u32) -> f64 {
     const EXACT_IN_A_DOUBLE: u64 = 1 << 53;
     match period.checked_mul(1000) {
-        // The same quotient, several times sooner than from a division of integers.
+        // A floating-point division gives the same quotient here, and is several times faster.
         Some(millis @ ..EXACT_IN_A_DOUBLE) => (millis as i64 as f64 / f64::from(level)) as i64 as f64,
         Some(millis) => (millis / u64::from(level)) as f64,
         None => period as f64 * 1000.0 / f64::from(level),
@@ -168,7 +168,7 @@ pub(crate) fn malformed_diagnostic(count: u64) -> Option<Diagnostic> {
     (count > 0).then(|| Diagnostic::warning("malformed_samples", count, message.into()))
 }
 
-/// Makes rows of samples.
+/// Turns samples into rows, by resolving the addresses that the projection needs.
 pub(crate) struct Resolver<'a> {
     scan: &'a Scan<'a>,
     parts: Rc<Parts<'a>>,

@@ -1,9 +1,9 @@
-//! A hash table from ranges of addresses to groups. One entry serves all of a function that lies in one granule.
+//! A hash table from ranges of addresses to groups. One entry serves the part of a function in one [`GRANULE`].
 
 use perfql_perfdata::prefetch;
 use perfql_symbols::Margin;
 
-/// A range lies within so many aligned bytes, so that all its addresses can have one hash.
+/// Ranges are cut at multiples of this many bytes, so that all the addresses of one range hash alike.
 const GRANULE: u64 = 512;
 /// The table starts small, to stay in the cache.
 const FIRST_SIZE: usize = 1 << 8;
@@ -19,20 +19,20 @@ pub(super) struct Key {
 
 #[derive(Clone, Copy)]
 struct Slot {
-    /// With the range's first address.
+    /// Its `ip` is the range's first address.
     key: Key,
-    /// How many more addresses it has.
+    /// The range's length, less 1.
     more: u32,
     group: u32,
 }
 
 const VACANT: Slot = Slot { key: Key { ip: 0, prefix: EMPTY, stack: 0 }, more: 0, group: 0 };
 
-/// By open addressing. It is never more than half full.
+/// Open addressing with linear probing. It is never more than half full.
 pub(super) struct Slots {
     slots: Vec<Slot>,
     len: usize,
-    /// Leaves as many bits of a hash as number a slot.
+    /// 64 - log2(capacity): a hash shifted right by this is a slot index.
     shift: u32,
     /// The bits of an address that differ within a range.
     low_bits: u64,
@@ -92,7 +92,7 @@ impl Slots {
         }
     }
 
-    /// For the addresses within `margin` of the key's, as far as one entry goes.
+    /// Maps to `group` the addresses that are within `margin` of the key's and in its granule.
     pub fn insert(&mut self, key: Key, margin: Margin, group: u32) {
         self.len += 1;
         if 2 * self.len > self.slots.len() {

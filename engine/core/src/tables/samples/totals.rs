@@ -7,7 +7,7 @@ use super::{Reader, Row, Samples};
 use crate::scan::{Columns, Facets, Reach, Rows, Scan, Sink, Table};
 
 pub(crate) const SAMPLE_COUNT: &str = "_samples";
-/// Whole numbers add up exactly, so a sum of these does not depend on the order of its terms.
+/// The column of latency in whole thousandths. Those add up exactly, so a sum does not depend on the order of its terms.
 pub(crate) const LATENCY_MILLIS: &str = "_latency_millis";
 
 pub(crate) struct SampleTotals;
@@ -39,16 +39,16 @@ impl Table for SampleTotals {
         let (reader, mut resolver) = Reader::new(scan)?;
         let mut groups = Groups::new(scan.facets, reader.parts);
         resolver.code.is_caching = !groups.are_by_function_alone();
-        let mut hand_on =
+        let mut emit =
             |groups: &mut Groups<'a>| groups.drain(scan, |sample, weight| out.push(resolver.row(sample, weight)));
         reader.read(
             #[inline(always)]
             |sample, weight, alike_samples| {
                 groups.add(sample, weight, alike_samples);
-                if groups.is_full() { hand_on(&mut groups) } else { Ok(()) }
+                if groups.is_full() { emit(&mut groups) } else { Ok(()) }
             },
         )?;
-        hand_on(&mut groups)?;
+        emit(&mut groups)?;
         resolver.finish();
         Ok(())
     }

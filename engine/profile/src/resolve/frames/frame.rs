@@ -41,6 +41,7 @@ impl<'a> Frame<'a> {
         self.symbol.map(Symbol::range)
     }
 
+    /// The start of the function's symbol. `None` if it is inlined, as the symbol is then its caller's.
     #[inline]
     pub fn own_start(&self) -> Option<u64> {
         self.range().filter(|_| !self.is_inlined).map(|range| range.start)
@@ -56,7 +57,7 @@ impl<'a> Frame<'a> {
         self.location.mapped.map(|mapped| mapped.offset)
     }
 
-    /// The object, and the name or else the place.
+    /// What identifies the function: its object, and its signature or else its offset.
     #[inline]
     pub fn function(&self) -> (Option<&'a str>, Result<&'a str, u64>) {
         (

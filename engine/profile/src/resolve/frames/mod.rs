@@ -28,9 +28,9 @@ pub enum Detail {
 pub struct Frames {
     objects: Arc<Objects>,
     locations: Arc<Vec<Location>>,
-    /// By frame.
+    /// Indexed by frame number.
     found: Vec<Found>,
-    /// By location, and once more at the end.
+    /// The number of each location's first frame, and then the number of frames.
     starts: Vec<u32>,
     pub detail: Detail,
     pub diagnostics: Vec<Diagnostic>,
@@ -151,7 +151,7 @@ impl Frames {
         Ok(())
     }
 
-    /// Only the last of [`Frames::of`].
+    /// The number of a location's real frame, as a range like that of [`Frames::of`].
     #[inline]
     pub fn real_of(&self, location: u32) -> Range<u32> {
         let end = self.of(location).end;
