@@ -33,6 +33,7 @@ def from_file(path: Path) -> Seeds:
         yield "symbols", bytes([path.suffix == ".dump"]) + file[:4000]
     else:
         yield "recording", file
+        yield "profile", file
         yield from features(file)
 
 

@@ -1,0 +1,72 @@
+//! A whole perf.data, indexed and resolved: threads, mappings, scheduling events, stacks and frames.
+
+#![no_main]
+
+use std::convert::Infallible;
+use std::hint::black_box;
+use std::sync::{Arc, LazyLock};
+
+use perfql_perfdata::PerfFile;
+use perfql_profile::index::{Index, merge_sched_events};
+use perfql_profile::parallelism::RuleChoice;
+use perfql_profile::resolve::{AddressCache, Detail, Frames, MappedAddress, SampleReader};
+use perfql_profile::{FileError, Recording};
+use perfql_symbols::{Margin, SymbolOptions, Symbolizer};
+
+/// It looks for files under a folder that does not exist, so the paths in an input open nothing.
+static SYMBOLIZER: LazyLock<Arc<Symbolizer>> = LazyLock::new(|| {
+    let nowhere = || Some("/nonexistent".into());
+    Arc::new(Symbolizer::new(SymbolOptions { symfs: nowhere(), kallsyms: nowhere(), ..SymbolOptions::default() }))
+});
+
+libfuzzer_sys::fuzz_target!(|bytes: &[u8]| {
+    if let Err(error) = read(bytes) {
+        assert!(error.to_string().contains("input.data"), "the error does not name the file: {error}");
+    }
+});
+
+fn read(bytes: &[u8]) -> Result<(), FileError> {
+    let file = PerfFile::from_reader(bytes, "input.data".as_ref())?;
+    let recording = Recording::new("input".into(), file, SYMBOLIZER.clone());
+    let index = recording.index()?;
+    black_box(RuleChoice::default().diagnostic(index));
+    check_sched_events(index);
+
+    let (stacks, branch_stacks) = (&recording.stacks()?.interned, &recording.branch_stacks()?.interned);
+    for locations in [&stacks.locations, &branch_stacks.locations] {
+        Frames::build(index, locations, Detail::Source).all().for_each(|frame| _ = black_box(frame.place()));
+    }
+    let (mut samples, mut addresses) = (SampleReader::new(index), AddressCache::new(index, true, true));
+    for block in &index.blocks {
+        let Ok(()) = samples.read::<Infallible>(block, |row, _| {
+            assert!((block.first_sample..block.first_sample + block.samples).contains(&row.ordinal));
+            let locations = stacks.list_of(row).map_or(&[][..], |list| stacks.items(list));
+            assert!(locations.iter().all(|&location| (location as usize) < stacks.locations.len()));
+            black_box(branch_stacks.list_of(row).map(|list| branch_stacks.items(list)));
+
+            // A margin promises the same mapping up to both its ends.
+            let (space, ip, mut margin) = (row.task.address_space(row.mode), row.ip.unwrap_or(0), Margin::ANY);
+            let mapping = MappedAddress::around(index, space, ip, &mut margin).map(|it| it.mapping.moment);
+            for ip in [ip, ip.saturating_sub(margin.below), ip.saturating_add(margin.above)] {
+                assert_eq!(addresses.get(space, ip, row.time).mapped.map(|it| it.mapping.moment), mapping);
+            }
+            Ok(())
+        });
+    }
+    black_box(addresses.diagnostics().count());
+    Ok(())
+}
+
+fn check_sched_events(index: &Index) {
+    let (blocks, mut merged) = (index.blocks.iter().map(|block| &*block.sched_events), Vec::new());
+    let count: usize = blocks.clone().map(<[_]>::len).sum();
+    let Ok(()) = merge_sched_events::<Infallible>(
+        blocks,
+        |_| true,
+        |events| {
+            merged.extend_from_slice(events);
+            Ok(())
+        },
+    );
+    assert!(merged.is_sorted() && merged.len() == count);
+}
