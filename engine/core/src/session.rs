@@ -14,7 +14,7 @@ use crate::answer::Answer;
 use crate::catalog::Catalog;
 use crate::error::{Error, Result};
 use crate::options::SessionOptions;
-use crate::planner::{Planner, StreamRunningWindows};
+use crate::planner::{Planner, StreamRunningWindows, statistics_registry};
 use crate::profile::{Library, ProfileSet};
 use crate::scan::TableDoc;
 use crate::sql::{self, Parameters, Statement, TableFunctions};
@@ -39,6 +39,7 @@ impl Session {
         config.options_mut().optimizer.enable_leaf_expression_pushdown = false;
         // Scans are partitioned already.
         config.options_mut().optimizer.enable_round_robin_repartition = false;
+        config.options_mut().optimizer.use_statistics_registry = true;
         if let Some(partitions) = options.partitions {
             config = config.with_target_partitions(partitions.max(1));
         }
@@ -59,6 +60,7 @@ impl Session {
             .with_default_features()
             .with_optimizer_rules(sql::optimizer_rules())
             .with_physical_optimizer_rule(Arc::new(StreamRunningWindows))
+            .with_statistics_registry(statistics_registry())
             .with_query_planner(Arc::new(Planner));
         let mut state = match &options.workers {
             None => state.build(),

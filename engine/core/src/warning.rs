@@ -47,6 +47,7 @@ pub(crate) fn record_summed_event(metrics: &ExecutionPlanMetricsSet, sum: usize,
 }
 
 /// Copies the warnings among a worker's metrics to a node of this process.
+#[cfg(feature = "workers")]
 pub(crate) fn carry_over(from: &MetricsSet, to: &ExecutionPlanMetricsSet) {
     let warnings = from.iter().filter(|metric| [WARNING, SUMMED_EVENT].contains(&metric.value().name()));
     warnings.for_each(|metric| to.register(metric.clone()));

@@ -1,5 +1,6 @@
 //! The rewrites that perfql applies to a plan after DataFusion's optimizers.
 
+mod join_sizes;
 mod mixed_events;
 mod running_window;
 mod totals;
@@ -14,6 +15,7 @@ use datafusion::execution::context::QueryPlanner;
 use datafusion::logical_expr::{LogicalPlan, TableScan};
 use datafusion::physical_plan::ExecutionPlan;
 use datafusion::physical_planner::{DefaultPhysicalPlanner, PhysicalPlanner};
+pub(crate) use join_sizes::statistics_registry;
 pub(crate) use running_window::StreamRunningWindows;
 
 use crate::scan::ProfileTable;

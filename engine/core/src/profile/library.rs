@@ -148,6 +148,7 @@ impl ProfileHandle {
     }
 
     /// `None` for a pipe, which no other process can read.
+    #[cfg(feature = "workers")]
     pub fn place(&self) -> Option<&ProfilePath> {
         self.held.is_none().then_some(&self.place)
     }
