@@ -2,6 +2,7 @@
 
 use std::collections::VecDeque;
 use std::path::Path;
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError, Weak};
 use std::time::SystemTime;
 
@@ -74,14 +75,14 @@ impl Library {
     /// A handle that has read nothing yet.
     pub fn handle(self: &Arc<Self>, place: ProfilePath, on_error: OnError) -> Arc<ProfileHandle> {
         let slot = self.slots.get_or_insert(place.clone(), |_| Slot::default());
-        Arc::new(ProfileHandle { place, on_error, library: self.clone(), held: None, slot })
+        Arc::new(ProfileHandle { place, on_error, library: self.clone(), held: None, slot, is_closed: false.into() })
     }
 
     /// A handle that keeps `profile` open, for data that cannot be read twice.
     pub fn hold(self: &Arc<Self>, profile: Arc<Profile>, on_error: OnError) -> Arc<ProfileHandle> {
         let place = ProfilePath::new(profile.name.clone(), profile.path.clone());
         let (library, slot) = (self.clone(), Arc::default());
-        Arc::new(ProfileHandle { place, on_error, library, held: Some(profile), slot })
+        Arc::new(ProfileHandle { place, on_error, library, held: Some(profile), slot, is_closed: false.into() })
     }
 
     pub fn profile(&self, name: &str, path: &Path, file: PerfFile) -> Arc<Profile> {
@@ -91,11 +92,6 @@ impl Library {
     /// Closes profiles whose files have grown, shrunk or been replaced, so that they are read afresh.
     pub fn forget_changed_files(&self) {
         self.forget(Opened::is_changed);
-    }
-
-    /// Closes the profiles of this name. A query that is reading one keeps it until it ends.
-    pub fn close(&self, name: &str) {
-        self.forget(|opened| opened.profile.name == name);
     }
 
     fn forget(&self, is_unwanted: impl Fn(&Opened) -> bool) {
@@ -108,8 +104,12 @@ impl Library {
         }
     }
 
-    fn keep_open(&self, opened: Opened) {
+    fn keep_open(&self, opened: Opened, is_closed: &AtomicBool) {
         let mut recent = lock(&self.recent);
+        // Under the lock, so that a closing handle either is seen here or finds the profile in the list.
+        if is_closed.load(Relaxed) {
+            return;
+        }
         recent.push_back(opened);
         let mut closed = Vec::new();
         while recent.len() > KEPT_OPEN
@@ -139,6 +139,7 @@ pub(crate) struct ProfileHandle {
     on_error: OnError,
     library: Arc<Library>,
     held: Option<Arc<Profile>>,
+    is_closed: AtomicBool,
     slot: Arc<Slot>,
 }
 
@@ -155,6 +156,12 @@ impl ProfileHandle {
 
     pub fn may_skip(&self) -> bool {
         self.on_error == OnError::Skip
+    }
+
+    /// Stops keeping the profile open. A query that was planned before can still read it.
+    pub fn close(&self) {
+        self.is_closed.store(true, Relaxed);
+        self.library.forget(|opened| Arc::ptr_eq(&opened.slot, &self.slot));
     }
 
     /// The error that a query gets if this profile cannot be read.
@@ -189,7 +196,7 @@ impl ProfileHandle {
         let profile = self.library.profile(&self.place.name, &self.place.path, file);
         *open = Arc::downgrade(&profile);
         let (versions, slot) = (versions(profile.file()), self.slot.clone());
-        self.library.keep_open(Opened { versions, profile: profile.clone(), slot });
+        self.library.keep_open(Opened { versions, profile: profile.clone(), slot }, &self.is_closed);
         Ok(profile)
     }
 }

@@ -31,13 +31,10 @@ struct Watched {
 }
 
 impl Members {
-    /// Whether any of them was a member.
-    fn remove<'a>(&mut self, names: impl Iterator<Item = &'a str>) -> bool {
-        let has_removed = names.filter(|name| self.names.remove(*name)).count() > 0;
-        if has_removed {
+    fn remove<'a>(&mut self, names: impl Iterator<Item = &'a str>) {
+        if names.filter(|name| self.names.remove(*name)).count() > 0 {
             self.handles.retain(|handle| self.names.contains(handle.name()));
         }
-        has_removed
     }
 
     /// Replaces profiles of the same names.
@@ -111,9 +108,11 @@ impl ProfileSet {
 
     /// Whether a profile had that name.
     pub fn close(&self, name: &str) -> bool {
-        let was_open = lock(&self.members).remove([name].into_iter());
-        self.library.close(name);
-        was_open
+        let mut members = lock(&self.members);
+        let handle = members.handles.iter().find(|handle| handle.name() == name).cloned();
+        members.remove([name].into_iter());
+        drop(members);
+        handle.inspect(|handle| handle.close()).is_some()
     }
 
     /// `given` is the source as the user wrote it.
