@@ -32,6 +32,14 @@ fn any_runtime_will_do() {
 }
 
 #[test]
+fn more_partitions_than_there_may_be_threads_give_the_same_answer() {
+    let scratch = Scratch::new();
+    let path = fixtures::write("timeline", &scratch);
+    let db = Db::with(SessionOptions { partitions: Some(3000), ..SessionOptions::default() }, [path]);
+    assert_eq!(db.lines("SELECT count(*), sum(latency) FROM samples"), ["9 7000.0"]);
+}
+
+#[test]
 fn many_partitions_work_under_a_limit_on_data() {
     let scratch = Scratch::new();
     let path = fixtures::write("busy", &scratch);

@@ -17,6 +17,7 @@ use datafusion::prelude::SessionConfig;
 
 use super::exec::ScanPlan;
 use super::filters::Constraint;
+use super::threads::SCAN_THREADS;
 use super::{AnyTable, Facets, Filters, OwnStepsTable, ScanExec};
 use crate::cell::text_array;
 use crate::profile::{ProfileHandle, ProfileSet};
@@ -159,16 +160,17 @@ impl TableProvider for ProfileTable {
         let projection = projection.cloned().unwrap_or_else(|| (0..self.schema().fields().len()).collect());
         let plan = ScanPlan { table: self.table, projection, filters, sum: self.sum };
         let (config, needs_steps) = (state.config(), self.table.facets(&plan.projection).has(Facets::OF_STEPS));
+        let partitions = SCAN_THREADS.partitions(config.target_partitions());
         // Workers know only the shipped views, so a scan by the user's steps stays here.
         if let Some(steps) = self.own_steps.as_ref().filter(|_| needs_steps) {
             let steps = steps.plan(state, on_profiles).await?;
-            return Ok(Arc::new(ScanExec::new(plan, profiles, config.target_partitions())?.with_steps(steps)));
+            return Ok(Arc::new(ScanExec::new(plan, profiles, partitions)?.with_steps(steps)));
         }
         if let Some(placement) = config.get_extension::<Placement>()
             && let Some(scan) = placement.0(&plan, &profiles, config)?
         {
             return Ok(scan);
         }
-        Ok(Arc::new(ScanExec::new(plan, profiles, config.target_partitions())?))
+        Ok(Arc::new(ScanExec::new(plan, profiles, partitions)?))
     }
 }

@@ -49,6 +49,11 @@ impl Pool {
         self.state.lock().unwrap_or_else(PoisonError::into_inner)
     }
 
+    /// How many partitions a scan gets when `asked` for so many. Further ones would only hold threads.
+    pub fn partitions(&self, asked: usize) -> usize {
+        asked.min(2 * self.most_working)
+    }
+
     pub fn spawn(&'static self, job: impl FnOnce(io::Result<()>) + Send + 'static) {
         let mut state = self.state();
         state.queue.push_back(Box::new(job));
