@@ -26,6 +26,9 @@ use super::statement::{BoundStatement, engine_status, status};
 use crate::{Log, ServerOptions};
 use perfql_render::{convert, printable};
 
+/// Plans are walked by recursion. Only the pages that are touched cost anything.
+const STACK_BYTES: usize = 64 << 20;
+
 /// How many connections' warnings, and how many cancellations, are remembered.
 const REMEMBERED: usize = 1024;
 
@@ -78,7 +81,7 @@ fn cancelled() -> Status {
 impl Queries {
     pub fn new(options: &ServerOptions) -> Result<Queries> {
         let mut runtime = tokio::runtime::Builder::new_multi_thread();
-        runtime.thread_stack_size(64 << 20).max_blocking_threads(1 << 14).enable_all();
+        runtime.thread_stack_size(STACK_BYTES).enable_all();
         Ok(Queries {
             runtime: Arc::new(QueryRuntime(Some(runtime.build()?))),
             log: options.log.clone(),

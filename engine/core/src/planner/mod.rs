@@ -1,5 +1,6 @@
-//! perfql's last word on a plan, after DataFusion's optimizers.
+//! The rewrites that perfql applies to a plan after DataFusion's optimizers.
 
+mod join_sizes;
 mod mixed_events;
 mod running_window;
 mod totals;
@@ -9,12 +10,12 @@ use std::sync::Arc;
 use async_trait::async_trait;
 use datafusion::catalog::Session;
 use datafusion::common::Result;
-use datafusion::common::tree_node::TreeNode;
 use datafusion::datasource::DefaultTableSource;
 use datafusion::execution::context::QueryPlanner;
-use datafusion::logical_expr::{Expr, LogicalPlan, TableScan};
+use datafusion::logical_expr::{LogicalPlan, TableScan};
 use datafusion::physical_plan::ExecutionPlan;
 use datafusion::physical_planner::{DefaultPhysicalPlanner, PhysicalPlanner};
+pub(crate) use join_sizes::statistics_registry;
 pub(crate) use running_window::StreamRunningWindows;
 
 use crate::scan::ProfileTable;
@@ -30,17 +31,7 @@ impl QueryPlanner for Planner {
     }
 }
 
-/// The table that `scan` reads, if it is one of ours.
+/// The table that `scan` reads, if it is a table over profiles.
 fn profile_table(scan: &TableScan) -> Option<&ProfileTable> {
     scan.source.downcast_ref::<DefaultTableSource>()?.table_provider.downcast_ref()
-}
-
-pub(crate) fn has_subquery(expr: &Expr) -> bool {
-    let is_subquery = |expr: &Expr| {
-        Ok(matches!(
-            expr,
-            Expr::ScalarSubquery(_) | Expr::InSubquery(_) | Expr::Exists(_) | Expr::OuterReferenceColumn(..)
-        ))
-    };
-    expr.exists(is_subquery).unwrap_or(true)
 }

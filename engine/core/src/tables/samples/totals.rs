@@ -4,10 +4,10 @@ use datafusion::common::Result;
 
 use super::groups::Groups;
 use super::{Reader, Row, Samples};
-use crate::scan::{Columns, Facets, Reach, Scan, Sink, Table};
+use crate::scan::{Columns, Facets, Reach, Rows, Scan, Sink, Table};
 
 pub(crate) const SAMPLE_COUNT: &str = "_samples";
-/// Whole numbers add up exactly, so a sum of these does not depend on the order of its terms.
+/// The column of latency in whole thousandths. Those add up exactly, so a sum does not depend on the order of its terms.
 pub(crate) const LATENCY_MILLIS: &str = "_latency_millis";
 
 pub(crate) struct SampleTotals;
@@ -16,6 +16,7 @@ impl Table for SampleTotals {
     const NAME: &'static str = "sample_totals";
     const DESCRIPTION: &'static str = "Samples, with period and latency added up over those that are otherwise equal.";
     const REACH: Reach = Reach::Records;
+    const ROWS: Rows = Rows::OF_INDEX;
     const FILTERED: &'static [&'static str] = Samples::FILTERED;
 
     type Row<'a> = Row<'a>;
@@ -38,16 +39,16 @@ impl Table for SampleTotals {
         let (reader, mut resolver) = Reader::new(scan)?;
         let mut groups = Groups::new(scan.facets, reader.parts);
         resolver.code.is_caching = !groups.are_by_function_alone();
-        let mut hand_on =
+        let mut emit =
             |groups: &mut Groups<'a>| groups.drain(scan, |sample, weight| out.push(resolver.row(sample, weight)));
         reader.read(
             #[inline(always)]
-            |sample, weight, followers| {
-                groups.add(sample, weight, followers);
-                if groups.is_full() { hand_on(&mut groups) } else { Ok(()) }
+            |sample, weight, alike_samples| {
+                groups.add(sample, weight, alike_samples);
+                if groups.is_full() { emit(&mut groups) } else { Ok(()) }
             },
         )?;
-        hand_on(&mut groups)?;
+        emit(&mut groups)?;
         resolver.finish();
         Ok(())
     }
