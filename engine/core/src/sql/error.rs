@@ -1,6 +1,7 @@
 //! An error that points at a place in the SQL.
 
 use std::fmt;
+use std::sync::Arc;
 
 use datafusion::error::DataFusionError;
 use datafusion::sql::sqlparser::tokenizer::Span;
@@ -29,6 +30,25 @@ impl Source {
             advice: Vec::new(),
             cause: None,
         }))
+    }
+}
+
+/// The part of a text that one statement takes.
+#[derive(Clone, Debug)]
+pub(super) struct Extent {
+    pub source: Arc<Source>,
+    pub span: Span,
+}
+
+impl Extent {
+    /// An error that points at its start.
+    pub fn error(&self, message: impl Into<String>) -> SqlError {
+        self.error_at(Span::empty(), message)
+    }
+
+    pub fn error_at(&self, span: Span, message: impl Into<String>) -> SqlError {
+        let is_inside = self.span.start <= span.start && span.end <= self.span.end;
+        self.source.error(if is_inside { span } else { Span::new(self.span.start, self.span.start) }, message)
     }
 }
 

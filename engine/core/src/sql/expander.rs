@@ -10,7 +10,8 @@ use super::functions::{TableFunction, TableFunctions};
 use super::limits::{DepthCheck, check_stack};
 use super::parameters::Parameters;
 use super::reports::report_name;
-use super::statement::{Statement, normalized, visit_node};
+use super::statement::{Statement, normalized};
+use super::visit_node;
 use super::written::{Call, MAX_WRITTEN_CALLS, Writers};
 
 /// How deep functions may call functions.
@@ -113,10 +114,10 @@ impl<'a> Expander<'a> {
                 .error_at(own_name.span, format!("{name} {problem}"))
                 .advise(format!("call it as {}", function.signature()))
         })?;
-        check_stack(function.statement(), function.statement().stack_bytes())?;
+        check_stack(&function.statement().extent, function.statement().stack_bytes())?;
         let mut subquery = Box::new(function.body().clone());
         visit_node(&mut subquery, &mut binder)?;
-        visit_node(&mut subquery, &mut DepthCheck::new(function.statement()))?;
+        visit_node(&mut subquery, &mut DepthCheck::new(&function.statement().extent))?;
 
         self.callers.push(function.statement().clone());
         self.called.push(function.clone());

@@ -6,8 +6,7 @@ use datafusion::sql::sqlparser::ast::{Expr, Query, Select, SetExpr, TableFactor,
 use datafusion::sql::sqlparser::keywords::Keyword;
 use datafusion::sql::sqlparser::tokenizer::{Token, TokenWithSpan};
 
-use super::error::{Source, SqlError};
-use super::statement::Statement;
+use super::error::{Extent, Source, SqlError};
 
 /// The longest text of SQL.
 pub const MAX_TEXT_BYTES: usize = 1 << 20;
@@ -100,7 +99,7 @@ const FRAME_BYTES: usize = if cfg!(debug_assertions) { 40 << 10 } else { 4 << 10
 const FRAMES_PER_QUERY: usize = if cfg!(debug_assertions) { 1 } else { 6 };
 
 /// Refuses a statement that is within the limits but too deep for this thread, as a small one of an embedder may be.
-pub(super) fn check_stack(statement: &Statement, needed: usize) -> Result<(), SqlError> {
+pub(super) fn check_stack(statement: &Extent, needed: usize) -> Result<(), SqlError> {
     // Where less than this is left, DataFusion has always moved to a new stack.
     const ALWAYS_LEFT: usize = 128 << 10;
     if needed <= stacker::remaining_stack().unwrap_or(usize::MAX).max(ALWAYS_LEFT) {
@@ -112,14 +111,14 @@ pub(super) fn check_stack(statement: &Statement, needed: usize) -> Result<(), Sq
 
 /// Stops at the first place that is deeper than [`MAX_DEPTH`].
 pub(super) struct DepthCheck<'a> {
-    statement: &'a Statement,
+    statement: &'a Extent,
     /// The depth and the stack of each node above this one.
     path: Vec<(usize, usize)>,
     stack_bytes: usize,
 }
 
 impl<'a> DepthCheck<'a> {
-    pub fn new(statement: &'a Statement) -> Self {
+    pub fn new(statement: &'a Extent) -> Self {
         Self { statement, path: Vec::new(), stack_bytes: 0 }
     }
 

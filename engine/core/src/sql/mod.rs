@@ -8,6 +8,7 @@
 //! - Calls of table functions and of `reports.NAME` become subqueries.
 //! - A `WITH` table may hide an outer one.
 
+mod definition;
 mod error;
 mod expander;
 mod functions;
@@ -27,6 +28,7 @@ mod written;
 
 use datafusion::execution::SessionState;
 use datafusion::logical_expr::LogicalPlan;
+use datafusion::sql::sqlparser::ast::{VisitMut, VisitorMut};
 use futures::future::BoxFuture;
 
 pub use crate::usage::near_names;
@@ -76,7 +78,7 @@ async fn rewrite_and_plan(
 ) -> Result<Option<LogicalPlan>, SqlError> {
     let described = reports::described_report(statement, state)?;
     let statement = described.as_ref().unwrap_or(statement);
-    limits::check_stack(statement, statement.stack_bytes())?;
+    limits::check_stack(&statement.extent, statement.stack_bytes())?;
     let Some(mut tree) = statement.tree().cloned() else { return functions.apply(statement).map(|()| None) };
     visit(&mut tree, &mut parameters.binder(statement))?;
     let mut expander = expander::Expander::new(state, functions, writers, statement, parameters);
@@ -86,9 +88,9 @@ async fn rewrite_and_plan(
     }
     let called = expander.into_called();
     if !called.is_empty() {
-        let mut depth = limits::DepthCheck::new(statement);
+        let mut depth = limits::DepthCheck::new(&statement.extent);
         visit(&mut tree, &mut depth)?;
-        limits::check_stack(statement, depth.stack_bytes())?;
+        limits::check_stack(&statement.extent, depth.stack_bytes())?;
     }
     visit(&mut tree, &mut nested_with::RenameInner::default())?;
     visit(&mut tree, &mut using::Repair::new(statement))?;
@@ -96,4 +98,8 @@ async fn rewrite_and_plan(
         Ok(plan) => Ok(Some(plan)),
         Err(cause) => Err(planning_error::explain(cause, state, statement, &called, functions, writers)),
     }
+}
+
+fn visit_node(node: &mut impl VisitMut, visitor: &mut impl VisitorMut<Break = SqlError>) -> Result<(), SqlError> {
+    node.visit(visitor).break_value().map_or(Ok(()), Err)
 }

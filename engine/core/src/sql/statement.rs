@@ -4,21 +4,21 @@ use std::sync::Arc;
 
 use datafusion::error::DataFusionError;
 use datafusion::sql::parser::{CopyToSource, DFParserBuilder, Statement as Tree};
-use datafusion::sql::sqlparser::ast::{self, Ident, VisitMut, VisitorMut};
+use datafusion::sql::sqlparser::ast::{self, Ident, VisitorMut};
 use datafusion::sql::sqlparser::keywords::Keyword;
 use datafusion::sql::sqlparser::parser::ParserError;
 use datafusion::sql::sqlparser::tokenizer::{Location, Span, Token, TokenWithSpan};
 
-use super::error::{Source, SqlError};
-use super::functions::Definition;
+use super::definition::Definition;
+use super::error::{Extent, Source, SqlError};
 use super::limits::{self, DepthCheck, MAX_BRACKETS, MAX_TEXT_BYTES};
 use super::tokens::tokenize;
+use super::visit_node;
 
 /// One parsed statement, which knows its file and its place there. Cloning is cheap.
 #[derive(Clone, Debug)]
 pub struct Statement {
-    source: Arc<Source>,
-    span: Span,
+    pub(super) extent: Extent,
     parameter_names: Arc<[String]>,
     stack_bytes: usize,
     body: Option<Arc<Body>>,
@@ -56,12 +56,12 @@ pub fn parse_part(text: &str, file: Option<&str>, lines_before: u64) -> Result<V
 impl Statement {
     /// The file that it came from.
     pub fn file(&self) -> Option<&str> {
-        self.source.file.as_deref()
+        self.extent.source.file.as_deref()
     }
 
     /// The line on which it starts, counted from 1.
     pub fn line(&self) -> u64 {
-        self.source.lines_before + self.span.start.line
+        self.extent.source.lines_before + self.extent.span.start.line
     }
 
     /// The `$name`s and `$1`s in it, without the `$`, sorted. Each `?` has been given a number.
@@ -96,30 +96,29 @@ impl Statement {
 
     /// It as it was written, without its semicolon.
     pub fn text(&self) -> &str {
-        let text = &self.source.text;
+        let text = &self.extent.source.text;
         let offset = |at: Location| {
             let line: usize = text.split_inclusive('\n').take(at.line as usize - 1).map(str::len).sum();
             line + text[line..].chars().take(at.column as usize - 1).map(char::len_utf8).sum::<usize>()
         };
-        &text[offset(self.span.start)..offset(self.span.end)]
+        &text[offset(self.extent.span.start)..offset(self.extent.span.end)]
     }
 
     /// The `--` lines just above it, with their dashes.
     pub fn comment(&self) -> String {
         let above: Vec<&str> =
-            self.source.text.lines().take(self.span.start.line as usize - 1).map(str::trim).collect();
+            self.extent.source.text.lines().take(self.extent.span.start.line as usize - 1).map(str::trim).collect();
         let first = above.iter().rposition(|line| !line.starts_with("--")).map_or(0, |other| other + 1);
         above[first..].join("\n")
     }
 
     /// An error that points at its start.
     pub fn error(&self, message: impl Into<String>) -> SqlError {
-        self.error_at(Span::empty(), message)
+        self.extent.error(message)
     }
 
     pub(super) fn error_at(&self, span: Span, message: impl Into<String>) -> SqlError {
-        let is_inside = self.span.start <= span.start && span.end <= self.span.end;
-        self.source.error(if is_inside { span } else { Span::new(self.span.start, self.span.start) }, message)
+        self.extent.error_at(span, message)
     }
 
     pub(super) fn stack_bytes(&self) -> usize {
@@ -132,8 +131,8 @@ impl Statement {
 
     /// Only errors need the tokens, so they are made again instead of kept.
     pub(super) fn tokens(&self) -> Vec<TokenWithSpan> {
-        let mut tokens = tokenize(&self.source).unwrap_or_default();
-        tokens.retain(|token| self.span.start <= token.span.start && token.span.end <= self.span.end);
+        let mut tokens = tokenize(&self.extent.source).unwrap_or_default();
+        tokens.retain(|token| self.extent.span.start <= token.span.start && token.span.end <= self.extent.span.end);
         tokens
     }
 
@@ -146,18 +145,22 @@ impl Statement {
         names.sort_unstable();
         names.dedup();
         let span = Span::new(tokens[0].span.start, tokens[tokens.len() - 1].span.end);
-        let mut statement =
-            Self { source: source.clone(), span, parameter_names: names.into(), stack_bytes: 0, body: None };
+        let mut statement = Self {
+            extent: Extent { source: source.clone(), span },
+            parameter_names: names.into(),
+            stack_bytes: 0,
+            body: None,
+        };
         let mut body = parse_body(tokens).map_err(|error| statement.syntax_error(&error, tokens))?;
         match &mut body {
             Body::Sql(tree) => {
-                let mut depth = DepthCheck::new(&statement);
+                let mut depth = DepthCheck::new(&statement.extent);
                 visit(tree, &mut depth)?;
                 statement.stack_bytes = depth.stack_bytes();
             }
             Body::CreateFunction { definition, .. } => {
                 let definition = Arc::get_mut(definition).expect("just made");
-                statement.stack_bytes = definition.check(&statement)?;
+                statement.stack_bytes = definition.check(&statement.extent)?;
             }
             Body::DropFunction { .. } => {}
         }
@@ -184,7 +187,9 @@ impl Statement {
         let message = format!("syntax error: {}", message.replace("found EOF", "found the end"));
         match tokens.iter().find(|token| Some(token.span.start) == start) {
             Some(token) => self.error_at(token.span, message),
-            None if text.ends_with("EOF") => self.error_at(Span::new(self.span.end, self.span.end), message),
+            None if text.ends_with("EOF") => {
+                self.error_at(Span::new(self.extent.span.end, self.extent.span.end), message)
+            }
             None => self.error(message),
         }
     }
@@ -225,13 +230,6 @@ pub(super) fn visit(tree: &mut Tree, visitor: &mut impl VisitorMut<Break = SqlEr
         }
         Tree::Reset(_) => Ok(()),
     }
-}
-
-pub(super) fn visit_node(
-    node: &mut impl VisitMut,
-    visitor: &mut impl VisitorMut<Break = SqlError>,
-) -> Result<(), SqlError> {
-    node.visit(visitor).break_value().map_or(Ok(()), Err)
 }
 
 /// A name as DataFusion sees it: in lower case, unless quoted.

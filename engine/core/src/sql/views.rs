@@ -7,7 +7,8 @@ use datafusion::sql::sqlparser::ast::{self, ObjectName, ObjectType};
 
 use super::error::SqlError;
 use super::parameters::Parameters;
-use super::statement::{Statement, normalized, parse, visit_node};
+use super::statement::{Statement, normalized, parse};
+use super::visit_node;
 
 /// The user's definitions of a session, in order.
 ///
@@ -15,9 +16,11 @@ use super::statement::{Statement, normalized, parse, visit_node};
 /// earlier definitions are kept.
 #[derive(Debug, Default)]
 pub struct Views {
-    /// `None` is a `DROP`, or a table that took the name.
-    log: Mutex<Vec<(String, Option<(Statement, Parameters)>)>>,
+    log: Mutex<Vec<Entry>>,
 }
+
+/// A name and its definition, which is `None` for a `DROP` or for a table that took the name.
+type Entry = (String, Option<(Statement, Parameters)>);
 
 /// What a view selects.
 pub struct ViewSource {
@@ -84,7 +87,7 @@ impl Views {
         Ok(definition.map(|definition| ViewSource { definition, position: 0 }))
     }
 
-    fn log(&self) -> MutexGuard<'_, Vec<(String, Option<(Statement, Parameters)>)>> {
+    fn log(&self) -> MutexGuard<'_, Vec<Entry>> {
         self.log.lock().unwrap_or_else(PoisonError::into_inner)
     }
 }
