@@ -33,7 +33,8 @@ def browse_and_read(connection):
     assert connection.adbc_get_info()["vendor_name"] == "perfql"
     assert connection.adbc_get_table_types() == ["TABLE", "VIEW"]
     [catalog] = connection.adbc_get_objects().read_all().to_pylist()
-    [schema] = catalog["catalog_db_schemas"]
+    schema, reports = catalog["catalog_db_schemas"]
+    assert "latency" in [table["table_name"] for table in reports["db_schema_tables"]]
     kinds = {
         table["table_name"]: table["table_type"] for table in schema["db_schema_tables"]
     }
