@@ -1,10 +1,10 @@
-//! Functions that stop a query: `assert()`, which makes it a gate, and `_refuse()`, for a bad argument.
+//! `assert()`, which makes a query a gate.
 
 use std::sync::Arc;
 
 use datafusion::arrow::array::{ArrayRef, AsArray, BooleanArray};
 use datafusion::arrow::datatypes::DataType;
-use datafusion::common::{DataFusionError, Result, exec_err};
+use datafusion::common::{DataFusionError, Result};
 use datafusion::logical_expr::Volatility;
 
 use crate::scalar::{Declaration, Scalar, TEXT};
@@ -22,24 +22,9 @@ pub(crate) fn functions() -> Vec<Scalar> {
         "True, or stops the run with the message and exit status 3. NULL fails too, so that missing data cannot pass a gate.",
         "SELECT assert(count(*) > 0, 'no samples') FROM samples",
     );
-    let mut refusal = Declaration::new(
-        "_refuse(message)",
-        &[TEXT],
-        DataType::Boolean,
-        "Stops the query with the message, as an error.",
-        "SELECT 1 < 2 OR _refuse('1 is not less than 2')",
-    );
-    // Otherwise the optimizer would run them while planning, even for rows that never come.
+    // Otherwise the optimizer would run it while planning, even for rows that never come.
     declaration.signature.volatility = Volatility::Volatile;
-    refusal.signature.volatility = Volatility::Volatile;
-    vec![Scalar { declaration, run: assert }, Scalar { declaration: refusal, run: refuse }]
-}
-
-fn refuse(arguments: &[ArrayRef]) -> Result<ArrayRef> {
-    match arguments[0].as_string_view().iter().next() {
-        Some(message) => exec_err!("{}", message.unwrap_or("no message")),
-        None => Ok(Arc::new(BooleanArray::new_null(0))),
-    }
+    vec![Scalar { declaration, run: assert }]
 }
 
 fn assert(arguments: &[ArrayRef]) -> Result<ArrayRef> {
