@@ -2,7 +2,8 @@
 -- in_profiles(), which are averaged.
 --
 -- A row is a regression if its share rose by more than the noise and than threshold percentage points, and its
--- amount rose by more than its own noise too. A share alone also rises when something else gets faster.
+-- amount rose by more than its own noise too. A share alone also rises when something else gets faster. Functions and
+-- lines get no verdict if an object has names on one side only.
 --
 --   event_name: Events pair by this.
 --   dso, symbol, signature, comm, process, pid, tid, cpu, mode, cgroup, parallelism, srcfile, srcline, label: The
@@ -74,14 +75,15 @@ WITH _runs AS (
 ), _changes AS (
   SELECT *, new_overhead - old_overhead AS delta, z * overhead_error AS noise, new_period - old_period AS change,
          new_latency - old_latency AS latency_delta, z * latency_error AS latency_noise,
-         new_wall - old_wall AS latency_change
+         new_wall - old_wall AS latency_change,
+         NOT regexp_like($sort, 'symbol|src', 'i') OR (SELECT objects FROM _lost_names($old, $new)) IS NULL AS has_names
   FROM _pairs
 ), _verdicts AS (
   SELECT *,
-         CASE WHEN abs(delta) > greatest(noise, $threshold) AND change * signum(delta) > z * period_error
+         CASE WHEN has_names AND abs(delta) > greatest(noise, $threshold) AND change * signum(delta) > z * period_error
               THEN CASE WHEN delta > 0 THEN 'regression' ELSE 'improvement' END
          END AS verdict,
-         CASE WHEN abs(latency_delta) > greatest(latency_noise, $threshold)
+         CASE WHEN has_names AND abs(latency_delta) > greatest(latency_noise, $threshold)
                AND latency_change * signum(latency_delta) > z * wall_error
               THEN CASE WHEN latency_delta > 0 THEN 'regression' ELSE 'improvement' END
          END AS latency_verdict

@@ -1,4 +1,5 @@
--- The functions that cost most wall-clock time. One that runs alone costs more than its CPU time suggests.
+-- The functions that cost most wall-clock time while they ran. One that runs alone costs more than its CPU time
+-- suggests. The report wall_time also has the waits.
 --
 --   $top = 20: How many rows for each profile and event.
 --   percent: The share of the event's latency.
@@ -14,7 +15,7 @@ SELECT 100 * ratio(sum(latency), sum(sum(latency)) OVER (PARTITION BY profile, e
        round(ratio(sum(period), sum(latency)), 2) AS threads,
        symbol, dso, event_name, profile
 FROM samples
-WHERE latency > 0
+WHERE latency > 0 AND event_name NOT LIKE 'sched:%' AND event_name <> 'offcpu-time'
 GROUP BY profile, event_name, symbol, dso
 QUALIFY row_number() OVER (PARTITION BY profile, event_name ORDER BY sum(latency) DESC, symbol, dso) <= $top
 ORDER BY profile, event_name, percent DESC, symbol, dso;

@@ -1,12 +1,13 @@
--- The most that more cores could give. The serial part stays as it is.
+-- The most that more cores could give. Serial time and sleep stay as they are.
 --
 --   cores: The number of cores.
 --   ms: The least time that the run would take, in milliseconds.
 --   speedup: The recorded time over that.
 --   speedup_limit: The speed-up with no limit of cores.
 --   profile: The profile's name.
+--   preempted_ms: How long threads waited for a CPU in the recorded run, all added up.
 -- If empty: the profile has no context switches. Record with --switch-events.
-SELECT cores, wall / 1e6 AS ms, speedup, speedup_limit, profile
+SELECT cores, wall / 1e6 AS ms, speedup, speedup_limit, profile, preempted / 1e6 AS preempted_ms
 FROM speedup
 WHERE wall > 0
 ORDER BY profile, cores;

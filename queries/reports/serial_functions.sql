@@ -1,4 +1,4 @@
--- The functions that ran while no other thread did.
+-- The functions that ran while no other thread did, or was waiting for a CPU.
 --
 --   $top = 20: How many rows for each profile and event.
 --   percent: The share of the event's serial period.
@@ -11,7 +11,7 @@
 SELECT 100 * ratio(sum(period), sum(sum(period)) OVER (PARTITION BY profile, event_name)) AS percent,
        count(*) AS samples, symbol, dso, event_name, profile
 FROM samples
-WHERE parallelism = 1 AND latency > 0
+WHERE runnable = 1 AND latency > 0 AND event_name NOT LIKE 'sched:%'
 GROUP BY profile, event_name, symbol, dso
 QUALIFY row_number() OVER (PARTITION BY profile, event_name ORDER BY sum(period) DESC, symbol, dso) <= $top
 ORDER BY profile, event_name, percent DESC, symbol, dso;

@@ -1,11 +1,11 @@
--- The longest stretches with at most one thread running.
+-- The longest stretches in which at most one thread ran or was waiting for a CPU.
 --
 --   $top = 20: How many rows for each profile.
 --   percent: The share of the whole run.
 --   start_ms: When it begins, in milliseconds from the start of the run.
 --   ms: How long it lasts.
 --   idle_ms: The part in which no thread ran at all.
---   symbol: The function with the most samples in it.
+--   symbol: The function with the most samples in it. NULL if samples cover less than half of its running time.
 --   profile: The profile's name.
 -- If empty: the run has no serial phase, or was recorded without --switch-events.
 SELECT share AS percent, (time - start_time) / 1e6 AS start_ms, duration / 1e6 AS ms, (duration - busy) / 1e6 AS idle_ms,

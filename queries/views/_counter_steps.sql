@@ -6,6 +6,6 @@
 --     running    1 2     1   0   1
 CREATE VIEW _counter_steps AS
 SELECT profile, time, seq, rule, cpus, end_time,
-       running_sum(change) OVER (PARTITION BY profile ORDER BY time, seq) AS running
+       running_sum(change) OVER (PARTITION BY profile ORDER BY time, seq) AS running, preempted
 FROM _sched
 WHERE rule = 'counter';

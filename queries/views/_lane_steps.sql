@@ -8,16 +8,19 @@ WITH tasks AS (
   FROM _sched
   WHERE rule = 'lanes'
 ), lanes AS (
-  SELECT profile, time, seq, rule, cpus, end_time,
+  SELECT profile, time, seq, rule, cpus, end_time, preempted,
          CASE WHEN cpu_wide THEN cpu ELSE coalesce(cpu, tid) END AS lane,
          CASE kind
            WHEN 'out' THEN cpu_wide AND other_counts
            -- Where whole CPUs are recorded, an ending thread runs on until it is switched out.
            WHEN 'exit' THEN cpu_wide AND counts
+           WHEN 'wakeup' THEN NULL
+           -- The thread goes on under another tid, but on the same CPU.
+           WHEN 'takeover' THEN CASE WHEN cpu IS NULL THEN false END
            ELSE counts
          END AS busy
   FROM tasks
 )
 SELECT profile, time, seq, rule, cpus, end_time,
-       count_busy(lane, busy) OVER (PARTITION BY profile ORDER BY time, seq) AS running
+       count_busy(lane, busy) OVER (PARTITION BY profile ORDER BY time, seq) AS running, preempted
 FROM lanes;

@@ -7,6 +7,7 @@
 --   level: running, kept between 1 and the number of CPUs, as in samples.parallelism.
 --   running: How many threads were on a CPU: 0 when all sleep.
 --   rule: counter or lanes.
+--   runnable: running, and the threads that were waiting for a CPU when the step began.
 CREATE VIEW parallelism AS
 SELECT profile,
        running_sum(1) OVER event_order - 1 AS step_id,
@@ -14,6 +15,8 @@ SELECT profile,
        coalesce(next_value(time) OVER event_order, end_time) - time AS duration,
        level,
        running,
-       rule
-FROM _steps
+       rule,
+       runnable
+-- The second branch has no rows. It gives the column to a _steps of your own that lacks it.
+FROM (SELECT * FROM _steps UNION ALL BY NAME SELECT CAST(NULL AS BIGINT) AS runnable WHERE false)
 WINDOW event_order AS (PARTITION BY profile ORDER BY time, seq);

@@ -12,7 +12,7 @@ CREATE VIEW serial_code AS
 WITH sampled AS (
   SELECT profile, step_id, event, dso, symbol, count(*) AS samples, sum(period) AS period
   FROM samples
-  WHERE parallelism = 1 AND tid IS DISTINCT FROM 0
+  WHERE parallelism = 1 AND (tid IS DISTINCT FROM 0) AND event_name NOT LIKE 'sched:%'
   GROUP BY profile, step_id, event, dso, symbol
 )
 SELECT p.profile, phase AS phase_id, event, dso, symbol,

@@ -10,7 +10,7 @@ use anyhow::Result;
 use perfql_engine::usage::UsageError;
 use perfql_host::Sysfs;
 use perfql_host::event::Rate;
-use perfql_host::record::{CallGraph, Options, Summary, Target, record};
+use perfql_host::record::{CallGraph, Options, Summary, Target, record, record_off_cpu};
 
 use crate::app::DEFAULT_PROFILE;
 use crate::messages;
@@ -49,6 +49,9 @@ pub struct Args {
     /// Record running processes
     #[arg(short, long, value_name = "PID,...", value_delimiter = ',', value_parser = parse_pid)]
     pid: Vec<i32>,
+    /// Also record where threads wait and who wakes them, for the critical path. It needs root
+    #[arg(long, conflicts_with = "no_switch_events")]
+    off_cpu: bool,
     /// Leave out the switch events that latency and parallelism need
     #[arg(long, overrides_with = "switch_events")]
     no_switch_events: bool,
@@ -106,7 +109,7 @@ impl Args {
 
 /// Exits as the command did.
 pub fn run(args: Args, global: &crate::options::Options) -> Result<ExitCode> {
-    let is_quiet = args.quiet;
+    let (is_quiet, record) = (args.quiet, if args.off_cpu { record_off_cpu } else { record });
     let options = args.into_options(global.output.path.clone().unwrap_or(DEFAULT_PROFILE.into()));
     if options.output.as_os_str() == "-" && io::stdout().is_terminal() {
         return Err(UsageError::of("a recording is binary; pipe it to a program, or name a file with -o"));

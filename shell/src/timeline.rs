@@ -8,7 +8,7 @@ use perfql_engine::sql::Parameters;
 use perfql_engine::usage::UsageError;
 use perfql_render::Format;
 use perfql_render::timeline::{svg, text};
-use perfql_report::timeline;
+use perfql_report::{TimelineOptions, TimelineQuery};
 
 use crate::app::{App, DEFAULT_PROFILE};
 use crate::options::Options;
@@ -23,6 +23,9 @@ pub struct Args {
     /// How many slices to cut the run into [default: what fits]
     #[arg(long, value_name = "N", value_parser = clap::value_parser!(u16).range(1..=10_000))]
     slices: Option<u16>,
+
+    #[command(flatten)]
+    timeline: TimelineOptions,
 }
 
 pub async fn run(args: Args, options: &Options) -> Result<()> {
@@ -38,13 +41,14 @@ pub async fn run(args: Args, options: &Options) -> Result<()> {
         _ => destination.width().unwrap_or(80).saturating_sub(text::MARGIN).max(10),
     };
     let slices = args.slices.map_or(fitting, usize::from);
+    let inquiry = app.inquiry();
+    let query = app.wait(&inquiry, TimelineQuery::new(&inquiry, slices, &args.timeline)).await?;
     if !matches!(format, Format::Table | Format::Svg) {
-        return app.print(&timeline::sql(slices), &Parameters::default()).await;
+        return app.print(&query.sql(), &Parameters::default()).await;
     }
 
     let title = options.output.title.clone().unwrap_or_else(|| format!("Threads running in {name}"));
-    let inquiry = app.inquiry();
-    let timeline = app.wait(&inquiry, timeline::query(&inquiry, slices, &title)).await?;
+    let timeline = app.wait(&inquiry, query.run(&title)).await?;
     ensure!(!timeline.slices.is_empty(), "{name} has no context switches to draw: record with --switch-events");
     let picture = match format {
         Format::Svg => svg::draw(&timeline)?,

@@ -19,6 +19,7 @@ mod report;
 mod serving;
 mod shell;
 mod views;
+mod wall_time;
 
 /// The command under test.
 pub fn perfql() -> perfql_tests::Run {

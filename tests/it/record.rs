@@ -304,6 +304,8 @@ fn an_ordinary_user_gets_user_space_or_advice() {
             "{stderr}"
         );
     }
+    let (status, stderr) = as_nobody("record --off-cpu true");
+    assert!(status == 1 && stderr.contains("root") && stderr.contains("Without --off-cpu"), "{stderr}");
 }
 
 #[test]

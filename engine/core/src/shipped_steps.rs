@@ -17,30 +17,32 @@ use crate::profile::{Profile, ProfileSet};
 use crate::sql::TableFunctions;
 
 /// `None` if switches were not recorded. Must run on the thread of a scan.
-pub(crate) fn compute(profile: &Arc<Profile>) -> Result<Option<Steps>> {
-    if !profile.header().records_switches() {
+pub(crate) fn compute(profile: &Arc<Profile>, with_runnable: bool) -> Result<Option<Steps>> {
+    if !profile.has_switches() {
         return Ok(None);
     }
     let most = 1 + profile.index()?.blocks.iter().map(|block| block.sched_events.len()).sum::<usize>();
-    tokio::runtime::Handle::current().block_on(read(profile, Steps::with_capacity(most))).map(Some)
+    tokio::runtime::Handle::current().block_on(read(profile, with_runnable, Steps::with_capacity(most))).map(Some)
 }
 
-async fn read(profile: &Arc<Profile>, mut steps: Steps) -> Result<Steps> {
+async fn read(profile: &Arc<Profile>, with_runnable: bool, mut steps: Steps) -> Result<Steps> {
     // Each rule is a partition, in order, and only one of them has rows.
-    for mut batches in run_view(profile).await? {
+    for mut batches in run_view(profile, with_runnable).await? {
         while let Some(batch) = batches.try_next().await? {
             let [times, seqs, levels] = [0, 1, 2].map(|index| batch.column(index).as_primitive::<Int64Type>().values());
             steps.extend(
                 times.iter().zip(seqs).map(|(&time, &seq)| Moment::new(time as u64, seq as u64)),
                 levels.iter().map(|&level| level as u32),
             );
+            let runnable = batch.columns().get(3).map(|column| column.as_primitive::<Int64Type>().values());
+            steps.extend_runnable(runnable.into_iter().flatten().map(|&threads| threads as u32));
         }
     }
     Ok(steps)
 }
 
 /// A private context holds just this profile and the shipped views, because a worker has no catalog.
-async fn run_view(profile: &Arc<Profile>) -> Result<Vec<SendableRecordBatchStream>> {
+async fn run_view(profile: &Arc<Profile>, with_runnable: bool) -> Result<Vec<SendableRecordBatchStream>> {
     let mut state = SessionStateBuilder::new()
         .with_config(SessionConfig::new().with_target_partitions(1).with_prefer_existing_sort(true))
         .with_scalar_functions(datafusion::functions::core::functions())
@@ -49,6 +51,9 @@ async fn run_view(profile: &Arc<Profile>) -> Result<Vec<SendableRecordBatchStrea
     perfql_udfs::register(&mut state)?;
     let context = SessionContext::new_with_state(state);
     Catalog::install(&context, &Arc::new(ProfileSet::only(profile)), &Arc::new(TableFunctions::new(&[])))?;
-    let steps = context.table("_steps").await?.select_columns(&["time", "seq", "level"])?;
+    let steps = context
+        .table("_steps")
+        .await?
+        .select_columns(&["time", "seq", "level", "runnable"][..3 + usize::from(with_runnable)])?;
     Ok(steps.execute_stream_partitioned().await?)
 }

@@ -171,6 +171,15 @@ impl<'a> Sample<'a> {
         self.read_callchain(&mut Reader::new(self.tail, self.endian))
     }
 
+    /// The raw payload alone, which is cheaper than [`Sample::tail`].
+    #[inline]
+    pub fn raw(&self) -> Option<&'a [u8]> {
+        let reader = &mut Reader::new(self.tail, self.endian);
+        self.read_callchain(reader).filter(|_| self.layout.attr.samples(field::RAW))?;
+        let size = reader.u32()?;
+        reader.bytes(size as usize)
+    }
+
     #[inline]
     fn read_callchain(&self, reader: &mut Reader<'a>) -> Option<Words<'a>> {
         if self.layout.attr.samples(field::READ) {

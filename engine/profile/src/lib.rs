@@ -29,8 +29,10 @@ mod error;
 pub mod index;
 pub mod machine;
 pub mod parallelism;
+pub mod processes;
 mod recording;
 pub mod resolve;
+pub mod schedule;
 
 pub use diagnostic::{Diagnostic, Severity};
 pub use error::{FileError, FileErrorKind};

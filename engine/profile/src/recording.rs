@@ -8,8 +8,9 @@ use perfql_symbols::Symbolizer;
 
 use crate::diagnostic::Diagnostic;
 use crate::error::FileError;
-use crate::index::Index;
+use crate::index::{Index, Role, Roles};
 use crate::machine::Machine;
+use crate::processes::Processes;
 use crate::resolve::{BranchStacks, Stacks};
 
 /// An open recording. Each part past the header is built by the first caller that needs it.
@@ -22,6 +23,7 @@ pub struct Recording {
     index: OnceLock<Result<Index, FileError>>,
     stacks: OnceLock<Stacks>,
     branch_stacks: OnceLock<BranchStacks>,
+    processes: OnceLock<Processes>,
 }
 
 impl Recording {
@@ -31,9 +33,9 @@ impl Recording {
     }
 
     pub fn new(name: String, file: PerfFile, symbolizer: Arc<Symbolizer>) -> Recording {
-        let (index, stacks, branch_stacks) = Default::default();
+        let (index, stacks, branch_stacks, processes) = Default::default();
         let machine = Machine::new(file.header());
-        Recording { name, machine, file: Arc::new(file), symbolizer, index, stacks, branch_stacks }
+        Recording { name, machine, file: Arc::new(file), symbolizer, index, stacks, branch_stacks, processes }
     }
 
     pub fn file(&self) -> &PerfFile {
@@ -50,6 +52,11 @@ impl Recording {
         &self.header().features
     }
 
+    /// Whether it has switch records, or tracepoints that stand in for them. It reads only the header.
+    pub fn has_switches(&self) -> bool {
+        self.header().records_switches() || Roles::of(self.header()).has(Role::Switch)
+    }
+
     pub fn header_diagnostics(&self) -> impl Iterator<Item = Diagnostic> {
         self.header().flaws.iter().map(Diagnostic::from)
     }
@@ -61,6 +68,11 @@ impl Recording {
     pub fn stacks(&self) -> Result<&Stacks, FileError> {
         let index = self.index()?;
         Ok(self.stacks.get_or_init(|| Stacks::build(index, &self.name)))
+    }
+
+    pub fn processes(&self) -> Result<&Processes, FileError> {
+        let index = self.index()?;
+        Ok(self.processes.get_or_init(|| Processes::build(index)))
     }
 
     pub fn branch_stacks(&self) -> Result<&BranchStacks, FileError> {

@@ -56,7 +56,7 @@ impl Columns {
         }
         let has_share = sorted.iter().filter_map(Column::as_field).any(|field| field.style == Style::Percent);
         let has_default_shares = !has_own_fields && !has_share;
-        let shares = match (options.latency, keys.facts.has_switches) {
+        let shares = match (options.latency, keys.facts.has_switch_records) {
             (true, _) => "latency,overhead",
             (false, true) => "overhead,latency",
             (false, false) => "overhead",

@@ -1,6 +1,7 @@
 //! What has to be known about a profile before a report's query can be written.
 
 use anyhow::{Result, bail};
+use perfql_perfdata::attr::flag;
 
 use crate::inquiry::Inquiry;
 use crate::sql::literal;
@@ -8,6 +9,8 @@ use crate::sql::literal;
 pub struct Facts {
     pub profile: String,
     pub has_switches: bool,
+    /// As perf requires for its default column Latency: tracepoints do not stand in for them there.
+    pub has_switch_records: bool,
     pub has_stacks: bool,
     pub has_branches: bool,
     pub has_cpus: bool,
@@ -30,19 +33,24 @@ impl Facts {
             "SELECT has_switches, has_stacks, has_branches, has_cpus, cpus_available FROM profiles WHERE {named}"
         );
         let events =
-            format!("SELECT event, field_names FROM events WHERE {named} AND event_name <> 'dummy' ORDER BY position");
-        let (mut header, events) = futures::try_join!(inquiry.text_rows(&header), inquiry.text_rows(&events))?;
+            format!("SELECT event, field_names, event_name, flags FROM events WHERE {named} ORDER BY position");
+        let (mut header, mut events) = futures::try_join!(inquiry.text_rows(&header), inquiry.text_rows(&events))?;
         let Some([switches, stacks, branches, cpus, cpu_count]) = header.pop() else {
             bail!("{profile} cannot be read")
         };
         let is_true = |flag: Option<String>| flag.as_deref() == Some("true");
-        let event = |[name, fields]: [Option<String>; 2]| EventFacts {
+        let asks_for_switches = |flags: &str| flags.parse::<u64>().is_ok_and(|flags| flags & flag::CONTEXT_SWITCH != 0);
+        let has_switch_records =
+            events.iter().any(|[.., flags]: &[Option<String>; 4]| flags.as_deref().is_some_and(asks_for_switches));
+        events.retain(|[_, _, meaning, _]| meaning.as_deref() != Some("dummy"));
+        let event = |[name, fields, ..]: [Option<String>; 4]| EventFacts {
             name: name.unwrap_or_default(),
             fields: fields.iter().flat_map(|names| names.split(',')).map(String::from).collect(),
         };
         Ok(Facts {
             profile: profile.into(),
             has_switches: is_true(switches),
+            has_switch_records,
             has_stacks: is_true(stacks),
             has_branches: is_true(branches),
             has_cpus: is_true(cpus),

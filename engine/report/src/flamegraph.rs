@@ -11,7 +11,7 @@ use crate::filters::Filters;
 use crate::inquiry::Inquiry;
 use crate::mode::Mode;
 use crate::selection::{Selection, Source};
-use crate::sql::{identifier, literal};
+use crate::sql::{identifier, literal, one_of, where_all};
 
 const EVENTS: &str = "\
 SELECT event_name, max(unit), count(*) FILTER (WHERE NOT p.has_switches), count(*) FILTER (WHERE NOT e.has_stacks)
@@ -27,7 +27,7 @@ pub struct FlamegraphOptions {
     #[arg(long, conflicts_with = "weight")]
     pub latency: bool,
 
-    /// The event to draw [default: the one with the most samples]
+    /// The event to draw [default: the one with the most samples, but the scheduler's last]
     #[arg(short, long, value_name = "NAME")]
     pub event: Option<String>,
 
@@ -53,10 +53,14 @@ pub enum Weight {
     #[default]
     #[value(alias = "period")]
     Cpu,
-    /// Wall-clock time
+    /// Wall-clock time while something ran
     Latency,
     /// The number of samples
     Samples,
+    /// All of the run's wall-clock time, waits included, as in wall_time
+    Wall,
+    /// Each thread's time blocked or waiting for a CPU
+    OffCpu,
 }
 
 pub struct Flamegraph {
@@ -72,6 +76,9 @@ impl Flamegraph {
         if options.normalize && sides.len() < 2 {
             return Err(UsageError::of("--normalize needs two profiles, OLD and NEW"));
         }
+        if matches!(options.weight, Weight::Wall | Weight::OffCpu) {
+            return Self::of_time(inquiry, sides, options).await;
+        }
         let by_command = ["comm".into()];
         let roots =
             column_keys::find(inquiry.session(), if options.sort.is_empty() { &by_command } else { &options.sort })
@@ -85,6 +92,57 @@ impl Flamegraph {
             source.drop.push(format!("profile IN ({})", profiles.iter().map(|name| literal(name)).format(", ")));
         }
         Ok(Self { sql: options.sql(&event, weight, sides, &roots, &source), subject: event.title(weight) })
+    }
+
+    /// Its rows are stretches of time and not samples, so only filters on threads apply.
+    async fn of_time(inquiry: &Inquiry, sides: &[Vec<String>], options: &FlamegraphOptions) -> Result<Self> {
+        let filters = &options.filters;
+        let others = Filters { comms: Vec::new(), pid: Vec::new(), tid: Vec::new(), ..filters.clone() };
+        if !others.is_empty() || options.event.is_some() || !options.sort.is_empty() {
+            return Err(UsageError::of(
+                "--weight wall and off-cpu take no --event or --sort, and of the filters only --comms, --pid and --tid",
+            ));
+        }
+        let names = sides.iter().flatten().map(|name| literal(name));
+        let mut tests = vec![one_of("profile", names)];
+        let lacking = format!("SELECT min(profile) FROM profiles WHERE NOT has_switches AND {}", tests[0]);
+        let has_totals = format!("SELECT count(*) FROM events WHERE event_name = 'offcpu-time' AND {}", tests[0]);
+        if let Some([Some(profile)]) = inquiry.text_rows(&lacking).await?.pop()
+            && (options.weight == Weight::Wall || inquiry.text_rows(&has_totals).await? == [[Some("0".into())]])
+        {
+            bail!("this weight needs context switches, and {profile} has none; record it with --switch-events");
+        }
+        let [comms, ..] = filters.lists()?;
+        let ids = |ids: &[i32]| ids.iter().map(i32::to_string).collect_vec();
+        let lists = [
+            ("comm", comms.iter().map(|name| literal(name)).collect()),
+            ("pid", ids(&filters.pid)),
+            ("tid", ids(&filters.tid)),
+        ];
+        tests.extend(
+            lists.into_iter().filter(|(_, values)| !values.is_empty()).map(|(column, values)| one_of(column, values)),
+        );
+        let (times, unit, subject) = match options.weight {
+            Weight::Wall => ("wall_time", "wall_ns", "wall-clock time, with waits"),
+            _ => ("_off_cpu_time", "off_cpu_ns", "time off a CPU"),
+        };
+        let stack = if options.no_inline { "call_stack" } else { "stack" };
+        let sql = format!(
+            "WITH weights AS (
+  SELECT profile, comm, stack_id, sum(wall) AS weight,
+         CASE WHEN state = 'running' THEN CASE WHEN NOT is_exact THEN '[not sampled]' END
+              WHEN is_exact OR state = 'preempted' OR stack_id IS NULL THEN '[' || state || ']'
+              ELSE '[blocked some time later]' END AS top
+  FROM {times}{}
+  GROUP BY ALL
+)
+SELECT array_append(CASE WHEN top IS NULL THEN {stack} ELSE array_prepend(top, {stack}) END, comm) AS stack,
+       {}
+FROM weights LEFT JOIN stacks USING (profile, stack_id)",
+            where_all(&tests),
+            options.weights(unit, sides),
+        );
+        Ok(Self { sql, subject: subject.into() })
     }
 }
 
@@ -101,7 +159,8 @@ impl Event {
             (Some(wanted), _) => wanted.into(),
             (None, [only]) => only.clone(),
             (None, _) => {
-                let sql = "SELECT event_name FROM samples GROUP BY 1 ORDER BY count(*) DESC, 1";
+                let sql =
+                    "SELECT event_name FROM samples GROUP BY 1 ORDER BY event_name LIKE 'sched:%', count(*) DESC, 1";
                 let sampled: Vec<String> = texts(&inquiry.rows(sql).await?, 0)?.into_iter().flatten().collect();
                 let (most, others) = sampled.split_first().context("there is nothing to draw: there are no samples")?;
                 if !others.is_empty() {
@@ -134,7 +193,7 @@ impl Event {
             (Weight::Cpu, false) => self.name.clone(),
             (Weight::Latency, true) => "wall-clock time".into(),
             (Weight::Latency, false) => format!("latency of {}", self.name),
-            (Weight::Samples, _) => format!("samples of {}", self.name),
+            _ => format!("samples of {}", self.name),
         }
     }
 }
@@ -154,26 +213,9 @@ impl FlamegraphOptions {
             (Weight::Cpu, false) => ("sum(period)", event.name.as_str()),
             (Weight::Latency, true) => ("sum(latency)", "wall_ns"),
             (Weight::Latency, false) => ("sum(latency)", "latency"),
-            (Weight::Samples, _) => ("count(*)", "samples"),
+            _ => ("count(*)", "samples"),
         };
-        let column = |prefix: &str| identifier(&format!("{prefix}{unit}"));
-        let weights = match sides {
-            [old, new] => {
-                // A side of several runs counts as their mean.
-                let side = |names: &[String]| {
-                    let list: Vec<String> = names.iter().map(|name| literal(name)).collect();
-                    format!("CASE WHEN profile IN ({}) THEN ratio(weight, {}) ELSE 0 END", list.join(", "), names.len())
-                };
-                let (old, new) = (side(old), side(new));
-                let scale = if self.normalize {
-                    format!("\n         * ratio(sum({new}) OVER (), sum({old}) OVER ())")
-                } else {
-                    String::new()
-                };
-                format!("{old}{scale} AS {},\n       {new} AS {}", column("old_"), column("new_"))
-            }
-            _ => format!("weight AS {}", column("")),
-        };
+        let weights = self.weights(unit, sides);
         let stack = if self.no_inline { "call_stack" } else { "stack" };
         let stack =
             (1..=roots.len()).rev().fold(stack.to_owned(), |stack, root| format!("array_append({stack}, root_{root})"));
@@ -189,5 +231,27 @@ SELECT {stack} AS stack,
        {weights}
 FROM weights LEFT JOIN stacks USING (profile, stack_id)"
         )
+    }
+
+    /// The columns of one weight or, for two sides, of the old and the new.
+    fn weights(&self, unit: &str, sides: &[Vec<String>]) -> String {
+        let column = |prefix: &str| identifier(&format!("{prefix}{unit}"));
+        match sides {
+            [old, new] => {
+                // A side of several runs counts as their mean.
+                let side = |names: &[String]| {
+                    let list: Vec<String> = names.iter().map(|name| literal(name)).collect();
+                    format!("CASE WHEN profile IN ({}) THEN ratio(weight, {}) ELSE 0 END", list.join(", "), names.len())
+                };
+                let (old, new) = (side(old), side(new));
+                let scale = if self.normalize {
+                    format!("\n         * ratio(sum({new}) OVER (), sum({old}) OVER ())")
+                } else {
+                    String::new()
+                };
+                format!("{old}{scale} AS {},\n       {new} AS {}", column("old_"), column("new_"))
+            }
+            _ => format!("weight AS {}", column("")),
+        }
     }
 }

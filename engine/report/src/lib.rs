@@ -41,7 +41,7 @@ mod rows;
 mod selection;
 mod sql;
 mod text;
-pub mod timeline;
+mod timeline;
 
 use std::sync::Arc;
 
@@ -55,6 +55,7 @@ pub use options::{ReportOptions, names_help};
 use perfql_engine::Session;
 pub use report::Report;
 pub use text::Text;
+pub use timeline::{Lanes, TimelineOptions, TimelineQuery};
 
 /// Gives a session the table function `report()`.
 pub fn install(session: &Session) {

@@ -1,47 +1,162 @@
-//! The queries behind a timeline: how many threads ran when, and what ran alone.
+//! The queries behind a timeline: how many threads ran when, what ran alone, and each process's or thread's lane.
 
-use anyhow::Result;
-use perfql_render::timeline::{NAMED_FUNCTIONS, Slice, Timeline};
+use anyhow::{Result, bail};
+use itertools::Itertools;
+use perfql_engine::usage::UsageError;
+use perfql_render::timeline::{Lane, MAX_LANES, NAMED_FUNCTIONS, Slice, Timeline};
 use perfql_render::{numbers, printable, texts};
+use perfql_udfs::times::{TimeRanges, seconds};
 
+use crate::facts::Facts;
 use crate::inquiry::Inquiry;
 
-/// Of each profile's event with the most samples, since events cannot be added up.
-const SERIAL_FUNCTIONS: &str = "\
-WITH functions AS (
-  SELECT event_name, coalesce(symbol, dso) AS name, sum(period) AS period,
-         sum(count(*)) OVER (PARTITION BY event_name) AS event_samples
-  FROM samples WHERE parallelism = 1 AND latency > 0 GROUP BY 1, 2
-)
-SELECT name, ratio(period, sum(period) OVER (PARTITION BY event_name)) AS share FROM functions
-QUALIFY rank() OVER (ORDER BY event_samples DESC, event_name) = 1 ORDER BY share DESC, name";
-
-/// The rows that a timeline is drawn from.
-pub fn sql(slices: usize) -> String {
-    format!("SELECT * FROM timeline({slices}) ORDER BY profile, slice")
+#[derive(Clone, Copy, Debug, PartialEq, Eq, clap::ValueEnum)]
+pub enum Lanes {
+    Process,
+    Thread,
 }
 
-/// For a session with one profile. It has no slices if the profile has no switch records.
-pub async fn query(inquiry: &Inquiry, slices: usize, title: &str) -> Result<Timeline> {
-    let safe = |name: Option<String>| name.map(|name| printable(&name).into_owned());
-    let rows = inquiry.rows(&sql(slices)).await?;
-    let (elapsed, duration, running, serial) =
-        (numbers(&rows, 2)?, numbers(&rows, 3)?, numbers(&rows, 4)?, numbers(&rows, 5)?);
-    let slice = |(row, symbol): (usize, _)| {
-        let [elapsed, duration, running, serial] =
-            [&elapsed, &duration, &running, &serial].map(|column| column[row].unwrap_or(0.0));
-        Slice { elapsed, duration, running, serial, symbol: safe(symbol) }
-    };
-    let mut timeline = Timeline {
-        title: printable(title).into(),
-        slices: texts(&rows, 6)?.into_iter().enumerate().map(slice).collect(),
-        functions: Vec::new(),
-    };
+#[derive(Clone, Debug, Default, clap::Args)]
+pub struct TimelineOptions {
+    /// Add a lane for each of the processes or threads that ran most
+    #[arg(long, value_name = "KIND")]
+    pub lanes: Option<Lanes>,
 
-    let rows = inquiry.rows(SERIAL_FUNCTIONS).await?;
-    let serial = timeline.serial();
-    let shares = texts(&rows, 0)?.into_iter().zip(numbers(&rows, 1)?);
-    timeline.functions =
-        shares.filter_map(|(name, share)| Some((safe(name)?, share? * serial))).take(NAMED_FUNCTIONS).collect();
-    Ok(timeline)
+    /// Show only this time: seconds (12.5,13) or a percentage (10%/2, 0%-10%)
+    #[arg(long, value_name = "RANGE")]
+    pub time: Option<TimeRanges>,
+}
+
+/// For a session with one profile.
+pub struct TimelineQuery<'a> {
+    inquiry: &'a Inquiry,
+    lanes: Option<Lanes>,
+    slices: usize,
+    /// In nanoseconds, both ends inclusive.
+    times: (u64, u64),
+}
+
+impl<'a> TimelineQuery<'a> {
+    pub async fn new(inquiry: &'a Inquiry, slices: usize, options: &TimelineOptions) -> Result<Self> {
+        let mut times = (0, i64::MAX as u64);
+        if let Some((ranges, profile)) = options.time.as_ref().zip(inquiry.session().profile_names().first()) {
+            let (first, last) = Facts::of(inquiry, profile).await?.sample_times(inquiry).await?;
+            let [(start, end)] = ranges.resolve((first, last))[..] else {
+                return Err(UsageError::of("a timeline shows one range of --time"));
+            };
+            times = (start.unwrap_or(times.0), end.unwrap_or(times.1));
+            if times.0 > last || times.1 < first {
+                bail!(
+                    "--time misses {profile}, whose samples run from {} to {} seconds",
+                    seconds(first, 9),
+                    seconds(last, 9)
+                );
+            }
+        }
+        Ok(Self { inquiry, lanes: options.lanes, slices, times })
+    }
+
+    /// The slices or, with lanes, each lane's.
+    pub fn sql(&self) -> String {
+        let Some(lanes) = self.lanes else { return self.slices_sql() };
+        let kind = if lanes == Lanes::Process { "process" } else { "thread" };
+        format!("SELECT * FROM timeline_lanes('{kind}', {}) ORDER BY profile, lane, slice", self.arguments())
+    }
+
+    fn arguments(&self) -> String {
+        format!("{}, {}, {}", self.slices, self.times.0, self.times.1)
+    }
+
+    fn slices_sql(&self) -> String {
+        format!("SELECT * FROM timeline({}) ORDER BY profile, slice", self.arguments())
+    }
+
+    /// It has no slices if the profile has no switches.
+    pub async fn run(&self, title: &str) -> Result<Timeline> {
+        let rows = self.inquiry.rows(&self.slices_sql()).await?;
+        let columns = [2, 3, 4, 5, 7].into_iter().map(|column| numbers(&rows, column)).collect::<Result<Vec<_>>>()?;
+        let slice = |(row, symbol): (usize, _)| {
+            let [elapsed, duration, running, serial, runnable] =
+                std::array::from_fn(|at| columns[at][row].unwrap_or(0.0));
+            Slice { elapsed, duration, running, runnable, serial, symbol: safe(symbol) }
+        };
+        let slices: Vec<Slice> = texts(&rows, 6)?.into_iter().enumerate().map(slice).collect();
+        let functions = self.serial_functions(slices.iter().map(|slice| slice.serial).sum()).await?;
+        let (lanes, other_lanes) =
+            if self.lanes.is_some() { self.busiest_lanes(slices.len()).await? } else { (Vec::new(), 0) };
+        Ok(Timeline { title: printable(title).into(), slices, functions, lanes, other_lanes })
+    }
+
+    /// The serial time is shared among the samples, but none gets more than it stands for.
+    async fn serial_functions(&self, serial: f64) -> Result<Vec<(String, f64)>> {
+        let (start, end) = self.times;
+        let query = format!(
+            "SELECT name, least(sum(nanoseconds), {serial:e} * ratio(count(*), sum(count(*)) OVER ())) AS time
+             FROM _serial_samples WHERE time BETWEEN {start} AND {end} GROUP BY 1 ORDER BY 2 DESC, 1"
+        );
+        let rows = self.inquiry.rows(&query).await?;
+        let times = texts(&rows, 0)?.into_iter().zip(numbers(&rows, 1)?);
+        Ok(times.filter_map(|(name, time)| safe(name).zip(time)).take(NAMED_FUNCTIONS).collect())
+    }
+
+    /// In the order that they began, and how many others there are.
+    async fn busiest_lanes(&self, slices: usize) -> Result<(Vec<Lane>, usize)> {
+        let rows = self.inquiry.rows(&self.sql()).await?;
+        let (keys, ids, names) = (texts(&rows, 1)?, texts(&rows, 2)?, texts(&rows, 3)?);
+        let (positions, on_cpu, preempted) = (numbers(&rows, 4)?, numbers(&rows, 5)?, numbers(&rows, 6)?);
+        let name_of = |own: &[usize]| names[own[0]].as_deref().unwrap_or("");
+        let lane = |own: &[usize], name: String| {
+            let name = format!("{} {name}", ids[own[0]].as_deref().unwrap_or("?"));
+            let mut lane =
+                Lane { name: printable(&name).into(), on_cpu: vec![0.0; slices], preempted: vec![0.0; slices] };
+            for &row in own {
+                if let Some(slice) = positions[row].map(|slice| slice as usize).filter(|slice| *slice < slices) {
+                    (lane.on_cpu[slice], lane.preempted[slice]) =
+                        (on_cpu[row].unwrap_or(0.0), preempted[row].unwrap_or(0.0));
+                }
+            }
+            lane
+        };
+        let all = Vec::from_iter(0..rows.num_rows());
+        let all = all.chunk_by(|a, b| keys[*a] == keys[*b]).collect_vec();
+        let ran = |own: &[usize]| own.iter().filter_map(|row| on_cpu[*row]).sum::<f64>() as u64;
+        let busiest = all.iter().sorted_by_cached_key(|own| std::cmp::Reverse(ran(own))).take(MAX_LANES);
+        let shown = busiest.sorted_by_key(|own| (positions[own[0]].map(|slice| slice as u64), own[0])).collect_vec();
+        let names = shown.iter().map(|own| name_of(own)).collect_vec();
+        let lanes = shown.iter().map(|own| lane(own, without_shared_arguments(name_of(own), &names)));
+        Ok((lanes.collect(), all.len().saturating_sub(MAX_LANES)))
+    }
+}
+
+/// A compiler's command line is longer than a lane. What tells it from the others of that program is kept.
+fn without_shared_arguments(command: &str, all: &[&str]) -> String {
+    let Some((program, arguments)) = command.split_once(' ').filter(|_| command.len() > 48) else {
+        return command.into();
+    };
+    let others =
+        all.iter().filter(|other| **other != command && other.split(' ').next() == Some(program)).collect_vec();
+    let is_shared = |word: &&str| !others.is_empty() && others.iter().all(|other| other.split(' ').contains(word));
+    let name = program.rsplit('/').next().unwrap_or(program);
+    let words = arguments.split(' ').map(|word| if is_shared(&word) { "…" } else { word });
+    [name].into_iter().chain(words.dedup_by(|a, b| (*a, *b) == ("…", "…"))).join(" ")
+}
+
+fn safe(name: Option<String>) -> Option<String> {
+    name.map(|name| printable(&name).into_owned())
+}
+
+#[cfg(test)]
+mod tests {
+    use super::without_shared_arguments;
+
+    #[test]
+    fn long_command_lines_keep_what_tells_them_apart() {
+        let commands =
+            ["a", "b"].map(|file| format!("/usr/lib/gcc/cc1 -quiet -imultiarch x86_64-linux-gnu {file}.c -O2"));
+        let all = [&commands[0], &commands[1], "make -j2"];
+        assert_eq!(
+            all.map(|command| without_shared_arguments(command, &all)),
+            ["cc1 … a.c …", "cc1 … b.c …", "make -j2"]
+        );
+    }
 }

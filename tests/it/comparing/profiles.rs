@@ -36,6 +36,10 @@ fn the_figures_are_those_worked_out_by_hand() {
     let [old, new] = write_pair(&scratch, &run(&app, [300, 100, 0]), &run(&app, [300, 600, 100]));
     // Equal periods make the variance p (1 - p) / n, and z is sqrt(2 ln 3000) = 4.0016.
     let expected = "\
+# Wall-clock time: 0.0 -> 0.0 ms (+0.0 ms, +150.4%)
+# CPU time:        0.4 -> 1.0 ms (+0.6 ms, +150.0%)
+# One run a side cannot tell noise from change: give each side a folder of three or more.
+#
 # Event 'cpu-clock'
 # Total overhead of a run: 400000 -> 1000000
 #
@@ -46,7 +50,8 @@ fn the_figures_are_those_worked_out_by_hand() {
      0.00%  10.00%  +10.00%   3.80%         +100000  regression  app            render
     75.00%  30.00%  -45.00%  10.43%  1.000       +0              app            hash
 ";
-    assert_eq!(diff(&old, &new).succeeds().stdout, expected);
+    let output = diff(&old, &new).succeeds();
+    assert_eq!((&*output.stdout, &*output.stderr), (expected, ""));
     let rows = diff(&old, &new).words("--threshold 20 -s srcline").csv();
     assert_eq!(rows.column::<String>("srcline"), ["app.c:2", "app.c:1", "app.c:3"]);
     assert_eq!(rows.column::<String>("verdict"), ["regression", "NULL", "NULL"]);

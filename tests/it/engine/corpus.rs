@@ -50,7 +50,9 @@ fn every_file_has_its_samples_and_none_of_this_machines_symbols() {
             [""; 0],
             "{name}"
         );
-        for table in db.session.tables().iter().filter(|table| !table.name.starts_with("host.")) {
+        // `_thread_path` needs arguments.
+        for table in db.session.tables().iter().filter(|it| !it.name.starts_with("host.") && it.name != "_thread_path")
+        {
             db.query(&format!("SELECT * FROM {} LIMIT 2000", table.name));
         }
     }

@@ -1,8 +1,8 @@
 //! Tracepoint payloads and branch flags, in every form and byte order.
 
 use perfql_perfdata::attr::{field, kind};
-use perfql_perfdata::features::RawSection;
 use perfql_perfdata::{Branch, Encoder, Endian};
+use perfql_tests::synthetic::tracing_data;
 use perfql_tests::{Db, Event, Layout, Profile, Scratch, fixtures};
 
 const FORMAT: &str = "name: open\nID: 7\nformat:
@@ -13,21 +13,13 @@ const FORMAT: &str = "name: open\nID: 7\nformat:
 
 print fmt: \"result=%d\", REC->result\n";
 
-fn tracing_data(endian: Endian) -> RawSection {
-    let mut out = Encoder::new(endian);
-    out.bytes(b"\x17\x08\x44tracing0.6\0").u8((endian == Endian::Big).into()).u8(8).u32(4096);
-    out.bytes(b"header_page\0").u64(0).bytes(b"header_event\0").u64(0).u32(0);
-    out.u32(1).bytes(b"files\0").u32(1).u64(FORMAT.len() as u64).bytes(FORMAT.as_bytes()).u32(0).u32(0).u64(0);
-    RawSection(out.into_bytes())
-}
-
 #[test]
 fn tracepoint_fields_follow_the_files_own_format() {
     let scratch = Scratch::new();
     for layout in Layout::all().filter(|layout| layout.compression == perfql_tests::Compression::None) {
         let mut profile =
             Profile::new([Event::new("files:open", kind::TRACEPOINT, 7).sampling(field::RAW), Event::cpu_clock()]);
-        profile.features.tracing_data = Some(tracing_data(layout.endian));
+        profile.features.tracing_data = Some(tracing_data(layout.endian, "files", &[FORMAT]));
         let mut raw = Encoder::new(layout.endian);
         raw.u16(7).u16(-2i16 as u16).u32(7 << 16 | 16).padded(b"cat", 8).bytes(b"/etc/x\0");
         profile.sample(1, 1).fields(|it| it.raw = raw.into_bytes());

@@ -74,7 +74,8 @@ fn every_table_and_shape_of_query_gives_the_same_rows_and_warnings() {
         "WITH RECURSIVE t AS (SELECT min(time) AS at FROM switches UNION ALL
            SELECT time FROM switches JOIN t ON time = at + 3000) SELECT * FROM t",
     ];
-    for sql in tables.iter().map(|table| format!("SELECT * FROM {table}")).chain(shapes.map(String::from)) {
+    let sources = tables.iter().map(|table| table.replace("_thread_path", "critical_path_of(10)"));
+    for sql in sources.map(|table| format!("SELECT * FROM {table}")).chain(shapes.map(String::from)) {
         let (mut expected, mut found) = (here.query(&sql), there.query(&sql));
         expected.rows.sort();
         found.rows.sort();

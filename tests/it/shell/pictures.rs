@@ -146,7 +146,8 @@ fn the_timeline_shows_levels_and_what_ran_alone() {
     let rows = run("timeline timeline.data --slices 3", &scratch).csv();
     assert_eq!(rows.column::<f64>("running"), [1.0, 2.0, 2500.0 / 3000.0]);
     assert_eq!(rows.column::<i64>("serial"), [3000, 0, 2500]);
-    assert_eq!(rows.column::<String>("symbol"), ["parse", "NULL", "render"]);
+    // One sample covers less than half of the last slice's serial time.
+    assert_eq!(rows.column::<String>("symbol"), ["parse", "NULL", "NULL"]);
 
     let text = run("timeline timeline.data --slices 9", &scratch).succeeds().stdout;
     for part in [
@@ -154,7 +155,7 @@ fn the_timeline_shows_levels_and_what_ran_alone() {
         "2 ┤   ███\n",
         "1 ┤████████\n",
         "serial │AAA   ·B\n",
-        "A  parse   4.4 µs",
+        "A  parse   4 µs",
     ] {
         assert_has(&text, part);
     }

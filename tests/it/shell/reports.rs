@@ -38,9 +38,17 @@ const KNOWN: &[(&str, &str, &[&str])] = &[
     ("serial_phases", "timeline", &["33.3333 0 0.003 0 parse", "33.3333 0.006 0.003 0.0005 parse"]),
 ];
 
-/// Each has a test of its own below.
-const OTHERS: [&str; 6] =
-    ["data_quality", "hybrid_split", "mispredicted_branches", "more_cores", "regression_gate", "summary"];
+/// Each has a test of its own, below or in `wall_time`.
+const OTHERS: [&str; 8] = [
+    "data_quality",
+    "hybrid_split",
+    "mispredicted_branches",
+    "more_cores",
+    "regression_gate",
+    "summary",
+    "wakers",
+    "wall_time",
+];
 
 fn lines(rows: &Rows) -> Vec<String> {
     let kept =
@@ -70,8 +78,8 @@ fn summary_names_the_top_function_by_each_measure() {
         "  in the kernel 0.0%",
         "  most overhead render, 55.6%",
         "  most latency parse, 57.1%",
-        "  parallelism 1.29 on average; 71.4% of the latency is serial",
     ];
+    assert!(rows.contains(&"  parallelism 1.28 threads on average; 61.1% of the run is serial".into()), "{rows:?}");
     assert_eq!(rows[rows.len() - expected.len()..], expected);
 }
 
@@ -158,16 +166,17 @@ fn the_gate_fails_on_growth_but_not_on_noise() {
         }
         perfql().dir(&scratch).words("old new -f regression_gate")
     };
-    assert_has(&gate([500, 500], [700, 300]).exits_with(3).stderr, "regressed: parse +20.0% of cpu-clock\n");
-    assert_eq!(lines(&gate([500, 500], [700, 300]).words("--set max_percent=25").csv()), ["true parse 20"]);
-    assert_eq!(lines(&gate([5, 5], [7, 3]).csv()), ["true parse 20"]);
-    assert_has(&gate([2000, 2000], [2170, 2170]).exits_with(3).stderr, "regressed: the whole run +8.5% of cpu-clock\n");
+    let passed = |gate: perfql_tests::Run| gate.csv().rows[0][..3].join(" ");
+    assert_has(&gate([500, 500], [700, 300]).exits_with(3).stderr, "regressed: parse +20.0% of cpu-clock;");
+    assert_eq!(passed(gate([500, 500], [700, 300]).words("--set max_percent=25")), "true parse 20.0");
+    assert_eq!(passed(gate([5, 5], [7, 3])), "true parse 20.0");
+    assert_has(&gate([2000, 2000], [2170, 2170]).exits_with(3).stderr, "regressed: the whole run +8.5% of cpu-clock;");
     // Two runs that are like the new one cost no more than it, on average.
     let alike = std::fs::read(scratch.join("new")).unwrap();
     (1..=2).for_each(|run| _ = scratch.write(format!("runs/{run}"), &alike));
     let growth = |sides: &str| perfql().dir(&scratch).words(sides).words("-f regression_gate");
-    assert_eq!(lines(&growth("old=runs new").csv()), ["true parse 0"]);
-    assert_has(&growth("old new=runs").exits_with(3).stderr, "regressed: the whole run +8.5% of cpu-clock\n");
+    assert_eq!(lines(&growth("old=runs new").csv()), ["true parse 0 0 NULL"]);
+    assert_has(&growth("old new=runs").exits_with(3).stderr, "regressed: the whole run +8.5% of cpu-clock;");
     assert_has(&gate([5, 5], [0, 0]).exits_with(3).stderr, "no event in common");
 }
 

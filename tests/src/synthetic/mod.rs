@@ -7,6 +7,7 @@ mod entry;
 mod event;
 mod layout;
 mod sample;
+mod tracepoints;
 
 use std::ops::Range;
 use std::os::unix::ffi::OsStrExt;
@@ -19,6 +20,7 @@ pub use entry::{Entry, Task};
 pub use event::Event;
 pub use layout::{Compression, Container, Layout, Order};
 pub use sample::{SampleFields, branch};
+pub use tracepoints::tracing_data;
 
 use crate::Program;
 

@@ -5,9 +5,10 @@ use std::path::{Path, PathBuf};
 use std::sync::{Arc, Mutex, OnceLock, PoisonError};
 
 use perfql_perfdata::PerfFile;
-use perfql_profile::Recording;
 use perfql_profile::parallelism::{RuleChoice, Steps};
 use perfql_profile::resolve::{Detail, Frames};
+use perfql_profile::schedule::{GlobalIds, Load, PathEnd, Schedule, Share, wall_shares};
+use perfql_profile::{FileError, Recording};
 use perfql_symbols::Symbolizer;
 
 use super::Root;
@@ -15,8 +16,9 @@ use crate::error::Result;
 use crate::frame_columns::FrameColumns;
 use crate::options::SessionOptions;
 
-/// Computes a profile's steps by the shipped SQL. It is handed in, because that takes a catalog and a planner.
-pub(crate) type ComputeSteps = fn(&Arc<Profile>) -> Result<Option<Steps>>;
+/// Computes a profile's steps by the shipped SQL, with `runnable` if it is asked to. It is handed in, because that takes
+/// a catalog and a planner.
+pub(crate) type ComputeSteps = fn(&Arc<Profile>, bool) -> Result<Option<Steps>>;
 
 /// What all the profiles of a session share.
 pub(crate) struct Settings {
@@ -31,8 +33,13 @@ pub(crate) struct Profile {
     recording: Recording,
     pub path: PathBuf,
     pub settings: Arc<Settings>,
-    steps: OnceLock<Option<Steps>>,
+    /// Without and with `runnable`, which takes the whole schedule.
+    steps: [OnceLock<Option<Steps>>; 2],
     computing_steps: Mutex<()>,
+    global_ids: OnceLock<GlobalIds>,
+    schedule: OnceLock<Result<Schedule, FileError>>,
+    load: OnceLock<Load>,
+    wall_shares: OnceLock<Result<Vec<(Share, u64)>, FileError>>,
     /// These two are by [`Detail`].
     stack_frames: [OnceLock<FrameColumns>; 3],
     branch_frames: [OnceLock<FrameColumns>; 3],
@@ -51,7 +58,20 @@ impl Profile {
     pub(super) fn new(name: &str, path: &Path, file: PerfFile, settings: Arc<Settings>) -> Profile {
         let recording = Recording::new(name.into(), file, settings.symbolizer.clone());
         let (steps, computing_steps, stack_frames, branch_frames) = Default::default();
-        Profile { recording, path: path.into(), settings, steps, computing_steps, stack_frames, branch_frames }
+        let (global_ids, schedule, load, wall_shares) = Default::default();
+        Profile {
+            recording,
+            path: path.into(),
+            settings,
+            steps,
+            computing_steps,
+            global_ids,
+            schedule,
+            load,
+            wall_shares,
+            stack_frames,
+            branch_frames,
+        }
     }
 
     pub fn rule_choice(&self) -> RuleChoice {
@@ -60,14 +80,39 @@ impl Profile {
     }
 
     /// Parallelism by the shipped views. `None` if switches were not recorded.
-    pub fn shipped_steps(self: &Arc<Self>) -> Result<Option<&Steps>> {
+    pub fn shipped_steps(self: &Arc<Self>, with_runnable: bool) -> Result<Option<&Steps>> {
         let _computing = self.computing_steps.lock().unwrap_or_else(PoisonError::into_inner);
-        if let Some(steps) = self.steps.get() {
+        let kept = &self.steps[usize::from(with_runnable)];
+        if let Some(steps) = kept.get() {
             return Ok(steps.as_ref());
         }
         // An error is not kept: the next query may find the thread that this one lacked.
-        let steps = (self.settings.compute_steps)(self)?;
-        Ok(self.steps.get_or_init(|| steps).as_ref())
+        let steps = (self.settings.compute_steps)(self, with_runnable)?;
+        Ok(kept.get_or_init(|| steps).as_ref())
+    }
+
+    pub fn global_ids(&self) -> Result<&GlobalIds> {
+        let index = self.index()?;
+        Ok(self.global_ids.get_or_init(|| GlobalIds::build(index)))
+    }
+
+    pub fn schedule(&self) -> Result<&Schedule> {
+        let ids = self.global_ids()?;
+        Ok(self.schedule.get_or_init(|| Schedule::build(self, ids)).as_ref().map_err(FileError::clone)?)
+    }
+
+    pub fn load(&self) -> Result<&Load> {
+        let (index, schedule) = (self.index()?, self.schedule()?);
+        Ok(self.load.get_or_init(|| schedule.load(index, self.settings.options.parallelism_of)))
+    }
+
+    pub fn path_end(&self) -> Result<Option<PathEnd>> {
+        Ok(self.schedule()?.path_end(self.index()?, self.processes()?, self.settings.options.parallelism_of))
+    }
+
+    pub fn wall_shares(&self) -> Result<&[(Share, u64)]> {
+        let (schedule, only_pid) = (self.schedule()?, self.settings.options.parallelism_of);
+        Ok(self.wall_shares.get_or_init(|| wall_shares(self, schedule, only_pid)).as_ref().map_err(FileError::clone)?)
     }
 
     /// The frames of the call stacks.

@@ -33,6 +33,7 @@ impl Facets {
     pub const OFFSET: Facets = Facets(1 << 18);
     /// Which address was sampled, where it has no symbol.
     pub const UNNAMED_OFFSET: Facets = Facets(1 << 19);
+    pub const RUNNABLE: Facets = Facets(1 << 20);
     /// Something that may differ in every record.
     pub const RECORD: Facets = Facets(1 << 31);
 

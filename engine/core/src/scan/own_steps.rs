@@ -38,18 +38,21 @@ impl OwnStepsTable {
     }
 
     /// `filters` are on `profile` alone.
-    pub(super) async fn plan(&self, state: &dyn Session, filters: Vec<Expr>) -> Result<OwnSteps> {
+    pub(super) async fn plan(&self, state: &dyn Session, filters: Vec<Expr>, with_runnable: bool) -> Result<OwnSteps> {
         let table = self.0.clone();
-        let query = table.and_then(|table| query(table, filters).map_err(|error| error.strip_backtrace()));
+        let query =
+            table.and_then(|table| query(table, filters, with_runnable).map_err(|error| error.strip_backtrace()));
         let query =
             query.map_err(|cause| plan_datafusion_err!("parallelism cannot be read from _steps: {cause}; {ADVICE}"))?;
         Ok(OwnSteps { plan: state.create_physical_plan(&query).await?, by_profile: OnceLock::new() })
     }
 }
 
-fn query(table: Arc<dyn TableProvider>, filters: Vec<Expr>) -> Result<LogicalPlan> {
+fn query(table: Arc<dyn TableProvider>, filters: Vec<Expr>, with_runnable: bool) -> Result<LogicalPlan> {
     let typed = |name, data_type| cast(col(name), data_type).alias(name);
-    let numbers = ["time", "seq", "level"].map(|name| typed(name, DataType::Int64));
+    // A `_steps` of the user's need not have `runnable`, which is NULL then.
+    let runnable = (with_runnable && table.schema().column_with_name("runnable").is_some()).then_some("runnable");
+    let numbers = ["time", "seq", "level"].into_iter().chain(runnable).map(|name| typed(name, DataType::Int64));
     let mut plan = LogicalPlanBuilder::scan("_steps", provider_as_source(table), None)?
         .project([typed("profile", DataType::Utf8View)].into_iter().chain(numbers))?;
     for filter in filters {
@@ -84,7 +87,9 @@ impl OwnSteps {
 
 fn add(batch: &RecordBatch, by_profile: &mut StepsByProfile) -> Result<()> {
     let [times, seqs, levels] = [1, 2, 3].map(|index| batch.column(index).as_primitive::<Int64Type>());
+    let mut runnable = batch.columns().get(4).map(|column| column.as_primitive::<Int64Type>().iter());
     for (((profile, time), seq), level) in batch.column(0).as_string_view().iter().zip(times).zip(seqs).zip(levels) {
+        let runnable = runnable.as_mut().and_then(Iterator::next).map(|threads| threads.unwrap_or(0) as u32);
         let Some(profile) = profile else { continue };
         let level = level.and_then(|level| u32::try_from(level).ok()).filter(|&level| level > 0);
         let ((time, seq), level) = time.zip(seq).zip(level).ok_or_else(|| {
@@ -93,7 +98,9 @@ fn add(batch: &RecordBatch, by_profile: &mut StepsByProfile) -> Result<()> {
             )
         })?;
         let start = Moment::new(time.max(0) as u64, if time < 0 { 0 } else { seq.max(0) as u64 });
-        by_profile.entry(profile.into()).or_default().extend([start].into_iter(), [level].into_iter());
+        let steps = by_profile.entry(profile.into()).or_default();
+        steps.extend([start].into_iter(), [level].into_iter());
+        steps.extend_runnable(runnable.into_iter());
     }
     Ok(())
 }

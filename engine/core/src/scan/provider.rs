@@ -163,7 +163,8 @@ impl TableProvider for ProfileTable {
         let partitions = SCAN_THREADS.partitions(config.target_partitions());
         // Workers know only the shipped views, so a scan by the user's steps stays here.
         if let Some(steps) = self.own_steps.as_ref().filter(|_| needs_steps) {
-            let steps = steps.plan(state, on_profiles).await?;
+            let steps =
+                steps.plan(state, on_profiles, self.table.facets(&plan.projection).has(Facets::RUNNABLE)).await?;
             return Ok(Arc::new(ScanExec::new(plan, profiles, partitions)?.with_steps(steps)));
         }
         if let Some(placement) = config.get_extension::<Placement>()

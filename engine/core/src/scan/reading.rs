@@ -10,6 +10,7 @@ use datafusion::physical_plan::metrics::{ExecutionPlanMetricsSet, MetricBuilder}
 use perfql_profile::index::{Block, Index};
 use perfql_profile::parallelism::Steps;
 use perfql_profile::resolve::{BranchStacks, Stacks};
+use perfql_profile::schedule::Schedule;
 use perfql_profile::{Diagnostic, Severity};
 
 use super::own_steps::OwnSteps;
@@ -47,12 +48,24 @@ impl<'a> Scan<'a> {
         // Computing them takes other scans.
         let steps = SCAN_THREADS.wait(|| match self.own_steps {
             Some(steps) => steps.of(&self.profile.name, self.context),
-            None => Ok(self.profile.shipped_steps()?),
+            None => Ok(self.profile.shipped_steps(self.facets.has(Facets::RUNNABLE))?),
         })?;
         if self.own_steps.is_none() || steps.is_none() {
             self.warn(self.profile.rule_choice().diagnostic(self.index()?));
         }
+        if self.facets.has(Facets::RUNNABLE) && steps.is_some() {
+            self.schedule()?;
+        }
         Ok(steps)
+    }
+
+    /// Each thread's time on and off a CPU. It warns of what is missing from that.
+    pub fn schedule(&self) -> Result<&'a Schedule> {
+        let schedule = self.profile.schedule()?;
+        let message = "threads' states are not known, because switches were not recorded; record with --switch-events";
+        self.warn((!self.index()?.data.has_switches).then(|| Diagnostic::warning("no_switches", 1, message.into())));
+        self.warn(schedule.diagnostics.iter().cloned());
+        Ok(schedule)
     }
 
     pub fn stacks(&self) -> Result<&'a Stacks> {

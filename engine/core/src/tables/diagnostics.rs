@@ -43,6 +43,7 @@ impl Table for Diagnostics {
             "no_switches" => Diagnostic { severity: Severity::Info, ..diagnostic },
             _ => diagnostic,
         }))?;
+        out.extend(profile.schedule()?.diagnostics.iter().cloned())?;
         out.extend(missing_formats(profile))?;
         out.extend(sample_diagnostics(index))
     }

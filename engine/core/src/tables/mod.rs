@@ -8,20 +8,25 @@ mod features;
 mod frames;
 mod lost;
 mod mappings;
+mod paths;
 mod pmus;
+mod processes;
 mod profiles;
 mod records;
 mod runs;
 mod samples;
 mod sched;
+mod stack_columns;
 mod stacks;
 mod threads;
 mod topology;
+mod waits;
+mod wall_shares;
 
 use crate::scan::{AnyTable, erase};
 pub(crate) use samples::{LATENCY_MILLIS, SAMPLE_COUNT};
 
-static TABLES: [AnyTable; 26] = [
+static TABLES: [AnyTable; 33] = [
     erase::<samples::Samples>(),
     erase::<stacks::StackList>(),
     erase::<frames::FrameList>(),
@@ -32,6 +37,9 @@ static TABLES: [AnyTable; 26] = [
     erase::<records::Exits>(),
     erase::<records::Forks>(),
     erase::<threads::Threads>(),
+    erase::<processes::Processes>(),
+    erase::<waits::Waits>(),
+    erase::<waits::Wakeups>(),
     erase::<mappings::Mappings>(),
     erase::<lost::Lost>(),
     erase::<records::Records>(),
@@ -47,6 +55,10 @@ static TABLES: [AnyTable; 26] = [
     erase::<features::BuildIds>(),
     erase::<diagnostics::Diagnostics>(),
     erase::<sched::Sched>(),
+    erase::<waits::Intervals>(),
+    erase::<paths::RunPath>(),
+    erase::<paths::ThreadPath>(),
+    erase::<wall_shares::WallShares>(),
     erase::<branch_stacks::PackedBranchStacks>(),
 ];
 

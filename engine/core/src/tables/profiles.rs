@@ -6,7 +6,7 @@ use perfql_perfdata::attr::field;
 
 use crate::profile::Profile;
 use crate::scan::{Columns, Reach, Scan, Sink, Table};
-use perfql_profile::index::known_time;
+use perfql_profile::index::{Role, Roles, known_time};
 
 pub(super) struct Profiles;
 
@@ -46,9 +46,11 @@ impl Table for Profiles {
             .add("last_sample_time", "As the header gives it, if it does.", |profile| {
                 known_time(Some(profile.features().sample_time.as_ref()?.last))
             })
-            .add("has_switches", "Whether parallelism and latency are known.", |profile| {
-                profile.header().records_switches()
-            })
+            .add(
+                "has_switches",
+                "Whether parallelism and latency are known: from switch records, or from sched:sched_switch.",
+                |profile| profile.has_switches(),
+            )
             .add("has_stacks", "Whether call stacks were recorded.", |profile| {
                 profile.header().events.iter().any(|event| event.attr.has_stacks())
             })
@@ -57,6 +59,9 @@ impl Table for Profiles {
             })
             .add("has_cpus", "Whether samples say which CPU they ran on.", |profile| {
                 profile.header().events.iter().any(|event| event.attr.samples(field::CPU))
+            })
+            .add("has_wakeups", "Whether wake-ups were recorded, so that the critical path is known.", |profile| {
+                Roles::of(profile.header()).has(Role::Wakeup)
             });
     }
 

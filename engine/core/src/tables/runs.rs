@@ -1,6 +1,7 @@
 //! `runs`: what a profile's records say about it as a whole.
 
 use datafusion::common::Result;
+use perfql_profile::schedule::Life;
 
 use crate::scan::{Columns, Reach, Rows, Scan, Sink, Table};
 use perfql_profile::index::{Index, lost_count};
@@ -11,6 +12,7 @@ pub(super) struct Runs;
 pub(super) struct Row<'a> {
     index: &'a Index,
     rule: Option<ParallelismRule>,
+    on_cpu: Option<u64>,
 }
 
 impl Table for Runs {
@@ -33,11 +35,14 @@ impl Table for Runs {
             .add("lost", "How many records were lost.", |row| lost_count(&row.index.losses))
             .add("rule", "The rule that parallelism follows: counter or lanes. NULL without switches.", |row| {
                 row.rule.map(ParallelismRule::name)
-            });
+            })
+            .add("on_cpu", "The nanoseconds that all threads ran. NULL without switches.", |row| row.on_cpu);
     }
 
     fn rows<'a>(scan: &'a Scan<'a>, out: &mut Sink<'a, '_, Row<'a>>) -> Result<()> {
         let index = scan.index()?;
-        out.push(Row { index, rule: scan.profile.rule_choice().rule(index) })
+        let schedule = (scan.projects("on_cpu") && index.data.has_switches).then(|| scan.schedule()).transpose()?;
+        let on_cpu = schedule.map(|schedule| schedule.lives.iter().map(Life::on_cpu).sum());
+        out.push(Row { index, rule: scan.profile.rule_choice().rule(index), on_cpu })
     }
 }

@@ -1,14 +1,15 @@
 //! `_sched`: the rows that parallelism is computed from, in event order.
 
 use datafusion::common::Result;
-use perfql_perfdata::attr::field;
+use perfql_perfdata::attr::{field, flag};
 use perfql_perfdata::body::{Switch, Task};
 use perfql_perfdata::{Record, SampleId};
 
 use super::{CPU, PID, SEQ, TID};
 use crate::scan::{Columns, Reach, Rows, Scan, Sink, Table};
-use perfql_profile::index::{Data, SchedEvent, SchedKind, merge_sched_events};
+use perfql_profile::index::{Index, Moment, Role, SchedEvent, SchedKind, merge_sched_events};
 use perfql_profile::parallelism::ParallelismRule;
+use perfql_profile::schedule::{GlobalIds, Load};
 
 /// perf's limit, for a recording that does not say how many CPUs there were.
 const DEFAULT_CPUS: u32 = 4096;
@@ -16,7 +17,9 @@ const DEFAULT_CPUS: u32 = 4096;
 /// What all of a profile's rows share. A row itself is only a [`SchedEvent`], because there can be millions.
 #[derive(Clone, Copy, Default)]
 struct Shared<'a> {
-    data: Option<&'a Data>,
+    index: Option<&'a Index>,
+    ids: Option<&'a GlobalIds>,
+    load: Option<&'a Load>,
     rule: ParallelismRule,
     only_pid: Option<i32>,
     is_cpu_wide: bool,
@@ -28,10 +31,15 @@ struct Shared<'a> {
 impl<'a> Shared<'a> {
     fn of(scan: &Scan<'a>) -> Option<Shared<'a>> {
         let (profile, index) = (scan.profile, scan.index().ok()?);
-        let is_cpu_wide = index.blocks.iter().any(|block| block.has_cpu_wide_switches);
+        let is_by_tracepoint = index.data.roles.has(Role::Switch);
+        let is_launched = profile.header().events.iter().any(|event| event.attr.has(flag::ENABLE_ON_EXEC));
+        let is_cpu_wide =
+            is_by_tracepoint && !is_launched || index.blocks.iter().any(|block| block.has_cpu_wide_switches);
         let cpus = profile.features().cpu_counts.as_ref().map(|counts| counts.available).filter(|&cpus| cpus > 0);
         Some(Shared {
-            data: Some(&index.data),
+            index: Some(index),
+            ids: is_by_tracepoint.then(|| profile.global_ids().ok()).flatten(),
+            load: scan.projects("preempted").then(|| profile.load().ok()).flatten(),
             rule: profile.rule_choice().rule(index)?,
             only_pid: profile.settings.options.parallelism_of,
             is_cpu_wide,
@@ -43,13 +51,17 @@ impl<'a> Shared<'a> {
     }
 
     fn record(&self, event: SchedEvent) -> Option<Record<'a>> {
-        self.data?.record(event.seq().try_into().ok()?)
+        self.index?.data.record(event.seq().try_into().ok()?)
     }
 
     /// Keeps the id -1 of a dying thread, which is still busy.
     fn who(&self, event: SchedEvent) -> SampleId {
-        let Some((data, record)) = self.data.zip(self.record(event)) else { return SampleId::default() };
-        let who = data.events.sample_id(&record).map(|(_, who)| who).unwrap_or_default();
+        let Some((index, record)) = self.index.zip(self.record(event)) else { return SampleId::default() };
+        let who = index.data.events.sample_id(&record).map(|(_, who)| who).unwrap_or_default();
+        if event.kind() == SchedKind::Takeover {
+            let takeover = index.threads.takeover_at(Moment::new(event.time(), event.seq() as u64));
+            return SampleId { tid: takeover.map(|takeover| index.threads.all()[takeover.old as usize].tid), ..who };
+        }
         match Task::read(&record).filter(|_| event.kind() == SchedKind::Exit) {
             Some(task) => SampleId { pid: Some(task.pid), tid: Some(task.tid), ..who },
             None => who,
@@ -57,7 +69,11 @@ impl<'a> Shared<'a> {
     }
 
     fn other(&self, event: SchedEvent) -> Option<(i32, i32)> {
-        Switch::read(&self.record(event)?)?.other
+        let (index, record) = (self.index?, self.record(event)?);
+        let Some((number, sample)) = index.data.sample(&record) else { return Switch::read(&record)?.other };
+        let next = index.data.roles.fields(number, &sample)?.other;
+        let thread = self.ids?.thread(index, next, Moment::new(event.time(), event.seq() as u64));
+        Some(thread.map(|utid| &index.threads.all()[utid as usize]).map_or((0, 0), |thread| (thread.pid, thread.tid)))
     }
 }
 
@@ -65,7 +81,7 @@ pub(super) struct Sched;
 
 impl Table for Sched {
     const NAME: &'static str = "_sched";
-    const DESCRIPTION: &'static str = "A start row, the switches and the exits, in event order. For the lanes rule, also the samples that may find their lane idle.";
+    const DESCRIPTION: &'static str = "A start row, the switches, exits and wake-ups, in event order. For the lanes rule, also the samples that may find their lane idle.";
     const REACH: Reach = Reach::Index;
     const ROWS: Rows = Rows::OF_RECORDS;
     const FILTERED: &'static [&'static str] = &["rule"];
@@ -78,11 +94,13 @@ impl Table for Sched {
         columns
             .add("time", "Nanoseconds on the recording's clock, or 0 if records have no time.", |event| event.time())
             .add("seq", SEQ, |event| event.seq())
-            .add("kind", "start, in, out, exit or sample.", |event| {
-                ["in", "out", "exit", "sample", "start"][event.kind() as usize]
+            .add("kind", "start, in, out, exit, wakeup, sample, or takeover for an exec that ends its tid.", |event| {
+                ["in", "out", "exit", "sample", "start", "wakeup", "takeover"][event.kind() as usize]
             })
-            .add("change", "-1 for a switch out and an exit, and else 1.", |event| {
-                if matches!(event.kind(), SchedKind::Out | SchedKind::Exit) { -1 } else { 1 }
+            .add("change", "What it adds to the running threads.", |event| match event.kind() {
+                SchedKind::Out | SchedKind::Exit => -1,
+                SchedKind::Wakeup | SchedKind::Takeover => 0,
+                _ => 1,
             })
             .add("cpu", CPU, move |&event| shared.who(event).cpu.filter(|_| shared.has_cpus))
             .add("pid", PID, move |&event| shared.who(event).pid)
@@ -93,7 +111,10 @@ impl Table for Sched {
             .add("only_pid", "The process of --parallelism-of.", move |_| shared.only_pid)
             .add("rule", "The rule chosen for the profile: counter or lanes.", move |_| shared.rule.name())
             .add("cpus", "How many CPUs the machine has.", move |_| shared.cpus)
-            .add("end_time", "The time of the profile's last record.", move |_| shared.end_time);
+            .add("end_time", "The time of the profile's last record.", move |_| shared.end_time)
+            .add("preempted", "How many threads could run from then on, but have no CPU.", move |event| {
+                Some(shared.load?.at(event.time()).preempted)
+            });
     }
 
     fn rows<'a>(scan: &'a Scan<'a>, out: &mut Sink<'a, '_, SchedEvent>) -> Result<()> {
@@ -108,8 +129,16 @@ impl Table for Sched {
             index.blocks.iter().filter_map(|block| Some(block.sched_events.iter().copied().find(is_wanted)?.time()));
         let start = firsts.fold(index.data.moment(index.record_times.map(|times| times.0), 0).time(), u64::min);
         out.push(SchedEvent::start(start))?;
-        merge_sched_events(index.blocks.iter().map(|block| &*block.sched_events), is_wanted, |events| {
-            out.extend_from_slice(events)
-        })
+        if scan.projects("preempted") {
+            scan.schedule()?;
+        }
+        let takeovers =
+            index.threads.takeovers.iter().map(|takeover| SchedEvent::new(takeover.moment, SchedKind::Takeover));
+        let takeovers = Vec::from_iter(takeovers);
+        merge_sched_events(
+            index.blocks.iter().map(|block| &*block.sched_events).chain([&takeovers[..]]),
+            is_wanted,
+            |events| out.extend_from_slice(events),
+        )
     }
 }

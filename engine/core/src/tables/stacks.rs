@@ -9,6 +9,7 @@ use datafusion::arrow::datatypes::DataType;
 use datafusion::common::Result;
 
 use super::frames::{Firsts, STACK_ID, detail_for, entry_struct, read};
+use super::stack_columns::{NamedStack, add_site};
 use crate::cell::{gather, list_array, list_of};
 use crate::frame_columns::FrameColumns;
 use crate::scan::{Columns, Facets, Reach, Scan, Sink, Table};
@@ -77,6 +78,7 @@ impl Table for StackList {
         columns.needing(Facets::SOURCE).array("frame_locations", description, ids.clone(), first_locations(true));
         let description = "The same without inlined frames.";
         columns.needing(Facets::SYMBOLS).array("call_locations", description, ids, first_locations(false));
+        add_site(columns, |row| Some(NamedStack { list: row.list, locations: row.locations, frames: row.frames }));
     }
 
     fn rows<'a>(scan: &'a Scan<'a>, out: &mut Sink<'a, '_, StackRow<'a>>) -> Result<()> {

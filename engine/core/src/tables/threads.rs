@@ -3,6 +3,7 @@
 use datafusion::common::Result;
 
 use super::{PID, TID};
+use crate::error::Error;
 use crate::scan::{Columns, Reach, Scan, Sink, Table};
 use perfql_profile::index::{Thread, known_id};
 
@@ -10,6 +11,7 @@ pub(super) struct Threads;
 
 pub(super) struct Row<'a> {
     utid: usize,
+    upid: u32,
     thread: &'a Thread,
     name: Option<&'a str>,
 }
@@ -29,13 +31,15 @@ impl Table for Threads {
             .add("comm", "Its last name.", |row| row.name)
             .add("start_time", "NULL if it started before the recording.", |row| row.thread.start_time)
             .add("end_time", "NULL if it outlived the recording.", |row| row.thread.end_time)
-            .add("parent_utid", "The thread that started it.", |row| row.thread.parent);
+            .add("parent_utid", "The thread that started it.", |row| row.thread.parent)
+            .add("upid", "The life of its process, as in processes.", |row| row.upid);
     }
 
     fn rows<'a>(scan: &'a Scan<'a>, out: &mut Sink<'a, '_, Row<'a>>) -> Result<()> {
-        let threads = &scan.index()?.threads;
+        let (threads, processes) = (&scan.index()?.threads, scan.profile.processes().map_err(Error::File)?);
         out.extend(threads.all().iter().enumerate().map(|(utid, thread)| Row {
             utid,
+            upid: processes.of(utid as u32).first_thread,
             thread,
             name: threads.last_name(thread),
         }))

@@ -1,5 +1,6 @@
 //! One descriptor from `perf_event_open`.
 
+use std::ffi::CStr;
 use std::io;
 use std::os::fd::{AsFd, AsRawFd, BorrowedFd, FromRawFd, OwnedFd};
 
@@ -51,6 +52,12 @@ impl Counter {
     pub fn write_into(&self, owner: &Counter) -> io::Result<()> {
         // SAFETY: the ioctl takes a descriptor, not a pointer.
         checked(unsafe { ioctls::SET_OUTPUT(self.0.as_raw_fd(), owner.0.as_raw_fd()) }).map(drop)
+    }
+
+    /// For a tracepoint. It also applies to the copies that children inherit.
+    pub fn set_filter(&self, filter: &CStr) -> io::Result<()> {
+        // SAFETY: the ioctl only reads the C string.
+        checked(unsafe { ioctls::SET_FILTER(self.0.as_raw_fd(), filter.as_ptr().cast_mut()) }).map(drop)
     }
 
     /// How many of its records found the buffer full. `None` before Linux 6.0.

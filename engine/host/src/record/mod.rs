@@ -4,9 +4,11 @@
 //! the buffers to the output whenever one is half full. Each pass ends in a FINISHED_ROUND record.
 
 mod build_id;
+mod command_lines;
 mod counter;
 mod error;
 mod fallback;
+mod off_cpu;
 mod options;
 mod output;
 mod plan;
@@ -48,12 +50,24 @@ pub struct Summary {
 /// Records until the command or the processes end, or SIGINT, SIGTERM or SIGHUP arrives. From this
 /// call on, those signals no longer end the process. `notify` hears of each fallback as it is taken.
 pub fn record(options: &Options, notify: &mut dyn FnMut(&str)) -> Result<Summary, Error> {
+    record_with(options, false, notify)
+}
+
+/// As [`record`], and also the stack of each wait and the wake-ups of the recorded threads. It needs root.
+pub fn record_off_cpu(options: &Options, notify: &mut dyn FnMut(&str)) -> Result<Summary, Error> {
+    if !options.switch_events {
+        return Err(Error::Unusable("--off-cpu needs switch events; leave out --no-switch-events".into()));
+    }
+    record_with(options, true, notify).map_err(off_cpu::explain)
+}
+
+fn record_with(options: &Options, is_off_cpu: bool, notify: &mut dyn FnMut(&str)) -> Result<Summary, Error> {
     if options.target == Target::Command && options.command.is_empty() {
         return Err(Error::Unusable("there is nothing to record; give a command after --, or -p PID, or -a".into()));
     }
     let tree = PmuTree::open(&options.sysfs)?;
     let mut notes = Vec::new();
-    let sampler = open_events(&tree, options, &mut notes)?;
+    let sampler = open_events(&tree, options, is_off_cpu, &mut notes)?;
     let mut signals = Signals::catch().map_err(Error::system("catch signals"))?;
     let mut recording = Recording::start(sampler, &tree, options, &mut notes)?;
     let faults: BTreeSet<_> = tree.take_faults().iter().map(ToString::to_string).collect();
@@ -67,13 +81,17 @@ pub fn record(options: &Options, notify: &mut dyn FnMut(&str)) -> Result<Summary
     Ok(Summary { exit_status, ..summary? })
 }
 
-fn open_events(tree: &PmuTree, options: &Options, notes: &mut Vec<String>) -> Result<Sampler, Error> {
+fn open_events(tree: &PmuTree, options: &Options, is_off_cpu: bool, notes: &mut Vec<String>) -> Result<Sampler, Error> {
     // A tree that stands in for /sys may name CPUs that the running kernel lacks.
     let real = Sysfs::at("/sys").online_cpus();
     let online = tree.sysfs().online_cpus().iter().filter(|&cpu| real.contains(cpu)).collect();
     let mut open = |lists: &[String]| {
         let mut own_notes = Vec::new();
-        let sampler = Sampler::open(plan(tree, lists, &online, options, &mut own_notes)?, options, &mut own_notes)?;
+        let mut events = plan(tree, lists, &online, options, &mut own_notes)?;
+        if is_off_cpu {
+            plan::add_off_cpu(&mut events, tree, &online, options)?;
+        }
+        let sampler = Sampler::open(events, options, is_off_cpu, &mut own_notes)?;
         notes.append(&mut own_notes);
         Ok(sampler)
     };

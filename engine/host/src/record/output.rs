@@ -48,6 +48,10 @@ impl Output {
         Ok(Output { path: path.into(), file, sink, draft, size })
     }
 
+    pub fn is_pipe(&self) -> bool {
+        matches!(self.sink, Sink::Pipe)
+    }
+
     /// Gives the file its name, and keeps an earlier one as `NAME.old`.
     pub fn publish(&mut self) -> Result<(), Error> {
         let Some(draft) = self.draft.take() else { return Ok(()) };

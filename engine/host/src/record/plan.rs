@@ -5,6 +5,7 @@ use std::num::NonZeroU64;
 use perfql_perfdata::attr::{branch, field, flag, kind, read};
 use perfql_perfdata::{Attr, CpuList};
 
+use super::off_cpu::{WAIT_STACK_BYTES, WAITS, WAKEUP_STACK_BYTES, WAKEUPS};
 use super::{CallGraph, Error, Options, Target};
 use crate::event::{self, Encoded, Rate};
 use crate::pmu::PmuTree;
@@ -12,6 +13,7 @@ use crate::sysfs::value_in;
 
 const DEFAULT_FREQUENCY: NonZeroU64 = NonZeroU64::new(4000).unwrap();
 const DUMMY: u64 = 9;
+const OFF_CPU_WATERMARK: u32 = 1 << 20;
 
 /// The registers that unwinding needs, by the kernel's numbering.
 const UNWIND_REGISTERS: Option<u64> = if cfg!(target_arch = "x86_64") {
@@ -70,6 +72,50 @@ pub fn plan(
         event.attr.sample_type |= identifier;
     }
     Ok(events)
+}
+
+/// Adds the two tracepoints of `--off-cpu` to a plan.
+pub(super) fn add_off_cpu(
+    events: &mut Vec<Encoded>,
+    tree: &PmuTree,
+    online: &CpuList,
+    options: &Options,
+) -> Result<(), Error> {
+    for (name, default_bytes) in [(WAITS, WAIT_STACK_BYTES), (WAKEUPS, WAKEUP_STACK_BYTES)] {
+        for mut event in event::encode(tree, name)? {
+            if events.iter().any(|other| other.tracepoint == event.tracepoint) {
+                return Err(Error::Unusable(format!("--off-cpu records {name} itself; leave it out of -e")));
+            }
+            let attr = &mut event.attr;
+            attr.period = 1;
+            attr.sample_type |= field::PERIOD | field::CALLCHAIN | field::RAW;
+            if let Some(registers) = UNWIND_REGISTERS {
+                attr.sample_type |= field::REGS_USER | field::STACK_USER;
+                attr.sample_regs_user = registers;
+                attr.sample_stack_user =
+                    if let Some(CallGraph::Dwarf(bytes)) = options.call_graph { bytes } else { default_bytes };
+            }
+            // Timers, disks, other programs and threads that are exiting all wake a task from outside its own events.
+            set_common(attr, if name == WAKEUPS { &Target::AllCpus } else { &options.target });
+            events.push(Encoded { cpus: Some(online.clone()), ..event });
+        }
+    }
+    for event in events {
+        event.attr.sample_type |= field::IDENTIFIER;
+        // The buffers are large to ride out a delay, and are read while what is in them is still in the cache.
+        event.attr.flags |= flag::WATERMARK;
+        event.attr.wakeup = options.buffer_pages.map_or(OFF_CPU_WATERMARK, |_| 0);
+    }
+    Ok(())
+}
+
+/// An event that gives a record at each exec, with its time, and wakes its reader at once.
+pub(super) fn exec_event(cpus: CpuList, target: &Target) -> Encoded {
+    let flags = flag::EXCLUDE_KERNEL | flag::EXCLUDE_HV | flag::COMM | flag::COMM_EXEC | flag::WATERMARK;
+    let mut attr = Attr { kind: kind::SOFTWARE, config: DUMMY, period: 1, flags, wakeup: 1, ..Attr::default() };
+    set_common(&mut attr, target);
+    attr.sample_type = field::TIME;
+    Encoded { name: "dummy:u".into(), attr, cpus: Some(cpus), has_levels: true, ..Encoded::default() }
 }
 
 fn set_rate(event: &mut Encoded, options: &Options, notes: &mut Vec<String>) {

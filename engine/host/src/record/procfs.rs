@@ -2,6 +2,7 @@
 
 use std::collections::BTreeSet;
 use std::fs;
+use std::io::Read;
 
 use perfql_perfdata::body::Mmap;
 
@@ -41,6 +42,19 @@ pub(super) fn name(pid: i32, tid: i32) -> Option<Vec<u8>> {
     let mut name = fs::read(format!("/proc/{pid}/task/{tid}/comm")).ok()?;
     name.pop_if(|last| *last == b'\n');
     Some(name)
+}
+
+/// A process's arguments with spaces between them, cut at 16 KiB. `None` while it has none, as during its exec.
+pub(super) fn command_line(pid: i32) -> Option<String> {
+    let mut bytes = Vec::new();
+    fs::File::open(format!("/proc/{pid}/cmdline")).ok()?.take(16 << 10).read_to_end(&mut bytes).ok()?;
+    Some(String::from_utf8_lossy(&bytes).trim_end_matches(['\0', ' ']).replace('\0', " "))
+        .filter(|text| !text.is_empty())
+}
+
+/// Whether a process still has its memory. A zombie has none.
+pub(super) fn is_alive(pid: i32) -> bool {
+    fs::read_link(format!("/proc/{pid}/exe")).is_ok()
 }
 
 /// The text of a process's maps. Its first thread has none once it has exited, though others run on.

@@ -12,6 +12,7 @@ use rustix::event::{PollFd, PollFlags, poll};
 use super::counter::Counter;
 use super::error::paranoid_setting;
 use super::fallback::negotiate;
+use super::off_cpu::{self, WAITS, WAITS_FILTER, WAKEUPS};
 use super::ring::Ring;
 use super::{CallGraph, Error, Options, Target, procfs};
 use crate::event::Encoded;
@@ -20,6 +21,8 @@ use crate::event::Encoded;
 const DEFAULT_BUFFER_SIZE: usize = 512 << 10;
 /// Samples that carry a stack are a hundred times larger.
 const STACK_BUFFER_SIZE: usize = 4 << 20;
+/// Two threads that hand work back and forth fill a gigabyte a second with such samples.
+const OFF_CPU_BUFFER_SIZE: usize = 32 << 20;
 
 #[derive(Debug)]
 struct Opened {
@@ -34,11 +37,14 @@ struct Cpu {
     counters: Vec<Opened>,
     /// The counters before this one have no task left. Any live one is woken for the whole buffer.
     first_live: usize,
+    /// How many counters follow the recorded tasks. Those after them watch the whole CPU, and never end.
+    of_tasks: usize,
 }
 
 #[derive(Debug)]
 pub(super) struct Sampler {
     pub events: Vec<Encoded>,
+    pub is_off_cpu: bool,
     cpus: Vec<Cpu>,
     rings: Vec<Ring>,
 }
@@ -48,7 +54,12 @@ impl Sampler {
     ///
     /// For a command they are opened on the calling thread, where they stay disabled. The command
     /// must then be started from this thread: it inherits them, and its exec enables its copies.
-    pub fn open(mut events: Vec<Encoded>, options: &Options, notes: &mut Vec<String>) -> Result<Sampler, Error> {
+    pub fn open(
+        mut events: Vec<Encoded>,
+        options: &Options,
+        is_off_cpu: bool,
+        notes: &mut Vec<String>,
+    ) -> Result<Sampler, Error> {
         let tids = match &options.target {
             Target::Command => vec![0],
             Target::AllCpus => vec![-1],
@@ -59,15 +70,22 @@ impl Sampler {
         let excluding_by_choice = excluding_kernel(&events);
         let mut cpus = BTreeMap::<u32, Cpu>::new();
         for (index, event) in events.iter_mut().enumerate() {
-            let counters = open_everywhere(event, &tids);
+            let is_on_whole_cpus = is_off_cpu && event.name == WAKEUPS;
+            let counters = open_everywhere(event, if is_on_whole_cpus { &[-1] } else { &tids });
             for (cpu, counter) in
                 counters.map_err(|cause| Error::refused(event, options.target == Target::AllCpus, cause))?
             {
                 let id = counter.id().map_err(Error::system("read an event's id"))?;
-                cpus.entry(cpu).or_default().counters.push(Opened { counter, event: index, id });
+                if is_off_cpu && event.name == WAITS {
+                    // Before Linux 4.14 the filter may be refused. Preemptions then have stacks too, which harms nothing.
+                    _ = counter.set_filter(WAITS_FILTER);
+                }
+                let cpu = cpus.entry(cpu).or_default();
+                cpu.counters.push(Opened { counter, event: index, id });
+                cpu.of_tasks += usize::from(!is_on_whole_cpus);
             }
         }
-        if let (true, Target::Processes(pids)) = (cpus.is_empty(), &options.target) {
+        if let (true, Target::Processes(pids)) = (cpus.values().all(|cpu| cpu.of_tasks == 0), &options.target) {
             return Err(Error::NoProcess(pids.first().copied().unwrap_or(0)));
         }
         if excluding_kernel(&events) > excluding_by_choice {
@@ -77,12 +95,12 @@ impl Sampler {
             ));
         }
         let cpus: Vec<Cpu> = cpus.into_values().collect();
-        let rings = map_rings(&cpus, options)?;
+        let rings = map_rings(&cpus, options, is_off_cpu)?;
         for cpu in &cpus {
             let share = |other: &Opened| other.counter.write_into(&cpu.counters[0].counter);
             cpu.counters[1..].iter().try_for_each(share).map_err(Error::system("share a buffer between events"))?;
         }
-        Ok(Sampler { events, cpus, rings })
+        Ok(Sampler { events, is_off_cpu, cpus, rings })
     }
 
     fn counters(&self) -> impl Iterator<Item = &Opened> {
@@ -92,7 +110,10 @@ impl Sampler {
     /// The events as the header lists them.
     pub fn described(&self) -> Vec<Event> {
         let describe = |event: &Encoded| Event {
-            attr: event.attr.clone(),
+            attr: match self.is_off_cpu && [WAITS, WAKEUPS].contains(&event.name.as_str()) {
+                true => off_cpu::as_written(&event.attr),
+                false => event.attr.clone(),
+            },
             name: event.name.clone(),
             unit: event.unit.clone().or(event.attr.is_clock().then(|| "msec".into())),
             scale: event.scale.or(event.attr.is_clock().then_some(1e-6)),
@@ -129,7 +150,7 @@ impl Sampler {
 
     /// Whether every watched task has ended, with all its descendants.
     pub fn has_ended(&self) -> bool {
-        self.cpus.iter().all(|cpu| cpu.first_live == cpu.counters.len())
+        self.cpus.iter().all(|cpu| cpu.first_live >= cpu.of_tasks)
     }
 
     pub fn drain_into(&mut self, out: &mut Vec<u8>) {
@@ -165,9 +186,15 @@ fn open_everywhere(event: &mut Encoded, tids: &[i32]) -> io::Result<Vec<(u32, Co
 }
 
 /// Unless the user chose the size, it is halved until it fits in the memory that may be locked.
-fn map_rings(cpus: &[Cpu], options: &Options) -> Result<Vec<Ring>, Error> {
+fn map_rings(cpus: &[Cpu], options: &Options, is_off_cpu: bool) -> Result<Vec<Ring>, Error> {
     let has_stacks = matches!(options.call_graph, Some(CallGraph::Dwarf(_)));
-    let default = if has_stacks { STACK_BUFFER_SIZE } else { DEFAULT_BUFFER_SIZE } / rustix::param::page_size();
+    let bytes = match () {
+        // On a large machine, the buffers together stay at a gigabyte or so.
+        _ if is_off_cpu => OFF_CPU_BUFFER_SIZE.min((1 << 30) / cpus.len().max(1)).max(STACK_BUFFER_SIZE),
+        _ if has_stacks => STACK_BUFFER_SIZE,
+        _ => DEFAULT_BUFFER_SIZE,
+    };
+    let default = bytes / rustix::param::page_size();
     let mut pages = options.buffer_pages.unwrap_or(default).next_power_of_two();
     loop {
         match cpus.iter().map(|cpu| Ring::map(&cpu.counters[0].counter, pages)).collect::<io::Result<_>>() {

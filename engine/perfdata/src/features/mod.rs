@@ -116,12 +116,14 @@ features! {
     32 CPU_DOMAIN_INFO cpu_domains: CpuDomains,
     33 E_MACHINE elf_machine: ElfMachine,
     34 CLN_SIZE cache_line_size: u32,
+    /// perfql's own. Its number is far above perf's, which skips what it does not know.
+    213 COMMAND_LINES command_lines: CommandLines,
 }
 
 /// The version that some sections start with. Only the first of each has been defined.
 fn layout_version(feature: Feature, mut reader: Reader) -> Option<u64> {
     match feature {
-        Feature::CACHE | Feature::CLOCK_DATA => reader.u32().map(u64::from),
+        Feature::CACHE | Feature::CLOCK_DATA | Feature::COMMAND_LINES => reader.u32().map(u64::from),
         Feature::MEM_TOPOLOGY => reader.u64(),
         _ => None,
     }

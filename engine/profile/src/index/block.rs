@@ -26,6 +26,10 @@ pub struct Block {
 }
 
 impl Block {
+    pub fn first_time(&self) -> Option<u64> {
+        Some(self.times.get()?.0)
+    }
+
     #[inline]
     pub fn overlaps(&self, times: &RangeInclusive<i64>) -> bool {
         self.times.get().is_some_and(|(first, last)| first as i64 <= *times.end() && *times.start() <= last as i64)

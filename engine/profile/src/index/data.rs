@@ -3,15 +3,20 @@
 use perfql_perfdata::attr::{field, flag};
 use perfql_perfdata::{EventIndex, Header, Record, RecordKind, Records, Sample, SampleId, Segment};
 
-use super::{Block, Moment};
+use super::{Block, Moment, Role, Roles};
+
+/// perf gives its off-CPU totals times from here up, so that they sort after every other record.
+const AFTER_THE_END: u64 = 0xffff_ffff_0000_0000;
 
 pub struct Data {
     pub events: EventIndex,
     /// The records of each file, with the `seq` of their first byte.
     segments: Vec<(u64, Segment)>,
     /// Whether every record has a time. If not, event order is file order.
-    is_timed: bool,
-    pub(super) has_switches: bool,
+    pub is_timed: bool,
+    /// As records, or as tracepoints that stand in for them.
+    pub has_switches: bool,
+    pub roles: Roles,
 }
 
 impl Data {
@@ -21,10 +26,12 @@ impl Data {
             end += segment.len() as u64;
             (end - segment.len() as u64, segment)
         });
+        let roles = Roles::of(header);
         Data {
             events: header.event_index.clone(),
             segments: placed.collect(),
-            has_switches: header.records_switches(),
+            has_switches: header.records_switches() || roles.has(Role::Switch),
+            roles,
             is_timed: header
                 .events
                 .iter()
@@ -84,7 +91,9 @@ impl Data {
 
     #[inline]
     pub fn moment(&self, time: Option<u64>, seq: u64) -> Moment {
-        Moment::new(if self.is_timed { known_time(time).unwrap_or(0) } else { 0 }, seq)
+        let late =
+            || if time.is_some_and(|time| time >= AFTER_THE_END && time != u64::MAX) { i64::MAX as u64 } else { 0 };
+        Moment::new(if self.is_timed { known_time(time).unwrap_or_else(late) } else { 0 }, seq)
     }
 }
 

@@ -16,6 +16,7 @@ mod losses;
 mod mappings;
 mod objects;
 mod replay;
+mod roles;
 mod sched;
 mod threads;
 mod timeline;
@@ -31,9 +32,10 @@ pub use mappings::{AddressSpace, Mapping, Mappings};
 pub use objects::{ObjectEntry, ObjectId, Objects};
 use perfql_perfdata::{Header, PerfFile};
 use perfql_symbols::Symbolizer;
+pub use roles::{Role, Roles};
 use rustc_hash::FxHashMap;
 pub use sched::{SchedEvent, SchedKind, merge_sched_events};
-pub use threads::{Thread, ThreadState, Threads};
+pub use threads::{Takeover, Thread, ThreadState, Threads};
 pub use timeline::{Moment, Span};
 
 use crate::diagnostic::Diagnostic;
@@ -55,6 +57,8 @@ pub struct Index {
     pub sample_times: Option<(u64, u64)>,
     /// The times of the first and last record that has one.
     pub record_times: Option<(u64, u64)>,
+    /// Whether a launched command was already running at the first record, as in a later piece of `--switch-output`.
+    pub begins_after_exec: bool,
     pub diagnostics: Vec<Diagnostic>,
 }
 
@@ -63,7 +67,7 @@ impl Index {
         let header = file.header();
         let data = Data::new(file.segments()?, header);
         let walk = walk::walk(&data);
-        let model = replay::replay(&data, header, &walk.side_band, walk.first_seen);
+        let model = replay::replay(&data, header, &walk.side_band, walk.first_seen, &walk.followed);
         let losses = losses::read(&data, &model.loss_records);
         let mut diagnostics = walk.diagnostics;
         diagnostics.extend(losses::diagnostic(&losses));
@@ -77,7 +81,9 @@ impl Index {
         let span = |times: fn(&Block) -> Option<(u64, u64)>| {
             walk.blocks.iter().filter_map(times).reduce(|a, b| (a.0.min(b.0), a.1.max(b.1)))
         };
+        let is_piece = header.features.cmdline.iter().flatten().any(|word| word.starts_with("--switch-o"));
         Ok(Index {
+            begins_after_exec: !model.has_first_exec && (is_piece || model.has_earlier_maps),
             file: file.clone(),
             increases: group_reads::increases(&data, header, &walk.blocks),
             sample_times: span(|block| block.sample_times.get()),

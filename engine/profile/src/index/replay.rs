@@ -3,7 +3,7 @@
 use perfql_perfdata::body::{Cgroup, Comm, DeferredChain, Ksymbol, Mmap, Namespaces, Task};
 use perfql_perfdata::features::BuildId;
 use perfql_perfdata::{Header, Mode, Record, RecordKind, misc};
-use rustc_hash::FxHashMap;
+use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::mappings::{Mapping, Mappings};
 use super::objects::ObjectList;
@@ -19,9 +19,19 @@ pub(super) struct Model {
     pub deferred_chains: FxHashMap<(i32, u64), u64>,
     pub loss_records: Vec<u64>,
     pub unreadable: u64,
+    /// Whether a task that is older than the recording calls exec.
+    pub has_first_exec: bool,
+    /// Whether the recorder lists mappings that a process had before the recording.
+    pub has_earlier_maps: bool,
 }
 
-pub(super) fn replay(data: &Data, header: &Header, side_band: &[Moment], first_seen: FirstSeen) -> Model {
+pub(super) fn replay(
+    data: &Data,
+    header: &Header,
+    side_band: &[Moment],
+    first_seen: FirstSeen,
+    followed: &FxHashSet<i32>,
+) -> Model {
     let mut model = Model::default();
     for build_id in header.features.build_ids.iter().flat_map(|list| &list.0) {
         model.objects.add_build_id(build_id.clone());
@@ -36,6 +46,7 @@ pub(super) fn replay(data: &Data, header: &Header, side_band: &[Moment], first_s
             model.unreadable += 1;
         }
     }
+    model.threads.follow_all(followed);
     model
 }
 
@@ -45,6 +56,9 @@ impl Model {
         match record.kind {
             RecordKind::COMM => {
                 let comm = Comm::read(record)?;
+                if record.misc & misc::COMM_EXEC != 0 {
+                    self.has_first_exec |= self.threads.exec(comm.pid, comm.tid, moment).start_time.is_none();
+                }
                 self.threads.rename(comm.pid, comm.tid, &String::from_utf8_lossy(comm.name), moment);
             }
             RecordKind::FORK => {
@@ -88,7 +102,8 @@ impl Model {
                 }
             }
             _ => {
-                self.threads.ensure(map.pid, map.tid);
+                self.threads.follow(map.pid, map.tid);
+                self.has_earlier_maps |= moment.time() == 0;
                 mapping.object = Some(self.objects.user_object(map));
             }
         }

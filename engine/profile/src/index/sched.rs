@@ -1,4 +1,4 @@
-//! Scheduling events: the switches, exits and samples that parallelism is computed from.
+//! Scheduling events: the switches, exits, wake-ups and samples that parallelism is computed from.
 
 use std::cmp::Reverse;
 use std::collections::BinaryHeap;
@@ -16,6 +16,9 @@ pub enum SchedKind {
     Sample,
     /// The start of the recording. It sorts before all other events, and has no record.
     Start,
+    Wakeup,
+    /// The exec by which a thread takes over the id of its main thread.
+    Takeover,
 }
 
 impl SchedKind {
@@ -31,7 +34,7 @@ pub struct SchedEvent(Moment);
 
 impl SchedEvent {
     #[inline]
-    pub(super) fn new(moment: Moment, kind: SchedKind) -> SchedEvent {
+    pub fn new(moment: Moment, kind: SchedKind) -> SchedEvent {
         SchedEvent(Moment::new(moment.time(), (moment.seq() + 1) << 3 | kind as u64))
     }
 
@@ -57,7 +60,9 @@ impl SchedEvent {
             1 => SchedKind::Out,
             2 => SchedKind::Exit,
             3 => SchedKind::Sample,
-            _ => SchedKind::Start,
+            4 => SchedKind::Start,
+            5 => SchedKind::Wakeup,
+            _ => SchedKind::Takeover,
         }
     }
 }

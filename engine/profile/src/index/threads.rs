@@ -1,7 +1,7 @@
 //! Threads and their names over time.
 
 use perfql_perfdata::body::{Namespaces, Task};
-use rustc_hash::FxHashMap;
+use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::timeline::Timeline;
 use super::{Moment, Span, known_time};
@@ -14,6 +14,15 @@ pub struct Thread {
     pub parent: Option<u32>,
     pub start_time: Option<u64>,
     pub end_time: Option<u64>,
+    /// The process that started it, as its FORK says.
+    pub ppid: Option<i32>,
+    pub last_exec: Option<u64>,
+    /// Whether it is the new life of its parent, after a [`Takeover`].
+    pub has_taken_over: bool,
+    /// Whether the recording follows it. If not, it is only named, or was on a CPU during a wake-up.
+    pub is_followed: bool,
+    /// Whether it is the command that the recorder has started. perf names that `perf-exec` until its exec.
+    pub is_held_command: bool,
     /// The indexes of its last and first [`ThreadState`].
     latest: u32,
     first: u32,
@@ -30,8 +39,20 @@ pub struct ThreadState {
     pub cgroup_namespace: Option<(u64, u64)>,
 }
 
+/// An exec in a thread that is not the main one. The kernel ends the others, and gives it the main thread's id. Its old
+/// id gets no EXIT.
+#[derive(Clone, Copy, Debug)]
+pub struct Takeover {
+    pub moment: Moment,
+    /// The thread's `utid` before and after.
+    pub old: u32,
+    pub new: u32,
+}
+
 #[derive(Default)]
 pub struct Threads {
+    /// In event order.
+    pub takeovers: Vec<Takeover>,
     threads: Vec<Thread>,
     states: Vec<ThreadState>,
     by_tid: FxHashMap<i32, Timeline<u32>>,
@@ -58,6 +79,36 @@ impl Threads {
     #[inline]
     pub fn last_name(&self, thread: &Thread) -> Option<&str> {
         self.name(&self.states[thread.latest as usize])
+    }
+
+    #[inline]
+    pub fn state(&self, id: u32) -> &ThreadState {
+        &self.states[id as usize]
+    }
+
+    /// The id of a thread's last state.
+    pub fn last_state(&self, utid: u32) -> u32 {
+        self.threads[utid as usize].latest
+    }
+
+    /// The name that a thread had at `time`.
+    pub fn name_at(&self, utid: u32, time: u64) -> Option<&str> {
+        self.name(self.state(self.state_at(utid, time)))
+    }
+
+    /// The id of the state that a thread had at `time`.
+    #[inline]
+    pub fn state_at(&self, utid: u32, time: u64) -> u32 {
+        let thread = &self.threads[utid as usize];
+        if thread.first == thread.latest {
+            return thread.first;
+        }
+        let state = self.at(thread.tid, Moment::new(time, u64::MAX), &mut { Span::ALWAYS });
+        state.filter(|state| state.utid == utid).map_or(thread.latest, |state| state.id)
+    }
+
+    pub fn takeover_at(&self, moment: Moment) -> Option<Takeover> {
+        Some(self.takeovers[self.takeovers.binary_search_by_key(&moment, |takeover| takeover.moment).ok()?])
     }
 
     fn current(&self, tid: i32) -> Option<ThreadState> {
@@ -88,6 +139,11 @@ impl Threads {
             parent: parent.map(|parent| parent.utid),
             start_time,
             end_time: None,
+            ppid: None,
+            last_exec: None,
+            has_taken_over: false,
+            is_followed: false,
+            is_held_command: false,
             latest: id,
             first: id,
         });
@@ -112,7 +168,9 @@ impl Threads {
     }
 
     pub(super) fn rename(&mut self, pid: i32, tid: i32, name: &str, moment: Moment) {
-        let (state, name) = (self.ensure(pid, tid), Some(self.name_id(name)));
+        let state = self.ensure(pid, tid);
+        self.threads[state.utid as usize].is_held_command |= moment.time() == 0 && name == "perf-exec";
+        let name = Some(self.name_id(name));
         if state.name.is_none() {
             // A thread's first recorded name is the best guess for the time before that record.
             self.states[self.threads[state.utid as usize].first as usize].name = name;
@@ -127,7 +185,36 @@ impl Threads {
             return;
         }
         let name = parent.and_then(|parent| parent.name).or_else(|| (task.ptid == 0).then(|| self.name_id("swapper")));
-        self.start(task.pid, task.tid, parent, name, moment);
+        let utid = self.start(task.pid, task.tid, parent, name, moment).utid;
+        let thread = &mut self.threads[utid as usize];
+        (thread.ppid, thread.is_followed) = (Some(task.ppid), true);
+    }
+
+    pub(super) fn follow(&mut self, pid: i32, tid: i32) -> &mut Thread {
+        let utid = self.ensure(pid, tid).utid;
+        self.threads[utid as usize].is_followed = true;
+        &mut self.threads[utid as usize]
+    }
+
+    pub(super) fn follow_all(&mut self, tids: &FxHashSet<i32>) {
+        self.threads.iter_mut().for_each(|thread| thread.is_followed |= tids.contains(&thread.tid));
+    }
+
+    /// Gives the thread that runs the new program.
+    pub(super) fn exec(&mut self, pid: i32, tid: i32, moment: Moment) -> &Thread {
+        let is_survivor = |thread: &Thread| thread.pid == pid && thread.end_time.is_none();
+        if self.follow(pid, tid).end_time.is_some()
+            && let Some(old) = self.threads.iter().rposition(is_survivor)
+        {
+            self.threads[old].end_time = known_time(Some(moment.time()));
+            let state = self.states[self.threads[old].latest as usize];
+            let new = self.start(pid, tid, Some(state), state.name, moment).utid;
+            self.threads[new as usize].has_taken_over = true;
+            self.takeovers.push(Takeover { moment, old: old as u32, new });
+        }
+        let thread = self.follow(pid, tid);
+        thread.last_exec = Some(moment.time());
+        thread
     }
 
     fn is_unended(&self, state: ThreadState, task: &Task) -> bool {
@@ -136,8 +223,7 @@ impl Threads {
     }
 
     pub(super) fn exit(&mut self, task: &Task, moment: Moment) {
-        let utid = self.ensure(task.pid, task.tid).utid;
-        self.threads[utid as usize].end_time = known_time(Some(moment.time())).or(known_time(Some(task.time)));
+        self.follow(task.pid, task.tid).end_time = known_time(Some(moment.time())).or(known_time(Some(task.time)));
     }
 
     pub(super) fn enter_namespaces(&mut self, namespaces: &Namespaces, moment: Moment) {

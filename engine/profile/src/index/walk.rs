@@ -7,9 +7,9 @@ use std::ops::Range;
 
 use perfql_perfdata::{Mode, RecordKind, Segment, misc};
 use rayon::prelude::*;
-use rustc_hash::FxHashMap;
+use rustc_hash::{FxHashMap, FxHashSet};
 
-use super::{Block, Data, Moment, SchedEvent, SchedKind, Span, known_id, known_time};
+use super::{Block, Data, Moment, Role, SchedEvent, SchedKind, Span, known_id, known_time};
 use crate::diagnostic::Diagnostic;
 
 const BLOCK_SIZE: usize = 1 << 20;
@@ -23,6 +23,8 @@ pub(super) struct Walk {
     /// The records that are neither samples nor switches, and may change what samples mean.
     pub side_band: Vec<Moment>,
     pub first_seen: FirstSeen,
+    /// The tids that have switches, or samples that are not wake-ups.
+    pub followed: FxHashSet<i32>,
     pub diagnostics: Vec<Diagnostic>,
 }
 
@@ -31,6 +33,8 @@ struct WalkedBlock {
     block: Block,
     side_band: Vec<Moment>,
     first_seen: FirstSeen,
+    /// As `first_seen`, for the tasks that a wake-up found on a CPU. They may be any of the machine's.
+    wakers: FirstSeen,
     unknown: u64,
     hardware_traces: u64,
 }
@@ -63,7 +67,8 @@ pub(super) fn walk(data: &Data) -> Walk {
             hardware_traces += walked.hardware_traces;
             walk.blocks.push(walked.block);
             walk.side_band.append(&mut walked.side_band);
-            for (task, moment) in walked.first_seen {
+            walk.followed.extend(walked.first_seen.keys().map(|(_, tid)| *tid));
+            for (task, moment) in walked.first_seen.into_iter().chain(walked.wakers) {
                 note_seen(&mut walk.first_seen, task, moment);
             }
             if next < end {
@@ -122,7 +127,7 @@ fn walk_block(data: &Data, number: usize, starts: Range<usize>, sched_events: &m
     let (base, segment) = &data.segments()[number];
     let mut walked = WalkedBlock::default();
     let mut block = Block { segment: number, ..Block::default() };
-    let mut recent = RecentlySeen([((-1, -1), Moment::FIRST); 64]);
+    let [mut recent, mut recent_wakers] = [(); 2].map(|()| RecentlySeen([((-1, -1), Moment::FIRST); 64]));
     sched_events.clear();
     let mut add_sched_event = |moment, kind| {
         if data.has_switches {
@@ -140,15 +145,33 @@ fn walk_block(data: &Data, number: usize, starts: Range<usize>, sched_events: &m
                 continue;
             };
             let (sampled, moment) = (sample.origin(), data.moment(sample.time(), seq));
-            if sampled != last_sampled || moment < last_sample_moment {
-                recent.note(&mut walked.first_seen, sample.pid(), sample.tid(), moment);
-                add_sched_event(moment, SchedKind::Sample);
-            }
             let (mut count, mut last_time) = (1, sample.time());
-            records.take_alike_samples(&record, &sample, Span::ALWAYS.end_time(moment), |alike| {
-                (count, last_time) = (count + 1, Some(alike.time));
-            });
-            (last_sampled, last_sample_moment) = (sampled, data.moment(last_time, seq));
+            let role = data.roles.get(event);
+            if role == Role::Running {
+                if sampled != last_sampled || moment < last_sample_moment {
+                    recent.note(&mut walked.first_seen, sample.pid(), sample.tid(), moment);
+                    add_sched_event(moment, SchedKind::Sample);
+                }
+                records.take_alike_samples(&record, &sample, Span::ALWAYS.end_time(moment), |alike| {
+                    (count, last_time) = (count + 1, Some(alike.time));
+                });
+                (last_sampled, last_sample_moment) = (sampled, data.moment(last_time, seq));
+            } else {
+                match role {
+                    Role::Wakeup | Role::Repeat => {
+                        recent_wakers.note(&mut walked.wakers, sample.pid(), sample.tid(), moment)
+                    }
+                    _ => recent.note(&mut walked.first_seen, sample.pid(), sample.tid(), moment),
+                }
+                match role {
+                    Role::Wakeup => add_sched_event(moment, SchedKind::Wakeup),
+                    Role::Switch => add_sched_event(moment, SchedKind::Out),
+                    _ => {}
+                }
+                if role == Role::Switch {
+                    last_sample_moment = Moment::LAST;
+                }
+            }
             block.samples += count;
             block.sample_times.add(known_time(sample.time()));
             block.sample_times.add(known_time(last_time));

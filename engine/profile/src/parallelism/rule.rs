@@ -57,7 +57,7 @@ pub struct RuleChoice {
 impl RuleChoice {
     /// `Counter` or `Lanes`. `None` if switches were not recorded.
     pub fn rule(self, index: &Index) -> Option<ParallelismRule> {
-        index.header().records_switches().then(|| match self.asked {
+        index.data.has_switches.then(|| match self.asked {
             _ if self.only_pid.is_some() => ParallelismRule::Lanes,
             ParallelismRule::Auto if counter_fault(index).is_some() => ParallelismRule::Lanes,
             ParallelismRule::Auto => ParallelismRule::Counter,
@@ -103,8 +103,12 @@ impl RuleChoice {
 /// Which of the counter's assumptions fails, if any does.
 fn counter_fault(index: &Index) -> Option<&'static str> {
     let mut attrs = index.header().events.iter().map(|event| &event.attr);
-    if attrs.any(|attr| attr.has(flag::CONTEXT_SWITCH) && !attr.has(flag::ENABLE_ON_EXEC)) {
+    if !index.header().records_switches() {
+        Some("tracepoints stand in for switch records")
+    } else if attrs.clone().any(|attr| attr.has(flag::CONTEXT_SWITCH) && !attr.has(flag::ENABLE_ON_EXEC)) {
         Some("switches were not recorded from the exec of one command")
+    } else if index.begins_after_exec || attrs.any(|attr| attr.has(flag::WRITE_BACKWARD)) {
+        Some("the file begins after the command's exec")
     } else if index.losses.iter().any(|loss| loss.is_of_buffer()) {
         Some("records were lost")
     } else {

@@ -7,11 +7,13 @@ use crate::index::{Moment, Span};
 pub struct Steps {
     starts: Vec<Moment>,
     levels: Vec<u32>,
+    /// Empty unless it was asked for.
+    runnable: Vec<u32>,
 }
 
 impl Steps {
     pub fn with_capacity(steps: usize) -> Steps {
-        Steps { starts: Vec::with_capacity(steps), levels: Vec::with_capacity(steps) }
+        Steps { starts: Vec::with_capacity(steps), levels: Vec::with_capacity(steps), runnable: Vec::new() }
     }
 
     /// Appends steps, which must come in event order. Both iterators give one item for each.
@@ -19,6 +21,16 @@ impl Steps {
     pub fn extend(&mut self, starts: impl Iterator<Item = Moment>, levels: impl Iterator<Item = u32>) {
         self.starts.extend(starts);
         self.levels.extend(levels);
+    }
+
+    /// Gives the next steps their numbers of runnable threads.
+    pub fn extend_runnable(&mut self, runnable: impl Iterator<Item = u32>) {
+        self.runnable.extend(runnable);
+    }
+
+    #[inline]
+    pub fn runnable(&self, step: usize) -> Option<u32> {
+        self.runnable.get(step).copied()
     }
 
     /// The step that `moment` lies in. Neighbouring samples are close in time, so the search gallops outwards from

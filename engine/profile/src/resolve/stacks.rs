@@ -1,8 +1,8 @@
 //! Call stacks: from call chains, deferred chains, branch call stacks and copied stacks.
 
 use perfql_perfdata::attr::field;
-use perfql_perfdata::body::DeferredChain;
-use perfql_perfdata::{Attr, Mode, SampleTail, Words, context};
+use perfql_perfdata::body::{DeferredChain, OffCpu};
+use perfql_perfdata::{Attr, Event, Mode, SampleTail, Words, context};
 use perfql_symbols::{Mapped, Unwinder};
 
 use super::hash::StableHash;
@@ -30,8 +30,9 @@ impl Stacks {
     }
 }
 
-fn needs_tail(attr: &Attr) -> bool {
-    attr.samples(field::STACK_USER | field::RAW) || attr.has_branch_call_stack()
+fn needs_tail(event: &Event) -> bool {
+    let has_chain_in_payload = event.name == OffCpu::EVENT_NAME && event.attr.samples(field::RAW);
+    has_chain_in_payload || event.attr.samples(field::STACK_USER) || event.attr.has_branch_call_stack()
 }
 
 struct StackReader<'a> {
@@ -52,7 +53,7 @@ impl<'a> StackReader<'a> {
         let arch = index.header().features.arch.as_deref().unwrap_or(std::env::consts::ARCH);
         let unwinder = copies_stacks.then(|| Unwinder::new(arch)).flatten();
         let is_chain_alone = index.header().events.iter().map(|event| {
-            !(needs_tail(&event.attr) || index.objects.any_reuses_addresses) && index.deferred_chains.is_empty()
+            !(needs_tail(event) || index.objects.any_reuses_addresses) && index.deferred_chains.is_empty()
         });
         let (samples, is_chain_alone) = (SampleReader::new(index), is_chain_alone.collect());
         StackReader { index, samples, unwinder, unwound: Vec::new(), is_chain_alone, known: HashIndex::default() }
@@ -92,8 +93,8 @@ impl<'a> StackReader<'a> {
 
     #[inline(never)]
     fn resolve(&mut self, row: &SampleRow<'a>, shard: &mut Shard<'a, u32>) -> Option<Candidate> {
-        let attr = &self.index.header().events[row.sampled_event].attr;
-        let needs_tail = needs_tail(attr);
+        let event = &self.index.header().events[row.sampled_event];
+        let (attr, needs_tail) = (&event.attr, needs_tail(event));
         let tail = if needs_tail { row.sample.tail() } else { None };
         let off_cpu = tail.as_ref().and_then(|tail| self.samples.off_cpu(row, tail));
         let chain = off_cpu.map(|off_cpu| off_cpu.callchain).or_else(|| row.sample.callchain());

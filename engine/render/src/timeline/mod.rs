@@ -6,18 +6,39 @@ pub mod text;
 /// More than this many colors cannot be told apart.
 pub const NAMED_FUNCTIONS: usize = 6;
 
+pub const MAX_LANES: usize = 24;
+
 /// Its texts must be [printable](crate::printable) already.
 pub struct Timeline {
     pub title: String,
     pub slices: Vec<Slice>,
     /// What ran alone, and for how many nanoseconds, the longest first.
     pub functions: Vec<(String, f64)>,
+    pub lanes: Vec<Lane>,
+    /// How many lanes are left out.
+    pub other_lanes: usize,
+}
+
+/// A process or a thread, and its nanoseconds in each slice.
+pub struct Lane {
+    pub name: String,
+    pub on_cpu: Vec<f64>,
+    pub preempted: Vec<f64>,
+}
+
+impl Lane {
+    /// Its name, cut to fit with its CPU time.
+    fn label(&self, width: usize) -> String {
+        let time = spell_time(self.on_cpu.iter().sum());
+        format!("{}: {time}", crate::cut(&self.name, width.saturating_sub(time.len() + 2).max(20)))
+    }
 }
 
 pub struct Slice {
     pub elapsed: f64,
     pub duration: f64,
     pub running: f64,
+    pub runnable: f64,
     pub serial: f64,
     pub symbol: Option<String>,
 }
@@ -27,7 +48,7 @@ impl Timeline {
         self.slices.iter().map(|slice| slice.duration).sum()
     }
 
-    pub fn serial(&self) -> f64 {
+    fn serial(&self) -> f64 {
         self.slices.iter().map(|slice| slice.serial).sum()
     }
 
@@ -36,10 +57,26 @@ impl Timeline {
         self.slices.iter().map(|slice| slice.running).fold(2.0, f64::max).ceil()
     }
 
+    /// Whether, for most of a slice, a thread was waiting for a CPU.
+    fn is_starved(slice: &Slice) -> bool {
+        slice.runnable - slice.running >= 0.5
+    }
+
+    fn lanes_note(&self) -> Option<String> {
+        (self.other_lanes > 0).then(|| format!("and {} that ran less", self.other_lanes))
+    }
+
     pub fn summary(&self) -> String {
         let mean = self.slices.iter().map(|slice| slice.running * slice.duration).sum::<f64>() / self.duration();
         let serial = 100.0 * self.serial() / self.duration();
-        format!("{}, {mean:.2} threads on average, {serial:.0}% serial", spell_time(self.duration()))
+        let starved: f64 = self.slices.iter().map(|slice| (slice.runnable - slice.running) * slice.duration).sum();
+        let starved =
+            (100.0 * starved >= self.duration()).then(|| format!("; threads waited {} for a CPU", spell_time(starved)));
+        format!(
+            "{}, {mean:.2} threads on average, {serial:.0}% serial{}",
+            spell_time(self.duration()),
+            starved.unwrap_or_default()
+        )
     }
 
     /// How long a function ran alone, and what share of the run that is.

@@ -14,15 +14,19 @@ const PLOT_WIDTH: f64 = 840.0;
 const PLOT_HEIGHT: f64 = 160.0;
 const BASE: f64 = 236.0;
 const LEGEND_LINE: f64 = 22.0;
+const LANE_HEIGHT: f64 = 30.0;
 const CHAR_WIDTH: f64 = 7.3;
 const PARALLEL: &str = "#b8c4d0";
+const STARVED: &str = "#f3e3a0";
+const LANE: &str = "#4a6a8a";
 /// Told apart also with the common kinds of color blindness.
 const SERIAL: [&str; NAMED_FUNCTIONS + 1] =
     ["#d55e00", "#0072b2", "#009e73", "#cc79a7", "#e69f00", "#56b4e9", "#666666"];
 
 pub fn draw(timeline: &Timeline) -> Result<String, Error> {
     let legend = legend(timeline);
-    let height = BASE + 56.0 + LEGEND_LINE * legend.len() as f64;
+    let lanes_top = BASE + 56.0 + LEGEND_LINE * legend.len() as f64;
+    let height = lanes_top + LANE_HEIGHT * (timeline.lanes.len() + usize::from(!timeline.lanes.is_empty())) as f64;
     let x = |time: f64| LEFT + PLOT_WIDTH * time / timeline.duration();
     let top = timeline.top();
     let y = |running: f64| BASE - PLOT_HEIGHT * running / top;
@@ -44,6 +48,10 @@ pub fn draw(timeline: &Timeline) -> Result<String, Error> {
 
     writeln!(svg, r#"<g shape-rendering="crispEdges">"#)?;
     for slice in &timeline.slices {
+        if Timeline::is_starved(slice) {
+            let (start, end, y) = (x(slice.elapsed), x(slice.elapsed + slice.duration), y(slice.runnable.min(top)));
+            writeln!(svg, r#"<path d="M{start:.2} {BASE}V{y:.1}H{end:.2}V{BASE}" fill="{STARVED}"/>"#)?;
+        }
         let mark = timeline.serial_function(slice);
         let alone = slice.symbol.as_ref().filter(|_| mark.is_some()).map(|name| format!(", {}", escape(name)));
         writeln!(
@@ -85,7 +93,32 @@ pub fn draw(timeline: &Timeline) -> Result<String, Error> {
         writeln!(svg, r#"<rect x="{LEFT}" y="{y}" width="13" height="13" fill="{color}"/>"#)?;
         writeln!(svg, r#"<text x="{}" y="{}">{}</text>"#, LEFT + 21.0, y + 11.0, escape(text))?;
     }
+    draw_lanes(timeline, lanes_top, &mut svg)?;
     Ok(svg + "</svg>\n")
+}
+
+/// A cell is as dark as the lane's share of the slice on a CPU.
+fn draw_lanes(timeline: &Timeline, mut top: f64, svg: &mut String) -> Result<(), Error> {
+    let scale = PLOT_WIDTH / timeline.duration();
+    for lane in &timeline.lanes {
+        let (name, label) = (escape(&lane.name), escape(lane.label((PLOT_WIDTH / (0.85 * CHAR_WIDTH)) as usize)));
+        writeln!(svg, r#"<g shape-rendering="crispEdges"><title>{name}</title>"#)?;
+        writeln!(svg, r#"<text x="{LEFT}" y="{}" font-size="11">{label}</text>"#, top + 10.0)?;
+        for (at, slice) in timeline.slices.iter().enumerate() {
+            let (x, y, width) = (LEFT + scale * slice.elapsed, top + 14.0, scale * slice.duration);
+            for (time, color) in
+                [(lane.preempted[at], STARVED), (lane.on_cpu[at], LANE)].into_iter().filter(|(time, _)| *time > 0.0)
+            {
+                let opacity = (time / slice.duration).clamp(0.15, 1.0);
+                writeln!(svg, r#"<path d="M{x:.2} {y}h{width:.2}v11H{x:.2}" fill="{color}" opacity="{opacity:.2}"/>"#)?;
+            }
+        }
+        writeln!(svg, "</g>")?;
+        top += LANE_HEIGHT;
+    }
+    timeline
+        .lanes_note()
+        .map_or(Ok(()), |note| writeln!(svg, r#"<text x="{LEFT}" y="{}" font-size="11">{note}</text>"#, top + 10.0))
 }
 
 fn legend(timeline: &Timeline) -> Vec<(&'static str, String)> {
@@ -94,6 +127,9 @@ fn legend(timeline: &Timeline) -> Vec<(&'static str, String)> {
     let mut lines: Vec<_> = SERIAL.into_iter().zip(named).collect();
     if timeline.slices.iter().any(|slice| timeline.serial_function(slice) == Some(NAMED_FUNCTIONS)) {
         lines.push((SERIAL[NAMED_FUNCTIONS], "other serial code, or no sample".into()));
+    }
+    if timeline.slices.iter().any(Timeline::is_starved) || !timeline.lanes.is_empty() {
+        lines.push((STARVED, "waiting for a CPU".into()));
     }
     lines.push((PARALLEL, "mostly parallel or idle".into()));
     lines

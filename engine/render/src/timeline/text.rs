@@ -43,6 +43,24 @@ pub fn draw(timeline: &Timeline, colors: bool) -> Result<String, Error> {
     }
     let marks = row(&|slice| timeline.serial_function(slice).map_or(' ', |mark| MARKS[mark].0));
     writeln!(text, "{:>MARGIN$}{}", "serial │", marks.trim_end())?;
+    if timeline.slices.iter().any(Timeline::is_starved) {
+        let marks: String =
+            timeline.slices.iter().map(|slice| if Timeline::is_starved(slice) { '!' } else { ' ' }).collect();
+        writeln!(text, "{:>MARGIN$}{}", "no CPU │", marks.trim_end())?;
+    }
+    for lane in &timeline.lanes {
+        let cell = |(at, slice): (usize, &Slice)| match (lane.on_cpu[at], lane.preempted[at]) {
+            (ran, _) if 2.0 * ran >= slice.duration => '█',
+            (ran, waited) if waited > ran => '░',
+            (ran, _) if ran > 0.0 => '▄',
+            _ => ' ',
+        };
+        let bar: String = timeline.slices.iter().enumerate().map(cell).collect();
+        writeln!(text, "{:>MARGIN$}{}\n{:>MARGIN$}{}", "│", lane.label(width), "│", bar.trim_end())?;
+    }
+    if let Some(note) = timeline.lanes_note() {
+        writeln!(text, "{:>MARGIN$}{note}", "│")?;
+    }
 
     let (mut axis, mut labels) = (vec!['─'; width], String::new());
     for time in timeline.ticks(width / 10) {
@@ -54,6 +72,12 @@ pub fn draw(timeline: &Timeline, colors: bool) -> Result<String, Error> {
     }
     writeln!(text, "{:>MARGIN$}{}\n{:MARGIN$}{labels}", "└", String::from_iter(axis), "")?;
 
+    if !timeline.lanes.is_empty() {
+        writeln!(
+            text,
+            "\nA lane has █ where it ran for most of a slice, ▄ for less, and ░ where it waited for a CPU."
+        )?;
+    }
     if !timeline.functions.is_empty() {
         writeln!(text, "\nWhile one thread ran alone:")?;
     }

@@ -2,6 +2,7 @@
 
 mod query;
 mod rows;
+mod run_text;
 mod stream_text;
 mod table_text;
 
@@ -91,6 +92,14 @@ impl<'a> Diff<'a> {
         keys.retain(|key| key.name != "event_name");
         let sides = format!("{}, {}", query::side(old), query::side(new));
         let has_switches = check_events(inquiry, &sides, options).await?;
+        if !options.stream && keys.iter().any(|key| ["symbol", "srcline", "srcfile"].contains(&key.name.as_str())) {
+            let lost = inquiry.text_rows(&format!("SELECT objects FROM _lost_names({sides})")).await?;
+            if let Some([Some(objects)]) = lost.last() {
+                inquiry.warn(format!(
+                    "functions get no verdict, because one side lacks the names of {objects}; give it its binaries with --symfs, or compare with -s dso"
+                ));
+            }
+        }
         let selection = Selection::of_profiles(inquiry, &options.filters, &inquiry.readable_profiles().await?).await?;
         let with_clause = query::compared_samples(&selection, &keys);
         Ok(Self {
@@ -116,8 +125,17 @@ impl<'a> Diff<'a> {
         }
         Ok(match self.options.stream {
             true => stream_text::render(&rows, self.inquiry),
-            false => table_text::render(&rows, &self.keys, self.options.latency, self.top()),
+            false => {
+                self.whole_runs().await? + &table_text::render(&rows, &self.keys, self.options.latency, self.top())
+            }
         })
+    }
+
+    /// The change in the runs' length and CPU time. No filter applies to those.
+    async fn whole_runs(&self) -> Result<String> {
+        let query = format!("SELECT * FROM run_diff({})", self.sides);
+        // Where it has no switches to read it falls back on samples, so its warning of that does not concern the user.
+        Ok(run_text::render(&rows::of(&Inquiry::new(self.inquiry.session()).rows(&query).await?)?))
     }
 
     fn top(&self) -> Option<u32> {

@@ -35,6 +35,13 @@ const CHILDREN: Case = Case {
     ..DEFAULT
 };
 
+const WALL_TIME: Case = Case {
+    command: "sched timehist -i {} --summary",
+    same_command: false,
+    sql: Some("SELECT state, comm, symbol, sum(wall) AS wall FROM wall_time GROUP BY 1, 2, 3 ORDER BY 4 DESC"),
+    ..DEFAULT
+};
+
 pub const CASES: &[Case] = &[
     Case { name: "flat", ..FLAT },
     Case {
@@ -88,6 +95,8 @@ pub const CASES: &[Case] = &[
         sql: None,
         ..DEFAULT
     },
+    Case { name: "wall-time", profiles: &["wakeups"], ..WALL_TIME },
+    Case { name: "wall-time-sched", profiles: &["sched"], ..WALL_TIME },
 ];
 
 impl Case {

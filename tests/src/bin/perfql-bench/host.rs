@@ -11,15 +11,32 @@ use perfql_host::{PmuTree, Scan, Sysfs};
 use perfql_tests::sysfs::FakeSysfs;
 
 use crate::measure::median;
-use crate::profiles::compile;
+use crate::profiles::{compile, hand_offs};
 
-pub const CASES: [&str; 2] = ["pmu-scan", "record"];
+pub const CASES: [&str; 3] = ["pmu-scan", "record", "record-off-cpu"];
 
 /// Scans in each timed run.
 const SCANS: u32 = 200;
 
 /// What perfql always records and perf only when asked: the CPU, and a clock that gives timestamps.
 const SAME_FIELDS: &[&str] = &["--sample-cpu", "--clockid", "monotonic"];
+
+const HAND_OFFS: u32 = 200_000;
+
+/// The events of `perfql record --off-cpu -g`. perf cannot mix events of tasks and of whole CPUs, so all are of CPUs.
+const SAME_EVENTS: [&str; 11] = [
+    "-a",
+    "--switch-events",
+    "-m32M",
+    "-e",
+    "cpu-clock/call-graph=fp,freq=4000/",
+    "-e",
+    "sched:sched_waking/call-graph=dwarf,stack-size=1024/",
+    "-e",
+    "sched:sched_switch/call-graph=dwarf,stack-size=4096/",
+    "--filter",
+    "prev_state & 255",
+];
 
 pub struct HostBench<'a> {
     pub dir: &'a Path,
@@ -31,7 +48,11 @@ pub struct HostBench<'a> {
 impl HostBench<'_> {
     /// A Markdown table.
     pub fn run(&self, case: &str) -> Result<String> {
-        if case == "pmu-scan" { self.scans() } else { self.recordings() }
+        match case {
+            "pmu-scan" => self.scans(),
+            "record" => self.recordings(),
+            _ => self.off_cpu(),
+        }
     }
 
     /// The median of each figure that `measure` gives, so that the contenders take turns.
@@ -60,6 +81,35 @@ impl HostBench<'_> {
             row("perfql, reading every format and event", core, full),
             row("perfql, listing formats", lazy_core, lazy_full),
             self.perf.map(|_| row("perf, listing formats", perf_core, perf_full)).unwrap_or_default()
+        ))
+    }
+
+    fn off_cpu(&self) -> Result<String> {
+        let (workload, output) = (hand_offs(self.dir)?, self.dir.join("recorded.data"));
+        // The microseconds and the bytes of one hand-off.
+        let cost = |recorder: Option<&Path>, flags: &[&str]| -> Result<[f64; 2]> {
+            let mut command = Command::new(recorder.unwrap_or(&workload));
+            if recorder.is_some() {
+                command.args(["record", "-o"]).arg(&output).args(flags).arg("--").arg(&workload);
+            }
+            let seconds: f64 =
+                String::from_utf8(output_of(command.arg(HAND_OFFS.to_string()))?.stdout)?.trim().parse()?;
+            let bytes = output.metadata().map_or(0, |file| file.len());
+            _ = std::fs::remove_file(&output);
+            Ok([seconds * 1e6, bytes as f64].map(|total| total / f64::from(HAND_OFFS)))
+        };
+        let [alone, perf, perf_bytes, perfql, perfql_bytes] = self.medians(self.runs, || {
+            let flags = [&SAME_EVENTS[..], SAME_FIELDS].concat();
+            let [perf, perf_bytes] = self.perf.map_or(Ok([0.0; 2]), |perf| cost(Some(perf), &flags))?;
+            let [perfql, perfql_bytes] = cost(Some(self.perfql), &["--off-cpu", "-g", "-e", "cpu-clock"])?;
+            Ok([cost(None, &[])?[0], perf, perf_bytes, perfql, perfql_bytes])
+        })?;
+        let row = |who, time: f64, bytes: f64| format!("| {who} | {time:.1} µs | {bytes:.0} |\n");
+        Ok(format!(
+            "| One hand-off between two threads | Time | Bytes written |\n|---|--:|--:|\n{}{}{}",
+            row("Alone", alone, 0.0),
+            self.perf.map(|_| row("Under perf, with the same events", perf, perf_bytes)).unwrap_or_default(),
+            row("Under `perfql record --off-cpu`", perfql, perfql_bytes)
         ))
     }
 

@@ -66,7 +66,8 @@ struct Bench {
 impl Bench {
     fn run(&self, case: &Case) -> Result<Outcome> {
         let Options { dir, perf, runs, no_perf, .. } = &self.options;
-        let files: Vec<_> = case.profiles.iter().map(|name| profiles::ensure(name, dir, perf)).try_collect()?;
+        let files: Vec<_> =
+            case.profiles.iter().map(|name| profiles::ensure(name, dir, perf, &self.perfql)).try_collect()?;
         let mut contenders = Vec::new();
         for (_, args) in case.perfql_commands(&files) {
             let all_cpus = Contender::new(&self.perfql, args);

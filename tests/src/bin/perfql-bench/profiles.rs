@@ -17,18 +17,30 @@ const COMPILE_LOOP: &str = "timeout 15 sh -c 'while g++ -O2 -c unit.cc -o unit.o
 timeout 15 sh -c 'while rustc -O unit.rs -o unit; do :; done' &
 wait";
 
-pub fn ensure(name: &str, dir: &Path, perf: &Path) -> Result<PathBuf> {
+pub fn ensure(name: &str, dir: &Path, perf: &Path, perfql: &Path) -> Result<PathBuf> {
     let (path, unfinished) = (dir.join(format!("{name}.data")), dir.join(format!("{name}.part")));
     if !path.exists() {
         eprintln!("making {}", path.display());
         match name {
             "branches-old" => synthesize(1, &unfinished, dir)?,
             "branches-new" => synthesize(2, &unfinished, dir)?,
+            "wakeups" => hand_off(Command::new(perfql).args(["record", "-q", "--off-cpu", "-g"]), &unfinished, dir)?,
+            "sched" => hand_off(Command::new(perf).args(["sched", "record", "-q", "-m", "64M"]), &unfinished, dir)?,
             _ => record(name, &unfinished, dir, perf)?,
         }
         fs::rename(unfinished, &path)?;
     }
     Ok(path)
+}
+
+/// Records a million wake-ups.
+fn hand_off(recorder: &mut Command, output: &Path, dir: &Path) -> Result<()> {
+    run(recorder.arg("-o").arg(output).arg("--").arg(hand_offs(dir)?).arg("1000000").stdout(Stdio::null()))
+}
+
+/// A program that makes so many hand-offs between two threads, and prints the seconds that they took.
+pub fn hand_offs(dir: &Path) -> Result<PathBuf> {
+    compile(dir, "hand-offs", || include_str!("hand_offs.c").into(), &["-O2", "-fno-omit-frame-pointer", "-pthread"])
 }
 
 fn synthesize(seed: u64, output: &Path, dir: &Path) -> Result<()> {

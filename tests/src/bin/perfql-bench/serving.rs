@@ -47,7 +47,7 @@ impl<'a> Setting<'a> {
         if options.small {
             Ok(self.synthetic(20_000))
         } else {
-            profiles::ensure("stacks-1m", &options.dir, &options.perf)
+            profiles::ensure("stacks-1m", &options.dir, &options.perf, &self.bench.perfql)
         }
     }
 

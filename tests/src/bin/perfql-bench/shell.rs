@@ -16,7 +16,7 @@ pub const CASES: [(&str, &str, Option<&str>); 2] = [
 
 /// A row for the table of results.
 pub fn run(bench: &Bench, (name, profile, query): (&str, &str, Option<&str>)) -> Result<String> {
-    let file = profiles::ensure(profile, &bench.options.dir, &bench.options.perf)?;
+    let file = profiles::ensure(profile, &bench.options.dir, &bench.options.perf, &bench.perfql)?;
     let once = || {
         let mut command = Command::new(&bench.perfql);
         command.arg(&file).env("DEBUGINFOD_URLS", "");

@@ -32,6 +32,13 @@ pub(super) fn add_symbol_address<'a>(columns: &mut Columns<'a, Row<'a>>) {
     );
 }
 
+pub(super) fn add_runnable<'a>(columns: &mut Columns<'a, Row<'a>>) {
+    let description = "How many threads were running or waiting for a CPU. At 1, the code is serial.";
+    columns
+        .needing(Facets::STEP | Facets::RUNNABLE)
+        .add("runnable", description, |row| Some(row.parts.steps?.runnable(row.weight.step as usize)?.max(1)));
+}
+
 /// The columns of time, event and weight, for any row that belongs to a sample.
 pub(crate) fn event_columns<'a, R: 'a>(columns: &mut Columns<'a, R>, of: impl Fn(&R) -> &Row<'a> + Copy + 'a) {
     let level = move |row: &R| Some(of(row).weight.level).filter(|&level| level > 0);

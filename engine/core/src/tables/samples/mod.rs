@@ -33,6 +33,7 @@ impl Table for Samples {
         columns::add(columns);
         payload::add(columns);
         columns::add_symbol_address(columns);
+        columns::add_runnable(columns);
     }
 
     fn rows<'a>(scan: &'a Scan<'a>, out: &mut Sink<'a, '_, Row<'a>>) -> Result<()> {

@@ -26,6 +26,7 @@ pub(crate) struct Parts<'a> {
     pub stacks: Option<&'a Stacks>,
     pub frames: Option<&'a FrameColumns>,
     pub branch_stacks: Option<&'a BranchStacks>,
+    pub steps: Option<&'a Steps>,
 }
 
 /// The count, period and latency of a sample, or their sums over a group.
@@ -72,7 +73,6 @@ impl<'a> Row<'a> {
 pub(crate) struct Reader<'a> {
     scan: &'a Scan<'a>,
     pub parts: Parts<'a>,
-    steps: Option<&'a Steps>,
 }
 
 impl<'a> Reader<'a> {
@@ -89,7 +89,7 @@ impl<'a> Reader<'a> {
         scan.warn(frames.iter().flat_map(|frames| frames.diagnostics.iter().cloned()));
         scan.warn(stacks.and_then(|stacks| malformed_diagnostic(stacks.interned.malformed)));
         scan.warn(branch_stacks.and_then(|stacks| malformed_diagnostic(stacks.interned.malformed)));
-        let parts = Parts { profile, index, stacks, frames, branch_stacks };
+        let parts = Parts { profile, index, stacks, frames, branch_stacks, steps };
         let resolver = Resolver {
             scan,
             parts: Rc::new(parts),
@@ -97,7 +97,7 @@ impl<'a> Reader<'a> {
             data: AddressCache::new(index, true, false),
             malformed: 0,
         };
-        Ok((Reader { scan, parts, steps }, resolver))
+        Ok((Reader { scan, parts }, resolver))
     }
 
     /// Visits the samples that pass the scan's filters. Each one's [`AlikeSamples`] pass them too, and share its step.
@@ -116,7 +116,8 @@ impl<'a> Reader<'a> {
         let is_in_time = self.scan.filters.time_test();
         let end_time = self.scan.filters.range("time").map_or(u64::MAX, |times| (*times.end()).max(0) as u64 + 1);
         let process = profile.settings.options.parallelism_of;
-        let is_by_lanes = self.steps.is_some() && profile.rule_choice().rule(index) == Some(ParallelismRule::Lanes);
+        let is_by_lanes =
+            self.parts.steps.is_some() && profile.rule_choice().rule(index) == Some(ParallelismRule::Lanes);
         let mut samples = SampleReader::new(index);
         let (mut streak, mut step_span) = (u64::MAX, Span::ALWAYS);
         let mut weight = Weight { count: 1, period: 0, latency_millis: 0.0, step: 0, level: 0, has_latency: false };
@@ -133,7 +134,7 @@ impl<'a> Reader<'a> {
                             return Ok(());
                         }
                         (streak, is_seen[sample.event]) = (sample.streak, true);
-                        if let Some(steps) = self.steps {
+                        if let Some(steps) = self.parts.steps {
                             let step = steps.find(sample.moment, weight.step as usize);
                             (weight.step, weight.level, step_span) = (step as u32, steps.level(step), steps.span(step));
                             let is_idle = is_by_lanes && sample.task.tid == Some(0);

@@ -75,6 +75,8 @@ describe! {
     RawSection: |it, out| out.put("size", it.0.len());
     ToEnd<BuildId>: |it, out| it.0.describe(out);
     BuildId: |it, out| out.put(&it.path.to_string_lossy(), hex::encode(&it.id));
+    CommandLines: |it, out| it.lines.describe(out);
+    CommandLine: |it, out| out.put("pid", it.pid).put("time", it.time).put("cmdline", &it.text);
     CpuCounts: |it, out| out.put("available", it.available).put("online", it.online);
     EventDescs: |it, out| it.0.describe(out);
     EventDesc: |it, out| {

@@ -1,0 +1,81 @@
+//! `_wall_shares`: a run's length, shared out among threads, states and stacks.
+
+use datafusion::common::Result;
+use perfql_profile::index::{Index, ThreadState};
+use perfql_profile::resolve::Frame;
+use perfql_profile::schedule::{Basis, Cause, Share, State};
+
+use super::paths::warn_of_end;
+use super::stack_columns::{NamedStack, StackNames, add_site, add_stack};
+use super::waits::no_wakeups;
+use super::{COMM, UTID};
+use crate::scan::{Columns, Facets, Reach, Scan, Sink, Table};
+
+pub(super) struct WallShares;
+
+pub(super) struct Row<'a> {
+    index: &'a Index,
+    share: Share,
+    wall: u64,
+    stack: Option<NamedStack<'a>>,
+}
+
+impl<'a> Row<'a> {
+    fn thread(&self) -> Option<&'a ThreadState> {
+        Some(self.index.threads.state(self.share.thread?))
+    }
+
+    /// A stack from before a wait names no function: that one may have returned long since.
+    fn function(&self) -> Option<Frame<'a>> {
+        let stack = self.stack.filter(|_| self.share.is_exact)?;
+        if self.share.state == State::Running {
+            return stack.first_function(stack.locations);
+        }
+        stack.first_function(stack.site().program()).or_else(|| stack.first_function(stack.site().kernel()))
+    }
+}
+
+impl Table for WallShares {
+    const NAME: &'static str = "_wall_shares";
+    const DESCRIPTION: &'static str = "The rows of wall_time, without what threads and processes say.";
+    const REACH: Reach = Reach::Index;
+
+    type Row<'a> = Row<'a>;
+
+    fn columns<'a>(columns: &mut Columns<'a, Row<'a>>) {
+        const SAME: &str = "As in wall_time.";
+        columns
+            .add("state", SAME, |row| row.share.state.name())
+            .add("utid", UTID, |row| Some(row.thread()?.utid))
+            .add("comm", COMM, |row| row.index.threads.name(row.thread()?))
+            .add("wall", SAME, |row| row.wall)
+            .add("basis", SAME, |row| Basis::of(row.index).name())
+            .add("cause", SAME, |row| row.share.cause.map(Cause::name))
+            .add("is_exact", SAME, |row| row.share.is_exact)
+            .needing(Facets::STACK)
+            .add("stack_id", SAME, |row| Some(row.stack?.list.id))
+            .needing(Facets::STACK | Facets::SYMBOLS)
+            .add("dso", SAME, |row| Some(row.function()?.object?.name.as_str()))
+            .add("symbol", SAME, |row| row.function()?.name());
+        add_stack(columns, SAME, |row| row.stack);
+        add_site(columns, |row| row.stack);
+    }
+
+    fn rows<'a>(scan: &'a Scan<'a>, out: &mut Sink<'a, '_, Row<'a>>) -> Result<()> {
+        let (index, _, stacks) = (scan.index()?, scan.schedule()?, StackNames::of(scan)?);
+        if Basis::of(index) == Basis::CriticalPath {
+            warn_of_end(scan)?;
+        }
+        // A query that reads the basis has been told.
+        scan.warn(
+            no_wakeups(index, "wall_time follows latency and not the critical path")
+                .filter(|_| !scan.projects("basis")),
+        );
+        out.extend(scan.profile.wall_shares()?.iter().map(|&(share, wall)| Row {
+            index,
+            share,
+            wall,
+            stack: stacks.zip(share.stack).map(|(stacks, number)| stacks.get(number)),
+        }))
+    }
+}

@@ -1,0 +1,83 @@
+//! The arguments of each program that the recorded tasks run.
+//!
+//! No record holds them, and `/proc` has them only while the process lives. The recorder's own buffers are read too
+//! seldom for that, so a thread waits on an event of its own, which wakes it at each exec.
+
+use std::io::{self, Read};
+use std::os::fd::AsFd;
+use std::os::unix::net::UnixStream;
+use std::thread::JoinHandle;
+use std::time::{Duration, Instant};
+
+use perfql_perfdata::body::Comm;
+use perfql_perfdata::features::CommandLine;
+use perfql_perfdata::{CpuList, Endian, RecordKind, Records, misc};
+
+use super::plan::exec_event;
+use super::sampler::Sampler;
+use super::{Error, Options, procfs};
+
+const BUFFER_PAGES: usize = 4;
+/// The kernel reports an exec before it has set up the new program's arguments.
+const RETRY_AFTER: Duration = Duration::from_micros(200);
+const PATIENCE: Duration = Duration::from_secs(1);
+/// Later lines are not kept, so that a long recording of a busy machine has a header of bounded size.
+const MAX_BYTES: usize = 64 << 20;
+
+pub(super) struct ExecWatcher {
+    /// Closing it stops the thread.
+    stop: UnixStream,
+    thread: JoinHandle<Vec<CommandLine>>,
+}
+
+impl ExecWatcher {
+    /// As for a [`Sampler`], a command must then be started from this thread.
+    pub fn start(cpus: CpuList, options: &Options, is_from_exec: bool) -> Result<ExecWatcher, Error> {
+        let options = Options { buffer_pages: Some(BUFFER_PAGES), ..options.clone() };
+        let sampler = Sampler::open(vec![exec_event(cpus, &options.target)], &options, false, &mut Vec::new())?;
+        sampler.set_enabled(true, |_| !is_from_exec)?;
+        let spawn = || -> io::Result<_> {
+            let (stop, stopped) = UnixStream::pair()?;
+            stopped.set_nonblocking(true)?;
+            let thread = std::thread::Builder::new().name("perfql-execs".into()).spawn(|| watch(sampler, stopped))?;
+            Ok(ExecWatcher { stop, thread })
+        };
+        spawn().map_err(Error::system("start a thread"))
+    }
+
+    pub fn finish(self) -> Vec<CommandLine> {
+        drop(self.stop);
+        self.thread.join().unwrap_or_default()
+    }
+}
+
+fn watch(mut sampler: Sampler, mut stopped: UnixStream) -> Vec<CommandLine> {
+    let (mut lines, mut bytes, mut records) = (Vec::new(), 0, Vec::new());
+    let mut unread: Vec<(i32, u64, Instant)> = Vec::new();
+    while stopped.read(&mut [0]).is_err() && bytes < MAX_BYTES {
+        if sampler.wait(stopped.as_fd(), if unread.is_empty() { PATIENCE } else { RETRY_AFTER }).is_err() {
+            break;
+        }
+        records.clear();
+        sampler.drain_into(&mut records);
+        let execs = Records::new(&records, 0..records.len(), Endian::NATIVE);
+        let execs = execs.filter(|record| record.kind == RecordKind::COMM && record.misc & misc::COMM_EXEC != 0);
+        unread.extend(execs.filter_map(|record| {
+            // The time is all that follows the body.
+            let time = Endian::NATIVE.u64(record.body, record.body.len().checked_sub(8)?)?;
+            Some((Comm::read(&record)?.pid, time, Instant::now()))
+        }));
+        unread.retain(|&(pid, time, since)| {
+            let text = procfs::command_line(pid);
+            if text.is_none() && since.elapsed() < PATIENCE && procfs::is_alive(pid) {
+                return true;
+            }
+            // An empty line keeps the line of an earlier exec from being taken for this one's.
+            let text = text.unwrap_or_default();
+            bytes += text.len() + 64;
+            lines.push(CommandLine { pid: pid as u32, time, text });
+            false
+        });
+    }
+    lines
+}

@@ -1,0 +1,280 @@
+//! A run's length, shared out among threads, states and stacks.
+//!
+//! A thread's running time goes to the samples that were taken in it, pooled over all of the thread's stretches: most
+//! stretches are shorter than a sampling period. No sample gets more than its own period, and the rest goes to no stack.
+
+use std::cmp::Reverse;
+use std::collections::BinaryHeap;
+use std::convert::Infallible;
+use std::ops::Range;
+
+use perfql_perfdata::attr::flag;
+use rayon::prelude::*;
+use rustc_hash::FxHashMap;
+
+use super::{Absence, Cause, Load, Schedule, State};
+use crate::index::{Index, Role};
+use crate::resolve::{SampleReader, Stacks};
+use crate::{FileError, Recording};
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Basis {
+    /// Each moment goes to the one thread that the critical path is in.
+    CriticalPath,
+    /// Without wake-ups, it is split among the threads that ran.
+    Latency,
+}
+
+impl Basis {
+    pub fn of(index: &Index) -> Basis {
+        if index.data.roles.has(Role::Wakeup) { Basis::CriticalPath } else { Basis::Latency }
+    }
+
+    pub fn name(self) -> &'static str {
+        if self == Basis::CriticalPath { "critical_path" } else { "latency" }
+    }
+}
+
+/// What some of the run's time went to.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub struct Share {
+    pub state: State,
+    /// The id of the thread's state, which holds its name at the time.
+    pub thread: Option<u32>,
+    pub cause: Option<Cause>,
+    /// An index of the interned stacks.
+    pub stack: Option<u32>,
+    /// Whether the stack was taken in this time, and is not only the last one before it.
+    pub is_exact: bool,
+}
+
+/// A stretch that counts in the run, and the thread that ran in it.
+type RunningStretch = (Range<u64>, u32);
+
+struct Tally<'a> {
+    index: &'a Index,
+    stacks: &'a Stacks,
+    shares: FxHashMap<Share, f64>,
+    /// By `utid`: its running time that counts in the run.
+    running: Vec<f64>,
+}
+
+/// Each share with its nanoseconds, which add up to the run's length exactly.
+pub fn wall_shares(
+    recording: &Recording,
+    schedule: &Schedule,
+    only_pid: Option<i32>,
+) -> Result<Vec<(Share, u64)>, FileError> {
+    let index = recording.index()?;
+    if schedule.times.is_empty() {
+        return Ok(Vec::new());
+    }
+    let running = vec![0.0; schedule.lives.len()];
+    let mut tally = Tally { index, stacks: recording.stacks()?, shares: FxHashMap::default(), running };
+    let end = schedule.path_end(index, recording.processes()?, only_pid);
+    if let Some(end) = end.filter(|_| Basis::of(index) == Basis::CriticalPath) {
+        let stretches = tally.follow_path(schedule, end.utid);
+        tally.share_running(recording, |utid, time| {
+            // The stretches are in the order of the walk, which is backwards.
+            let stretch = stretches.get(stretches.partition_point(|(times, _)| time < times.start));
+            f64::from(stretch.is_some_and(|(times, thread)| time <= times.end && *thread == utid))
+        });
+    } else {
+        let load = schedule.load(index, only_pid);
+        tally.split_by_load(schedule, &load, only_pid);
+        tally.share_running(recording, |_, time| 1.0 / f64::from(load.at(time).running.max(1)));
+    }
+    Ok(tally.rounded(schedule.times.end - schedule.times.start))
+}
+
+impl Tally<'_> {
+    fn add(
+        &mut self,
+        times: &Range<u64>,
+        utid: Option<u32>,
+        state: State,
+        cause: Option<Cause>,
+        sample: (Option<u32>, bool),
+    ) {
+        let stack = sample.0.and_then(|sample| self.stacks.interned.index_of(sample as usize));
+        let share = Share {
+            state,
+            thread: utid.map(|utid| self.index.threads.state_at(utid, times.start)),
+            cause,
+            stack,
+            is_exact: sample.1,
+        };
+        *self.shares.entry(share).or_default() += (times.end - times.start) as f64;
+    }
+
+    fn follow_path(&mut self, schedule: &Schedule, last: u32) -> Vec<RunningStretch> {
+        let mut stretches = Vec::new();
+        schedule.walk_run(last, |segment| match segment.utid.filter(|_| segment.state == State::Running) {
+            Some(utid) => {
+                self.running[utid as usize] += (segment.times.end - segment.times.start) as f64;
+                stretches.push((segment.times, utid));
+            }
+            None => {
+                self.add(&segment.times, segment.utid, segment.state, segment.cause, (segment.sample, segment.is_exact))
+            }
+        });
+        stretches
+    }
+
+    /// Time in which threads ran is split evenly among them. Other time goes to the absence that ends first: a
+    /// preemption if there is one, and else a wait.
+    fn split_by_load(&mut self, schedule: &Schedule, load: &Load, only_pid: Option<i32>) {
+        let mut share_before = vec![0.0];
+        for (times, step) in load.steps() {
+            let each = if step.running == 0 { 0.0 } else { (times.end - times.start) as f64 / f64::from(step.running) };
+            share_before.push(share_before[share_before.len() - 1] + each);
+        }
+        let (mut preempted, mut blocked) = (Absent::default(), Absent::default());
+        for (utid, life) in schedule.counted_lives(self.index, only_pid) {
+            for interval in life.intervals().filter(|interval| interval.state == State::Running) {
+                let [start, end] =
+                    [interval.times.start, interval.times.end].map(|time| share_before[load.position(time)]);
+                self.running[utid as usize] += end - start;
+            }
+            for absence in &life.absences {
+                blocked.add(absence.out..absence.ready, utid, absence);
+                preempted.add(absence.ready..absence.back, utid, absence);
+            }
+        }
+        [&mut preempted, &mut blocked].into_iter().for_each(Absent::sort);
+        for (times, step) in load.steps().filter(|(_, step)| step.running == 0) {
+            let (state, absent) =
+                if step.preempted > 0 { (State::Preempted, &mut preempted) } else { (State::Blocked, &mut blocked) };
+            let (utid, absence) = absent.first_to_end(times.start).unzip();
+            let cause =
+                (state == State::Blocked).then(|| absence.and_then(|wait| wait.cause).unwrap_or(Cause::Unknown));
+            self.add(
+                &times,
+                utid,
+                state,
+                cause,
+                (absence.and_then(Absence::sample), absence.is_some_and(Absence::is_exact)),
+            );
+        }
+    }
+
+    /// `part` tells how much of a thread's time counts at some moment, from 0 to 1.
+    fn share_running(&mut self, recording: &Recording, part: impl Fn(u32, u64) -> f64 + Sync) {
+        let (index, stacks, spans) = (self.index, self.stacks, sample_spans(recording));
+        let wanted =
+            (0..spans.len()).filter(|event| spans[*event].is_some()).fold(0u64, |bits, event| bits | 1 << (event % 64));
+        // By thread state and stack: the sum of periods, and of the time that the samples stand for.
+        let of_block = |block| {
+            let mut sums: FxHashMap<(u32, Option<u32>), (f64, f64)> = FxHashMap::default();
+            let Ok(()) = SampleReader::new(index).read::<Infallible>(block, |sample, _| {
+                if let (Some(span), Some(thread), Some(time)) = (spans[sample.event], sample.task.thread, sample.time) {
+                    let (part, period) = (part(thread.utid, time), sample.period as f64);
+                    if part > 0.0 {
+                        let sum = sums.entry((thread.id, stacks.interned.index_of(sample.ordinal))).or_default();
+                        *sum = (sum.0 + part * period, sum.1 + part * span.unwrap_or(period));
+                    }
+                }
+                Ok(())
+            });
+            sums
+        };
+        let sums: Vec<_> = index.blocks.par_iter().filter(|block| block.events & wanted != 0).map(of_block).collect();
+        let utid_of = |state: u32| index.threads.state(state).utid as usize;
+        let mut totals = vec![(0.0, 0.0); self.running.len()];
+        for ((state, _), (period, covered)) in sums.iter().flatten() {
+            totals[utid_of(*state)].0 += period;
+            totals[utid_of(*state)].1 += covered;
+        }
+        let running = |thread, stack: Option<u32>| Share {
+            state: State::Running,
+            thread: Some(thread),
+            cause: None,
+            stack,
+            is_exact: stack.is_some(),
+        };
+        for (&(state, stack), (period, _)) in sums.iter().flatten().filter(|(_, (period, _))| *period > 0.0) {
+            let (all_periods, covered) = totals[utid_of(state)];
+            *self.shares.entry(running(state, stack)).or_default() +=
+                period / all_periods * covered.min(self.running[utid_of(state)]);
+        }
+        for (utid, (&time, (periods, covered))) in (0..).zip(self.running.iter().zip(totals)) {
+            let uncovered = if periods > 0.0 { time - covered } else { time };
+            if uncovered > 0.0 {
+                *self.shares.entry(running(index.threads.last_state(utid), None)).or_default() += uncovered;
+            }
+        }
+    }
+
+    /// Rounds the running sum and not each share, so that no nanosecond is lost.
+    fn rounded(self, length: u64) -> Vec<(Share, u64)> {
+        let mut shares = Vec::from_iter(self.shares);
+        // The indexes of stacks depend on how many threads interned them, and their ids do not.
+        shares.sort_unstable_by_key(|(share, _)| {
+            (
+                share.state,
+                share.thread,
+                share.cause,
+                share.is_exact,
+                share.stack.map(|stack| self.stacks.interned.lists[stack as usize].id),
+            )
+        });
+        let (count, mut sum, mut given) = (shares.len(), 0.0, 0);
+        let rounded = shares.into_iter().zip(1..).map(|((share, time), number)| {
+            sum += time;
+            let until = if number == count { length } else { (f64::round(sum) as u64).clamp(given, length) };
+            (share, until - std::mem::replace(&mut given, until))
+        });
+        rounded.filter(|(_, time)| *time > 0).collect()
+    }
+}
+
+/// For each event: `None` unless it measures time on a CPU, and then the nanoseconds that one sample stands for, if
+/// those are not its period. A clock is preferred to cycles, and a hybrid machine has cycles twice.
+fn sample_spans(recording: &Recording) -> Vec<Option<Option<f64>>> {
+    let (events, infos) = (&recording.header().events, &recording.machine.events);
+    let clock = events.iter().position(|event| event.attr.is_clock());
+    let cycles = infos
+        .iter()
+        .map(|info| info.meaning.as_str())
+        .find(|name| ["cycles", "cpu-cycles", "ref-cycles"].contains(name));
+    let span = |(number, event): (usize, &perfql_perfdata::Event)| match clock {
+        Some(clock) => (number == clock).then_some(None),
+        None => {
+            // A fixed count of cycles says nothing of time, so such samples share all of it.
+            let nanoseconds = if event.attr.has(flag::FREQ) { 1e9 / event.attr.period.max(1) as f64 } else { 1e18 };
+            (Some(infos[number].meaning.as_str()) == cycles).then_some(Some(nanoseconds))
+        }
+    };
+    events.iter().enumerate().map(span).collect()
+}
+
+/// The absences in one state, to be asked about rising times.
+#[derive(Default)]
+struct Absent<'a> {
+    all: Vec<(Range<u64>, u32, &'a Absence)>,
+    /// How many of `all` have begun.
+    begun: usize,
+    /// The first to end and, of equals, the last to begin. Each has its index in `all`.
+    open: BinaryHeap<(Reverse<u64>, usize)>,
+}
+
+impl<'a> Absent<'a> {
+    fn add(&mut self, times: Range<u64>, utid: u32, absence: &'a Absence) {
+        self.all.extend((!times.is_empty()).then_some((times, utid, absence)));
+    }
+
+    fn sort(&mut self) {
+        self.all.par_sort_by_key(|(times, ..)| times.start);
+    }
+
+    fn first_to_end(&mut self, time: u64) -> Option<(u32, &'a Absence)> {
+        while let Some((times, ..)) = self.all.get(self.begun).filter(|(times, ..)| times.start <= time) {
+            self.open.extend((times.end > time).then_some((Reverse(times.end), self.begun)));
+            self.begun += 1;
+        }
+        while self.open.peek().is_some_and(|(Reverse(end), _)| *end <= time) {
+            self.open.pop();
+        }
+        self.open.peek().map(|(_, number)| (self.all[*number].1, self.all[*number].2))
+    }
+}

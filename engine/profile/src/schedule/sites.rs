@@ -1,0 +1,146 @@
+//! What a stack says about a wait or a wake-up, by the names in it.
+
+use perfql_perfdata::Mode;
+use rustc_hash::FxHashMap;
+
+use crate::Recording;
+use crate::resolve::{CodeLookup, Frame, Frames, Location};
+
+/// How the kernel names the entry of a system call, by architecture and age.
+const SYSTEM_CALL_PREFIXES: [&str; 9] = [
+    "__x64_sys_",
+    "__arm64_sys_",
+    "__ia32_sys_",
+    "__riscv_sys_",
+    "__s390x_sys_",
+    "__se_sys_",
+    "__do_sys_",
+    "ksys_",
+    "sys_",
+];
+
+/// The beginnings of the kernel functions that every wait or wake-up passes through.
+const SCHEDULER_PREFIXES: [&str; 12] = [
+    "perf_",
+    "trace",
+    "__traceiter",
+    "__schedule",
+    "schedule",
+    "preempt_schedule",
+    "try_to_wake_up",
+    "ttwu_",
+    "wake_up_",
+    "__wake_up",
+    "default_wake_function",
+    "autoremove_wake_function",
+];
+
+/// The libraries that a program waits through.
+const SYSTEM_LIBRARY_PREFIXES: [&str; 9] =
+    ["libc.so", "libc-", "libpthread", "librt.so", "librt-", "ld-", "libstdc++", "libgcc_s", "[vdso]"];
+
+/// The parts of a stack that say where a thread waited. The lists hold locations, innermost first.
+pub struct StackSite<'a> {
+    frames: &'a Frames,
+    kernel: &'a [u32],
+    user: &'a [u32],
+}
+
+impl<'a> StackSite<'a> {
+    pub fn new(frames: &'a Frames, stack: &'a [u32]) -> Self {
+        let depth = stack.iter().take_while(|location| real(frames, **location).location.mode == Mode::Kernel).count();
+        let (kernel, user) = stack.split_at(depth);
+        // In code without frame pointers a chain goes on with data, which points into no object.
+        let callers = user.iter().skip(1).take_while(|location| real(frames, **location).object.is_some()).count();
+        StackSite { frames, kernel, user: &user[..user.len().min(1 + callers)] }
+    }
+
+    /// The system call that the thread is in, or `page fault`.
+    pub fn system_call(&self) -> Option<&'a str> {
+        let names = self.kernel.iter().rev().filter_map(|location| real(self.frames, *location).name());
+        let by_kernel = names.clone().find_map(|name| match name {
+            "handle_mm_fault" | "do_user_addr_fault" => Some("page fault"),
+            _ => SYSTEM_CALL_PREFIXES.iter().find_map(|prefix| name.strip_prefix(prefix)),
+        });
+        // An entry that ends in a jump leaves no frame, and then libc's wrapper has the name.
+        let wrapper = || Some(real(self.frames, *self.user.first()?)).filter(is_system)?.name();
+        let is_in_call = || names.clone().any(|name| name.starts_with("do_syscall") || name.ends_with("el0_svc"));
+        by_kernel
+            .or_else(|| Some(wrapper().filter(|_| is_in_call())?.trim_start_matches("__GI_").trim_start_matches('_')))
+    }
+
+    /// The kernel's frames, without those of tracing and of the scheduler.
+    pub fn kernel(&self) -> &'a [u32] {
+        let is_scheduler = |frame: Frame| frame.name().is_some_and(|name| has_prefix(name, &SCHEDULER_PREFIXES));
+        self.after(self.kernel, is_scheduler)
+    }
+
+    /// The user frames from the first that is outside the system's libraries or, if there is none, all of them.
+    pub fn program(&self) -> &'a [u32] {
+        Some(self.after(self.user, |frame| is_system(&frame))).filter(|rest| !rest.is_empty()).unwrap_or(self.user)
+    }
+
+    fn after(&self, locations: &'a [u32], is_skipped: impl Fn(Frame) -> bool) -> &'a [u32] {
+        &locations[locations.iter().take_while(|location| is_skipped(real(self.frames, **location))).count()..]
+    }
+}
+
+fn real(frames: &Frames, location: u32) -> Frame<'_> {
+    frames.get(frames.real_of(location).start)
+}
+
+fn is_system(frame: &Frame) -> bool {
+    frame.object.is_some_and(|object| has_prefix(&object.name, &SYSTEM_LIBRARY_PREFIXES))
+}
+
+fn has_prefix(name: &str, prefixes: &[&str]) -> bool {
+    prefixes.iter().any(|prefix| name.starts_with(prefix))
+}
+
+/// Answers questions about the functions in a sample's stack, once for each distinct stack.
+pub(super) struct Calls<'a> {
+    recording: &'a Recording,
+    waits_for_an_exit: FxHashMap<u32, bool>,
+    sends_to_this_machine: FxHashMap<u32, bool>,
+}
+
+impl<'a> Calls<'a> {
+    pub fn new(recording: &'a Recording) -> Self {
+        Calls { recording, waits_for_an_exit: FxHashMap::default(), sends_to_this_machine: FxHashMap::default() }
+    }
+
+    /// Whether the sample is inside a join or a wait for a child.
+    pub fn waits_for_an_exit(&mut self, sample: u32) -> bool {
+        const JOINS: [&str; 6] =
+            ["pthread_join", "pthread_clockjoin", "pthread_timedjoin", "thrd_join", "kernel_wait", "std::thread::join"];
+        const WAITS: [&str; 6] = ["wait", "wait3", "wait4", "waitid", "waitpid", "do_wait"];
+        ask(self.recording, &mut self.waits_for_an_exit, sample, |names| {
+            let mut plain = names.iter().map(|name| name.trim_start_matches("__GI_").trim_start_matches('_'));
+            plain.any(|name| has_prefix(name, &JOINS) || WAITS.contains(&name))
+        })
+    }
+
+    /// Whether a soft interrupt delivers what its own thread is sending, as over the loopback. That thread is the waker.
+    pub fn sends_to_this_machine(&mut self, sample: u32) -> bool {
+        ask(self.recording, &mut self.sends_to_this_machine, sample, |names| {
+            let has = |part: &str| names.iter().any(|name| name.contains(part));
+            has("process_backlog")
+                && has("local_bh_enable")
+                && !has("irq_exit")
+                && (has("dev_queue_xmit") || has("finish_output"))
+        })
+    }
+}
+
+fn ask(recording: &Recording, known: &mut FxHashMap<u32, bool>, sample: u32, question: fn(&[&str]) -> bool) -> bool {
+    let (Ok(index), Ok(stacks)) = (recording.index(), recording.stacks()) else { return false };
+    let Some(stack) = stacks.interned.index_of(sample as usize) else { return false };
+    let name = |location: &u32| {
+        let Location { mapped, time, is_return, .. } = stacks.interned.locations[*location as usize];
+        let code = CodeLookup::new(&index.objects, mapped?.object, mapped?.offset, time)?;
+        Some(if is_return { code.call_site() } else { code }.symbol()?.name())
+    };
+    *known.entry(stack).or_insert_with(|| {
+        question(&Vec::from_iter(stacks.interned.items(&stacks.interned.lists[stack as usize]).iter().filter_map(name)))
+    })
+}

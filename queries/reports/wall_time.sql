@@ -1,0 +1,25 @@
+-- Where the run's wall-clock time went: running, waiting for a CPU, or blocked. All its rows add up to the run.
+--
+--   $top = 20: How many rows for each profile.
+--   $by = 'function': function, or process to add up all of a process's code.
+--   $depth = 3: How many of the program's frames name a wait.
+--   percent: The share of the run's length.
+--   ms: That time in milliseconds.
+--   state: running, preempted or blocked.
+--   place: The function that ran, or the system call and the frames that waited. Only --off-cpu records those.
+--   comm: The thread's name.
+--   cmdline: The process's arguments, if perfql record kept them.
+--   basis: critical_path, or latency if wake-ups were not recorded.
+--   profile: The profile's name.
+-- If empty: the profile has no context switches. Record with perfql record, or with --switch-events.
+WITH places AS (
+  SELECT profile, state, CASE WHEN $by = 'function' THEN place END AS place, comm, cmdline, basis, sum(wall) AS wall
+  FROM _wall_places($depth)
+  WHERE _refuse(CASE WHEN $by NOT IN ('function', 'process') THEN 'by is function or process, not ' || $by END)
+  GROUP BY 1, 2, 3, 4, 5, 6
+)
+SELECT 100 * ratio(wall, sum(wall) OVER (PARTITION BY profile)) AS percent, wall / 1e6 AS ms, state, place, comm,
+       cmdline, basis, profile
+FROM places
+QUALIFY row_number() OVER (PARTITION BY profile ORDER BY wall DESC, state, place, comm, cmdline) <= $top
+ORDER BY profile, ms DESC, state, place, comm, cmdline;
