@@ -1,9 +1,18 @@
-//! The demo profile, as the README uses it.
+//! The demo profiles, as the README and the guide use them.
 
 use perfql_tests::{Db, Run, workspace};
 
 fn demo() -> Run {
     crate::perfql().dir(workspace()).words("demo/demo.data --symfs demo/symfs")
+}
+
+#[test]
+fn the_readmes_first_example_prints_what_it_shows() {
+    let readme = std::fs::read_to_string(workspace().join("README.md")).unwrap();
+    let between = |start, end| readme.split_once(start).unwrap().1.split_once(end).unwrap().0;
+    let run = crate::perfql().dir(workspace()).words(between("cargo run -- ", " -c"));
+    let output = run.args(["-c", between(" -c \"", "\"")]).succeeds();
+    assert_eq!((&*output.stdout, &*output.stderr), (between("```text\n", "```"), ""));
 }
 
 #[test]
