@@ -297,6 +297,10 @@ fn an_ordinary_user_gets_user_space_or_advice() {
     let (status, stderr) = as_nobody("record -e cpu-clock ./phases 50");
     assert!(status == 7 && stderr.contains("user space only"), "{stderr}");
     assert_eq!(bench.lines("SELECT DISTINCT event, mode FROM samples"), ["cpu-clock:u user"]);
+    for stacks in ["-g", "--call-graph=dwarf"] {
+        let (status, stderr) = as_nobody(&format!("record {stacks} -e cpu-clock ./phases 50"));
+        assert!(status == 7 && bench.holds("SELECT count(*) > 50 FROM samples WHERE under(stack, 'main')"), "{stderr}");
+    }
     for (arguments, advice) in [("record -a true", "paranoid=0"), ("record -e cpu-clock:k true", "paranoid=1")] {
         let (status, stderr) = as_nobody(arguments);
         assert!(

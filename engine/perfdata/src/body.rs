@@ -65,6 +65,25 @@ impl<'a> Mmap<'a> {
     }
 }
 
+/// What an MMAP2 without a build id says of its file, beside [`Mmap::inode`].
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub struct MappedFile {
+    /// Major and minor.
+    pub device: (u32, u32),
+    /// 0 if the recorder did not know it.
+    pub generation: u64,
+}
+
+impl MappedFile {
+    pub fn read(record: &Record) -> Option<Self> {
+        (record.kind == RecordKind::MMAP2 && record.misc & misc::MMAP_BUILD_ID == 0).then_some(())?;
+        let mut reader = record.reader();
+        let _task_and_range = reader.bytes(32)?;
+        let (device, _inode) = ((reader.u32()?, reader.u32()?), reader.u64()?);
+        Some(MappedFile { device, generation: reader.u64()? })
+    }
+}
+
 /// COMM.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Comm<'a> {

@@ -3,8 +3,10 @@
 use std::path::{Path, PathBuf};
 
 use crate::build_id::BuildId;
+use crate::container;
 use crate::debuginfod::Artifact;
 use crate::elf::Elf;
+use crate::evidence::Evidence;
 use crate::host::{self, Recorded};
 use crate::layout::Layout;
 use crate::matching::{has_id, open_matching};
@@ -13,6 +15,7 @@ use crate::search::{self, DebugLink};
 use crate::sources::Sources;
 use crate::spec::Origin;
 use crate::table::{SymbolTable, TableBuilder};
+use crate::unwind::UnwindTables;
 
 pub(crate) const SUPPLY_DEBUG_FILE: &str =
     "install its debug package, set DEBUGINFOD_URLS, or build it with -g and do not strip it";
@@ -31,13 +34,30 @@ impl Binary {
         path: &Path,
         id: Option<&BuildId>,
         inode: Option<u64>,
+        evidence: &Evidence,
     ) -> Result<Self, Problem> {
+        let local = sources.options.local_path(path);
+        let in_containers = evidence.pids.iter().map(|pid| container::path_in(*pid, path));
+        let has_recorded_layout = |file: &Elf| evidence.code.is_none_or(|code| file.may_have_code_at(code));
+        let require_layout = |file: Elf| {
+            let reason =
+                format!("{} has its code at other offsets than the file that was profiled", file.path.display());
+            let problem = Problem::new(ProblemKind::Mismatch, reason, SUPPLY_FILE);
+            if file.has_true_segments() && !has_recorded_layout(&file) { Err(problem) } else { Ok(file) }
+        };
         let elf = match id {
             Some(id) => {
-                let at_path = open_matching(&sources.options.local_path(path), id);
-                or_by_build_id(at_path, sources, id, Artifact::Executable, Elf::has_true_segments)?
+                // The build id proves a file wherever it is, so symfs need not hold the libraries that are installed.
+                let others = in_containers.chain((local != path).then(|| path.to_owned()));
+                let at_path = first_of(&local, others, |path| open_matching(path, id).and_then(require_layout));
+                let is_usable = |file: &Elf| file.has_true_segments() && has_recorded_layout(file);
+                or_by_build_id(at_path, sources, id, Artifact::Executable, is_usable)?
             }
-            None => open_without_id(sources, origin, path, inode)?,
+            None => {
+                let others = in_containers.filter(|_| inode.is_some() && sources.options.symfs.is_none());
+                let open = |at: &Path| open_without_id(sources, origin, path, at, inode, evidence);
+                first_of(&local, others, |at| open(at).and_then(require_layout))?
+            }
         };
         Ok(Self::mapped(elf, Some(path)))
     }
@@ -108,8 +128,19 @@ impl Binary {
         };
         let exported = self.elf.add_dynsym(&mut builder);
         self.elf.add_plt(&mut builder);
-        (builder.finish(), exported.and(full).err())
+        // In a stripped file, functions without symbols may lie between one that has no size and the next.
+        let frames = (full.is_err() && self.elf.is_64).then(|| UnwindTables::new(&self.elf));
+        (builder.finish_within(|start| frames.as_ref()?.end_of_function(start)), exported.and(full).err())
     }
+}
+
+/// The first file that opens or, if none does, what is wrong with the one at `usual`.
+fn first_of(
+    usual: &Path,
+    mut others: impl Iterator<Item = PathBuf>,
+    open: impl Fn(&Path) -> Result<Elf, Problem>,
+) -> Result<Elf, Problem> {
+    open(usual).or_else(|problem| others.find_map(|path| open(&path).ok()).ok_or(problem))
 }
 
 fn intact(file: Elf) -> Result<Elf, Problem> {
@@ -122,7 +153,7 @@ pub(crate) fn or_by_build_id(
     sources: &Sources,
     id: &BuildId,
     artifact: Artifact,
-    usable: fn(&Elf) -> bool,
+    usable: impl Fn(&Elf) -> bool,
 ) -> Result<Elf, Problem> {
     let first = first.and_then(|file| {
         if usable(&file) {
@@ -135,7 +166,7 @@ pub(crate) fn or_by_build_id(
         return first;
     }
     let mut copies = search::by_build_id(&sources.options, id).into_iter();
-    match copies.find_map(|path| open_matching(&path, id).and_then(intact).ok().filter(usable)) {
+    match copies.find_map(|path| open_matching(&path, id).and_then(intact).ok().filter(&usable)) {
         Some(copy) => Ok(copy),
         None => match sources.debuginfod.fetch(id, artifact) {
             Ok(download) if usable(&download) => Ok(download),
@@ -166,23 +197,25 @@ fn is_system_file(path: &Path) -> bool {
     ["bin", "sbin", "lib", "lib32", "lib64", "libexec"].iter().any(|folder| path.starts_with(folder))
 }
 
+/// `path` is the recorded one, and `local` where to look for it.
 pub(crate) fn open_without_id(
     sources: &Sources,
     origin: &Origin,
     path: &Path,
+    local: &Path,
     inode: Option<u64>,
+    evidence: &Evidence,
 ) -> Result<Elf, Problem> {
     require_local(sources, origin, path)?;
     let no_evidence = inode.is_none() && origin.recorded() == Recorded::Unknown && sources.options.symfs.is_none();
     if no_evidence && is_system_file(path) {
         return Err(unverified("does not name its machine", path));
     }
-    let file = Elf::open(&sources.options.local_path(path))?;
-    // A copy under symfs has an inode of its own. overlayfs puts its layer in the high bits.
-    let replaced = sources.options.symfs.is_none()
-        && inode.zip(file.inode).is_some_and(|(then, now)| then != 0 && then as u32 != now as u32);
-    let difference = if replaced {
-        "has been replaced since it was profiled"
+    let file = Elf::open(local)?;
+    // A copy under symfs has an inode of its own, and is trusted unless several files were at its path.
+    let stamp = file.stamp.filter(|_| sources.options.symfs.is_none() || evidence.device.is_some());
+    let difference = if let Some(difference) = stamp.and_then(|stamp| stamp.difference(inode, evidence)) {
+        difference
     } else if !origin.can_run(file.machine) {
         "is for another architecture than the profile"
     } else if !file.has_true_segments() {
@@ -191,5 +224,9 @@ pub(crate) fn open_without_id(
         return Ok(file);
     };
     let reason = format!("{} {difference}", file.path.display());
-    Err(Problem::new(ProblemKind::Mismatch, reason, "pass --symfs with a folder that holds the profiled file"))
+    let fix = match evidence.device {
+        Some(_) => "record with `perfql record`, or with `perf record --buildid-mmap`, which tell such files apart",
+        None => "pass --symfs with a folder that holds the profiled file",
+    };
+    Err(Problem::new(ProblemKind::Mismatch, reason, fix))
 }

@@ -7,6 +7,7 @@ use crate::binary::{self, Binary};
 use crate::build_id::BuildId;
 use crate::debuginfod::Artifact;
 use crate::elf::Elf;
+use crate::evidence::Evidence;
 use crate::host::Recorded;
 use crate::kallsyms::{KallsymsFile, LIVE_KALLSYMS};
 use crate::layout::Layout;
@@ -154,7 +155,8 @@ impl<'a> Kernel<'a> {
                 binary::or_by_build_id(at_path, self.sources, id, Artifact::DebugInfo, |_| true)?
             }
             (Some(path), None) if self.is_running() == Some(true) || self.sources.options.symfs.is_some() => {
-                binary::open_without_id(self.sources, self.origin, path, None)?
+                let local = self.sources.options.local_path(path);
+                binary::open_without_id(self.sources, self.origin, path, &local, None, &Evidence::default())?
             }
             _ => return Err(unnamed),
         };

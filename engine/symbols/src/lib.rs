@@ -19,10 +19,12 @@ mod binary;
 mod build_id;
 mod bytes;
 mod calls;
+mod container;
 mod debuginfod;
 mod demangle;
 mod dwarf;
 mod elf;
+mod evidence;
 mod host;
 mod jit;
 mod kallsyms;
@@ -49,6 +51,7 @@ mod weak_cache;
 
 pub use crate::debuginfod::DownloadLimits;
 pub use crate::demangle::{demangle_name, demangle_signature};
+pub use crate::evidence::Evidence;
 pub use crate::jit::JitCode;
 pub use crate::kallsyms::parse_kallsyms;
 pub use crate::margin::Margin;
@@ -60,6 +63,6 @@ pub use crate::source::{SourceFrame, SourceLine};
 pub use crate::spec::{ObjectSpec, Origin};
 pub use crate::symbolizer::Symbolizer;
 pub use crate::table::{SymbolId, SymbolTable};
-pub use crate::unwinder::{MAX_UNWIND_DEPTH, Mapped, Unwinder};
+pub use crate::unwinder::{AARCH64_LINK_REGISTER, MAX_UNWIND_DEPTH, Mapped, Unwinder};
 #[doc(hidden)]
 pub use crate::weak_cache::WeakCache;

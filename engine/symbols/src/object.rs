@@ -9,6 +9,7 @@ use crate::binary::Binary;
 use crate::build_id::BuildId;
 use crate::calls::follows_call;
 use crate::dwarf::DebugInfo;
+use crate::evidence::Evidence;
 use crate::jit::{self, Jit};
 use crate::kernel::Kernel;
 use crate::margin::Margin;
@@ -27,6 +28,7 @@ pub struct Object {
     pub(crate) serial: u64,
     spec: ObjectSpec,
     origin: Origin,
+    evidence: Evidence,
     sources: Arc<Sources>,
     // Boxed, because most mapped objects are never asked anything.
     binary: OnceLock<Box<Result<Binary, Problem>>>,
@@ -36,12 +38,13 @@ pub struct Object {
 }
 
 impl Object {
-    pub(crate) fn new(spec: ObjectSpec, origin: Origin, sources: Arc<Sources>) -> Self {
+    pub(crate) fn new(spec: ObjectSpec, origin: Origin, evidence: Evidence, sources: Arc<Sources>) -> Self {
         static SERIALS: AtomicU64 = AtomicU64::new(0);
         Self {
             serial: SERIALS.fetch_add(1, Ordering::Relaxed),
             spec,
             origin,
+            evidence,
             sources,
             binary: OnceLock::new(),
             names: OnceLock::new(),
@@ -172,7 +175,7 @@ impl Object {
         let (sources, origin) = (&*self.sources, &self.origin);
         match &self.spec {
             ObjectSpec::File { path, build_id, inode } => {
-                Binary::find_file(sources, origin, path, BuildId::recorded(build_id).as_ref(), *inode)
+                Binary::find_file(sources, origin, path, BuildId::recorded(build_id).as_ref(), *inode, &self.evidence)
             }
             ObjectSpec::Vdso { build_id } => Binary::find_vdso(sources, origin, BuildId::recorded(build_id).as_ref()),
             ObjectSpec::Kernel { reference } => self.kernel().vmlinux(reference.as_ref(), true),
@@ -204,7 +207,7 @@ impl Object {
                 self.kernel().listed_module(name, *start).unwrap_or_else(from_binary)
             }
             ObjectSpec::Jit { pid, jitdump } => {
-                let (jit, problem) = Jit::load(&self.sources, &self.origin, *pid, jitdump.as_deref());
+                let (jit, problem) = Jit::load(&self.sources, &self.origin, &self.evidence, *pid, jitdump.as_deref());
                 Names::unshifted(Table::Jit(Box::new(jit)), problem)
             }
             ObjectSpec::Named { name, size } => {

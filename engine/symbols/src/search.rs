@@ -25,7 +25,9 @@ pub(crate) fn by_build_id(options: &SymbolOptions, id: &BuildId) -> Vec<PathBuf>
             paths.push(entry);
         }
         let entry = Path::new(DEBUG_ROOT).join(entry);
-        paths.extend([entry.with_extension("debug"), entry].map(|path| options.local_path(&path)));
+        let installed = [entry.with_extension("debug"), entry];
+        paths.extend(installed.iter().filter(|_| options.symfs.is_some()).map(|path| options.local_path(path)));
+        paths.extend(installed);
     }
     paths
 }

@@ -5,6 +5,7 @@ use std::path::Path;
 use std::sync::Arc;
 
 use crate::debuginfod::{Debuginfod, DownloadLimits};
+use crate::evidence::Evidence;
 use crate::kallsyms::{KallsymsFile, LIVE_KALLSYMS};
 use crate::object::Object;
 use crate::options::SymbolOptions;
@@ -15,7 +16,7 @@ use crate::weak_cache::WeakCache;
 /// Makes [`Object`]s. One serves a whole session, from any number of threads.
 pub struct Symbolizer {
     sources: Arc<Sources>,
-    objects: WeakCache<(ObjectSpec, Origin), Object>,
+    objects: WeakCache<(ObjectSpec, Origin, Evidence), Object>,
 }
 
 impl Symbolizer {
@@ -41,8 +42,24 @@ impl Symbolizer {
     /// Does no I/O. Profiles that name one path and build id get the same object, which is freed
     /// when the last of them drops it.
     pub fn object(&self, spec: &ObjectSpec, origin: &Origin) -> Arc<Object> {
-        self.objects.get_or_insert(spec.identity(origin), |(spec, origin)| {
-            Object::new(spec.clone(), origin.clone(), self.sources.clone())
+        self.object_with(spec, origin, &Evidence::default())
+    }
+
+    /// As [`object`](Self::object), and only a file that fits `evidence` is used.
+    pub fn object_with(&self, spec: &ObjectSpec, origin: &Origin, evidence: &Evidence) -> Arc<Object> {
+        let (spec, origin) = spec.identity(origin);
+        let only_code = Evidence { code: evidence.code, ..Evidence::default() };
+        let deciding = match &spec {
+            ObjectSpec::File { build_id: Some(_), .. } => only_code,
+            // A copy under symfs has an inode and a time of its own.
+            ObjectSpec::File { .. } if self.options().symfs.is_some() && evidence.device.is_none() => only_code,
+            // A runtime adds to its files, so each profile reads them anew.
+            ObjectSpec::File { .. } | ObjectSpec::Jit { .. } => evidence.clone(),
+            _ => Evidence::default(),
+        };
+        self.objects.get_or_insert((spec, origin, deciding), |(spec, origin, deciding)| {
+            let evidence = Evidence { pids: evidence.pids.clone(), ..deciding.clone() };
+            Object::new(spec.clone(), origin.clone(), evidence, self.sources.clone())
         })
     }
 }

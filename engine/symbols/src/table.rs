@@ -97,7 +97,12 @@ impl TableBuilder {
         }
     }
 
-    pub fn finish(mut self) -> SymbolTable {
+    pub fn finish(self) -> SymbolTable {
+        self.finish_within(|_| None)
+    }
+
+    /// A symbol without a size reaches the next one, or the address that `end_of` gives for its start.
+    pub fn finish_within(mut self, end_of: impl Fn(u64) -> Option<u64>) -> SymbolTable {
         self.sort();
         let Self { sources, mut listed } = self;
         let mut entries: Vec<Entry> = Vec::with_capacity(listed.len());
@@ -106,6 +111,8 @@ impl TableBuilder {
             let count = listed[first..].iter().take_while(|alias| alias.start == start).count();
             let gap = listed.get(first + count).map_or(to_second_page(start), |next| next.start - start);
             let aliases = &mut listed[first..first + count];
+            let end = aliases.iter().any(|alias| alias.size == 0).then(|| end_of(start)).flatten();
+            let gap = end.map_or(gap, |end| gap.min(end - start));
             grow_unsized(aliases, u32::try_from(gap).unwrap_or(u32::MAX));
             let size = size_of_best(&sources, aliases);
 

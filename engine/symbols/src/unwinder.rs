@@ -10,6 +10,8 @@ use crate::unwind::{Arch, Registers, Rule, Stack, Step};
 
 /// The most addresses that one stack yields.
 pub const MAX_UNWIND_DEPTH: usize = 1024;
+/// Its number both in perf and in DWARF.
+pub const AARCH64_LINK_REGISTER: u32 = 30;
 /// The cache starts afresh past this many rules, which bounds its memory.
 const MAX_CACHED_RULES: usize = 1 << 18;
 /// How far past an ELF entry point its start-up code, which has no caller, is taken to reach.
@@ -34,6 +36,21 @@ impl Unwinder {
     /// `arch` is the profile's architecture: `x86_64`, `aarch64` or `arm64`.
     pub fn new(arch: &str) -> Option<Self> {
         Some(Self { arch: Arch::named(arch)?, context: Box::default(), rules: FxHashMap::default() })
+    }
+
+    /// The return address of the code at `mapped`, if its unwind tables say that it is still in the link register.
+    pub fn leaf_caller(&mut self, mapped: &Mapped, link_register: u64) -> Option<u64> {
+        let (arch, register) = (self.arch, self.arch.link_register()?);
+        self.bound_rules();
+        let rule = self.rules.entry((mapped.object.serial, mapped.offset, false));
+        let rule = rule.or_insert_with(|| find_rule(arch, mapped, false, &mut self.context)).as_ref()?;
+        rule.returns_through(register).then(|| arch.plain_address(link_register))
+    }
+
+    fn bound_rules(&mut self) {
+        if self.rules.len() > MAX_CACHED_RULES {
+            self.rules.clear();
+        }
     }
 
     /// Appends the program counter, then each return address (not lowered).
@@ -61,9 +78,7 @@ impl Unwinder {
             return true;
         };
         let stack = Stack { start, bytes: stack };
-        if self.rules.len() > MAX_CACHED_RULES {
-            self.rules.clear();
-        }
+        self.bound_rules();
 
         let mut is_return = false;
         for depth in 1.. {

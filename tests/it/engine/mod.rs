@@ -5,6 +5,7 @@ mod corpus;
 mod damage;
 mod demo;
 mod forms;
+mod identity;
 mod jit;
 mod joins;
 mod lines;

@@ -1,6 +1,6 @@
 //! What to give up when the kernel refuses an attr.
 
-use perfql_perfdata::attr::{flag, read};
+use perfql_perfdata::attr::{field, flag, read};
 
 use crate::event::Encoded;
 
@@ -13,6 +13,10 @@ const RECENT_ADDITIONS: [(u64, u64); 3] = [(0, read::LOST), (flag::BUILD_ID, 0),
 /// The error is the errno of the last form tried.
 pub fn negotiate(event: &mut Encoded, mut open: impl FnMut(&Encoded) -> Result<(), i32>) -> Result<(), i32> {
     loop {
+        // Newer kernels take a call chain without this bit as a request for kernel addresses, which needs privilege.
+        if event.attr.has(flag::EXCLUDE_KERNEL) && event.attr.samples(field::CALLCHAIN) {
+            event.attr.flags |= flag::EXCLUDE_CALLCHAIN_KERNEL;
+        }
         let Err(errno) = open_most_precise(event, &mut open) else { return Ok(()) };
         if !weaken(event, errno) {
             return Err(errno);

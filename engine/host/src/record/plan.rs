@@ -4,6 +4,7 @@ use std::num::NonZeroU64;
 
 use perfql_perfdata::attr::{branch, field, flag, kind, read};
 use perfql_perfdata::{Attr, CpuList};
+use perfql_symbols::AARCH64_LINK_REGISTER;
 
 use super::off_cpu::{WAIT_STACK_BYTES, WAITS, WAKEUP_STACK_BYTES, WAKEUPS};
 use super::{CallGraph, Error, Options, Target};
@@ -150,6 +151,11 @@ fn set_payload(attr: &mut Attr, options: &Options) -> Result<(), Error> {
     }
     if options.call_graph.is_some() {
         attr.sample_type |= field::CALLCHAIN;
+    }
+    // A leaf function's caller is only in the link register.
+    if cfg!(target_arch = "aarch64") && options.call_graph == Some(CallGraph::FramePointers) {
+        attr.sample_type |= field::REGS_USER;
+        attr.sample_regs_user = 1 << AARCH64_LINK_REGISTER;
     }
     if let Some(CallGraph::Dwarf(stack_size)) = options.call_graph {
         attr.sample_regs_user = UNWIND_REGISTERS

@@ -40,7 +40,7 @@ pub struct Mapping {
     pub pgoff: u64,
     pub prot: u32,
     pub flags: u32,
-    /// `None` where kernel code was removed.
+    /// `None` where kernel code was removed, and for the empty mapping that [`Mappings::inherit_jit`] adds.
     pub object: Option<ObjectId>,
     /// The index of the [`OwnMappings`] that it is among.
     pub(super) owner: u32,
@@ -71,6 +71,8 @@ impl Mapping {
 struct OwnMappings {
     inherited: AddressSpace,
     own: Vec<u32>,
+    /// The object of the JIT code in what it inherited.
+    inherited_jit: Option<ObjectId>,
     /// Built when an address is first looked up here.
     overlaps: OnceLock<Overlaps>,
 }
@@ -105,7 +107,7 @@ impl Mappings {
         margin.cut(address, 0);
         loop {
             let newest = &self.mappings[address_space.newest()? as usize];
-            let OwnMappings { inherited, own, overlaps } = &self.owners[newest.owner as usize];
+            let OwnMappings { inherited, own, overlaps, .. } = &self.owners[newest.owner as usize];
             let mapping = |&number: &u32| &self.mappings[number as usize];
             let overlaps = overlaps.get_or_init(|| Overlaps::new(own.iter().map(mapping).map(|it| it.start..it.end)));
             match overlaps.last_at(address, newest.rank as usize + 1, margin) {
@@ -113,6 +115,19 @@ impl Mappings {
                 None => address_space = *inherited,
             }
         }
+    }
+
+    /// The object that stands for a mapping of JIT code, if the process only inherited the mapping.
+    pub fn inherited_jit(&self, address_space: AddressSpace, mapping: &Mapping) -> Option<ObjectId> {
+        let owner = self.mappings[address_space.newest()? as usize].owner;
+        self.owners[owner as usize].inherited_jit.filter(|_| owner != mapping.owner)
+    }
+
+    /// An empty mapping gives a new process an address space apart from its parent's.
+    pub(super) fn inherit_jit(&mut self, pid: i32, object: ObjectId, moment: Moment) {
+        self.add(Mapping::of(&Mmap { pid, ..Mmap::default() }, moment));
+        let owner = self.mappings[self.mappings.len() - 1].owner;
+        self.owners[owner as usize].inherited_jit = Some(object);
     }
 
     pub(super) fn new_process(&mut self, pid: i32, parent: Option<i32>, moment: Moment) {

@@ -90,7 +90,7 @@ impl Index {
             record_times: span(|block| block.times.get()),
             threads: model.threads,
             mappings: model.mappings,
-            objects: Arc::new(model.objects.finish(header, symbolizer)),
+            objects: Arc::new(model.objects.finish(file, symbolizer)),
             cgroups: model.cgroups,
             deferred_chains: model.deferred_chains,
             blocks: walk.blocks,

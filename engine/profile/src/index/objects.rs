@@ -4,19 +4,28 @@ use std::ffi::OsStr;
 use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 use std::sync::{Arc, OnceLock};
+use std::time::SystemTime;
 
 use perfql_perfdata::attr::flag;
-use perfql_perfdata::body::{Ksymbol, Mmap};
+use perfql_perfdata::body::{Ksymbol, MappedFile, Mmap};
 use perfql_perfdata::features::BuildId;
-use perfql_perfdata::{Header, Mode};
-use perfql_symbols::{Object, ObjectSpec, Origin, Symbolizer};
-use rustc_hash::FxHashMap;
+use perfql_perfdata::{Mode, PerfFile};
+use perfql_symbols::{Evidence, Object, ObjectSpec, Origin, Symbolizer};
+use rustc_hash::{FxHashMap, FxHashSet};
 
 const CLOCK_MONOTONIC: i32 = 1;
+/// How many of an object's processes are tried as a way into its container.
+const MAX_PIDS: usize = 4;
 const KERNEL: &str = "[kernel.kallsyms]";
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct ObjectId(u32);
+
+impl ObjectId {
+    pub fn number(self) -> u32 {
+        self.0
+    }
+}
 
 pub struct ObjectEntry {
     pub id: ObjectId,
@@ -26,6 +35,9 @@ pub struct ObjectEntry {
     pub build_id: Option<String>,
     /// `None` for memory with no file or code behind it.
     spec: Option<ObjectSpec>,
+    /// For a file whose maps have no build id.
+    file: Option<MappedFile>,
+    evidence: Evidence,
     symbols: OnceLock<Arc<Object>>,
 }
 
@@ -44,6 +56,20 @@ impl ObjectEntry {
     #[inline]
     pub fn reuses_addresses(&self) -> bool {
         matches!(self.spec, Some(ObjectSpec::Jit { jitdump: Some(_), .. }))
+    }
+
+    /// Whether the profile has other files at its path, which no build id tells apart.
+    pub fn shares_its_path(&self) -> bool {
+        self.evidence.device.is_some()
+    }
+
+    #[inline]
+    pub fn is_jit(&self) -> bool {
+        matches!(self.spec, Some(ObjectSpec::Jit { .. }))
+    }
+
+    pub fn is_file(&self) -> bool {
+        matches!(self.spec, Some(ObjectSpec::File { .. }))
     }
 
     pub fn is_kernel(&self) -> bool {
@@ -78,7 +104,7 @@ impl Objects {
     #[inline]
     pub fn symbols<'a>(&self, entry: &'a ObjectEntry) -> Option<&'a Arc<Object>> {
         let spec = entry.spec.as_ref()?;
-        Some(entry.symbols.get_or_init(|| self.symbolizer.object(spec, &self.origin)))
+        Some(entry.symbols.get_or_init(|| self.symbolizer.object_with(spec, &self.origin, &entry.evidence)))
     }
 }
 
@@ -86,7 +112,7 @@ impl Objects {
 #[derive(Default)]
 pub(super) struct ObjectList {
     entries: Vec<ObjectEntry>,
-    ids: FxHashMap<(String, Option<ObjectSpec>), ObjectId>,
+    ids: FxHashMap<(String, Option<ObjectSpec>, Option<MappedFile>), ObjectId>,
     build_ids: Vec<BuildId>,
     kernel_build_id: Option<Vec<u8>>,
     jitdumps: FxHashMap<u32, PathBuf>,
@@ -100,7 +126,17 @@ impl ObjectList {
     }
 
     fn add(&mut self, name: impl FnOnce() -> String, path: &str, spec: Option<ObjectSpec>) -> ObjectId {
-        *self.ids.entry((path.into(), spec)).or_insert_with_key(|(path, spec)| {
+        self.add_on(None, name, path, spec)
+    }
+
+    fn add_on(
+        &mut self,
+        file: Option<MappedFile>,
+        name: impl FnOnce() -> String,
+        path: &str,
+        spec: Option<ObjectSpec>,
+    ) -> ObjectId {
+        *self.ids.entry((path.into(), spec, file)).or_insert_with_key(|(path, spec, _)| {
             let id = ObjectId(self.entries.len() as u32);
             self.entries.push(ObjectEntry {
                 id,
@@ -108,27 +144,34 @@ impl ObjectList {
                 path: path.clone(),
                 build_id: None,
                 spec: spec.clone(),
+                file,
+                evidence: Evidence::default(),
                 symbols: OnceLock::new(),
             });
             id
         })
     }
 
-    pub fn user_object(&mut self, map: &Mmap) -> ObjectId {
+    pub fn get(&self, id: ObjectId) -> &ObjectEntry {
+        &self.entries[id.0 as usize]
+    }
+
+    pub fn user_object(&mut self, map: &Mmap, file: Option<MappedFile>) -> ObjectId {
         let bytes = map.path.strip_suffix(b" (deleted)").unwrap_or(map.path);
         let (path, text, pid) = (Path::new(OsStr::from_bytes(bytes)), String::from_utf8_lossy(bytes), map.pid as u32);
         let base_name = || text.rsplit('/').next().unwrap_or_default().to_owned();
         let build_id = map.build_id.map(<[u8]>::to_vec);
-        let is_anonymous = ["//anon", "/dev/zero", "/anon_hugepage", "[stack", "[heap]", "/SYSV", "[anon:"]
-            .iter()
-            .any(|start| text.starts_with(start))
-            || map.flags & Mmap::MAP_HUGETLB != 0;
+        let is_anonymous = is_anonymous(map);
         if is_anonymous && map.is_executable() {
             return self.add(
                 || format!("[JIT] tid {pid}"),
                 &format!("/tmp/perf-{pid}.map"),
                 Some(ObjectSpec::Jit { pid, jitdump: None }),
             );
+        }
+        // .NET maps its code from a memfd. A program that is run from one has a build id.
+        if text.starts_with("/memfd:") && map.is_executable() && build_id.is_none() {
+            return self.add(base_name, &text, Some(ObjectSpec::Jit { pid, jitdump: None }));
         }
         let spec = if text == "[vdso]" {
             // A 32-bit process on a 64-bit kernel has another vDSO than this process.
@@ -141,7 +184,35 @@ impl ObjectList {
             }
             Some(ObjectSpec::File { path: path.into(), build_id, inode: map.inode })
         };
-        self.add(base_name, &text, spec)
+        let file = file.filter(|_| matches!(spec, Some(ObjectSpec::File { .. })));
+        let id = self.add_on(file, base_name, &text, spec);
+        let Evidence { code, pids, .. } = &mut self.entries[id.0 as usize].evidence;
+        if map.is_executable() {
+            let own = (map.pgoff, map.pgoff.saturating_add(map.len));
+            *code = Some(code.map_or(own, |earlier| earlier.min(own)));
+        }
+        if !pids.contains(&pid) {
+            // The first may be a server that runs on, and the last is the likeliest of the rest to be alive.
+            pids.truncate(MAX_PIDS - 1);
+            pids.push(pid);
+        }
+        id
+    }
+
+    /// The JIT code in memory that a process has inherited. Its own files name what it has put there since.
+    pub fn inherited_jit(&mut self, pid: u32, ancestors: &[u32]) -> ObjectId {
+        let id = ObjectId(self.entries.len() as u32);
+        self.entries.push(ObjectEntry {
+            id,
+            name: format!("[JIT] tid {pid}"),
+            path: format!("/tmp/perf-{pid}.map"),
+            build_id: None,
+            spec: Some(ObjectSpec::Jit { pid, jitdump: None }),
+            file: None,
+            evidence: Evidence { ancestors: ancestors.iter().map(|pid| (*pid, None)).collect(), ..Evidence::default() },
+            symbols: OnceLock::new(),
+        });
+        id
     }
 
     /// The kernel or one of its modules.
@@ -177,7 +248,37 @@ impl ObjectList {
         )
     }
 
-    pub fn finish(mut self, header: &Header, symbolizer: &Arc<Symbolizer>) -> Objects {
+    /// The paths at which maps without build ids show different files. A build id in the header is of only one of them.
+    fn shared_paths(&self) -> FxHashSet<String> {
+        let mut files: FxHashMap<&str, Vec<(u64, MappedFile)>> = FxHashMap::default();
+        let mut shared = FxHashSet::default();
+        for entry in self.entries.iter().filter(|entry| entry.evidence.code.is_some()) {
+            let (Some(ObjectSpec::File { inode: Some(inode @ 1..), .. }), Some(file)) = (&entry.spec, entry.file)
+            else {
+                continue;
+            };
+            // A recorder that lists a running process's maps does not know their generations.
+            let is_same = |(number, other): &(u64, MappedFile)| {
+                let is_unknown = other.generation.min(file.generation) == 0;
+                // On overlayfs the kernel and /proc may give different devices for one file.
+                number == inode && (is_unknown && other.generation != file.generation || *other == file)
+            };
+            let known = files.entry(&entry.path).or_default();
+            if known.iter().all(is_same) {
+                known.push((*inode, file));
+            } else {
+                shared.insert(entry.path.clone());
+            }
+        }
+        shared
+    }
+
+    pub fn finish(mut self, profile: &PerfFile, symbolizer: &Arc<Symbolizer>) -> Objects {
+        let (header, shared_paths) = (profile.header(), self.shared_paths());
+        let attr = &header.events[0].attr;
+        let is_clock_monotonic = attr.has(flag::USE_CLOCKID) && attr.clockid == CLOCK_MONOTONIC;
+        let on_disk = profile.paths().next().and_then(|path| path.metadata().ok()).filter(|it| it.is_file());
+        let recorded_by = on_disk.and_then(|it| it.modified().ok()).unwrap_or_else(SystemTime::now);
         let is_image = |entry: &&BuildId| {
             let path = entry.path.to_string_lossy();
             entry.mode == Mode::Kernel && (path.starts_with(KERNEL) || !path.starts_with('[') && !path.contains(".ko"))
@@ -188,6 +289,15 @@ impl ObjectList {
             .map(|entry| (entry.path.to_string_lossy().trim_end_matches(" (deleted)").into(), &entry.id))
             .collect();
         for entry in &mut self.entries {
+            let evidence = &mut entry.evidence;
+            (evidence.recorded_by, evidence.has_foreign_clock) = (Some(recorded_by), !is_clock_monotonic);
+            evidence.ancestors.iter_mut().for_each(|(pid, jitdump)| *jitdump = self.jitdumps.get(pid).cloned());
+            // `perf inject --jit` writes 1 for every file.
+            evidence.generation = entry.file.map(|file| file.generation as u32).filter(|generation| *generation > 1);
+            if let Some(MappedFile { device, .. }) = entry.file.filter(|_| shared_paths.contains(&entry.path)) {
+                evidence.device = Some(device);
+                continue;
+            }
             match &mut entry.spec {
                 Some(
                     ObjectSpec::File { build_id, .. }
@@ -216,8 +326,6 @@ impl ObjectList {
             kernel_build_id,
         };
         let any_reuses_addresses = self.entries.iter().any(ObjectEntry::reuses_addresses);
-        let attr = &header.events[0].attr;
-        let is_clock_monotonic = attr.has(flag::USE_CLOCKID) && attr.clockid == CLOCK_MONOTONIC;
         Objects {
             entries: self.entries,
             origin,
@@ -226,6 +334,11 @@ impl ObjectList {
             is_clock_monotonic,
         }
     }
+}
+
+pub(super) fn is_anonymous(map: &Mmap) -> bool {
+    let starts = ["//anon", "/dev/zero", "/anon_hugepage", "[stack", "[heap]", "/SYSV", "[anon:"];
+    starts.iter().any(|start| map.path.starts_with(start.as_bytes())) || map.flags & Mmap::MAP_HUGETLB != 0
 }
 
 /// `/lib/modules/…/snd-hda.ko.xz` is `[snd_hda]`.

@@ -1,12 +1,12 @@
 //! Side-band records, applied in event order.
 
-use perfql_perfdata::body::{Cgroup, Comm, DeferredChain, Ksymbol, Mmap, Namespaces, Task};
+use perfql_perfdata::body::{Cgroup, Comm, DeferredChain, Ksymbol, MappedFile, Mmap, Namespaces, Task};
 use perfql_perfdata::features::BuildId;
 use perfql_perfdata::{Header, Mode, Record, RecordKind, misc};
 use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::mappings::{Mapping, Mappings};
-use super::objects::ObjectList;
+use super::objects::{ObjectList, is_anonymous};
 use super::walk::FirstSeen;
 use super::{Data, Moment, Threads};
 
@@ -23,6 +23,22 @@ pub(super) struct Model {
     pub has_first_exec: bool,
     /// Whether the recorder lists mappings that a process had before the recording.
     pub has_earlier_maps: bool,
+    /// By pid.
+    programs: FxHashMap<i32, Program>,
+}
+
+/// How many generations of forks JIT code keeps its names through.
+const MAX_ANCESTORS: usize = 8;
+
+/// What a process has mapped since its exec. A fork passes it on.
+#[derive(Clone, Default)]
+struct Program {
+    /// Whether the exec is on record, and no file's code has been mapped since.
+    is_starting: bool,
+    /// The first code after the exec. It is the program's own, and is never unmapped.
+    text: Option<Mapping>,
+    /// The processes that may have written its JIT code: itself first, and then its ancestors.
+    jit_writers: Vec<u32>,
 }
 
 pub(super) fn replay(
@@ -58,6 +74,7 @@ impl Model {
                 let comm = Comm::read(record)?;
                 if record.misc & misc::COMM_EXEC != 0 {
                     self.has_first_exec |= self.threads.exec(comm.pid, comm.tid, moment).start_time.is_none();
+                    self.programs.insert(comm.pid, Program { is_starting: true, ..Program::default() });
                 }
                 self.threads.rename(comm.pid, comm.tid, &String::from_utf8_lossy(comm.name), moment);
             }
@@ -67,11 +84,11 @@ impl Model {
                 let is_synthesized = record.misc & misc::FORK_SYNTHESIZED != 0;
                 self.threads.fork(&task, moment);
                 if task.pid == task.tid && task.pid != task.ppid {
-                    self.mappings.new_process(task.pid, Some(task.ppid).filter(|_| !is_synthesized), moment);
+                    self.new_process(task.pid, Some(task.ppid).filter(|_| !is_synthesized), moment);
                 }
             }
             RecordKind::EXIT => self.threads.exit(&Task::read(record)?, moment),
-            RecordKind::MMAP | RecordKind::MMAP2 => self.map(&Mmap::read(record)?, record.mode(), moment),
+            RecordKind::MMAP | RecordKind::MMAP2 => self.map(&Mmap::read(record)?, record, moment),
             RecordKind::KSYMBOL => self.map_kernel_symbol(&Ksymbol::read(record)?, moment),
             RecordKind::NAMESPACES => self.threads.enter_namespaces(&Namespaces::read(record)?, moment),
             RecordKind::CGROUP => {
@@ -89,10 +106,12 @@ impl Model {
         Some(())
     }
 
-    fn map(&mut self, map: &Mmap, mode: Mode, moment: Moment) {
-        let mut mapping = Mapping::of(map, moment);
+    fn map(&mut self, map: &Mmap, record: &Record, moment: Moment) {
+        let (mut mapping, mode) = (Mapping::of(map, moment), record.mode());
         match mode {
-            Mode::GuestKernel | Mode::GuestUser | Mode::Hypervisor => return,
+            // `perf inject -B` gives a guest's mode to a host process's map that it first meets in a kernel sample.
+            Mode::GuestKernel | Mode::Hypervisor => return,
+            Mode::GuestUser if !self.threads.is_known(map.tid) => return,
             _ if mode == Mode::Kernel || map.pid == -1 => {
                 mapping.pid = None;
                 mapping.object = self.objects.kernel_part(map);
@@ -104,12 +123,45 @@ impl Model {
             _ => {
                 self.threads.follow(map.pid, map.tid);
                 self.has_earlier_maps |= moment.time() == 0;
-                mapping.object = Some(self.objects.user_object(map));
+                mapping = self.user_mapping(map, MappedFile::read(record), mapping);
             }
         }
         if mapping.object.is_some() {
             self.mappings.add(mapping);
         }
+    }
+
+    fn new_process(&mut self, pid: i32, parent: Option<i32>, moment: Moment) {
+        self.mappings.new_process(pid, parent, moment);
+        let Some(parent) = parent else { return };
+        let mut program = self.programs.get(&parent).cloned().unwrap_or_default();
+        if !program.jit_writers.is_empty() {
+            program.jit_writers.truncate(MAX_ANCESTORS);
+            self.mappings.inherit_jit(pid, self.objects.inherited_jit(pid as u32, &program.jit_writers), moment);
+            program.jit_writers.insert(0, pid as u32);
+        }
+        self.programs.insert(pid, program);
+    }
+
+    fn user_mapping(&mut self, map: &Mmap, file: Option<MappedFile>, mut mapping: Mapping) -> Mapping {
+        let program = self.programs.entry(map.pid).or_default();
+        // To get huge pages, a program copies its own code into anonymous memory at the same addresses.
+        if let Some(text) = program.text.as_ref().filter(|_| map.is_executable() && is_anonymous(map))
+            && text.start <= mapping.start
+            && mapping.end <= text.end
+        {
+            let pgoff = text.pgoff.wrapping_add(mapping.start - text.start);
+            return Mapping { object: text.object, pgoff, ..mapping };
+        }
+        let id = self.objects.user_object(map, file);
+        mapping.object = Some(id);
+        let object = self.objects.get(id);
+        if object.is_jit() && program.jit_writers.is_empty() {
+            program.jit_writers.push(map.pid as u32);
+        } else if object.is_file() && map.is_executable() && std::mem::take(&mut program.is_starting) {
+            program.text = Some(mapping.clone());
+        }
+        mapping
     }
 
     fn map_kernel_symbol(&mut self, symbol: &Ksymbol, moment: Moment) {

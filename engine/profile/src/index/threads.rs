@@ -111,6 +111,10 @@ impl Threads {
         Some(self.takeovers[self.takeovers.binary_search_by_key(&moment, |takeover| takeover.moment).ok()?])
     }
 
+    pub(super) fn is_known(&self, tid: i32) -> bool {
+        self.by_tid.contains_key(&tid)
+    }
+
     fn current(&self, tid: i32) -> Option<ThreadState> {
         Some(self.states[self.by_tid.get(&tid)?.latest()? as usize])
     }

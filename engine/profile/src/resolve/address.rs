@@ -36,7 +36,12 @@ impl<'a> MappedAddress<'a> {
         margin: &mut Margin,
     ) -> Option<MappedAddress<'a>> {
         let mapping = index.mappings.find(address_space, address, margin)?;
-        let object = index.objects.get(mapping.object?);
+        let mut object = index.objects.get(mapping.object?);
+        if object.is_jit()
+            && let Some(own) = index.mappings.inherited_jit(address_space, mapping)
+        {
+            object = index.objects.get(own);
+        }
         Some(MappedAddress { mapping, object, offset: object.offset(address, mapping.start, mapping.pgoff) })
     }
 

@@ -99,6 +99,9 @@ impl<'a> Locations<'a> {
         if let Some(MappedAddress { object, offset, .. }) = mapped {
             let identity = || StableHash::EMPTY.text(&object.path).text(object.build_id.as_deref().unwrap_or_default());
             hash = hash.and(*self.object_hashes.entry(object.id).or_insert_with(identity)).word(offset);
+            if object.shares_its_path() {
+                hash = hash.word(object.id.number().into());
+            }
             if is_reused {
                 let symbol = CodeLookup::new(&self.index.objects, object.id, offset, time).and_then(CodeLookup::symbol);
                 hash = hash.word(symbol.map_or(0, |symbol| u64::from(symbol.id.0) + 1));

@@ -3,7 +3,7 @@
 use perfql_perfdata::attr::field;
 use perfql_perfdata::body::{DeferredChain, OffCpu};
 use perfql_perfdata::{Attr, Event, Mode, SampleTail, Words, context};
-use perfql_symbols::{Mapped, Unwinder};
+use perfql_symbols::{AARCH64_LINK_REGISTER, Mapped, Unwinder};
 
 use super::hash::StableHash;
 use super::hash_index::HashIndex;
@@ -30,9 +30,19 @@ impl Stacks {
     }
 }
 
+/// As `perf record -g` does on AArch64. On other architectures that number is another register, which is not read.
+fn samples_link_register(attr: &Attr) -> bool {
+    let has_chain_alone = attr.samples(field::CALLCHAIN) && !attr.samples(field::STACK_USER);
+    has_chain_alone && attr.samples(field::REGS_USER) && attr.sample_regs_user >> AARCH64_LINK_REGISTER & 1 == 1
+}
+
+fn needs_registers(event: &Event) -> bool {
+    event.attr.samples(field::STACK_USER) || samples_link_register(&event.attr)
+}
+
 fn needs_tail(event: &Event) -> bool {
     let has_chain_in_payload = event.name == OffCpu::EVENT_NAME && event.attr.samples(field::RAW);
-    has_chain_in_payload || event.attr.samples(field::STACK_USER) || event.attr.has_branch_call_stack()
+    has_chain_in_payload || needs_registers(event) || event.attr.has_branch_call_stack()
 }
 
 struct StackReader<'a> {
@@ -48,10 +58,10 @@ struct StackReader<'a> {
 
 impl<'a> StackReader<'a> {
     fn new(index: &'a Index) -> Self {
-        let copies_stacks = index.header().events.iter().any(|event| event.attr.samples(field::STACK_USER));
+        let has_registers = index.header().events.iter().any(needs_registers);
         // A killed recording has lost its ARCH feature, and was most likely made here.
         let arch = index.header().features.arch.as_deref().unwrap_or(std::env::consts::ARCH);
-        let unwinder = copies_stacks.then(|| Unwinder::new(arch)).flatten();
+        let unwinder = has_registers.then(|| Unwinder::new(arch)).flatten();
         let is_chain_alone = index.header().events.iter().map(|event| {
             !(needs_tail(event) || index.objects.any_reuses_addresses) && index.deferred_chains.is_empty()
         });
@@ -112,6 +122,8 @@ impl<'a> StackReader<'a> {
             self.add_chain(&mut stack, chain.unwrap_or(Words::EMPTY), attr, branch_calls.is_some());
             if let Some(calls) = branch_calls {
                 calls.iter().for_each(|call| stack.push(Mode::User, call.from, false));
+            } else if let Some(tail) = tail.as_ref().filter(|_| samples_link_register(attr)) {
+                self.add_leaf_caller(&mut stack, tail);
             } else if let Some(tail) = tail.as_ref().filter(|_| stack.user_depth <= 1) {
                 self.add_unwound(&mut stack, tail);
             }
@@ -165,6 +177,20 @@ impl<'a> StackReader<'a> {
     fn deferred_chain(&self, row: &SampleRow, cookie: u64) -> Option<Words<'a>> {
         let seq = self.index.deferred_chains.get(&(row.task.tid.unwrap_or(-1), cookie))?;
         Some(DeferredChain::read(&self.index.data.record(*seq)?)?.addresses)
+    }
+
+    /// A function that has saved no frame is missing from the frame pointers' chain, so the chain skips its caller.
+    fn add_leaf_caller(&mut self, stack: &mut StackBuilder, tail: &SampleTail) -> Option<()> {
+        let (objects, leaf) = (&self.index.objects, stack.frames.len() - stack.user_depth);
+        let location = |at: usize| Some(stack.locations.all[*stack.frames.get(at)? as usize]);
+        let code = location(leaf)?.mapped?;
+        let mapped = Mapped { object: objects.symbols(objects.get(code.object))?, offset: code.offset };
+        let caller = self.unwinder.as_mut()?.leaf_caller(&mapped, tail.user_registers?.get(AARCH64_LINK_REGISTER)?)?;
+        if location(leaf + 1).is_none_or(|next| next.ip != caller) {
+            stack.push(Mode::User, caller, true);
+            stack.frames[leaf + 1..].rotate_right(1);
+        }
+        Some(())
     }
 
     fn add_unwound(&mut self, stack: &mut StackBuilder, tail: &SampleTail) {

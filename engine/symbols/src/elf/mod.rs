@@ -5,7 +5,6 @@ mod relocations;
 mod symbols;
 
 use std::fs::File;
-use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 
 use object::read::elf::{CompressionHeader, FileHeader, NoteIterator, ProgramHeader, SectionHeader};
@@ -13,6 +12,7 @@ use object::{CompressedData, CompressionFormat, Endianness, ReadRef, elf};
 
 use crate::build_id::BuildId;
 use crate::bytes::{self, Bytes, MAX_IN_MEMORY};
+use crate::evidence::FileStamp;
 use crate::layout::Segment;
 use crate::problem::Problem;
 
@@ -58,7 +58,7 @@ impl Section {
 pub(crate) struct Elf {
     pub path: PathBuf,
     pub data: Bytes,
-    pub inode: Option<u64>,
+    pub stamp: Option<FileStamp>,
     pub is_64: bool,
     pub endian: Endianness,
     pub machine: u16,
@@ -85,8 +85,7 @@ impl Elf {
         if memchr::memmem::find(path.as_os_str().as_encoded_bytes(), b".ko.").is_some() {
             data = bytes::unpack(data).map_err(|error| Problem::corrupt(path, error))?;
         }
-        let inode = file.metadata().ok().map(|metadata| metadata.ino());
-        Ok(Self { inode, ..Self::parse(path, data)? })
+        Ok(Self { stamp: FileStamp::of(file), ..Self::parse(path, data)? })
     }
 
     pub fn parse(path: &Path, data: Bytes) -> Result<Self, Problem> {
@@ -105,7 +104,7 @@ impl Elf {
         let mut file = Self {
             path: path.to_owned(),
             data: bytes.clone(),
-            inode: None,
+            stamp: None,
             is_64: header.is_class_64(),
             endian,
             machine: header.e_machine(endian),
@@ -222,6 +221,19 @@ impl Elf {
     pub fn has_true_segments(&self) -> bool {
         self.has_code()
             || self.segments.iter().all(|segment| !segment.executable || segment.file_size == segment.memory_size)
+    }
+
+    /// Whether a loader could have mapped these file offsets of it as code. Tools that move sections keep the build id.
+    pub fn may_have_code_at(&self, (start, end): (u64, u64)) -> bool {
+        let fits = |segment: &Segment| {
+            let last = segment.offset.saturating_add(segment.file_size);
+            let fits_pages =
+                |page: u64| start == segment.offset / page * page || end == last.div_ceil(page).saturating_mul(page);
+            start == segment.offset || [1 << 12, 1 << 14, 1 << 16].into_iter().any(fits_pages)
+        };
+        let mut code = self.segments.iter().filter(|segment| segment.executable).peekable();
+        // A loader first reserves the whole file, and a program may map any file whole.
+        start == 0 || code.peek().is_none() || code.any(fits)
     }
 
     /// The file's bytes from `address` to the end of its segment.

@@ -26,7 +26,6 @@ const V8_LINE_BIAS: u64 = 0x40;
 #[derive(Default)]
 struct Parser<'a> {
     code: JitCode,
-    has_usable_times: bool,
     line_bias: u64,
     /// Lines by code address, until the load that they precede.
     pending_lines: FxHashMap<u64, Range<u32>>,
@@ -60,7 +59,7 @@ impl<'a> Parser<'a> {
     fn header(&mut self, rest: &mut Reader<'a>) -> Option<()> {
         let [_magic, _version, size, _machine, spare, _pid] = words(rest)?;
         let [_time, flags] = long_words(rest)?;
-        self.has_usable_times = flags & TIMES_ARE_TSC == 0;
+        self.code.has_times = flags & TIMES_ARE_TSC == 0;
         self.line_bias = if spare == V8_MARK { V8_LINE_BIAS } else { 0 };
         rest.skip((size as usize).checked_sub(HEADER_SIZE)?).ok()
     }
@@ -68,7 +67,7 @@ impl<'a> Parser<'a> {
     fn record(&mut self, rest: &mut Reader<'a>) -> Option<()> {
         let [kind, size] = words(rest)?;
         let time = rest.read_u64().ok()?;
-        let time = if self.has_usable_times { time } else { 0 };
+        let time = if self.code.has_times { time } else { 0 };
         let body = &mut rest.split((size as usize).checked_sub(RECORD_HEADER_SIZE)?).ok()?;
         match kind {
             LOAD => {

@@ -8,6 +8,9 @@ use std::path::{Path, PathBuf};
 
 use crate::binary::require_local;
 use crate::bytes;
+use crate::container;
+use crate::evidence::Evidence;
+use crate::host::Recorded;
 use crate::margin::Margin;
 use crate::overlaps::Overlaps;
 use crate::problem::{Problem, ProblemKind};
@@ -50,6 +53,8 @@ pub struct JitCode {
     names: String,
     lines: Vec<Line>,
     overlaps: Overlaps,
+    /// Whether its functions have times on the monotonic clock.
+    has_times: bool,
     damage: Option<String>,
     garbled_line_records: usize,
 }
@@ -104,6 +109,12 @@ impl JitCode {
         Some(lines[..after].last()?.source.clone()).filter(|source| source.line != 0)
     }
 
+    fn reuses_addresses(&self) -> bool {
+        let mut ranges: Vec<_> = self.functions.iter().map(|function| (function.start, function.end)).collect();
+        ranges.sort_unstable();
+        ranges.windows(2).any(|pair| pair[1].0 < pair[0].1)
+    }
+
     /// `None` once names no longer fit their 32-bit offsets.
     fn add_name(&mut self, name: &[u8]) -> Option<Range<u32>> {
         let start = self.names.len().try_into().ok()?;
@@ -118,16 +129,33 @@ impl JitCode {
     }
 }
 
-/// Everything known about one process. The ids of the map follow those of the dump.
+/// Everything known about one process. Ids count through the dump, the map and then what is inherited.
 pub(crate) struct Jit {
     dump: JitCode,
     map: JitCode,
+    /// The dumps and maps of the processes that it was forked from.
+    inherited: Vec<JitCode>,
+    /// Whether nothing says which of the dump's functions at one address a sample was in.
+    is_unordered: bool,
 }
 
 impl Jit {
-    pub fn load(sources: &Sources, origin: &Origin, pid: u32, jitdump: Option<&Path>) -> (Self, Option<Problem>) {
-        let read = |path: &Path, parse: fn(&[u8]) -> JitCode| {
-            let local = sources.options.local_path(path);
+    pub fn load(
+        sources: &Sources,
+        origin: &Origin,
+        evidence: &Evidence,
+        pid: u32,
+        jitdump: Option<&Path>,
+    ) -> (Self, Option<Problem>) {
+        let recorded_by = evidence.recorded_by.filter(|_| origin.recorded() == Recorded::Here);
+        let own_pid = recorded_by.and_then(|time| container::own_pid(pid, time));
+        // A runtime in a container names its files by the pid that it has there.
+        let read = |path: &Path, own_path: Option<&Path>, parse: fn(&[u8]) -> JitCode| {
+            let own = own_path.map(|path| match sources.options.symfs {
+                Some(_) => sources.options.local_path(path),
+                None => container::path_in(pid, path),
+            });
+            let local = own.filter(|path| path.exists()).unwrap_or_else(|| sources.options.local_path(path));
             let data = require_local(sources, origin, path).and_then(|()| {
                 bytes::read_snapshot(&local)
                     .map_err(|error| Problem::unreadable(&local, &error).supplied_by(SUPPLY_MAP))
@@ -140,24 +168,51 @@ impl Jit {
                 Err(problem) => (JitCode::default(), Some(problem)),
             }
         };
-        let (dump, dump_problem) = jitdump.map(|path| read(path, JitCode::from_jitdump)).unwrap_or_default();
-        let (map, map_problem) = read(&PathBuf::from(format!("/tmp/perf-{pid}.map")), JitCode::from_perf_map);
+        let (dump, dump_problem) =
+            jitdump.map(|path| read(path, own_pid.and(jitdump), JitCode::from_jitdump)).unwrap_or_default();
+        let map_of = |pid: u32| PathBuf::from(format!("/tmp/perf-{pid}.map"));
+        let (map, map_problem) = read(&map_of(pid), own_pid.map(map_of).as_deref(), JitCode::from_perf_map);
         // A runtime that writes a dump need not write a map.
         let map_problem = map_problem.filter(|_| jitdump.is_none() || map.damage.is_some());
-        (Self { dump, map }, dump_problem.or(map_problem))
+        let is_unordered = (evidence.has_foreign_clock || !dump.has_times) && dump.reuses_addresses();
+        let clock_problem = is_unordered.then(|| {
+            Problem::new(
+                ProblemKind::Unverified,
+                "the runtime put several functions at one address, and its jitdump's clock is not the samples'",
+                "record with `perfql record` or `perf record -k mono`, and unset JITDUMP_USE_ARCH_TIMESTAMP",
+            )
+        });
+        let inherited = evidence.ancestors.iter().flat_map(|(pid, jitdump)| {
+            let evidence = Evidence { ancestors: Vec::new(), ..evidence.clone() };
+            let (Self { dump, map, .. }, _) = Self::load(sources, origin, &evidence, *pid, jitdump.as_deref());
+            [dump, map]
+        });
+        (
+            Self { dump, map, inherited: inherited.collect(), is_unordered },
+            dump_problem.or(map_problem).or(clock_problem),
+        )
     }
 
-    fn first_map_id(&self) -> u32 {
-        self.dump.functions.len() as u32
+    /// Each with its first id.
+    fn codes(&self) -> impl Iterator<Item = (&JitCode, u32)> {
+        let codes = [&self.dump, &self.map].into_iter().chain(&self.inherited);
+        codes.scan(0, |next, code| Some((code, std::mem::replace(next, *next + code.functions.len() as u32))))
     }
 
     fn owner(&self, symbol: SymbolId) -> (&JitCode, SymbolId) {
-        symbol.0.checked_sub(self.first_map_id()).map_or((&self.dump, symbol), |id| (&self.map, SymbolId(id)))
+        let (code, first) = self.codes().take_while(|(_, first)| *first <= symbol.0).last().unwrap_or((&self.dump, 0));
+        (code, SymbolId(symbol.0 - first))
     }
 
     pub fn symbol_around(&self, address: u64, time: Option<u64>, margin: &mut Margin) -> Option<SymbolId> {
-        let dumped = self.dump.symbol_around(address, time, margin);
-        dumped.or_else(|| Some(SymbolId(self.map.symbol_around(address, None, margin)?.0 + self.first_map_id())))
+        for (position, (code, first)) in self.codes().enumerate() {
+            let Some(latest) = code.symbol_around(address, time.filter(|_| position == 0), margin) else { continue };
+            // An ancestor may have replaced a function before the fork or after it.
+            let is_in_doubt = position > 1 || position == 0 && self.is_unordered;
+            let found = if is_in_doubt { code.overlaps.only_at(address, margin)? } else { latest.0 };
+            return Some(SymbolId(first + found));
+        }
+        None
     }
 
     pub fn name(&self, symbol: SymbolId) -> &str {
@@ -171,7 +226,7 @@ impl Jit {
     }
 
     pub fn line_at(&self, address: u64, time: Option<u64>) -> Option<SourceLine> {
-        self.dump.line_at(address, time)
+        self.owner(self.symbol_around(address, time, &mut { Margin::ANY })?).0.line_at(address, time)
     }
 
     pub fn line_problem(&self) -> Option<Problem> {

@@ -90,6 +90,11 @@ impl Rule {
         Self::new(Cfa::Register(arch.sp(), 0), Vec::new())
     }
 
+    /// Whether the return address is still in that register.
+    pub fn returns_through(&self, register: u16) -> bool {
+        self.saved.iter().any(|saved| matches!(saved, (RESUME, Saved::InRegister(number)) if *number == register))
+    }
+
     /// Turns `registers` into the caller's.
     pub fn step(&self, arch: Arch, pc: u64, is_return: bool, registers: &mut Registers, stack: &Stack) -> Step {
         if !self.has_caller {

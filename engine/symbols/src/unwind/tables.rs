@@ -69,6 +69,17 @@ impl UnwindTables {
         })
     }
 
+    /// Where the function at `address` ends or, if none is described there, where the next begins. It is above `address`.
+    pub(crate) fn end_of_function(&self, address: u64) -> Option<u64> {
+        let frames = self.eh_frame.as_ref()?;
+        let mut section = EhFrame::new(&frames.bytes, LittleEndian);
+        section.set_address_size(8);
+        let own = frames.entry_at(&section, &self.bases, address).map(|entry| entry.end_address());
+        let index = frames.index.get()?;
+        own.filter(|end| address < *end)
+            .or(index.get(index.partition_point(|&(start, _)| start <= address)).map(|next| next.0))
+    }
+
     fn eh_frame_rule(&self, arch: Arch, address: u64, context: &mut UnwindContext<usize>) -> Option<Rule> {
         let frames = self.eh_frame.as_ref()?;
         let mut section = EhFrame::new(&frames.bytes, LittleEndian);
