@@ -54,6 +54,10 @@ fn read(bytes: &[u8]) -> Result<(), FileError> {
         });
     }
     black_box(addresses.diagnostics().count());
+
+    let mut packed = std::io::Cursor::new(Vec::new());
+    perfql_profile::pack(&recording, &mut packed, &|_| {}).expect("what can be read can be packed");
+    black_box(PerfFile::from_reader(&packed.get_ref()[..], "input.data".as_ref())?.segments()?);
     Ok(())
 }
 

@@ -23,10 +23,10 @@ SELECT _refuse(CASE
   WHEN $kind IS NULL OR has_streams THEN NULL
   WHEN $kind NOT IN ('auto', 'branches', 'stacks') THEN
     concat('there are no streams of kind ''', $kind, '''; use ''auto'', ''branches'' or ''stacks''')
-  WHEN $kind = 'branches' THEN without_branches || ' has no branch stacks; record it with perf record -b'
-  WHEN $kind = 'stacks' THEN without_stacks || ' has no call stacks; record it with perf record -g'
+  WHEN $kind = 'branches' THEN without_branches || ' has no branch stacks; record it with perfql record -b'
+  WHEN $kind = 'stacks' THEN without_stacks || ' has no call stacks; record it with perfql record -g'
   ELSE coalesce(without_either || ' has neither branch stacks nor call stacks',
                 without_branches || ' has no branch stacks, and ' || without_stacks || ' has no call stacks')
-       || '; record both sides with perf record -g, or both with -b'
+       || '; record both sides with perfql record -g, or both with -b'
 END) AS is_comparable
 FROM _side_events CROSS JOIN _open_profiles;

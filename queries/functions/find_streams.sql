@@ -42,9 +42,9 @@ WHERE ($top IS NULL OR rank <= $top) AND (
       concat('there are no streams of kind ''', $kind, '''; use ''auto'', ''branches'' or ''stacks''')
     WHEN count(*) > 0 AND count(kind) = 0 THEN
       concat(min(profile), CASE $kind
-        WHEN 'branches' THEN ' has no branch stacks; record it with perf record -b'
-        WHEN 'stacks' THEN ' has no call stacks; record it with perf record -g'
-        ELSE ' has neither branch stacks nor call stacks; record it with perf record -g or -b'
+        WHEN 'branches' THEN ' has no branch stacks; record it with perfql record -b'
+        WHEN 'stacks' THEN ' has no call stacks; record it with perfql record -g'
+        ELSE ' has neither branch stacks nor call stacks; record it with perfql record -g or -b'
       END)
   END) FROM _kinds
 );

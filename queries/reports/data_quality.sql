@@ -18,15 +18,17 @@ WITH weights AS (
 ), checks AS (
   SELECT profile, unnest(['samples', 'unnamed_samples', 'cut_stacks']) AS kind, unnest([total, unnamed, cut]) AS count,
          unnest([total >= 1000, unnamed = 0, cut = 0]) AS is_fine,
+         unnest([false, 2 * unnamed > total, false]) AS is_grave,
          unnest(['under 1000 samples make shares noisy; record for longer, or with a higher -F',
                  unnamed || ' of ' || total || ' samples have no function name',
-                 cut || ' of ' || total || ' samples lack their outer frames']) AS message
+                 cut || ' of ' || total || ' samples are known to lack their outer frames']) AS message
   FROM counts
 )
 SELECT * FROM (
   SELECT severity, kind, count, message, profile FROM diagnostics
   UNION ALL
-  SELECT CASE WHEN is_fine THEN 'ok' ELSE 'info' END, kind, count, CASE WHEN NOT is_fine THEN message END, profile
+  SELECT CASE WHEN is_fine THEN 'ok' WHEN is_grave THEN 'warning' ELSE 'info' END, kind, count,
+         CASE WHEN NOT is_fine THEN message END, profile
   FROM checks
 )
 ORDER BY profile, severity = 'warning' DESC, severity, count DESC, kind, message;

@@ -4,9 +4,9 @@ use std::collections::HashSet;
 use std::path::Path;
 use std::sync::{Mutex, PoisonError};
 
-use anyhow::{Context, Result};
+use anyhow::Result;
 use perfql_engine::sql::{self, Parameters, Statement};
-use perfql_engine::{Error, Session, SymbolOptions};
+use perfql_engine::{Error, Session};
 use perfql_report::{Inquiry, Message};
 
 use crate::messages;
@@ -28,13 +28,7 @@ pub struct App {
 impl App {
     /// Opens each PROFILE argument and loads the user's folder.
     pub async fn open(options: &Options, profiles: &[String]) -> Result<Self> {
-        let symfs = options.symfs.as_deref().map(|symfs| SymbolOptions::split_symfs(symfs).0);
-        let (kallsyms, vmlinux) = (options.kallsyms.as_deref(), options.vmlinux.as_deref());
-        for (flag, path) in [("--symfs", symfs), ("--kallsyms", kallsyms), ("--vmlinux", vmlinux)] {
-            if let Some(path) = path {
-                path.metadata().with_context(|| format!("cannot read {flag} {}", path.display()))?;
-            }
-        }
+        options.check_symbol_paths()?;
         let session = Session::new(options.session_options())?;
         for profile in profiles {
             session.open(profile)?;

@@ -1,6 +1,7 @@
 //! The command line.
 
-use clap::{Parser, Subcommand, ValueHint};
+use clap::error::{ContextKind, ContextValue, ErrorKind};
+use clap::{CommandFactory, FromArgMatches, Parser, Subcommand, ValueHint};
 
 use crate::options::{Options, Script};
 
@@ -36,7 +37,9 @@ pub enum Command {
     /// Answer what perf report answers, from the same flags
     Report(Box<crate::report::Args>),
     /// Record a profile of a command, of running processes or of the whole machine
-    Record(crate::record::Args),
+    Record(Box<crate::record::Args>),
+    /// Write a profile as one small file that needs no binaries
+    Pack(crate::pack::Args),
     /// Compare two profiles, or two sets of runs
     Diff(Box<crate::diff::Args>),
     /// Draw a flame graph as SVG, or export stacks as folded text or pprof
@@ -53,4 +56,32 @@ pub enum Command {
     Reference(crate::reference::Args),
     /// Print a completion script for a shell
     Completions { shell: clap_complete::Shell },
+}
+
+impl Cli {
+    /// The options that may stand anywhere are taken by `record` and `pack` too, but their help lists only those that matter.
+    pub fn described() -> clap::Command {
+        let command = Cli::command();
+        let matters = |option: &clap::Arg| option.get_id() == "output" || option.get_help_heading() == Some("Symbols");
+        let shared = command.get_arguments().filter(|option| option.is_global_set() && !matters(option));
+        let hidden = Vec::from_iter(shared.map(|option| option.clone().hide(true)));
+        ["record", "pack"]
+            .into_iter()
+            .fold(command, |command, name| command.mut_subcommand(name, |it| it.args(&hidden)))
+    }
+
+    /// Exits after a usage error, or after printing help.
+    pub fn from_command_line() -> Cli {
+        let mut command = Cli::described();
+        let parsed = command.try_get_matches_from_mut(std::env::args_os());
+        parsed.and_then(|matches| Cli::from_arg_matches(&matches)).unwrap_or_else(|mut error| {
+            let is_recording =
+                error.get(ContextKind::Usage).is_some_and(|usage| usage.to_string().contains("perfql record"));
+            if is_recording && error.kind() == ErrorKind::UnknownArgument {
+                let advice = "if it is a flag of `perf record`, record with perf: perfql reads its files".into();
+                error.insert(ContextKind::Suggested, ContextValue::StyledStrs(vec![advice]));
+            }
+            error.format(&mut command).exit()
+        })
+    }
 }

@@ -14,6 +14,7 @@ mod messages;
 mod network;
 mod options;
 mod output;
+mod pack;
 mod query;
 mod record;
 mod reference;
@@ -29,7 +30,6 @@ use std::io::{self, Write};
 use std::process::ExitCode;
 
 use anyhow::Result;
-use clap::{CommandFactory, Parser};
 
 use cli::{Cli, Command};
 use messages::is_closed_pipe;
@@ -41,7 +41,7 @@ const STACK_BYTES: usize = 64 << 20;
 /// Runs the command line of this process.
 pub fn run() -> ExitCode {
     sigbus::explain_when_raised();
-    let cli = Cli::parse();
+    let cli = Cli::from_command_line();
     let outcome = runtime().map_err(anyhow::Error::from).and_then(|runtime| {
         let outcome = runtime.block_on(dispatch(cli));
         // Dropping it would wait for the work of cancelled queries.
@@ -70,7 +70,8 @@ async fn dispatch(cli: Cli) -> Result<ExitCode> {
     match command {
         None => query::run(&profiles, &script, &options).await?,
         Some(Command::Report(args)) => report::run(*args, &options).await?,
-        Some(Command::Record(args)) => return record::run(args, &options),
+        Some(Command::Record(args)) => return record::run(*args, &options),
+        Some(Command::Pack(args)) => pack::run(args, &options)?,
         Some(Command::Diff(args)) => diff::run(*args, &options).await?,
         Some(Command::Flamegraph(args)) => flamegraph::run(*args, &options).await?,
         Some(Command::Timeline(args)) => timeline::run(args, &options).await?,
@@ -81,7 +82,7 @@ async fn dispatch(cli: Cli) -> Result<ExitCode> {
         Some(Command::Completions { shell }) => {
             // The generator panics if a write fails.
             let mut script = Vec::new();
-            clap_complete::generate(shell, &mut Cli::command(), "perfql", &mut script);
+            clap_complete::generate(shell, &mut Cli::described(), "perfql", &mut script);
             let mut destination = output::Destination::open(options.output.path.as_deref())?;
             destination.write_all(&script)?;
             destination.commit()?;

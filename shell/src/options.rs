@@ -3,6 +3,7 @@
 use std::num::NonZeroUsize;
 use std::path::PathBuf;
 
+use anyhow::Context;
 use clap::{Args, ValueHint};
 use perfql_engine::{ParallelismRule, SessionOptions, SymbolOptions};
 
@@ -82,6 +83,17 @@ pub struct Options {
 }
 
 impl Options {
+    pub fn check_symbol_paths(&self) -> anyhow::Result<()> {
+        let symfs = self.symfs.as_deref().map(|symfs| SymbolOptions::split_symfs(symfs).0);
+        let (kallsyms, vmlinux) = (self.kallsyms.as_deref(), self.vmlinux.as_deref());
+        for (flag, path) in [("--symfs", symfs), ("--kallsyms", kallsyms), ("--vmlinux", vmlinux)] {
+            if let Some(path) = path {
+                path.metadata().with_context(|| format!("cannot read {flag} {}", path.display()))?;
+            }
+        }
+        Ok(())
+    }
+
     pub fn session_options(&self) -> SessionOptions {
         let mut symbols = SymbolOptions::from_env();
         symbols.symfs = self.symfs.clone().or(symbols.symfs);

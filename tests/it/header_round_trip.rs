@@ -152,6 +152,10 @@ impl Maker {
             cpu_domains: Some(m.domains()),
             elf_machine: Some(ElfMachine { machine: m.u32(), flags: m.u32() }),
             cache_line_size: Some(m.u32()),
+            old_symbol_files: None,
+            symbol_files: None,
+            kept_names: Some(KeptNames(vec![1, 2, 3])),
+            packed_from: Some(PackedFrom { version: 1, flaws: Vec::new(), event_updates: Vec::new() }),
             command_lines: Some(CommandLines {
                 version: 1,
                 lines: m.list(0, |m| CommandLine { pid: m.u32(), time: m.u64(), text: m.text() }),

@@ -13,6 +13,7 @@ mod lanes;
 mod layout;
 mod memory;
 mod mutations;
+mod packing;
 mod record;
 mod released;
 mod report;

@@ -50,7 +50,9 @@ fn flags_are_still_offered() {
             let help = perfql().args((command != "perfql").then_some(&command)).arg("--help").succeeds().stdout;
             help.split(|c: char| !c.is_alphanumeric() && c != '-').map(String::from).collect::<BTreeSet<_>>()
         });
-        assert!(help.contains(&flag), "{command} {flag}");
+        // The recorder takes the flags of every command, but its help leaves out those that mean nothing to it.
+        let is_taken = || !perfql().args([&command, &flag]).exits_with(2).stderr.contains("unexpected argument");
+        assert!(help.contains(&flag) || command == "record" && is_taken(), "{command} {flag}");
     }
     assert!(helps.len() > 5);
 }

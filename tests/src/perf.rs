@@ -67,3 +67,16 @@ pub fn report_lines(profile: &Path, flags: &str) -> Vec<String> {
 pub fn script(profile: &Path, flags: &str) -> String {
     command().words("script -f").words(flags).arg("-i").arg(profile).succeeds().stdout
 }
+
+/// The lines of one call chain of `perf script -F ip,dso`, up to the first user return address in no mapping.
+pub fn sound_frames<'a>(lines: impl Iterator<Item = &'a str>) -> Vec<&'a str> {
+    let mut is_past_user_code = false;
+    Vec::from_iter(lines.take_while(|line| {
+        let is_unmapped = line.ends_with("([unknown])");
+        let is_in_kernel =
+            line.split_whitespace().next().is_some_and(|ip| ip.len() == 16 && ip.starts_with("ffffffff"));
+        let is_stray = is_unmapped && is_past_user_code;
+        is_past_user_code |= !is_in_kernel;
+        !is_stray
+    }))
+}

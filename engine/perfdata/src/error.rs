@@ -8,7 +8,7 @@ use std::path::{Path, PathBuf};
 pub enum Error {
     #[error("{}: {cause}{}", path.display(), advice(cause))]
     Io { path: PathBuf, cause: io::Error },
-    #[error("{}: the file is empty; record a profile with `perf record` or `perfql record`", path.display())]
+    #[error("{}: the file is empty; record a profile with `perfql record` or `perf record`", path.display())]
     Empty { path: PathBuf },
     #[error("{}: not a perf.data file: at byte 0, {found}", path.display())]
     Foreign { path: PathBuf, found: &'static str },
@@ -20,7 +20,7 @@ pub enum Error {
 
 fn advice(cause: &io::Error) -> &'static str {
     match cause.kind() {
-        io::ErrorKind::NotFound => "; check the path, or record a profile with `perf record`",
+        io::ErrorKind::NotFound => "; check the path, or record a profile with `perfql record`",
         io::ErrorKind::PermissionDenied => "; recordings are private to their owner, so change the owner or mode",
         _ => "",
     }

@@ -7,6 +7,7 @@ use std::sync::Arc;
 
 use crate::compression;
 use crate::error::Error;
+use crate::features::Feature;
 use crate::header::{self, Header};
 use crate::segment::Segment;
 use crate::storage::{MEMORY_LIMIT, Spool, Storage};
@@ -83,6 +84,12 @@ impl PerfFile {
     #[inline]
     pub fn header(&self) -> &Header {
         &self.header
+    }
+
+    /// The bytes of each header feature, readable or not.
+    pub fn sections(&self) -> impl Iterator<Item = (Feature, &[u8])> {
+        let places = self.header.feature_sizes.iter().zip(&self.header.feature_starts);
+        places.map(|(&(feature, size), &start)| (feature, &self.main.storage[start..start + size]))
     }
 
     /// The bytes of records in the first file, before any decompression.

@@ -141,7 +141,8 @@ impl<'a> Record<'a> {
 #[cold]
 fn payload_size(kind: RecordKind, body: &[u8], endian: Endian) -> Option<usize> {
     match kind {
-        RecordKind::HEADER_TRACING_DATA => Some(endian.u32(body, 0)? as usize),
+        // perf writes 4 or 8 bytes here. Older versions of simpleperf count the payload in the record's size.
+        RecordKind::HEADER_TRACING_DATA if body.len() <= 8 => Some(endian.u32(body, 0)? as usize),
         RecordKind::AUXTRACE => usize::try_from(endian.u64(body, 0)?).ok(),
         _ => Some(0),
     }

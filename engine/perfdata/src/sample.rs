@@ -2,7 +2,7 @@
 
 use crate::attr::{Attr, field, read};
 use crate::branches::Branches;
-use crate::bytes::{Endian, Reader, Words};
+use crate::bytes::{Encoder, Endian, Reader, Words};
 use crate::record::Record;
 
 /// Markers in a call chain, which give the mode of the addresses after them.
@@ -14,6 +14,8 @@ pub mod context {
     pub const USER_DEFERRED: u64 = -640i64 as u64;
     pub const GUEST_KERNEL: u64 = -2176i64 as u64;
     pub const GUEST_USER: u64 = -2560i64 as u64;
+    /// perfql ends a chain with these if the stack went on. The kernel never writes them, and perf skips them.
+    pub const CUT_SHORT: [u64; 2] = [USER, USER];
     /// Every entry from here up is a marker.
     pub const FIRST: u64 = -4095i64 as u64;
 }
@@ -113,7 +115,7 @@ impl SampleLayout {
     }
 }
 
-/// A sample, in at. A field that the event does not sample is `None`.
+/// A sample, in place. A field that the event does not sample is `None`.
 #[derive(Clone, Copy, Debug)]
 pub struct Sample<'a> {
     pub(crate) layout: &'a SampleLayout,
@@ -192,20 +194,56 @@ impl<'a> Sample<'a> {
         reader.words(count)
     }
 
+    /// Writes the sample, of an event that copies stacks, with `chain` in place of its call chain, its user registers and
+    /// its copy. If its fields pass the record's end, only the fixed ones are written.
+    pub fn write_without_stack(&self, record: &Record, chain: &[u64], out: &mut Encoder) {
+        let attr = &self.layout.attr;
+        let around_stack = || {
+            let reader = &mut Reader::new(self.tail, self.endian);
+            let since = |start: &'a [u8], reader: &Reader| &start[..start.len() - reader.rest().len()];
+            optional(attr.samples(field::READ), || ReadValues::read(reader, attr))?;
+            let counters = since(self.tail, reader);
+            *reader = Reader::new(self.tail, self.endian);
+            self.read_callchain(reader)?;
+            let after_chain = reader.rest();
+            self.read_raw_and_branches(reader)?;
+            let between = since(after_chain, reader);
+            optional(attr.samples(field::REGS_USER), || Registers::read(reader, attr.sample_regs_user))?;
+            read_user_stack(reader)?;
+            Some((counters, between, reader.rest()))
+        };
+        out.record(record.kind, record.misc, |body| {
+            body.bytes(self.fixed);
+            let Some((counters, between, rest)) = around_stack() else { return };
+            let empty_fields = &[0; 2][..1 + usize::from(attr.samples(field::REGS_USER))];
+            let other_bytes = self.fixed.len() + counters.len() + between.len() + rest.len() + 8 * empty_fields.len();
+            let Some(room) = (usize::from(u16::MAX) - Record::HEADER_SIZE - 8).checked_sub(other_bytes) else { return };
+            let chain = &chain[..chain.len().min(room / 8)];
+            body.bytes(counters).u64(chain.len() as u64).words(chain).bytes(between).words(empty_fields).bytes(rest);
+        });
+    }
+
+    #[inline]
+    fn read_raw_and_branches(&self, reader: &mut Reader<'a>) -> Option<(Option<&'a [u8]>, Option<Branches<'a>>)> {
+        let attr = &self.layout.attr;
+        let raw = optional(attr.samples(field::RAW), || {
+            let size = reader.u32()?;
+            reader.bytes(size as usize)
+        })?;
+        let read_branches = || Branches::read(reader, attr, self.layout.has_branch_counters);
+        Some((raw, optional(attr.samples(field::BRANCH_STACK), read_branches)?))
+    }
+
     /// The fields of varying size and those after them. `None` if they pass the record's end.
     pub fn tail(&self) -> Option<SampleTail<'a>> {
         let attr = &self.layout.attr;
         let reader = &mut Reader::new(self.tail, self.endian);
         let word = |reader: &mut Reader, fields| optional(attr.samples(fields), || reader.u64());
+        let (callchain, (raw, branches)) = (self.read_callchain(reader)?, self.read_raw_and_branches(reader)?);
         Some(SampleTail {
-            callchain: self.read_callchain(reader)?,
-            raw: optional(attr.samples(field::RAW), || {
-                let size = reader.u32()?;
-                reader.bytes(size as usize)
-            })?,
-            branches: optional(attr.samples(field::BRANCH_STACK), || {
-                Branches::read(reader, attr, self.layout.has_branch_counters)
-            })?,
+            callchain,
+            raw,
+            branches,
             user_registers: optional(attr.samples(field::REGS_USER), || {
                 Registers::read(reader, attr.sample_regs_user)
             })?,

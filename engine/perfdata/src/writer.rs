@@ -1,6 +1,8 @@
 //! Writing recordings, in file and pipe form.
 
+use std::fs::File;
 use std::io::{self, Seek, SeekFrom, Write};
+use std::os::unix::fs::FileExt;
 
 use crate::attr::MIN_SIZE;
 use crate::bytes::{Encoder, Endian};
@@ -8,6 +10,9 @@ use crate::events::Event;
 use crate::features::{Feature, Features};
 use crate::header::{FILE_HEADER_SIZE, MAGIC, PIPE_HEADER_SIZE};
 use crate::record::RecordKind;
+
+const TABLE_ENTRY: usize = 16;
+const FEATURE_BITS_AT: usize = 72;
 
 /// Writes the file form. Until [`FileWriter::finish`] the header gives a data size of 0, as perf's
 /// does, so the records written so far can be recovered after a crash.
@@ -59,18 +64,30 @@ impl<W: Write + Seek> FileWriter<W> {
         self.data_size
     }
 
+    /// Where in the file the next record goes.
+    pub fn end(&self) -> u64 {
+        self.data_start + self.data_size
+    }
+
     /// Writes the features, and then the final header.
-    pub fn finish(mut self, features: &Features) -> io::Result<W> {
+    pub fn finish(self, features: &Features) -> io::Result<W> {
         let sections = features.sections(self.endian);
+        self.finish_with(&sections)
+    }
+
+    /// As [`finish`](Self::finish), with sections by rising number. Their table gets a spare entry for [`append_feature`].
+    pub fn finish_with(mut self, sections: &[(Feature, Vec<u8>)]) -> io::Result<W> {
+        let spare = if sections.is_empty() { 0 } else { TABLE_ENTRY };
         let mut feature_bits = [0; 4];
         let mut tail = Encoder::new(self.endian);
-        let mut start = self.data_start + self.data_size + 16 * sections.len() as u64;
-        for (feature, section) in &sections {
+        let mut start = self.end() + (TABLE_ENTRY * sections.len() + spare) as u64;
+        for (feature, section) in sections {
             feature_bits[feature.0 as usize / 64] |= 1 << (feature.0 % 64);
             tail.u64(start).u64(section.len() as u64);
             start += section.len() as u64;
         }
-        for (_, section) in &sections {
+        tail.padded(&[], spare);
+        for (_, section) in sections {
             tail.bytes(section);
         }
         self.out.write_all(tail.as_bytes())?;
@@ -78,6 +95,32 @@ impl<W: Write + Seek> FileWriter<W> {
         self.out.flush()?;
         Ok(self.out)
     }
+}
+
+/// Adds a feature, of a higher number than all that it has, to a file that [`FileWriter`] finished on this machine.
+///
+/// The section and its table entry are written first, where no reader looks. One last word then makes them count, so
+/// the file is whole wherever this stops.
+pub fn append_feature(file: &File, feature: Feature, section: &[u8]) -> io::Result<()> {
+    let word = |at: u64| {
+        let mut bytes = [0; 8];
+        file.read_exact_at(&mut bytes, at).map(|()| u64::from_ne_bytes(bytes))
+    };
+    let bits_at = |number: u32| FEATURE_BITS_AT as u64 + u64::from(number / 64 * 8);
+    let (table, mut present) = (word(40)?.saturating_add(word(48)?), Vec::new());
+    for first in (0..Feature::LIMIT).step_by(64) {
+        let bits = word(bits_at(first))?;
+        present.extend((0..64).filter(|bit| bits >> bit & 1 == 1).map(|bit| first + bit));
+    }
+    let entry_at = table.saturating_add((TABLE_ENTRY * present.len()) as u64);
+    let is_last = present.last().is_some_and(|last| *last < feature.0) && feature.0 < Feature::LIMIT;
+    if word(0)? != MAGIC || !is_last || word(table)?.saturating_sub(entry_at) < TABLE_ENTRY as u64 {
+        return Err(io::Error::other("its header has no room for another feature"));
+    }
+    let end = file.metadata()?.len();
+    file.write_all_at(section, end).inspect_err(|_| drop(file.set_len(end)))?;
+    file.write_all_at(Encoder::new(Endian::NATIVE).words(&[end, section.len() as u64]).as_bytes(), entry_at)?;
+    file.write_all_at(&(word(bits_at(feature.0))? | 1 << (feature.0 % 64)).to_ne_bytes(), bits_at(feature.0))
 }
 
 /// The start of the pipe form, after which the records follow.

@@ -27,7 +27,9 @@
 mod diagnostic;
 mod error;
 pub mod index;
+mod kept_names;
 pub mod machine;
+mod pack;
 pub mod parallelism;
 pub mod processes;
 mod recording;
@@ -36,4 +38,6 @@ pub mod schedule;
 
 pub use diagnostic::{Diagnostic, Severity};
 pub use error::{FileError, FileErrorKind};
+pub use kept_names::{Progress, WriteError, keep_names};
+pub use pack::pack;
 pub use recording::Recording;

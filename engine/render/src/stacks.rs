@@ -6,7 +6,7 @@ use anyhow::{Result, bail, ensure};
 use datafusion::arrow::array::{Array, AsArray, RecordBatch};
 use datafusion::arrow::compute::cast;
 use datafusion::arrow::datatypes::{DataType, Schema};
-use rustc_hash::FxHashMap;
+use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::folded::Folded;
 use super::{Encoder, Format, flamegraph, numbers, pprof};
@@ -21,6 +21,8 @@ pub(super) struct Stacks {
     weight_columns: Vec<usize>,
     weight_names: Vec<String>,
     frame_ids: FxHashMap<String, u32>,
+    /// The frames that stand for all the unnamed code of an object. A picture has one box for a run of each.
+    objects: FxHashSet<u32>,
     totals: FxHashMap<Vec<u32>, Vec<f64>>,
 }
 
@@ -54,17 +56,21 @@ impl Stacks {
             weight_columns,
             weight_names,
             frame_ids: Default::default(),
+            objects: Default::default(),
             totals: Default::default(),
         })
     }
 
     fn frame_id(&mut self, name: &str) -> u32 {
         let name = if name.trim().is_empty() { "[unknown]" } else { name };
+        let object = unnamed_object(name).filter(|_| self.format == Format::Svg).map(|object| format!("[{object}]"));
+        let name = object.as_deref().unwrap_or(name);
         if let Some(id) = self.frame_ids.get(name) {
             return *id;
         }
         let id = self.frame_ids.len() as u32;
         self.frame_ids.insert(name.into(), id);
+        self.objects.extend(object.is_some().then_some(id));
         id
     }
 
@@ -103,10 +109,17 @@ impl Stacks {
     }
 }
 
+/// The object in a label such as `libz.so.1+0x3f10`, without any brackets of its own.
+fn unnamed_object(label: &str) -> Option<&str> {
+    let (object, _) = label.rsplit_once("+0x").filter(|(_, offset)| u64::from_str_radix(offset, 16).is_ok())?;
+    Some(object.strip_prefix('[').and_then(|inner| inner.strip_suffix(']')).unwrap_or(object))
+}
+
 impl Encoder for Stacks {
     fn rows(&mut self, batch: &RecordBatch, _: &mut Vec<u8>) -> Result<()> {
         let weights = self.weight_columns.iter().map(|column| numbers(batch, *column)).collect::<Result<Vec<_>>>()?;
-        for (row, stack) in self.stacks_of(batch.column(self.stack_column))?.into_iter().enumerate() {
+        for (row, mut stack) in self.stacks_of(batch.column(self.stack_column))?.into_iter().enumerate() {
+            stack.dedup_by(|a, b| a == b && self.objects.contains(a));
             let totals = self.totals.entry(stack).or_insert_with(|| vec![0.0; weights.len()]);
             for (total, column) in totals.iter_mut().zip(&weights) {
                 let weight = column[row].unwrap_or(0.0);

@@ -7,6 +7,7 @@ use crate::container;
 use crate::debuginfod::Artifact;
 use crate::elf::Elf;
 use crate::evidence::Evidence;
+use crate::go;
 use crate::host::{self, Recorded};
 use crate::layout::Layout;
 use crate::matching::{has_id, open_matching};
@@ -68,7 +69,7 @@ impl Binary {
             Problem::new(
                 ProblemKind::Missing,
                 "the vDSO that was profiled is not known to be this machine's",
-                "run `perf archive` on the profiled machine and unpack its output into ~/.debug",
+                "run `perfql pack` on the profiled machine",
             )
         });
         let elf = match id {
@@ -119,11 +120,13 @@ impl Binary {
             Ok(file) => file.add_symtab(&mut builder),
             Err(note) => self.elf.mini_debug_info().and_then(|mini| match mini {
                 Some(mini) => mini.add_symtab(&mut builder),
-                None => Err(self.elf.damage.clone().unwrap_or_else(|| {
-                    let reason =
-                        format!("{} is stripped, so only exported functions have names", self.elf.path.display());
-                    Problem::new(ProblemKind::Stripped, reason, SUPPLY_DEBUG_FILE).noting(note)
-                })),
+                None => go::functions(&self.elf).map(|all| builder.add_synthetic(&all)).ok_or_else(|| {
+                    self.elf.damage.clone().unwrap_or_else(|| {
+                        let reason =
+                            format!("{} is stripped, so only exported functions have names", self.elf.path.display());
+                        Problem::new(ProblemKind::Stripped, reason, SUPPLY_DEBUG_FILE).noting(note)
+                    })
+                }),
             }),
         };
         let exported = self.elf.add_dynsym(&mut builder);

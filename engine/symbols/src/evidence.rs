@@ -9,7 +9,7 @@ use std::time::SystemTime;
 /// It tells apart pieces of code that share a path, an inode, a build id or an address.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
 pub struct Evidence {
-    /// When the profile was last written. A file that has changed since is not the one that ran.
+    /// When the file was first mapped, if that is known, or else when the profile was last written. A file that has changed since is not the one that ran.
     pub recorded_by: Option<SystemTime>,
     /// The inode's generation, which differs when a file system gives a new file an old number.
     pub generation: Option<u32>,
@@ -23,6 +23,8 @@ pub struct Evidence {
     pub ancestors: Vec<(u32, Option<PathBuf>)>,
     /// Whether samples' times are on another clock than the monotonic one, which jitdumps use.
     pub has_foreign_clock: bool,
+    /// The copy of `/proc/kallsyms` that `perf record --kcore` put beside the profile.
+    pub kallsyms: Option<PathBuf>,
 }
 
 /// What the file system says of a file on this machine.

@@ -18,21 +18,22 @@ use crate::search;
 use crate::sources::Sources;
 use crate::spec::Origin;
 
-const SUPPLY_KERNEL: &str =
-    "pass --kallsyms with a copy of /proc/kallsyms from the profiled machine, or --vmlinux with its kernel";
+const SUPPLY_KERNEL: &str = "run `perfql pack` on the profiled machine, or pass --kallsyms with a copy of its /proc/kallsyms, or --vmlinux with its kernel";
 
 pub(crate) struct Kernel<'a> {
     sources: &'a Sources,
     origin: &'a Origin,
     id: Option<BuildId>,
+    /// The list that was saved with the profile.
+    own_kallsyms: Option<&'a Path>,
 }
 
 /// A symbol and its address while recording, from which the kernel's random shift follows.
 type Reference<'a> = Option<&'a (String, u64)>;
 
 impl<'a> Kernel<'a> {
-    pub fn new(sources: &'a Sources, origin: &'a Origin) -> Self {
-        Self { sources, origin, id: BuildId::recorded(&origin.kernel_build_id) }
+    pub fn new(sources: &'a Sources, origin: &'a Origin, own_kallsyms: Option<&'a Path>) -> Self {
+        Self { sources, origin, id: BuildId::recorded(&origin.kernel_build_id), own_kallsyms }
     }
 
     /// Finds vmlinux. It is far larger than kallsyms, so `download` is a last resort.
@@ -75,6 +76,8 @@ impl<'a> Kernel<'a> {
             self.names_from_kallsyms(path, reference)
         } else if options.vmlinux.is_some() {
             from_vmlinux(false)
+        } else if let Some(Ok(names)) = self.own_kallsyms.map(|path| self.names_from_kallsyms(path, reference)) {
+            Ok(names)
         } else {
             // A saved list is quicker to read than the live one, but may be from another boot,
             // which only the reference can make up for.
@@ -169,7 +172,7 @@ impl<'a> Kernel<'a> {
             Some(path) => vec![path.clone()],
             None => {
                 let live = (self.is_running() == Some(true)).then(|| LIVE_KALLSYMS.into());
-                self.saved_kallsyms().into_iter().chain(live).collect()
+                self.own_kallsyms.map(Path::to_owned).into_iter().chain(self.saved_kallsyms()).chain(live).collect()
             }
         };
         let table = paths.iter().find_map(|path| self.kallsyms(path).module(name, start))?;

@@ -6,6 +6,7 @@ use std::sync::Arc;
 use crate::binary::Binary;
 use crate::jit::Jit;
 use crate::kallsyms::KallsymsFile;
+use crate::kept::KeptNames;
 use crate::layout::Layout;
 use crate::margin::Margin;
 use crate::problem::Problem;
@@ -19,6 +20,7 @@ pub(crate) enum Table {
     Plain(SymbolTable),
     Kallsyms(Arc<KallsymsFile>),
     Jit(Box<Jit>),
+    Kept(Box<KeptNames>),
     Single { name: String, size: u64 },
 }
 
@@ -57,10 +59,20 @@ impl Names {
                 file.whole()?.table.symbol_around(address, margin).map(|id| SymbolId(id.0 | PAST_HEAD))
             }
             Table::Jit(jit) => jit.symbol_around(address, time, margin),
+            Table::Kept(kept) => kept.symbol_around(address, time, margin),
             Table::Single { size, .. } => {
                 margin.cut(address, *size);
                 (address < *size).then_some(SymbolId(0))
             }
+        }
+    }
+
+    /// The time from which the offset has had the answer that it has at `time`, or 0.
+    pub fn known_since(&self, offset: u64, time: Option<u64>) -> u64 {
+        match &self.table {
+            Table::Jit(jit) => jit.known_since(offset, time),
+            Table::Kept(kept) => kept.known_since(offset, time),
+            _ => 0,
         }
     }
 
@@ -69,6 +81,7 @@ impl Names {
             (_, Some((table, symbol))) if with_parameters => table.signature(symbol),
             (_, Some((table, symbol))) => table.name(symbol),
             (Table::Jit(jit), _) => jit.name(symbol),
+            (Table::Kept(kept), _) => kept.name(symbol, with_parameters),
             (Table::Single { name, .. }, _) => name,
             _ => "",
         }
@@ -78,6 +91,7 @@ impl Names {
         let addresses = match (&self.table, self.in_table(symbol)) {
             (_, Some((table, symbol))) => table.range(symbol),
             (Table::Jit(jit), _) => jit.range(symbol),
+            (Table::Kept(kept), _) => kept.range(symbol),
             (Table::Single { size, .. }, _) => 0..*size,
             _ => 0..0,
         };
@@ -90,7 +104,7 @@ impl Names {
             Table::Plain(table) => Some((table, symbol)),
             Table::Kallsyms(file) if symbol.0 < PAST_HEAD => Some((&file.head().ok()?.table, symbol)),
             Table::Kallsyms(file) => Some((&file.whole()?.table, SymbolId(symbol.0 - PAST_HEAD))),
-            Table::Jit(_) | Table::Single { .. } => None,
+            Table::Jit(_) | Table::Kept(_) | Table::Single { .. } => None,
         }
     }
 }

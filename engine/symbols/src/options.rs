@@ -14,7 +14,7 @@ pub struct SymbolOptions {
     pub kallsyms: Option<PathBuf>,
     /// The profiled kernel's ELF file.
     pub vmlinux: Option<PathBuf>,
-    /// perf's build-id cache. Downloads are kept in it too.
+    /// perf's build-id cache.
     pub build_id_cache: Option<PathBuf>,
     /// debuginfod servers, asked in order for files that are not on this machine.
     pub debuginfod_urls: Vec<String>,

@@ -32,6 +32,13 @@ pub enum ProblemKind {
 }
 
 impl ProblemKind {
+    pub(crate) fn named(name: &str) -> Option<Self> {
+        use ProblemKind::*;
+        [Missing, Mismatch, Corrupt, Stripped, Restricted, Unverified, NoDebugInfo]
+            .into_iter()
+            .find(|it| it.as_str() == name)
+    }
+
     pub fn as_str(self) -> &'static str {
         match self {
             Self::Missing => "missing_binary",
@@ -45,8 +52,8 @@ impl ProblemKind {
     }
 }
 
-pub(crate) const SUPPLY_FILE: &str = "pass --symfs with a folder that holds the profiled file, \
-    unpack the output of `perf archive` into ~/.debug, or set DEBUGINFOD_URLS";
+pub(crate) const SUPPLY_FILE: &str = "run `perfql pack` where the profiled file is, \
+    pass --symfs with a folder that holds it, or set DEBUGINFOD_URLS";
 
 impl Problem {
     pub(crate) fn new(kind: ProblemKind, reason: impl Into<String>, fix: impl Into<String>) -> Self {

@@ -4,10 +4,11 @@ use std::fmt;
 use std::path::Path;
 use std::sync::Arc;
 
-use crate::debuginfod::{Debuginfod, DownloadLimits};
+use crate::debuginfod::{Debuginfod, DownloadLimits, DownloadSettings};
 use crate::evidence::Evidence;
 use crate::kallsyms::{KallsymsFile, LIVE_KALLSYMS};
-use crate::object::Object;
+use crate::kept::KeptObject;
+use crate::object::{Kept, Object};
 use crate::options::SymbolOptions;
 use crate::sources::Sources;
 use crate::spec::{ObjectSpec, Origin};
@@ -16,16 +17,24 @@ use crate::weak_cache::WeakCache;
 /// Makes [`Object`]s. One serves a whole session, from any number of threads.
 pub struct Symbolizer {
     sources: Arc<Sources>,
-    objects: WeakCache<(ObjectSpec, Origin, Evidence), Object>,
+    /// The number is that of download timeouts, so that a profile opened after one asks the server again.
+    objects: WeakCache<(ObjectSpec, Origin, Evidence, u64), Object>,
 }
 
 impl Symbolizer {
+    /// If `options` name a cache or a server, downloads follow the `DEBUGINFOD_` variables.
     pub fn new(options: SymbolOptions) -> Self {
-        Self::with_download_limits(options, DownloadLimits::default())
+        let settings = usual_downloads(&options);
+        Self::with_downloads(options, settings)
     }
 
     pub fn with_download_limits(options: SymbolOptions, limits: DownloadLimits) -> Self {
-        let debuginfod = Debuginfod::new(&options, limits);
+        let settings = DownloadSettings { limits, ..usual_downloads(&options) };
+        Self::with_downloads(options, settings)
+    }
+
+    pub fn with_downloads(options: SymbolOptions, settings: DownloadSettings) -> Self {
+        let debuginfod = Debuginfod::new(&options, settings);
         let sources = Sources {
             options,
             debuginfod,
@@ -55,13 +64,35 @@ impl Symbolizer {
             ObjectSpec::File { .. } if self.options().symfs.is_some() && evidence.device.is_none() => only_code,
             // A runtime adds to its files, so each profile reads them anew.
             ObjectSpec::File { .. } | ObjectSpec::Jit { .. } => evidence.clone(),
-            _ => Evidence::default(),
+            _ => Evidence { kallsyms: evidence.kallsyms.clone(), ..Evidence::default() },
         };
-        self.objects.get_or_insert((spec, origin, deciding), |(spec, origin, deciding)| {
+        let key = (spec, origin, deciding, self.sources.debuginfod.timeouts());
+        self.objects.get_or_insert(key, |(spec, origin, deciding, _)| {
             let evidence = Evidence { pids: evidence.pids.clone(), ..deciding.clone() };
             Object::new(spec.clone(), origin.clone(), evidence, self.sources.clone())
         })
     }
+
+    /// As [`object_with`](Self::object_with), for an object whose answers the profile has kept.
+    pub fn kept_object(
+        &self,
+        spec: &ObjectSpec,
+        origin: &Origin,
+        evidence: &Evidence,
+        kept: Arc<KeptObject>,
+    ) -> Arc<Object> {
+        // A file's time shows nothing, because the profile was written again when the answers were kept.
+        let is_live_trusted = self.options().symfs.is_some()
+            || !matches!(spec, ObjectSpec::File { build_id: None, .. } | ObjectSpec::Jit { .. });
+        let live = self.object_with(spec, origin, evidence);
+        let object = Object::new(spec.clone(), Origin::default(), Evidence::default(), self.sources.clone());
+        Arc::new(object.answering_from(Kept::new(kept, live, is_live_trusted)))
+    }
+}
+
+fn usual_downloads(options: &SymbolOptions) -> DownloadSettings {
+    let is_self_contained = options.build_id_cache.is_none() && options.debuginfod_urls.is_empty();
+    if is_self_contained { DownloadSettings::default() } else { DownloadSettings::from_env() }
 }
 
 impl fmt::Debug for Symbolizer {

@@ -6,6 +6,7 @@ use gimli::UnwindContext;
 use rustc_hash::FxHashMap;
 
 use crate::object::Object;
+use crate::rule_finder::find_rule;
 use crate::unwind::{Arch, Registers, Rule, Stack, Step};
 
 /// The most addresses that one stack yields.
@@ -14,8 +15,6 @@ pub const MAX_UNWIND_DEPTH: usize = 1024;
 pub const AARCH64_LINK_REGISTER: u32 = 30;
 /// The cache starts afresh past this many rules, which bounds its memory.
 const MAX_CACHED_RULES: usize = 1 << 18;
-/// How far past an ELF entry point its start-up code, which has no caller, is taken to reach.
-const ENTRY_CODE_SIZE: u64 = 64;
 
 /// The object at an address, and the address's offset in it.
 pub struct Mapped<'a> {
@@ -43,7 +42,8 @@ impl Unwinder {
         let (arch, register) = (self.arch, self.arch.link_register()?);
         self.bound_rules();
         let rule = self.rules.entry((mapped.object.serial, mapped.offset, false));
-        let rule = rule.or_insert_with(|| find_rule(arch, mapped, false, &mut self.context)).as_ref()?;
+        let rule =
+            rule.or_insert_with(|| find_rule(arch, mapped.object, mapped.offset, false, &mut self.context)).as_ref()?;
         rule.returns_through(register).then(|| arch.plain_address(link_register))
     }
 
@@ -83,7 +83,10 @@ impl Unwinder {
         let mut is_return = false;
         for depth in 1.. {
             let key = (mapped.object.serial, mapped.offset, is_return);
-            let rule = self.rules.entry(key).or_insert_with(|| find_rule(arch, &mapped, is_return, &mut self.context));
+            let rule = self
+                .rules
+                .entry(key)
+                .or_insert_with(|| find_rule(arch, mapped.object, mapped.offset, is_return, &mut self.context));
             let Some(rule) = rule else { break };
             match rule.step(arch, pc, is_return, &mut registers, &stack) {
                 Step::End => return false,
@@ -98,29 +101,4 @@ impl Unwinder {
         }
         true
     }
-}
-
-/// `mapped` is the instruction being run or, if `is_return`, the last byte of a call.
-fn find_rule(arch: Arch, mapped: &Mapped, is_return: bool, context: &mut UnwindContext<usize>) -> Option<Rule> {
-    let Some((binary, address)) = mapped.object.locate(mapped.offset) else {
-        // Runtimes keep frame pointers. For a file that is missing, that would be a guess.
-        return mapped.object.is_jit().then(|| arch.frame_pointer_rule());
-    };
-    let elf = &binary.elf;
-    if elf.machine != arch.machine() || !elf.is_64 {
-        return None;
-    }
-    if let Some(rule) = arch.signal_return_rule(elf, address.wrapping_add(is_return.into())) {
-        return Some(rule);
-    }
-    let tables = mapped.object.unwind_tables(binary);
-    tables.rule(arch, address, context, binary, mapped.object.sources()).or_else(|| {
-        Some(if elf.entry != 0 && address.wrapping_sub(elf.entry) < ENTRY_CODE_SIZE {
-            Rule::outermost(arch)
-        } else if !is_return && elf.is_in_plt(address) {
-            arch.function_entry_rule()
-        } else {
-            arch.frame_pointer_rule()
-        })
-    })
 }

@@ -79,7 +79,7 @@ pub fn terminal_width(stream: impl AsFd) -> Option<usize> {
     Some(if columns == 0 { 80 } else { columns.into() })
 }
 
-fn folder_of(path: &Path) -> &Path {
+pub fn folder_of(path: &Path) -> &Path {
     path.parent().filter(|folder| !folder.as_os_str().is_empty()).unwrap_or(Path::new("."))
 }
 
@@ -105,13 +105,15 @@ fn open_file(path: &Path) -> Result<(File, Option<PathBuf>)> {
     Ok((file, Some(target)))
 }
 
-fn replace(target: &Path, written: &mut File) -> io::Result<()> {
+/// Gives a file without a name the name `target`, in one step.
+pub fn replace(target: &Path, written: &mut File) -> io::Result<()> {
     let own_name = format!("/proc/self/fd/{}", written.as_raw_fd());
     let named = tempfile::Builder::new().make_in(folder_of(target), |name| {
         // Not every file system can give a name to a file that has none.
         if rustix::fs::linkat(CWD, &own_name, CWD, name, AtFlags::SYMLINK_FOLLOW).is_err() {
             let mut copy = File::create_new(name)?;
             copy.set_permissions(written.metadata()?.permissions())?;
+            written.rewind()?;
             io::copy(written, &mut copy)?;
         }
         Ok(())

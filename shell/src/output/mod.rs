@@ -10,7 +10,7 @@ use clap::Args;
 use datafusion::arrow::array::RecordBatch;
 use datafusion::arrow::datatypes::SchemaRef;
 
-pub use destination::{Destination, terminal_width};
+pub use destination::{Destination, folder_of, replace, terminal_width};
 
 use perfql_engine::usage::UsageError;
 use perfql_render::{Encoder, Format, RenderOptions, printable_lines};

@@ -18,8 +18,8 @@ fn the_command_says_what_to_record() {
         assert_eq!(output.stdout, "");
         output.stderr
     };
-    assert_says(&refusal(&calls, &flat, "--stream"), &["two_events.data has neither", "perf record -g", "-b"]);
-    assert_says(&refusal(&calls, &calls, "--stream --kind branches"), &["calls.data", "perf record -b"]);
+    assert_says(&refusal(&calls, &flat, "--stream"), &["two_events.data has neither", "perfql record -g", "-b"]);
+    assert_says(&refusal(&calls, &calls, "--stream --kind branches"), &["calls.data", "perfql record -b"]);
     assert_says(&refusal(&calls, &jumps, ""), &["no event has a partner", "cpu-clock", "cycles", "-e"]);
     assert_says(&refusal(&calls, &calls, "--latency"), &["calls.data", "--switch-events"]);
     assert_says(&refusal(&calls, &scratch.join("absent.data"), ""), &["absent.data"]);
@@ -41,7 +41,7 @@ fn sql_says_what_to_type() {
         assert_says(&error(&format!("{function}('neither', 'nor')")), &["'neither'", "calls, two_events"]);
     }
     assert_says(&error("find_streams('typo')"), &["'typo'", "FROM profiles"]);
-    assert_says(&error("find_streams('two_events')"), &["two_events has neither", "perf record -g"]);
+    assert_says(&error("find_streams('two_events')"), &["two_events has neither", "perfql record -g"]);
     assert_says(&error("find_streams(key => 'file')"), &["'file'", "'function'"]);
     assert_says(&error("find_streams(depth => -1)"), &["negative"]);
     assert_says(&error("stream_diff('calls', 'calls', kind => 'lbr')"), &["'lbr'", "'branches'"]);

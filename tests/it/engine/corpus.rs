@@ -152,7 +152,9 @@ fn memory_samples_equal_perfs() {
 fn call_chains_equal_perfs() {
     for name in ["callgraph-3.8", "callgraph_and_branch-3.8"] {
         let script = perf::script(&corpus(name), "--no-inline -F ip,dso");
-        let dsos = script.lines().filter_map(|line| line.split_once(" (")?.1.strip_suffix(')')?.rsplit('/').next());
+        let frames =
+            script.split("\n\n").flat_map(|sample| perf::sound_frames(sample.lines().filter(|it| it.contains(" ("))));
+        let dsos = frames.filter_map(|line| line.split_once(" (")?.1.strip_suffix(')')?.rsplit('/').next());
         let module =
             |dso: &str| dso.strip_suffix(".ko").map_or(dso.into(), |name| format!("[{}]", name.replace('-', "_")));
         let sql = "SELECT coalesce(f.dso, '[unknown]') FROM samples s JOIN frames f ON s.stack_id = f.stack_id

@@ -8,10 +8,10 @@ use std::process::{Command, Stdio};
 use std::time::{Duration, SystemTime};
 
 use perfql_engine::{SessionOptions, SymbolOptions};
-use perfql_perfdata::attr::field;
+use perfql_perfdata::attr::{field, flag};
 use perfql_perfdata::features::{BuildId, ToEnd};
 use perfql_perfdata::{Encoder, Endian, Mode, RecordKind, misc};
-use perfql_tests::synthetic::Mapping;
+use perfql_tests::synthetic::{KERNEL_START, Mapping};
 use perfql_tests::{Db, Event, Profile, Program, Run, Scratch, fixtures};
 
 const SYMBOLS: &str = "SELECT symbol FROM samples ORDER BY time";
@@ -244,4 +244,33 @@ fn a_running_containers_binary_and_perf_map_are_found_under_its_own_root_and_pid
     let names = Db::open([profile.write(scratch.join("a.data"))]).lines(SYMBOLS);
     container.wait().unwrap();
     assert_eq!(names, ["main", "contained"]);
+}
+
+#[test]
+fn the_kallsyms_that_perf_saved_beside_a_recording_names_its_kernel() {
+    let (scratch, mut profile) = (Scratch::new(), Profile::new([Event::cpu_clock()]));
+    profile.features.dir_format = Some(0);
+    profile.map_kernel();
+    profile.sample(1, 1).ip(KERNEL_START + 0x110);
+    scratch.write("run/kcore_dir/kallsyms", format!("{KERNEL_START:x} T _text\n{:x} t saved\n", KERNEL_START + 0x100));
+    profile.write(scratch.join("run/data"));
+    assert_eq!(Db::open([scratch.join("run")]).lines(SYMBOLS), ["saved"]);
+}
+
+#[test]
+fn a_packed_profile_tells_apart_the_functions_that_were_at_one_address() {
+    let (scratch, mut profile) = (Scratch::new(), jit_profile("//anon"));
+    (profile.events[0].attr.clockid, profile.events[0].attr.flags) =
+        (1, profile.events[0].attr.flags | flag::USE_CLOCKID);
+    let mut dump = Encoder::new(Endian::Little);
+    dump.u32(0x4a69_5444).u32(1).u32(40).u32(62).u32(0).u32(42).words(&[1, 0]);
+    for (time, name) in [(50, b"old\0"), (150, b"not\0"), (200, b"new\0")] {
+        dump.u32(0).u32(60).u64(time).u32(42).u32(42).words(&[ARENA, ARENA, 16, time]).bytes(name);
+    }
+    let dump = scratch.write("jit-42.dump", dump.as_bytes());
+    profile.map(2, 42, Mapping::code(&dump, 0x8000_0000..0x8000_1000));
+    [300, 200, 60, 10].into_iter().for_each(|time| _ = profile.sample(time, 42).ip(ARENA));
+    crate::perfql().arg("pack").arg(profile.write(scratch.join("a.data"))).succeeds();
+    fs::remove_file(dump).unwrap();
+    assert_eq!(Db::open([scratch.join("a.packed.data")]).lines(SYMBOLS), ["NULL", "old", "old", "NULL", "new", "new"]);
 }

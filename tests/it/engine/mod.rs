@@ -1,8 +1,10 @@
 //! Profiles through SQL, against perf, binutils and what is true by construction.
 
 mod binaries;
+mod broken_stacks;
 mod corpus;
 mod damage;
+mod debuginfod;
 mod demo;
 mod forms;
 mod identity;

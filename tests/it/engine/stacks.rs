@@ -19,11 +19,11 @@ fn an_unresolved_frame_is_named_by_its_place() {
     let mut profile = Profile::new([Event::cpu_clock().callchains(), Event::page_faults()]);
     profile.launch(1, &app);
     profile.map(0, 1, Mapping::code("/absent/lib.so", 0x7000_0000..0x7001_0000));
-    profile.sample(1, 1).stack([0x7000_0123, 0xdead_0000, app.return_address("main", "serve")]);
+    profile.sample(1, 1).stack([0xdead_0000, 0x7000_0123, app.return_address("main", "serve")]);
     profile.sample(2, 1).ip(app.address("hash"));
     profile.sample(3, 1).ip(app.address("parse")).event(1);
     let db = open(&profile, &scratch);
-    assert_eq!(db.lines(STACKS), ["[lib.so+0x123, 0xdead0000, main]", "[hash]", "[parse]"]);
+    assert_eq!(db.lines(STACKS), ["[0xdead0000, lib.so+0x123, main]", "[hash]", "[parse]"]);
     assert_eq!(db.count("SELECT count(*) FROM frames WHERE symbol IS NULL"), 2);
 }
 
@@ -156,8 +156,9 @@ fn stacks_of_both(path: &Path) -> (Vec<String>, Vec<String>) {
         if is_moot { "*".into() } else { normalized(symbol.split("+0x").next().unwrap()) }
     };
     let script = perf::script(path, "--no-inline -F tid,ip,sym,symoff,dso");
-    let theirs =
-        script.split_terminator("\n\n").map(|sample| sample.trim().lines().skip(1).enumerate().map(name).collect_vec());
+    let theirs = script.split_terminator("\n\n").map(|sample| {
+        perf::sound_frames(sample.trim().lines().skip(1)).into_iter().enumerate().map(name).collect_vec()
+    });
     let join = |(ours, theirs): (Vec<String>, Vec<String>)| {
         let own = |(depth, name)| if theirs.get(depth).is_some_and(|name| name == "*") { "*".into() } else { name };
         (ours.into_iter().enumerate().map(own).join(" "), theirs.join(" "))

@@ -53,7 +53,7 @@ fn fleet(scratch: &Scratch, count: u64) -> PathBuf {
 }
 
 /// A certificate for 127.0.0.1 that is its own authority, and its key.
-fn certificate(scratch: &Scratch) -> (PathBuf, PathBuf) {
+pub fn certificate(scratch: &Scratch) -> (PathBuf, PathBuf) {
     Run::tool("openssl")
         .dir(scratch)
         .words("req -x509 -newkey ec -pkeyopt ec_paramgen_curve:prime256v1 -nodes -days 2 -subj /CN=perfql")

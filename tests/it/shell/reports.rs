@@ -176,7 +176,7 @@ fn the_gate_fails_on_growth_but_not_on_noise() {
     (1..=2).for_each(|run| _ = scratch.write(format!("runs/{run}"), &alike));
     let growth = |sides: &str| perfql().dir(&scratch).words(sides).words("-f regression_gate");
     assert_eq!(lines(&growth("old=runs new").csv()), ["true parse 0 0 NULL"]);
-    assert_has(&growth("old new=runs").exits_with(3).stderr, "regressed: the whole run +8.5% of cpu-clock;");
+    assert_has(&growth("old new=runs").exits_with(3).stderr, "the whole run +8.5% of cpu-clock");
     assert_has(&gate([5, 5], [0, 0]).exits_with(3).stderr, "no event in common");
 }
 

@@ -45,6 +45,9 @@ impl Table for Diagnostics {
         }))?;
         out.extend(profile.schedule()?.diagnostics.iter().cloned())?;
         out.extend(missing_formats(profile))?;
+        if profile.header().events.iter().any(|event| event.attr.has_stacks()) {
+            out.extend(scan.stacks()?.breakage(index))?;
+        }
         out.extend(sample_diagnostics(index))
     }
 }
@@ -102,5 +105,11 @@ fn sample_diagnostics(index: &Index) -> Vec<Diagnostic> {
     };
     let corrupt_lines: Vec<_> =
         addresses.diagnostics().filter(|it| it.kind == ProblemKind::Corrupt.as_str() && !is_unnamed(it)).collect();
-    unresolved.into_iter().map(explain).chain(corrupt_lines).chain(malformed_diagnostic(malformed)).collect()
+    let total: u64 = unresolved.values().sum();
+    let weigh = |diagnostic: Diagnostic| match 2 * total > index.sample_count() as u64 && 10 * diagnostic.count >= total
+    {
+        true => Diagnostic { severity: Severity::Warning, ..diagnostic },
+        false => diagnostic,
+    };
+    unresolved.into_iter().map(explain).map(weigh).chain(corrupt_lines).chain(malformed_diagnostic(malformed)).collect()
 }

@@ -19,7 +19,7 @@ impl Table for FeatureValues {
 
     fn columns<'a>(columns: &mut Columns<'a, Self::Row<'a>>) {
         columns
-            .add("feature", "Such as HOSTNAME, or FEATURE_128 for an unknown one.", |(feature, _)| feature.to_string())
+            .add("feature", "Such as HOSTNAME, or FEATURE_129 for an unknown one.", |(feature, _)| feature.to_string())
             .add("item", "For a feature that is a list, the place in it, from 0.", |(_, value)| value.as_ref()?.item)
             .text("key", "Which value this is. NULL if the feature or item has only one.", |(_, value)| {
                 value.as_ref()?.key.as_deref()

@@ -26,6 +26,7 @@ pub(super) fn read<'a>(scan: &'a Scan<'a>, detail: Detail) -> Result<(&'a Stacks
     let stacks = scan.stacks()?;
     let frames = scan.profile.stack_frames(detail)?;
     scan.warn(frames.diagnostics.iter().cloned().chain(malformed_diagnostic(stacks.interned.malformed)));
+    scan.warn(stacks.breakage(scan.index()?));
     Ok((stacks, frames, &stacks.interned.lists[scan.share(stacks.interned.lists.len())]))
 }
 

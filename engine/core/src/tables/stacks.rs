@@ -52,7 +52,7 @@ impl Table for StackList {
             .needing(Facets::default())
             .add(
                 "truncated",
-                "Whether outer frames are missing: past the depth limit, or beyond the copied stack.",
+                "Whether outer frames are missing: past the depth limit, beyond the copied stack, or above a broken frame pointer.",
                 |row| row.list.is_truncated,
             )
             .add("calls", "The number of frames, without inlined ones.", |row| row.locations.len())

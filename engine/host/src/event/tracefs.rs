@@ -86,8 +86,9 @@ impl Tracefs {
         for (system, names) in systems {
             append_formats(out.bytes(system.as_bytes()).u8(0), system, &names)?;
         }
-        // No kernel symbols, printk formats or task names.
-        out.u32(0).u32(0).u64(0);
+        // They name the constant strings that some fields point to. Kernel symbols before them, and task names after, are left out.
+        let printk_formats = fs::read(self.events.join("../printk_formats")).unwrap_or_default();
+        out.u32(0).u32(printk_formats.len() as u32).bytes(&printk_formats).u64(0);
         Ok(out.into_bytes())
     }
 }

@@ -6,6 +6,7 @@
 use std::io::{self, Read};
 use std::os::fd::AsFd;
 use std::os::unix::net::UnixStream;
+use std::sync::{Arc, Mutex, PoisonError};
 use std::thread::JoinHandle;
 use std::time::{Duration, Instant};
 
@@ -13,9 +14,9 @@ use perfql_perfdata::body::Comm;
 use perfql_perfdata::features::CommandLine;
 use perfql_perfdata::{CpuList, Endian, RecordKind, Records, misc};
 
-use super::plan::exec_event;
+use super::plan::{exec_event, set_extras};
 use super::sampler::Sampler;
-use super::{Error, Options, procfs};
+use super::{Error, Extras, Options, Target, procfs};
 
 const BUFFER_PAGES: usize = 4;
 /// The kernel reports an exec before it has set up the new program's arguments.
@@ -27,34 +28,58 @@ const MAX_BYTES: usize = 64 << 20;
 pub(super) struct ExecWatcher {
     /// Closing it stops the thread.
     stop: UnixStream,
-    thread: JoinHandle<Vec<CommandLine>>,
+    thread: JoinHandle<()>,
+    lines: Arc<Mutex<Lines>>,
+}
+
+#[derive(Default)]
+struct Lines {
+    all: Vec<CommandLine>,
+    bytes: usize,
 }
 
 impl ExecWatcher {
     /// As for a [`Sampler`], a command must then be started from this thread.
-    pub fn start(cpus: CpuList, options: &Options, is_from_exec: bool) -> Result<ExecWatcher, Error> {
+    pub fn start(cpus: CpuList, options: &Options, extras: &Extras) -> Result<ExecWatcher, Error> {
         let options = Options { buffer_pages: Some(BUFFER_PAGES), ..options.clone() };
-        let sampler = Sampler::open(vec![exec_event(cpus, &options.target)], &options, false, &mut Vec::new())?;
-        sampler.set_enabled(true, |_| !is_from_exec)?;
+        let extras = Extras { clock: extras.clock, names_threads: extras.names_threads, ..Extras::default() };
+        let mut event = exec_event(cpus, &options.target);
+        set_extras(&mut event.attr, &extras);
+        let sampler = Sampler::open(vec![event], &options, &extras, &mut Vec::new())?;
+        sampler.set_enabled(true, |_| options.target != Target::Command)?;
         let spawn = || -> io::Result<_> {
             let (stop, stopped) = UnixStream::pair()?;
             stopped.set_nonblocking(true)?;
-            let thread = std::thread::Builder::new().name("perfql-execs".into()).spawn(|| watch(sampler, stopped))?;
-            Ok(ExecWatcher { stop, thread })
+            let lines = Arc::<Mutex<Lines>>::default();
+            let filled = lines.clone();
+            let thread = std::thread::Builder::new()
+                .name("perfql-execs".into())
+                .spawn(move || watch(sampler, stopped, &filled))?;
+            Ok(ExecWatcher { stop, thread, lines })
         };
         spawn().map_err(Error::system("start a thread"))
     }
 
+    /// Those since the last call.
+    pub fn take_lines(&self) -> Vec<CommandLine> {
+        take(&self.lines)
+    }
+
     pub fn finish(self) -> Vec<CommandLine> {
         drop(self.stop);
-        self.thread.join().unwrap_or_default()
+        drop(self.thread.join());
+        take(&self.lines)
     }
 }
 
-fn watch(mut sampler: Sampler, mut stopped: UnixStream) -> Vec<CommandLine> {
-    let (mut lines, mut bytes, mut records) = (Vec::new(), 0, Vec::new());
+fn take(lines: &Mutex<Lines>) -> Vec<CommandLine> {
+    std::mem::take(&mut *lines.lock().unwrap_or_else(PoisonError::into_inner)).all
+}
+
+fn watch(mut sampler: Sampler, mut stopped: UnixStream, lines: &Mutex<Lines>) {
+    let mut records = Vec::new();
     let mut unread: Vec<(i32, u64, Instant)> = Vec::new();
-    while stopped.read(&mut [0]).is_err() && bytes < MAX_BYTES {
+    while stopped.read(&mut [0]).is_err() {
         if sampler.wait(stopped.as_fd(), if unread.is_empty() { PATIENCE } else { RETRY_AFTER }).is_err() {
             break;
         }
@@ -74,10 +99,12 @@ fn watch(mut sampler: Sampler, mut stopped: UnixStream) -> Vec<CommandLine> {
             }
             // An empty line keeps the line of an earlier exec from being taken for this one's.
             let text = text.unwrap_or_default();
-            bytes += text.len() + 64;
-            lines.push(CommandLine { pid: pid as u32, time, text });
+            let mut lines = lines.lock().unwrap_or_else(PoisonError::into_inner);
+            lines.bytes += text.len() + 64;
+            if lines.bytes < MAX_BYTES {
+                lines.all.push(CommandLine { pid: pid as u32, time, text });
+            }
             false
         });
     }
-    lines
 }

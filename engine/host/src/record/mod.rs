@@ -3,7 +3,10 @@
 //! Events are planned, opened and given a buffer on each CPU. The recorder then sleeps, and copies
 //! the buffers to the output whenever one is half full. Each pass ends in a FINISHED_ROUND record.
 
+mod bpf;
 mod build_id;
+mod cgroups;
+mod clock;
 mod command_lines;
 mod counter;
 mod error;
@@ -11,6 +14,8 @@ mod fallback;
 mod off_cpu;
 mod options;
 mod output;
+mod past;
+mod piece;
 mod plan;
 mod procfs;
 mod recording;
@@ -22,10 +27,12 @@ mod tally;
 mod workload;
 
 use std::collections::BTreeSet;
+use std::path::Path;
 
+pub use clock::Clock;
 pub use error::Error;
-pub use options::{CallGraph, Options, Target};
-pub use plan::plan;
+pub use options::{CallGraph, Extras, Options, SwitchOutput, Target};
+pub use plan::{max_frequency, plan};
 use recording::Recording;
 use sampler::Sampler;
 use signals::Signals;
@@ -50,48 +57,52 @@ pub struct Summary {
 /// Records until the command or the processes end, or SIGINT, SIGTERM or SIGHUP arrives. From this
 /// call on, those signals no longer end the process. `notify` hears of each fallback as it is taken.
 pub fn record(options: &Options, notify: &mut dyn FnMut(&str)) -> Result<Summary, Error> {
-    record_with(options, false, notify)
+    record_with(options, &Extras::default(), notify, &mut |_| {})
 }
 
-/// As [`record`], and also the stack of each wait and the wake-ups of the recorded threads. It needs root.
-pub fn record_off_cpu(options: &Options, notify: &mut dyn FnMut(&str)) -> Result<Summary, Error> {
-    if !options.switch_events {
+/// As [`record`]. `finished` hears of each regular file, once it is whole.
+pub fn record_with(
+    options: &Options,
+    extras: &Extras,
+    notify: &mut dyn FnMut(&str),
+    finished: &mut dyn FnMut(&Path),
+) -> Result<Summary, Error> {
+    if extras.off_cpu && !options.switch_events {
         return Err(Error::Unusable("--off-cpu needs switch events; leave out --no-switch-events".into()));
     }
-    record_with(options, true, notify).map_err(off_cpu::explain)
-}
-
-fn record_with(options: &Options, is_off_cpu: bool, notify: &mut dyn FnMut(&str)) -> Result<Summary, Error> {
     if options.target == Target::Command && options.command.is_empty() {
         return Err(Error::Unusable("there is nothing to record; give a command after --, or -p PID, or -a".into()));
     }
     let tree = PmuTree::open(&options.sysfs)?;
     let mut notes = Vec::new();
-    let sampler = open_events(&tree, options, is_off_cpu, &mut notes)?;
-    let mut signals = Signals::catch().map_err(Error::system("catch signals"))?;
-    let mut recording = Recording::start(sampler, &tree, options, &mut notes)?;
+    let sampler = open_events(&tree, options, extras, &mut notes)
+        .map_err(|error| if extras.off_cpu { off_cpu::explain(error) } else { error })?;
+    let mut signals = Signals::catch(extras.switch_output.is_some()).map_err(Error::system("catch signals"))?;
+    let mut recording = Recording::start(sampler, &tree, options, extras, &mut notes)?;
     let faults: BTreeSet<_> = tree.take_faults().iter().map(ToString::to_string).collect();
     notes.iter().chain(&faults).for_each(|note| notify(note));
 
     let mut workload = Workload::launch(options)?;
-    let outcome = recording.run(workload.as_mut(), &mut signals);
+    let outcome = recording.run(workload.as_mut(), &mut signals, finished);
     let stop = outcome.as_ref().ok().copied().flatten();
-    let summary = outcome.and_then(|_| recording.finish());
+    let summary = outcome.and_then(|_| recording.finish(finished));
     let exit_status = workload.map_or(0, |workload| workload.end(stop, &mut signals, notify));
     Ok(Summary { exit_status, ..summary? })
 }
 
-fn open_events(tree: &PmuTree, options: &Options, is_off_cpu: bool, notes: &mut Vec<String>) -> Result<Sampler, Error> {
+fn open_events(tree: &PmuTree, options: &Options, extras: &Extras, notes: &mut Vec<String>) -> Result<Sampler, Error> {
     // A tree that stands in for /sys may name CPUs that the running kernel lacks.
     let real = Sysfs::at("/sys").online_cpus();
     let online = tree.sysfs().online_cpus().iter().filter(|&cpu| real.contains(cpu)).collect();
     let mut open = |lists: &[String]| {
         let mut own_notes = Vec::new();
-        let mut events = plan(tree, lists, &online, options, &mut own_notes)?;
-        if is_off_cpu {
+        let (mut events, filters) = plan::plan_with(tree, lists, &online, options, extras, &mut own_notes)?;
+        if extras.off_cpu {
             plan::add_off_cpu(&mut events, tree, &online, options)?;
         }
-        let sampler = Sampler::open(events, options, is_off_cpu, &mut own_notes)?;
+        events.iter_mut().for_each(|event| plan::set_extras(&mut event.attr, extras));
+        let sampler = Sampler::open(events, options, extras, &mut own_notes)?;
+        filters.iter().try_for_each(|(event, filter)| sampler.set_filter(*event, filter))?;
         notes.append(&mut own_notes);
         Ok(sampler)
     };

@@ -2,7 +2,11 @@
 
 use std::ffi::OsString;
 use std::path::PathBuf;
+use std::time::Duration;
 
+use perfql_perfdata::CpuList;
+
+use super::Clock;
 use crate::event::Rate;
 use crate::sysfs::Sysfs;
 
@@ -41,4 +45,34 @@ pub struct Options {
     /// The recorder's own arguments, for the header.
     pub cmdline: Vec<String>,
     pub sysfs: Sysfs,
+}
+
+/// When to finish the file and start another. SIGUSR2 always does it.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct SwitchOutput {
+    /// In bytes.
+    pub size: Option<u64>,
+    pub time: Option<Duration>,
+}
+
+/// What most recordings do without.
+#[derive(Clone, Debug, Default)]
+#[non_exhaustive]
+pub struct Extras {
+    /// Also the stack of each wait and the wake-ups of the recorded threads. It needs root.
+    pub off_cpu: bool,
+    /// Whether [`Target::Processes`] names single threads, without those that they start.
+    pub names_threads: bool,
+    /// The CPUs to sample, if not all.
+    pub cpus: Option<CpuList>,
+    /// Samples of this first time are left out.
+    pub delay: Duration,
+    pub data_addresses: bool,
+    pub cgroups: bool,
+    /// zstd's.
+    pub compression_level: Option<u32>,
+    pub clock: Clock,
+    /// Conditions on tracepoints' fields, each with the position in [`Options::events`] that it is for.
+    pub filters: Vec<(usize, String)>,
+    pub switch_output: Option<SwitchOutput>,
 }

@@ -7,8 +7,9 @@ use std::os::unix::fs::OpenOptionsExt;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
+use chrono::{DateTime, TimeDelta, Utc};
 use perfql_perfdata::features::Feature;
-use perfql_perfdata::{Endian, Event, Features, FileWriter, pipe_preamble};
+use perfql_perfdata::{Compressor, Endian, Event, Features, FileWriter, pipe_preamble};
 use tempfile::TempPath;
 
 use super::Error;
@@ -28,24 +29,40 @@ pub(super) struct Output {
     /// The file's name until [`Output::publish`].
     draft: Option<TempPath>,
     size: u64,
+    compressor: Option<Compressor>,
 }
 
 impl Output {
     /// A pipe gets `features` now, since it cannot be rewritten. The file form waits for [`Output::finish`].
-    pub fn create(path: &Path, events: &[Event], features: &Features) -> Result<Output, Error> {
+    pub fn create(
+        path: &Path,
+        events: &[Event],
+        features: &Features,
+        compression_level: Option<u32>,
+    ) -> Result<Output, Error> {
         let failed = |cause| Error::Create { path: path.into(), cause };
         let (file, draft) = open(path).map_err(failed)?;
         let mut file = Arc::new(file);
+        let compressor =
+            compression_level.map(|level| Compressor::new(Endian::NATIVE, level)).transpose().map_err(failed)?;
         let (sink, size) = if draft.is_some() {
             let writer = FileWriter::new(file.clone(), Endian::NATIVE, events).map_err(failed)?;
             let data_start = file.stream_position().map_err(failed)?;
             (Sink::File { writer, data_start }, data_start)
         } else {
-            let preamble = preamble(events, features.clone()).map_err(failed)?;
+            let preamble = preamble(
+                events,
+                Features { compression: compressor.as_ref().map(Compressor::feature), ..features.clone() },
+            )
+            .map_err(failed)?;
             file.write_all(&preamble).map_err(failed)?;
             (Sink::Pipe, preamble.len() as u64)
         };
-        Ok(Output { path: path.into(), file, sink, draft, size })
+        Ok(Output { path: path.into(), file, sink, draft, size, compressor })
+    }
+
+    pub fn size(&self) -> u64 {
+        self.size
     }
 
     pub fn is_pipe(&self) -> bool {
@@ -72,16 +89,39 @@ impl Output {
         .map_err(|cause| Error::Write { path: self.path.clone(), cause })
     }
 
-    /// Gives the size in bytes.
-    pub fn finish(self, features: &Features) -> Result<u64, Error> {
-        let Sink::File { writer, data_start } = self.sink else { return Ok(self.size) };
+    /// For the kernel's records, which `-z` compresses.
+    pub fn write_compressible(&mut self, records: &[u8]) -> Result<(), Error> {
+        match self.compressor.as_mut().map(|compressor| compressor.compress(records)) {
+            Some(compressed) => self.write(&compressed.map_err(Error::system("compress the records"))?),
+            None => self.write(records),
+        }
+    }
+
+    /// Gives the size in bytes and, unless it is a pipe, the path. With `is_one_of_many`, that ends in the time.
+    pub fn finish(self, mut features: Features, is_one_of_many: bool) -> Result<(u64, Option<PathBuf>), Error> {
+        let Sink::File { writer, data_start } = self.sink else { return Ok((self.size, None)) };
         let data_end = data_start + writer.data_size();
-        writer.finish(features).and_then(|file| Ok(file.metadata()?.len())).map_err(|cause| {
+        features.compression = self.compressor.as_ref().map(Compressor::feature);
+        let size = writer.finish(&features).and_then(|file| Ok(file.metadata()?.len())).map_err(|cause| {
             // Readers of an unfinished file would take half a feature table for a damaged record.
             _ = self.file.set_len(data_end);
-            Error::Write { path: self.path, cause }
-        })
+            Error::Write { path: self.path.clone(), cause }
+        })?;
+        if !is_one_of_many {
+            return Ok((size, Some(self.path)));
+        }
+        let now = Utc::now();
+        let mut names =
+            (0..).map(|later| self.path.with_added_extension(stamp(now + TimeDelta::milliseconds(10 * later))));
+        let path = names.find(|name| !name.exists()).unwrap_or_default();
+        fs::rename(&self.path, &path).map_err(|cause| Error::Create { path: path.clone(), cause })?;
+        Ok((size, Some(path)))
     }
+}
+
+/// The digits from the year to the hundredth of a second, as in the names that perf gives.
+fn stamp(time: DateTime<Utc>) -> String {
+    format!("{}{:02}", time.format("%Y%m%d%H%M%S"), time.timestamp_subsec_millis() / 10)
 }
 
 pub(super) fn is_stdout(path: &Path) -> bool {

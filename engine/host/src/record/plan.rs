@@ -7,7 +7,7 @@ use perfql_perfdata::{Attr, CpuList};
 use perfql_symbols::AARCH64_LINK_REGISTER;
 
 use super::off_cpu::{WAIT_STACK_BYTES, WAITS, WAKEUP_STACK_BYTES, WAKEUPS};
-use super::{CallGraph, Error, Options, Target};
+use super::{CallGraph, Error, Extras, Options, Target};
 use crate::event::{self, Encoded, Rate};
 use crate::pmu::PmuTree;
 use crate::sysfs::value_in;
@@ -34,20 +34,56 @@ pub fn plan(
     options: &Options,
     notes: &mut Vec<String>,
 ) -> Result<Vec<Encoded>, Error> {
-    let mut events = Vec::new();
-    for list in lists {
-        events.extend(event::encode(tree, list)?);
+    Ok(plan_with(tree, lists, online, options, &Extras::default(), notes)?.0)
+}
+
+/// A tracepoint's position among the events, and the condition on it.
+type Filter = (usize, String);
+
+pub(super) fn plan_with(
+    tree: &PmuTree,
+    lists: &[String],
+    online: &CpuList,
+    options: &Options,
+    extras: &Extras,
+    notes: &mut Vec<String>,
+) -> Result<(Vec<Encoded>, Vec<Filter>), Error> {
+    let sampled = extras.cpus.as_ref().unwrap_or(online);
+    if let Some(cpu) = sampled.iter().find(|cpu| !online.contains(*cpu)) {
+        return Err(Error::Unusable(format!("CPU {cpu} is not online; choose among {online} with -C")));
     }
-    for event in &mut events {
-        if event.is_uncore && options.target != Target::AllCpus {
-            return Err(Error::Unusable(format!("'{}' counts for a whole socket, not for a task; add -a", event.name)));
+    let (mut events, mut filters) = (Vec::new(), Vec::new());
+    for (position, list) in lists.iter().enumerate() {
+        let conditions = extras.filters.iter().filter(|(owner, _)| *owner == position);
+        let filter = Vec::from_iter(conditions.map(|(_, condition)| format!("({condition})"))).join(" && ");
+        for mut event in event::encode(tree, list)? {
+            if event.is_uncore && options.target != Target::AllCpus {
+                return Err(Error::Unusable(format!(
+                    "'{}' counts for a whole socket, not for a task; add -a",
+                    event.name
+                )));
+            }
+            if !filter.is_empty() && event.tracepoint.is_none() {
+                return Err(Error::Unusable(format!(
+                    "--filter is for tracepoints, and '{}' is none; give it an -e of its own",
+                    event.name
+                )));
+            }
+            let cpus: CpuList =
+                event.cpus.as_ref().unwrap_or(online).iter().filter(|&cpu| sampled.contains(cpu)).collect();
+            if cpus.is_empty() {
+                let state = if extras.cpus.is_some() { "chosen" } else { "online" };
+                notes.push(format!("'{}' is left out, because none of its PMU's CPUs is {state}", event.name));
+                continue;
+            }
+            set_rate(&mut event, options, notes);
+            set_payload(&mut event.attr, options)?;
+            if extras.data_addresses {
+                event.attr.sample_type |= field::ADDR | field::DATA_SRC;
+            }
+            filters.extend((!filter.is_empty()).then(|| (events.len(), filter.clone())));
+            events.push(Encoded { cpus: Some(cpus), ..event });
         }
-        event.cpus = Some(event.cpus.as_ref().unwrap_or(online).iter().filter(|&cpu| online.contains(cpu)).collect());
-        set_rate(event, options, notes);
-        set_payload(&mut event.attr, options)?;
-    }
-    for event in events.extract_if(.., |event| event.cpus.as_ref().is_some_and(CpuList::is_empty)) {
-        notes.push(format!("'{}' is left out, because none of its PMU's CPUs is online", event.name));
     }
     let Some(first) = events.first() else {
         return Err(Error::Unusable("no event can be opened on an online CPU; try -e cpu-clock".into()));
@@ -72,7 +108,28 @@ pub fn plan(
         set_common(&mut event.attr, &options.target);
         event.attr.sample_type |= identifier;
     }
-    Ok(events)
+    Ok((events, filters))
+}
+
+/// What holds for every event of a recording, the recorder's own ones too.
+pub(super) fn set_extras(attr: &mut Attr, extras: &Extras) {
+    attr.clockid = extras.clock.id() as i32;
+    if attr.has(flag::TASK) {
+        attr.flags |=
+            if extras.data_addresses { flag::MMAP_DATA } else { 0 } | if extras.cgroups { flag::CGROUP } else { 0 };
+    }
+    // The samples of `--off-cpu` are rewritten, and end with their payload.
+    if extras.cgroups && !(extras.off_cpu && attr.kind == kind::TRACEPOINT) {
+        attr.sample_type |= field::CGROUP;
+    }
+    if extras.names_threads {
+        attr.flags &= !flag::INHERIT;
+    }
+}
+
+/// The most samples a second that the kernel allows.
+pub fn max_frequency() -> Option<NonZeroU64> {
+    value_in("/proc/sys/kernel/perf_event_max_sample_rate")
 }
 
 /// Adds the two tracepoints of `--off-cpu` to a plan.
@@ -129,7 +186,7 @@ fn set_rate(event: &mut Encoded, options: &Options, notes: &mut Vec<String>) {
         // With PERIOD, the kernel would sample every occurrence of a software event, whatever the period.
         Rate::Period(period) => attr.period = period.get(),
         Rate::Frequency(wanted) => {
-            let max = value_in("/proc/sys/kernel/perf_event_max_sample_rate").unwrap_or(u64::MAX);
+            let max = max_frequency().map_or(u64::MAX, NonZeroU64::get);
             let note = format!("sampling at {max} Hz, not {wanted}, which is above kernel.perf_event_max_sample_rate");
             if wanted.get() > max && !notes.contains(&note) {
                 notes.push(note);
@@ -151,6 +208,8 @@ fn set_payload(attr: &mut Attr, options: &Options) -> Result<(), Error> {
     }
     if options.call_graph.is_some() {
         attr.sample_type |= field::CALLCHAIN;
+        // The kernel would use this limit anyway. Stating it tells readers which chains were cut.
+        attr.sample_max_stack = value_in("/proc/sys/kernel/perf_event_max_stack").unwrap_or(0);
     }
     // A leaf function's caller is only in the link register.
     if cfg!(target_arch = "aarch64") && options.call_graph == Some(CallGraph::FramePointers) {

@@ -2,22 +2,21 @@
 
 use std::collections::BTreeSet;
 use std::os::fd::AsFd;
+use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use perfql_perfdata::attr::flag;
-use perfql_perfdata::features::{ClockData, CommandLine, CommandLines, EventDescs, RawSection, ToEnd};
+use perfql_perfdata::features::{ClockData, EventDescs, RawSection};
 use perfql_perfdata::{Encoder, Endian, Event, Features, RecordKind};
-use rustix::time::{ClockId, Timespec, clock_getres, clock_gettime};
 
 use super::command_lines::ExecWatcher;
 use super::off_cpu::OffCpuFilter;
-use super::output::Output;
+use super::piece::Piece;
 use super::sampler::Sampler;
 use super::signals::Signals;
 use super::synthesize::Synthesizer;
-use super::tally::Tally;
 use super::workload::Workload;
-use super::{Error, Options, Summary, Target, procfs};
+use super::{Clock, Error, Extras, Options, Summary, Target, past, procfs};
 use crate::event::Tracefs;
 use crate::header::describe_machine;
 use crate::pmu::PmuTree;
@@ -25,111 +24,102 @@ use crate::pmu::PmuTree;
 /// Bounds what a killed recorder loses.
 const FLUSH_INTERVAL: Duration = Duration::from_millis(250);
 
-pub(super) struct Recording {
+pub(super) struct Recording<'a> {
+    options: &'a Options,
+    extras: &'a Extras,
     sampler: Sampler,
     events: Vec<Event>,
     features: Features,
-    output: Output,
-    tally: Tally,
-    follows_command: bool,
+    /// The records with which every piece begins.
+    machine: Vec<u8>,
+    piece: Piece,
+    /// Of the pieces that are finished.
+    summary: Summary,
     /// The records that have been read from the buffers, and not yet written.
     round: Vec<u8>,
+    /// Samples from before this time are left out.
+    first_time: u64,
     off_cpu: Option<OffCpuFilter>,
-    /// Those of the processes that ran before the recording.
-    command_lines: Vec<CommandLine>,
     execs: Option<ExecWatcher>,
 }
 
-impl Recording {
+impl<'a> Recording<'a> {
     /// Afterwards the events run, or wait for the command's exec.
     pub fn start(
         sampler: Sampler,
         tree: &PmuTree,
-        options: &Options,
+        options: &'a Options,
+        extras: &'a Extras,
         notes: &mut Vec<String>,
-    ) -> Result<Recording, Error> {
+    ) -> Result<Recording<'a>, Error> {
         let events = sampler.described();
-        let features = initial_features(&sampler, &events, tree, options)?;
-        let output = Output::create(&options.output, &events, &features)?;
-        let any_has = |flags| events.iter().any(|event| event.attr.has(flags));
-
-        let mut past = Synthesizer::new(&events);
-        past.event_updates();
-        if events.iter().any(|event| !event.attr.has(flag::EXCLUDE_KERNEL)) && !past.kernel() {
+        let features = initial_features(&sampler, &events, tree, options, extras.clock)?;
+        let mut piece = Piece::create(&events, &features, options, extras)?;
+        if piece.output.is_pipe() && extras.switch_output.is_some() {
+            return Err(Error::Unusable("--switch-output makes several files; name a regular file with -o".into()));
+        }
+        let (machine, shows_kernel) = past::machine(&events);
+        if !shows_kernel {
             notes.push("/proc/kallsyms hides the kernel's addresses, so its samples will have no symbols; set kernel.kptr_restrict to 0, or run as root".into());
         }
-        let follows_command = options.target == Target::Command;
         let tracked =
             sampler.events.iter().find(|event| event.attr.has(flag::TASK)).and_then(|event| event.cpus.clone());
         // A pipe's header is written first, so it has no place for them.
-        let execs =
-            tracked.filter(|_| !output.is_pipe()).map(|cpus| ExecWatcher::start(cpus, options, follows_command));
+        let execs = tracked.filter(|_| !piece.output.is_pipe()).map(|cpus| ExecWatcher::start(cpus, options, extras));
         let execs =
             execs.transpose().inspect_err(|error| notes.push(format!("command lines are not recorded: {error}")));
-        let mut command_lines = Vec::new();
-        if !follows_command {
-            // Tracking starts first, so that no task or map falls between /proc and the kernel's records.
-            sampler.set_enabled(true, |attr| attr.has(flag::TASK))?;
-            let pids = if let Target::Processes(pids) = &options.target { pids.clone() } else { procfs::processes() };
-            for pid in BTreeSet::from_iter(pids) {
-                past.process(pid, any_has(flag::MMAP_DATA));
-                command_lines.extend(procfs::command_line(pid).map(|text| CommandLine {
-                    pid: pid as u32,
-                    time: 0,
-                    text,
-                }));
-            }
-        }
-        let past = past.into_records();
+        // Tracking starts first, so that no task or map falls between /proc and the kernel's records.
+        sampler.set_enabled(true, |attr| attr.has(flag::TASK) && !attr.has(flag::ENABLE_ON_EXEC))?;
+        let (processes, command_lines) = past::processes(&events, running_tasks(&options.target));
+        piece.command_lines = command_lines;
 
-        let tally = Tally::new(&events[0].attr);
         let keeps_all = options.target == Target::AllCpus;
-        let mut off_cpu = sampler
-            .is_off_cpu
-            .then(|| OffCpuFilter::new(&sampler.events, &events, &features, keeps_all))
-            .transpose()?;
+        let mut off_cpu =
+            extras.off_cpu.then(|| OffCpuFilter::new(&sampler.events, &events, &features, keeps_all)).transpose()?;
+        let past = [&machine[..], &processes].concat();
         off_cpu.iter_mut().for_each(|filter| filter.learn(&past));
-        let (round, execs) = (Vec::new(), execs.ok().flatten());
-        let mut recording = Recording {
+        piece.write_past(&past)?;
+        sampler.set_enabled(true, |attr| !attr.has(flag::ENABLE_ON_EXEC))?;
+        let first_time = if extras.delay.is_zero() { 0 } else { extras.clock.now() + extras.delay.as_nanos() as u64 };
+        let (summary, round, execs) = (Summary::default(), Vec::new(), execs.ok().flatten());
+        Ok(Recording {
+            options,
+            extras,
             sampler,
             events,
             features,
-            output,
-            tally,
-            follows_command,
+            machine,
+            piece,
+            summary,
             round,
+            first_time,
             off_cpu,
-            command_lines,
             execs,
-        };
-        recording.tally.add(&past);
-        recording.output.write(&past).map_err(|error| match error {
-            Error::Write { path, cause } => Error::Create { path, cause },
-            other => other,
-        })?;
-        recording.sampler.set_enabled(true, |attr| !attr.has(flag::ENABLE_ON_EXEC))?;
-        Ok(recording)
+        })
     }
 
     /// Copies records until the end. Gives the signal that asked for it, if one did.
-    pub fn run(&mut self, mut workload: Option<&mut Workload>, signals: &mut Signals) -> Result<Option<i32>, Error> {
-        self.output.publish()?;
-        let mut past = Synthesizer::new(&self.events);
-        if let Some(pid) = workload.as_ref().filter(|_| self.follows_command).map(|workload| workload.pid()) {
-            // Sampling starts a moment before exec renames the task. perf uses the same name.
-            past.name(pid, pid, b"perf-exec");
-        }
-        past.finish_init();
-        self.output.write(&past.into_records())?;
+    pub fn run(
+        &mut self,
+        mut workload: Option<&mut Workload>,
+        signals: &mut Signals,
+        finished: &mut dyn FnMut(&Path),
+    ) -> Result<Option<i32>, Error> {
+        let follows_command = self.options.target == Target::Command;
+        self.piece.output.publish()?;
+        self.piece.finish_past(&self.events, workload.as_ref().filter(|_| follows_command).map(|it| it.pid()))?;
         loop {
             let stop = signals.take_stop();
             let has_exited = workload.as_mut().is_some_and(|workload| workload.status().is_some());
-            if stop.is_some() || has_exited || !self.follows_command && self.sampler.has_ended() {
+            if stop.is_some() || has_exited || !follows_command && self.sampler.has_ended() {
                 self.sampler.set_enabled(false, |_| true)?;
                 self.copy_round(u64::MAX)?;
                 return Ok(stop);
             }
-            self.copy_round(nanoseconds(clock_gettime(ClockId::Monotonic)))?;
+            self.copy_round(self.extras.clock.now())?;
+            if self.extras.switch_output.is_some_and(|limit| signals.take_switch() || self.piece.is_full(limit)) {
+                self.switch_output()?.inspect(|path| finished(path));
+            }
             self.sampler.wait(signals.as_fd(), FLUSH_INTERVAL)?;
         }
     }
@@ -139,55 +129,75 @@ impl Recording {
         self.sampler.drain_into(&mut self.round);
         let mut filtered = self.off_cpu.as_mut().map(|filter| filter.take_before(time, &mut self.round, &self.events));
         let records = filtered.as_mut().unwrap_or(&mut self.round);
+        if self.first_time != 0 {
+            // The events of a command cannot be enabled later, because that would sample the recorder too.
+            *records = self.piece.tally.without_samples_before(self.first_time, records);
+        }
         if records.is_empty() {
             return Ok(());
         }
-        self.tally.add(records);
-        records.extend(Encoder::new(Endian::NATIVE).record(RecordKind::FINISHED_ROUND, 0, |_| {}).as_bytes());
-        let written = self.output.write(records);
+        self.piece.tally.add(records);
+        let written = self.piece.output.write_compressible(records);
         records.clear();
-        written
+        written?;
+        self.piece.output.write(Encoder::new(Endian::NATIVE).record(RecordKind::FINISHED_ROUND, 0, |_| {}).as_bytes())
     }
 
-    pub fn finish(mut self) -> Result<Summary, Error> {
-        let losses = self.sampler.losses();
-        let mut totals = Synthesizer::new(&self.events);
-        losses.iter().for_each(|&(event, id, count)| totals.lost_total(event, id, count));
-        self.output.write(&totals.into_records())?;
+    /// Finishes the file, gives its path, and starts another that can be read alone.
+    fn switch_output(&mut self) -> Result<Option<PathBuf>, Error> {
+        let mut tasks = running_tasks(&self.options.target);
+        tasks.extend(&self.piece.tally.processes);
+        let (processes, command_lines) = past::processes(&self.events, tasks);
+        let mut next = Piece::create(&self.events, &self.features, self.options, self.extras)?;
+        next.command_lines = command_lines;
+        let execs = self.execs.iter().flat_map(ExecWatcher::take_lines).collect();
+        let path =
+            std::mem::replace(&mut self.piece, next).finish(self.features.clone(), execs, true, &mut self.summary)?;
+        self.piece.write_past(&[&self.machine[..], &processes].concat())?;
+        self.piece.output.publish()?;
+        self.piece.finish_past(&self.events, None).map(|()| path)
+    }
 
-        self.command_lines.extend(self.execs.into_iter().flat_map(ExecWatcher::finish));
-        let lines = Some(self.command_lines).filter(|lines| !lines.is_empty());
-        self.features.command_lines = lines.map(|lines| CommandLines { version: 1, lines });
-        let tally = self.tally;
-        self.features.build_ids = Some(tally.build_ids()).filter(|ids| !ids.is_empty()).map(ToEnd);
-        self.features.sample_time = Some(tally.sample_time);
-        Ok(Summary {
-            samples: tally.samples,
-            // The counters' totals cover the same drops as the LOST records, and those after the last one.
-            lost: tally.lost_records.max(losses.iter().map(|loss| loss.2).sum()) + tally.lost_samples,
-            throttles: tally.throttles,
-            bytes: self.output.finish(&self.features)?,
-            exit_status: 0,
-        })
+    pub fn finish(mut self, finished: &mut dyn FnMut(&Path)) -> Result<Summary, Error> {
+        let (losses, is_one_of_many) = (self.sampler.losses(), self.extras.switch_output.is_some());
+        let mut totals = Synthesizer::new(&self.events);
+        // Totals over the whole run would be taken for those of its last piece.
+        losses.iter().filter(|_| !is_one_of_many).for_each(|&(event, id, count)| totals.lost_total(event, id, count));
+        self.piece.output.write(&totals.into_records())?;
+        // The counters' totals cover the same drops as the LOST records, and those after the last one.
+        let counted = losses.iter().map(|loss| loss.2).sum::<u64>() + self.piece.tally.lost_samples;
+        let execs = self.execs.into_iter().flat_map(ExecWatcher::finish).collect();
+        self.piece.finish(self.features, execs, is_one_of_many, &mut self.summary)?.inspect(|path| finished(path));
+        Ok(Summary { lost: self.summary.lost.max(counted), ..self.summary })
     }
 }
 
-fn nanoseconds(time: Timespec) -> u64 {
-    time.tv_sec as u64 * 1_000_000_000 + time.tv_nsec as u64
+fn running_tasks(target: &Target) -> Vec<i32> {
+    match target {
+        Target::Command => Vec::new(),
+        Target::Processes(pids) => pids.clone(),
+        Target::AllCpus => procfs::processes(),
+    }
 }
 
 /// Every feature that is known before the first sample.
-fn initial_features(sampler: &Sampler, events: &[Event], tree: &PmuTree, options: &Options) -> Result<Features, Error> {
+fn initial_features(
+    sampler: &Sampler,
+    events: &[Event],
+    tree: &PmuTree,
+    options: &Options,
+    clock: Clock,
+) -> Result<Features, Error> {
     let tracepoints: BTreeSet<_> = sampler.events.iter().filter_map(|event| event.tracepoint.as_ref()).collect();
     let tracing_data = (!tracepoints.is_empty()).then(|| Tracefs::find(tree.sysfs()).tracing_data(&tracepoints));
-    let [wall, clock] = [ClockId::Realtime, ClockId::Monotonic].map(clock_gettime).map(nanoseconds);
+    let [now, wall] = [clock, Clock::Realtime].map(Clock::now);
     Ok(Features {
         tracing_data: tracing_data.transpose()?.map(RawSection),
         cmdline: Some(options.cmdline.clone()),
         event_desc: Some(EventDescs::of(events)),
         branch_stack: options.branches.then_some(()),
-        clock_resolution: Some(nanoseconds(clock_getres(ClockId::Monotonic))),
-        clock_data: Some(ClockData { version: 1, clockid: libc::CLOCK_MONOTONIC as u32, wall, clock }),
+        clock_resolution: Some(clock.resolution()),
+        clock_data: Some(ClockData { version: 1, clockid: clock.id() as u32, wall, clock: now }),
         ..describe_machine(tree)
     })
 }

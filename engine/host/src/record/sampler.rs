@@ -1,6 +1,7 @@
 //! The open events: a counter for each event, CPU and thread, and one buffer for each CPU.
 
 use std::collections::BTreeMap;
+use std::ffi::CString;
 use std::io;
 use std::os::fd::BorrowedFd;
 use std::time::Duration;
@@ -14,7 +15,7 @@ use super::error::paranoid_setting;
 use super::fallback::negotiate;
 use super::off_cpu::{self, WAITS, WAITS_FILTER, WAKEUPS};
 use super::ring::Ring;
-use super::{CallGraph, Error, Options, Target, procfs};
+use super::{CallGraph, Error, Extras, Options, Target, procfs};
 use crate::event::Encoded;
 
 /// The most that an unprivileged user may lock for each CPU by default.
@@ -44,7 +45,7 @@ struct Cpu {
 #[derive(Debug)]
 pub(super) struct Sampler {
     pub events: Vec<Encoded>,
-    pub is_off_cpu: bool,
+    is_off_cpu: bool,
     cpus: Vec<Cpu>,
     rings: Vec<Ring>,
 }
@@ -57,13 +58,17 @@ impl Sampler {
     pub fn open(
         mut events: Vec<Encoded>,
         options: &Options,
-        is_off_cpu: bool,
+        extras: &Extras,
         notes: &mut Vec<String>,
     ) -> Result<Sampler, Error> {
+        let is_off_cpu = extras.off_cpu;
         let tids = match &options.target {
             Target::Command => vec![0],
             Target::AllCpus => vec![-1],
-            Target::Processes(pids) => procfs::threads_of_all(pids)?,
+            Target::Processes(ids) => {
+                let all = procfs::threads_of_all(ids)?;
+                all.into_iter().filter(|tid| !extras.names_threads || ids.contains(tid)).collect()
+            }
         };
         let excluding_kernel =
             |events: &[Encoded]| events.iter().filter(|event| event.attr.has(flag::EXCLUDE_KERNEL)).count();
@@ -130,6 +135,19 @@ impl Sampler {
         chosen
             .try_for_each(|opened| opened.counter.set_enabled(is_enabled))
             .map_err(Error::system("start or stop an event"))
+    }
+
+    pub fn set_filter(&self, event: usize, filter: &str) -> Result<(), Error> {
+        let mut counters = self.counters().filter(|opened| opened.event == event);
+        let outcome = CString::new(filter)
+            .map_err(io::Error::from)
+            .and_then(|text| counters.try_for_each(|it| it.counter.set_filter(&text)));
+        outcome.map_err(|cause| {
+            Error::Unusable(format!(
+                "the kernel refuses the filter {filter} on '{}': {cause}; compare it with the fields in the event's format file in tracefs",
+                self.events[event].name
+            ))
+        })
     }
 
     /// Sleeps until a buffer is half full, a watched task ends, `other` is readable or the time is up.

@@ -6,25 +6,36 @@ use std::os::unix::net::UnixStream;
 use std::time::Duration;
 
 use rustix::event::{PollFd, PollFlags, poll};
-use signal_hook::consts::{SIGCHLD, SIGHUP, SIGINT, SIGTERM, SIGXFSZ};
+use signal_hook::consts::{SIGCHLD, SIGHUP, SIGINT, SIGTERM, SIGUSR2, SIGXFSZ};
 use signal_hook::iterator::backend::SignalDelivery;
 use signal_hook::iterator::exfiltrator::SignalOnly;
 
-pub(super) struct Signals(SignalDelivery<UnixStream, SignalOnly>);
+pub(super) struct Signals {
+    delivery: SignalDelivery<UnixStream, SignalOnly>,
+    wants_switch: bool,
+}
 
 impl Signals {
     /// SIGCHLD only wakes the recorder. SIGXFSZ is caught so that a write past the size limit fails instead.
-    pub fn catch() -> io::Result<Signals> {
+    pub fn catch(switches_output: bool) -> io::Result<Signals> {
         let (read, write) = UnixStream::pair()?;
         // Under nohup the command must inherit the ignored SIGHUP, which a handler would undo.
         let hangup = (!is_ignored(SIGHUP)).then_some(SIGHUP);
-        let signals = [SIGINT, SIGTERM, SIGCHLD, SIGXFSZ].into_iter().chain(hangup);
-        SignalDelivery::with_pipe(read, write, SignalOnly, signals).map(Signals)
+        let signals =
+            [SIGINT, SIGTERM, SIGCHLD, SIGXFSZ].into_iter().chain(hangup).chain(switches_output.then_some(SIGUSR2));
+        SignalDelivery::with_pipe(read, write, SignalOnly, signals)
+            .map(|delivery| Signals { delivery, wants_switch: false })
     }
 
     /// A signal that has asked for the end since the last call.
     pub fn take_stop(&mut self) -> Option<i32> {
-        self.0.pending().filter(|signal| matches!(*signal, SIGINT | SIGTERM | SIGHUP)).last()
+        let pending = self.delivery.pending().inspect(|signal| self.wants_switch |= *signal == SIGUSR2);
+        pending.filter(|signal| matches!(*signal, SIGINT | SIGTERM | SIGHUP)).last()
+    }
+
+    /// Whether [`Signals::take_stop`] has met a SIGUSR2 since the last call.
+    pub fn take_switch(&mut self) -> bool {
+        std::mem::take(&mut self.wants_switch)
     }
 
     /// Sleeps until any signal comes, or the time is up.
@@ -35,7 +46,7 @@ impl Signals {
 
 impl AsFd for Signals {
     fn as_fd(&self) -> BorrowedFd<'_> {
-        self.0.get_read().as_fd()
+        self.delivery.get_read().as_fd()
     }
 }
 

@@ -5,6 +5,7 @@ use std::ffi::OsStr;
 use std::fs::{self, File};
 use std::io::{BufRead, BufReader};
 use std::os::unix::ffi::OsStrExt;
+use std::path::Path;
 
 use perfql_perfdata::body::{Comm, Mmap, Task};
 use perfql_perfdata::{Attr, Encoder, Endian, Event, RecordKind, SampleId, misc};
@@ -121,6 +122,18 @@ impl<'a> Synthesizer<'a> {
                 self.map(misc::USER | misc::MMAP_DATA, map);
             }
         }
+    }
+
+    pub fn bpf_function(&mut self, address: u64, size: u32, name: &str) {
+        const BPF: u16 = 1;
+        self.side_band(RecordKind::KSYMBOL, 0, |out| {
+            _ = out.u64(address).u32(size).u16(BPF).u16(0).cstr8(name.as_bytes())
+        });
+    }
+
+    pub fn cgroup(&mut self, id: u64, path: &Path) {
+        let path = path.as_os_str().as_bytes();
+        self.side_band(RecordKind::CGROUP, 0, |out| _ = out.u64(id).cstr8(&path[..path.len().min(MAX_PATH)]));
     }
 
     pub fn finish_init(&mut self) {

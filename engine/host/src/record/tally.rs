@@ -7,7 +7,7 @@ use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 
 use perfql_perfdata::attr::field;
-use perfql_perfdata::body::{Mmap, lost_count};
+use perfql_perfdata::body::{Comm, Mmap, Task, lost_count};
 use perfql_perfdata::features::{BuildId, SampleTime};
 use perfql_perfdata::{Attr, Endian, Mode, RecordKind, Records};
 
@@ -31,6 +31,8 @@ pub(super) struct Tally {
     /// As the hardware dropped them.
     pub lost_samples: u64,
     pub throttles: u64,
+    /// Those that were forked or named. Some may have ended.
+    pub processes: BTreeSet<i32>,
     binaries: BTreeMap<PathBuf, (Mode, BTreeSet<Identity>)>,
 }
 
@@ -43,6 +45,7 @@ impl Tally {
             lost_records: 0,
             lost_samples: 0,
             throttles: 0,
+            processes: BTreeSet::new(),
             binaries: BTreeMap::new(),
         }
     }
@@ -58,11 +61,20 @@ impl Tally {
                 }
                 RecordKind::LOST => self.lost_records += lost_count(&record).unwrap_or(0),
                 RecordKind::LOST_SAMPLES => self.lost_samples += lost_count(&record).unwrap_or(0),
+                RecordKind::COMM => self.processes.extend(Comm::read(&record).map(|comm| comm.pid)),
+                RecordKind::FORK => self.processes.extend(Task::read(&record).map(|task| task.pid)),
                 RecordKind::THROTTLE => self.throttles += 1,
                 RecordKind::MMAP2 => _ = Mmap::read(&record).and_then(|map| self.add_binary(record.mode(), &map)),
                 _ => {}
             }
         }
+    }
+
+    pub fn without_samples_before(&self, time: u64, records: &[u8]) -> Vec<u8> {
+        let kept = Records::new(records, 0..records.len(), Endian::NATIVE).filter(|record| {
+            record.kind != RecordKind::SAMPLE || Endian::NATIVE.u64(record.body, self.time_offset) >= Some(time)
+        });
+        Vec::from_iter(kept.map(|record| &records[record.offset..][..record.size()])).concat()
     }
 
     fn add_binary(&mut self, mode: Mode, map: &Mmap) -> Option<()> {

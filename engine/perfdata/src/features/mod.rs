@@ -1,13 +1,17 @@
 //! Header features: what the recorder wrote down about the machine and the run.
 
 mod codec;
+mod packing;
 mod sections;
+mod simpleperf;
 mod values;
 
 use std::fmt;
 
 use codec::Field;
+pub use packing::{KeptNames, PackedFrom};
 pub use sections::*;
+pub use simpleperf::{FileSymbol, OldSymbolFile, SymbolFile};
 pub use values::Value;
 
 use crate::bytes::{Encoder, Endian, Reader};
@@ -15,6 +19,11 @@ use crate::bytes::{Encoder, Endian, Reader};
 /// A feature's number. The set is open.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct Feature(pub u32);
+
+impl Feature {
+    /// A file's header has a bit for each number below this.
+    pub const LIMIT: u32 = 256;
+}
 
 macro_rules! features {
     ($($(#[$doc:meta])* $number:literal $name:ident $field:ident: $type:ty,)*) => {
@@ -116,14 +125,21 @@ features! {
     32 CPU_DOMAIN_INFO cpu_domains: CpuDomains,
     33 E_MACHINE elf_machine: ElfMachine,
     34 CLN_SIZE cache_line_size: u32,
-    /// perfql's own. Its number is far above perf's, which skips what it does not know.
+    /// These two are simpleperf's.
+    128 FILE old_symbol_files: ToEnd<OldSymbolFile>,
+    132 FILE2 symbol_files: ToEnd<SymbolFile>,
+    /// From here on they are perfql's own. Their numbers are far above perf's, which skips what it does not know.
     213 COMMAND_LINES command_lines: CommandLines,
+    214 KEPT_NAMES kept_names: KeptNames,
+    215 PACKED_FROM packed_from: PackedFrom,
 }
 
 /// The version that some sections start with. Only the first of each has been defined.
 fn layout_version(feature: Feature, mut reader: Reader) -> Option<u64> {
     match feature {
-        Feature::CACHE | Feature::CLOCK_DATA | Feature::COMMAND_LINES => reader.u32().map(u64::from),
+        Feature::CACHE | Feature::CLOCK_DATA | Feature::COMMAND_LINES | Feature::KEPT_NAMES | Feature::PACKED_FROM => {
+            reader.u32().map(u64::from)
+        }
         Feature::MEM_TOPOLOGY => reader.u64(),
         _ => None,
     }

@@ -13,7 +13,7 @@ use crate::bytes::{Endian, Reader, text};
 use crate::error::{Error, Flaw, FlawKind};
 use crate::events::{Event, EventIndex};
 use crate::features::{Feature, Features};
-use crate::record::Record;
+use crate::record::{Record, RecordKind, Records};
 use crate::tracepoint::TracingData;
 use crate::{attr, event_name};
 
@@ -39,6 +39,10 @@ pub struct Header {
     pub features: Features,
     /// The size of every feature's section, readable or not.
     pub feature_sizes: Vec<(Feature, usize)>,
+    /// Where each of those sections starts in the file.
+    pub(crate) feature_starts: Vec<usize>,
+    /// The records of a pipe's header that say more of its events.
+    pub event_updates: Vec<u8>,
     pub tracing: Option<TracingData>,
     pub flaws: Vec<Flaw>,
 }
@@ -66,7 +70,7 @@ pub(crate) fn byte_order(bytes: &[u8], path: &Path) -> Result<Endian, Error> {
             | [0xfd, b'7', b'z', ..]
             | [b'P', b'K', ..]
             | [b'B', b'Z', b'h', ..] => "a compressed archive begins; unpack it first",
-            _ => "PERFILE2 is missing; name a file that `perf record` wrote",
+            _ => "PERFILE2 is missing; name a file that `perfql record` or `perf record` wrote",
         };
         Error::Foreign { path: path.into(), found }
     })
@@ -83,6 +87,7 @@ pub(crate) fn read(bytes: &[u8], path: &Path) -> Result<(Header, Range<usize>), 
         old_names: FxHashMap::default(),
         features: Features::default(),
         feature_sizes: Vec::new(),
+        feature_starts: Vec::new(),
         flaws: Vec::new(),
     };
     let (form, data) = match parts.word(8)? {
@@ -90,8 +95,14 @@ pub(crate) fn read(bytes: &[u8], path: &Path) -> Result<(Header, Range<usize>), 
         size @ (HEADER_SIZE_WITHOUT_FEATURES | FILE_HEADER_SIZE) => (Form::File, parts.read_sections(size)?),
         size => return Err(parts.damaged(8, format!("the header size is {size}, not 16 or 104"))),
     };
-    let updates = if form == Form::Pipe { parts.read_preamble(data.clone())? } else { Vec::new() };
-    Ok((parts.finish(form, &updates)?, data))
+    let updates = match form {
+        Form::Pipe => parts.read_preamble(data.clone())?,
+        Form::File => {
+            parts.read_inline_tracing_data(data.clone());
+            parts.features.packed_from.as_ref().map(|packed| packed.event_updates.clone()).unwrap_or_default()
+        }
+    };
+    Ok((parts.finish(form, updates)?, data))
 }
 
 struct Parts<'a> {
@@ -103,6 +114,7 @@ struct Parts<'a> {
     old_names: FxHashMap<u64, String>,
     features: Features,
     feature_sizes: Vec<(Feature, usize)>,
+    feature_starts: Vec<usize>,
     flaws: Vec<Flaw>,
 }
 
@@ -125,6 +137,7 @@ impl Parts<'_> {
 
     fn read_feature(&mut self, feature: Feature, at: usize, section: &[u8]) {
         self.feature_sizes.push((feature, section.len()));
+        self.feature_starts.push(section.as_ptr().addr() - self.bytes.as_ptr().addr());
         if let Err(fault) = self.features.read_section(feature, Reader::new(section, self.endian)) {
             let message = format!(
                 "the header feature {feature} at byte {at} of {} {fault}; the rest of the profile is unaffected",
@@ -134,7 +147,19 @@ impl Parts<'_> {
         }
     }
 
-    fn finish(mut self, form: Form, updates: &[Record]) -> Result<Header, Error> {
+    /// Older versions of simpleperf keep it in the first record.
+    fn read_inline_tracing_data(&mut self, data: Range<usize>) {
+        let bytes = self.bytes;
+        let first = Record::at(&bytes[..data.end], data.start, self.endian);
+        if let Some(section) =
+            first.filter(|it| it.kind == RecordKind::HEADER_TRACING_DATA).and_then(|it| it.body.get(4..))
+            && self.features.tracing_data.is_none()
+        {
+            self.read_feature(Feature::TRACING_DATA, data.start, section);
+        }
+    }
+
+    fn finish(mut self, form: Form, event_updates: Vec<u8>) -> Result<Header, Error> {
         if self.events.is_empty() {
             return Err(self.damaged(if form == Form::Pipe { 16 } else { 32 }, "the recording describes no event"));
         }
@@ -149,9 +174,25 @@ impl Parts<'_> {
         self.assign_groups();
         let event_index = EventIndex::new(&self.events);
         self.assign_names(&event_index, tracing.as_ref());
-        preamble::apply_updates(&mut self.events, &event_index, updates);
-        let Parts { endian, events, features, feature_sizes, flaws, .. } = self;
-        Ok(Header { form, endian, events, event_index, features, feature_sizes, tracing, flaws })
+        preamble::apply_updates(
+            &mut self.events,
+            &event_index,
+            Records::new(&event_updates, 0..event_updates.len(), self.endian),
+        );
+        self.flaws.extend(self.features.packed_from.iter().flat_map(|packed| packed.flaws.clone()));
+        let Parts { endian, events, features, feature_sizes, feature_starts, flaws, .. } = self;
+        Ok(Header {
+            form,
+            endian,
+            events,
+            event_index,
+            features,
+            feature_sizes,
+            feature_starts,
+            event_updates,
+            tracing,
+            flaws,
+        })
     }
 
     fn assign_groups(&mut self) {

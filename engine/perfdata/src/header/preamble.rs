@@ -13,9 +13,9 @@ use crate::record::{Record, RecordKind, Records};
 /// For all events together: a range names 65,536 CPUs in four bytes.
 const MAX_LISTED_CPUS: usize = 1 << 22;
 
-impl<'a> Parts<'a> {
+impl Parts<'_> {
     /// Reads the records before a pipe's first sample, and returns those that say more of its events.
-    pub(super) fn read_preamble(&mut self, data: Range<usize>) -> Result<Vec<Record<'a>>, Error> {
+    pub(super) fn read_preamble(&mut self, data: Range<usize>) -> Result<Vec<u8>, Error> {
         let mut updates = Vec::new();
         let records = Records::new(self.bytes, data, self.endian);
         for record in records.take_while(|record| record.kind != RecordKind::SAMPLE && !record.kind.is_compressed()) {
@@ -51,7 +51,9 @@ impl<'a> Parts<'a> {
                 RecordKind::HEADER_BUILD_ID => {
                     self.features.build_ids.get_or_insert_default().0.extend(BuildId::from_record(&record));
                 }
-                RecordKind::EVENT_UPDATE | RecordKind::ID_INDEX => updates.push(record),
+                RecordKind::EVENT_UPDATE | RecordKind::ID_INDEX => {
+                    updates.extend(&self.bytes[record.offset..][..record.size()])
+                }
                 _ => {}
             }
         }
@@ -59,10 +61,10 @@ impl<'a> Parts<'a> {
     }
 }
 
-pub(super) fn apply_updates(events: &mut [Event], index: &EventIndex, updates: &[Record]) {
+pub(super) fn apply_updates(events: &mut [Event], index: &EventIndex, updates: Records) {
     let mut cpu_budget = MAX_LISTED_CPUS;
     for update in updates {
-        apply_update(events, index, update, &mut cpu_budget);
+        apply_update(events, index, &update, &mut cpu_budget);
     }
 }
 

@@ -70,6 +70,12 @@ impl Data {
         segment.record_at((seq - base) as usize)
     }
 
+    /// A record as it is stored, header and all.
+    pub(crate) fn bytes_of(&self, seq: u64, record: &Record) -> &[u8] {
+        let (_, segment) = &self.segments[self.segments.partition_point(|(base, _)| *base <= seq) - 1];
+        &segment.bytes()[record.offset..][..record.size()]
+    }
+
     /// The event and fields of a record, if it is a readable sample.
     #[inline(always)]
     pub fn sample<'a>(&'a self, record: &Record<'a>) -> Option<(usize, Sample<'a>)> {

@@ -22,7 +22,7 @@ mod threads;
 mod timeline;
 mod walk;
 
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 
 pub use block::Block;
 pub use data::{Data, known_cpu, known_id, known_time};
@@ -30,7 +30,7 @@ pub use group_reads::Increase;
 pub use losses::{Loss, lost_count};
 pub use mappings::{AddressSpace, Mapping, Mappings};
 pub use objects::{ObjectEntry, ObjectId, Objects};
-use perfql_perfdata::{Header, PerfFile};
+use perfql_perfdata::{Flaw, Header, PerfFile};
 use perfql_symbols::Symbolizer;
 pub use roles::{Role, Roles};
 use rustc_hash::FxHashMap;
@@ -60,6 +60,9 @@ pub struct Index {
     /// Whether a launched command was already running at the first record, as in a later piece of `--switch-output`.
     pub begins_after_exec: bool,
     pub diagnostics: Vec<Diagnostic>,
+    /// Those of the diagnostics that are about records which were left out.
+    pub(crate) flaws: Vec<Flaw>,
+    pub(crate) mostly_unnamed: OnceLock<Vec<ObjectId>>,
 }
 
 impl Index {
@@ -90,10 +93,12 @@ impl Index {
             record_times: span(|block| block.times.get()),
             threads: model.threads,
             mappings: model.mappings,
-            objects: Arc::new(model.objects.finish(file, symbolizer)),
+            objects: Arc::new(model.objects.finish(file, symbolizer, &mut diagnostics)),
             cgroups: model.cgroups,
             deferred_chains: model.deferred_chains,
             blocks: walk.blocks,
+            flaws: walk.flaws,
+            mostly_unnamed: OnceLock::new(),
             losses,
             diagnostics,
             data,
@@ -103,6 +108,11 @@ impl Index {
     #[inline]
     pub fn header(&self) -> &Header {
         self.file.header()
+    }
+
+    /// A killed recording has lost its ARCH feature, and was most likely made here.
+    pub(crate) fn arch(&self) -> &str {
+        self.header().features.arch.as_deref().unwrap_or(std::env::consts::ARCH)
     }
 
     pub fn sample_count(&self) -> usize {

@@ -153,7 +153,7 @@ impl Model {
             let pgoff = text.pgoff.wrapping_add(mapping.start - text.start);
             return Mapping { object: text.object, pgoff, ..mapping };
         }
-        let id = self.objects.user_object(map, file);
+        let id = self.objects.user_object(map, file, mapping.moment.time());
         mapping.object = Some(id);
         let object = self.objects.get(id);
         if object.is_jit() && program.jit_writers.is_empty() {

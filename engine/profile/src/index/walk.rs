@@ -5,7 +5,7 @@
 
 use std::ops::Range;
 
-use perfql_perfdata::{Mode, RecordKind, Segment, misc};
+use perfql_perfdata::{Flaw, Mode, RecordKind, Segment, misc};
 use rayon::prelude::*;
 use rustc_hash::{FxHashMap, FxHashSet};
 
@@ -25,6 +25,7 @@ pub(super) struct Walk {
     pub first_seen: FirstSeen,
     /// The tids that have switches, or samples that are not wake-ups.
     pub followed: FxHashSet<i32>,
+    pub flaws: Vec<Flaw>,
     pub diagnostics: Vec<Diagnostic>,
 }
 
@@ -75,8 +76,9 @@ pub(super) fn walk(data: &Data) -> Walk {
                 break;
             }
         }
-        walk.diagnostics.extend(segment.flaws(next).iter().map(Diagnostic::from));
+        walk.flaws.extend(segment.flaws(next));
     }
+    walk.diagnostics.extend(walk.flaws.iter().map(Diagnostic::from));
     if unknown > 0 {
         let message = format!("{unknown} records of unknown types were stepped over; SELECT * FROM records lists them");
         walk.diagnostics.push(Diagnostic::info("unknown_records", unknown, message));

@@ -7,10 +7,9 @@
 use std::ops::Range;
 
 use perfql_perfdata::Mode;
-use perfql_symbols::{Margin, Object, Problem, ProblemKind, SourceFrame, SourceLine, SymbolId};
+use perfql_symbols::{Margin, Object, SourceFrame, SourceLine, SymbolId};
 
 use super::Task;
-use crate::diagnostic::{Diagnostic, Severity};
 use crate::index::{AddressSpace, Index, Mapping, ObjectEntry, ObjectId, Objects};
 
 /// An address, as the mapping that holds it and an offset in the mapped object.
@@ -123,20 +122,4 @@ impl<'a> Symbol<'a> {
 /// `basename:line`.
 pub fn srcline(line: &SourceLine) -> String {
     format!("{}:{}", line.basename(), line.line)
-}
-
-/// Why an object lacks names or, with `of_lines`, lines. `None` if nothing is wrong with it.
-pub fn unresolved_diagnostic(index: &Index, id: ObjectId, of_lines: bool) -> Option<Diagnostic> {
-    let entry = index.objects.get(id);
-    let object = index.objects.symbols(entry)?;
-    let Problem { kind, reason, fix } = if of_lines { object.line_problem() } else { object.problem() }?;
-    let lacking = if of_lines { "source lines" } else { "symbols" };
-    Some(Diagnostic {
-        // System libraries are stripped on most machines.
-        severity: if kind == ProblemKind::Stripped { Severity::Info } else { Severity::Warning },
-        kind: kind.as_str(),
-        count: 1,
-        message: format!("{} lacks {lacking}: {reason}; {fix}", entry.name),
-        dso: Some(entry.name.clone()),
-    })
 }

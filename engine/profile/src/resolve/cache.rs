@@ -5,7 +5,8 @@ use std::rc::Rc;
 use perfql_symbols::SourceLine;
 use rustc_hash::{FxHashMap, FxHashSet};
 
-use super::address::{CodeLookup, MappedAddress, Symbol, srcline, unresolved_diagnostic};
+use super::address::{CodeLookup, MappedAddress, Symbol, srcline};
+use super::unnamed::unresolved_diagnostic;
 use crate::diagnostic::Diagnostic;
 use crate::index::{AddressSpace, Index, ObjectId};
 

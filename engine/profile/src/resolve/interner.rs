@@ -126,6 +126,13 @@ impl<T: Item> Interned<T> {
         Interned { by_sample, ..merged }
     }
 
+    /// How many samples have each list.
+    pub(super) fn sample_counts(&self) -> Vec<u32> {
+        let mut counts = vec![0; self.lists.len()];
+        self.by_sample.iter().filter_map(|slot| slot.checked_sub(1)).for_each(|list| counts[list as usize] += 1);
+        counts
+    }
+
     #[inline]
     pub fn index_of(&self, ordinal: usize) -> Option<u32> {
         self.by_sample[ordinal].checked_sub(1)

@@ -6,7 +6,10 @@ use rustc_hash::FxHashMap;
 use super::hash::StableHash;
 use super::hash_index::HashIndex;
 use super::{CodeLookup, MappedAddress, SampleRow};
-use crate::index::{Index, ObjectId};
+use crate::index::{AddressSpace, Index, ObjectId};
+
+/// Stands for the number of a return address in no mapping: a word that a broken frame pointer led to.
+pub(super) const STRAY: u32 = u32::MAX - 1;
 
 /// A code address, and what it pointed into at the time.
 #[derive(Clone, Copy, Debug)]
@@ -94,12 +97,17 @@ impl<'a> Locations<'a> {
     fn add(&mut self, key: StableHash, ip: u64, row: &SampleRow, mode: Option<Mode>, is_return: bool) -> u32 {
         let (mode, time) = (mode.unwrap_or_else(|| MappedAddress::mode_of(self.index, &row.task, ip)), row.time);
         let mapped = MappedAddress::find(self.index, row.task.address_space(mode), ip);
+        // Of a process with no known mappings, nothing shows which addresses are code.
+        if mapped.is_none() && is_return && mode == Mode::User && (ip == 0 || row.task.user != AddressSpace::default())
+        {
+            return self.by_address.get_or_insert(key, STRAY);
+        }
         let mut hash = StableHash::EMPTY.word(ip).word(u64::from(is_return) | (mode as u64) << 1);
         let is_reused = mapped.is_some_and(|mapped| mapped.object.reuses_addresses());
         if let Some(MappedAddress { object, offset, .. }) = mapped {
             let identity = || StableHash::EMPTY.text(&object.path).text(object.build_id.as_deref().unwrap_or_default());
             hash = hash.and(*self.object_hashes.entry(object.id).or_insert_with(identity)).word(offset);
-            if object.shares_its_path() {
+            if object.has_namesake {
                 hash = hash.word(object.id.number().into());
             }
             if is_reused {
@@ -117,6 +125,17 @@ impl<'a> Locations<'a> {
             self.by_address.get_or_insert(key, number);
         }
         number
+    }
+
+    /// Whether the last of these frames is the C library's call of a program's function, as of `main` or a thread's.
+    /// The library keeps no frame pointers, so what a chain has above it means nothing.
+    pub fn ends_in_start_up_code(&self, frames: &[u32]) -> bool {
+        let is_in_libc = |number: &u32| {
+            let name = &self.index.objects.get(self.all[*number as usize].mapped?.object).name;
+            Some(["libc.", "libc-", "libpthread", "ld-musl"].iter().any(|start| name.starts_with(start)))
+        };
+        matches!(frames, [.., callee, last]
+            if self.all[*last as usize].is_return && (is_in_libc(callee), is_in_libc(last)) == (Some(false), Some(true)))
     }
 
     pub fn number(&mut self, location: Location) -> u32 {

@@ -2,6 +2,7 @@
 
 mod address;
 mod branch_stacks;
+mod breakage;
 mod cache;
 mod frames;
 mod hash;
@@ -11,8 +12,9 @@ mod locations;
 mod samples;
 mod stacks;
 mod tasks;
+mod unnamed;
 
-pub use address::{CodeLookup, MappedAddress, Symbol, srcline, unresolved_diagnostic};
+pub use address::{CodeLookup, MappedAddress, Symbol, srcline};
 pub use branch_stacks::{BranchEntry, BranchStacks};
 pub use cache::{AddressCache, ResolvedAddress};
 pub use frames::{Detail, Frame, Frames, StackFrame};
@@ -20,4 +22,6 @@ pub use interner::{Interned, List};
 pub use locations::{Location, ObjectOffset};
 pub use samples::{AlikeSamples, SampleReader, SampleRow};
 pub use stacks::Stacks;
+pub(crate) use stacks::needs_registers;
 pub use tasks::{Task, Tasks};
+pub use unnamed::unresolved_diagnostic;

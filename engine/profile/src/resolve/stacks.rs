@@ -1,15 +1,19 @@
 //! Call stacks: from call chains, deferred chains, branch call stacks and copied stacks.
 
-use perfql_perfdata::attr::field;
+use std::sync::OnceLock;
+
+use perfql_perfdata::attr::{field, flag};
 use perfql_perfdata::body::{DeferredChain, OffCpu};
 use perfql_perfdata::{Attr, Event, Mode, SampleTail, Words, context};
 use perfql_symbols::{AARCH64_LINK_REGISTER, Mapped, Unwinder};
 
+use super::breakage::breakage;
 use super::hash::StableHash;
 use super::hash_index::HashIndex;
 use super::interner::{BATCH, Candidate, Interned, Shard};
-use super::locations::Locations;
+use super::locations::{Locations, STRAY};
 use super::{MappedAddress, SampleReader, SampleRow};
+use crate::diagnostic::Diagnostic;
 use crate::index::Index;
 
 /// The kernel's default for `perf_event_max_stack`.
@@ -18,6 +22,7 @@ const DEFAULT_MAX_STACK: usize = 127;
 /// A profile's distinct stacks. Each is a list of locations, innermost first.
 pub struct Stacks {
     pub interned: Interned<u32>,
+    breakage: OnceLock<Option<Diagnostic>>,
 }
 
 impl Stacks {
@@ -26,7 +31,12 @@ impl Stacks {
             let mut reader = StackReader::new(index);
             move |rows, shard, stacks| reader.stacks_of(rows, shard, stacks)
         });
-        Stacks { interned }
+        Stacks { interned, breakage: OnceLock::new() }
+    }
+
+    /// A warning, if so many stacks lack their callers that what is added up over them misleads.
+    pub fn breakage(&self, index: &Index) -> Option<Diagnostic> {
+        self.breakage.get_or_init(|| breakage(index, &self.interned)).clone()
     }
 }
 
@@ -36,7 +46,7 @@ fn samples_link_register(attr: &Attr) -> bool {
     has_chain_alone && attr.samples(field::REGS_USER) && attr.sample_regs_user >> AARCH64_LINK_REGISTER & 1 == 1
 }
 
-fn needs_registers(event: &Event) -> bool {
+pub(crate) fn needs_registers(event: &Event) -> bool {
     event.attr.samples(field::STACK_USER) || samples_link_register(&event.attr)
 }
 
@@ -59,9 +69,7 @@ struct StackReader<'a> {
 impl<'a> StackReader<'a> {
     fn new(index: &'a Index) -> Self {
         let has_registers = index.header().events.iter().any(needs_registers);
-        // A killed recording has lost its ARCH feature, and was most likely made here.
-        let arch = index.header().features.arch.as_deref().unwrap_or(std::env::consts::ARCH);
-        let unwinder = has_registers.then(|| Unwinder::new(arch)).flatten();
+        let unwinder = has_registers.then(|| Unwinder::new(index.arch())).flatten();
         let is_chain_alone = index.header().events.iter().map(|event| {
             !(needs_tail(event) || index.objects.any_reuses_addresses) && index.deferred_chains.is_empty()
         });
@@ -111,7 +119,15 @@ impl<'a> StackReader<'a> {
         let is_malformed = chain.is_none() || needs_tail && tail.is_none();
         shard.malformed += u64::from(is_malformed);
         shard.candidate(|locations, frames| {
-            let mut stack = StackBuilder { row, locations, frames, user_depth: 0, is_truncated: is_malformed };
+            let mut stack = StackBuilder {
+                row,
+                locations,
+                start: frames.len(),
+                frames,
+                user_depth: 0,
+                is_truncated: is_malformed,
+                has_ended: false,
+            };
             if let Some(ip) = row.ip {
                 stack.push(row.mode, ip, false);
             }
@@ -171,7 +187,9 @@ impl<'a> StackReader<'a> {
             };
         }
         let limit = if attr.sample_max_stack == 0 { DEFAULT_MAX_STACK } else { attr.sample_max_stack.into() };
-        stack.is_truncated |= count == limit;
+        // The kernel's limit is not one for the frames that `perfql pack` has unwound.
+        let is_unwound = attr.has(flag::EXCLUDE_CALLCHAIN_USER) && stack.user_depth > 1;
+        stack.is_truncated |= count == limit && !is_unwound || chain.iter().rev().take(2).eq(context::CUT_SHORT);
     }
 
     fn deferred_chain(&self, row: &SampleRow, cookie: u64) -> Option<Words<'a>> {
@@ -187,8 +205,8 @@ impl<'a> StackReader<'a> {
         let mapped = Mapped { object: objects.symbols(objects.get(code.object))?, offset: code.offset };
         let caller = self.unwinder.as_mut()?.leaf_caller(&mapped, tail.user_registers?.get(AARCH64_LINK_REGISTER)?)?;
         if location(leaf + 1).is_none_or(|next| next.ip != caller) {
-            stack.push(Mode::User, caller, true);
-            stack.frames[leaf + 1..].rotate_right(1);
+            let number = stack.locations.get_all(stack.row, Mode::User, true, [caller].into_iter()).next()?;
+            stack.frames.insert(leaf + 1, Some(number).filter(|number| *number != STRAY)?);
         }
         Some(())
     }
@@ -227,8 +245,12 @@ struct StackBuilder<'b, 'a> {
     row: &'b SampleRow<'a>,
     locations: &'b mut Locations<'a>,
     frames: &'b mut Vec<u32>,
+    /// Where this stack begins in `frames`.
+    start: usize,
     user_depth: usize,
     is_truncated: bool,
+    /// Set by a return address in no mapping. Nothing above it can be trusted.
+    has_ended: bool,
 }
 
 impl StackBuilder<'_, '_> {
@@ -238,8 +260,24 @@ impl StackBuilder<'_, '_> {
     }
 
     #[inline]
-    fn push_all(&mut self, mode: Mode, ips: impl ExactSizeIterator<Item = u64>, is_return: bool) {
-        self.user_depth += if mode == Mode::User { ips.len() } else { 0 };
-        self.frames.extend(self.locations.get_all(self.row, mode, is_return, ips));
+    fn push_all(&mut self, mode: Mode, ips: impl Iterator<Item = u64>, is_return: bool) {
+        let before = self.frames.len();
+        if !self.has_ended {
+            self.frames.extend(self.locations.get_all(self.row, mode, is_return, ips));
+        }
+        if mode == Mode::User {
+            if self.frames[before..].contains(&STRAY) {
+                self.end_at_stray(before);
+            }
+            self.user_depth += self.frames.len() - before;
+        }
+    }
+
+    #[cold]
+    fn end_at_stray(&mut self, from: usize) {
+        let sound = self.frames[from..].iter().take_while(|number| **number != STRAY).count();
+        self.frames.truncate(from + sound);
+        self.is_truncated |= !self.locations.ends_in_start_up_code(&self.frames[self.start..]);
+        self.has_ended = true;
     }
 }

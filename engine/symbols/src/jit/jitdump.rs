@@ -17,6 +17,7 @@ const RECORD_ALIGNMENT: usize = 8;
 const LOAD: u32 = 0;
 const MOVE: u32 = 1;
 const LINES: u32 = 2;
+const UNWINDING: u32 = 4;
 const TIMES_ARE_TSC: u64 = 1;
 /// V8 fills the header's spare word with this. It adds the size of an ELF header to the address of
 /// each line, to suit the files that `perf inject` makes.
@@ -29,6 +30,8 @@ struct Parser<'a> {
     line_bias: u64,
     /// Lines by code address, until the load that they precede.
     pending_lines: FxHashMap<u64, Range<u32>>,
+    /// The `.eh_frame` of the next load.
+    pending_frames: Range<usize>,
     /// Positions in `code.functions` by the runtime's index.
     loaded: FxHashMap<u64, usize>,
     paths: FxHashMap<&'a [u8], Arc<str>>,
@@ -75,14 +78,20 @@ impl<'a> Parser<'a> {
                 let name = self.code.add_name(&body.read_null_terminated_slice().ok()?)?;
                 let lines = self.pending_lines.remove(&start).unwrap_or_default();
                 self.loaded.insert(index, self.code.functions.len());
-                self.code.functions.push(Function { start, end: start.checked_add(size)?, time, name, lines });
+                let code = self.code.add_bytes(body.get(..size as usize).unwrap_or_default());
+                let (end, eh_frame) = (start.checked_add(size)?, std::mem::take(&mut self.pending_frames));
+                self.code.functions.push(Function { start, end, time, name, lines, code, eh_frame });
+            }
+            UNWINDING => {
+                let [size, header_size, _mapped_size] = long_words(body)?;
+                let frames = size.checked_sub(header_size).and_then(|size| body.get(..size as usize));
+                self.pending_frames = self.code.add_bytes(frames.unwrap_or_default());
             }
             MOVE => {
                 let [_pid_and_tid, _vma, _old, start, size, index] = long_words(body)?;
                 if let Some(&position) = self.loaded.get(&index) {
-                    let Function { name, lines, .. } = &self.code.functions[position];
-                    let (name, lines) = (name.clone(), lines.clone());
-                    self.code.functions.push(Function { start, end: start.checked_add(size)?, time, name, lines });
+                    let moved = self.code.functions[position].clone();
+                    self.code.functions.push(Function { start, end: start.checked_add(size)?, time, ..moved });
                 }
             }
             LINES => {

@@ -18,6 +18,7 @@ use crate::source::SourceLine;
 use crate::sources::Sources;
 use crate::spec::Origin;
 use crate::table::SymbolId;
+use crate::unwind::UnwindTables;
 
 const SUPPLY_MAP: &str = "have the runtime write the file (node --perf-basic-prof, python -X perf, \
     java -XX:+DumpPerfMapAtExit), or pass --symfs with a folder that holds it";
@@ -30,6 +31,7 @@ pub(crate) fn no_lines() -> Problem {
     )
 }
 
+#[derive(Clone, Default)]
 struct Function {
     start: u64,
     end: u64,
@@ -37,6 +39,9 @@ struct Function {
     time: u64,
     name: Range<u32>,
     lines: Range<u32>,
+    /// Both are in `JitCode::bytes`, and empty if the runtime did not give them.
+    code: Range<usize>,
+    eh_frame: Range<usize>,
 }
 
 /// The line that starts at an offset into a function.
@@ -52,6 +57,7 @@ pub struct JitCode {
     functions: Vec<Function>,
     names: String,
     lines: Vec<Line>,
+    bytes: Vec<u8>,
     overlaps: Overlaps,
     /// Whether its functions have times on the monotonic clock.
     has_times: bool,
@@ -120,6 +126,11 @@ impl JitCode {
         let start = self.names.len().try_into().ok()?;
         self.names.push_str(&String::from_utf8_lossy(name));
         Some(start..self.names.len().try_into().ok()?)
+    }
+
+    fn add_bytes(&mut self, bytes: &[u8]) -> Range<usize> {
+        self.bytes.extend_from_slice(bytes);
+        self.bytes.len() - bytes.len()..self.bytes.len()
     }
 
     fn indexed(mut self) -> Self {
@@ -227,6 +238,27 @@ impl Jit {
 
     pub fn line_at(&self, address: u64, time: Option<u64>) -> Option<SourceLine> {
         self.owner(self.symbol_around(address, time, &mut { Margin::ANY })?).0.line_at(address, time)
+    }
+
+    /// When the dump's function that is at `address` at `time` was loaded, or 0 if the answer does not depend on that.
+    pub fn known_since(&self, address: u64, time: Option<u64>) -> u64 {
+        let symbol = self.dump.symbol_at(address, time).filter(|_| !self.is_unordered);
+        let loaded = symbol.map(|symbol| self.dump.functions[symbol.0 as usize].time);
+        loaded.filter(|loaded| time.is_some_and(|time| *loaded <= time)).unwrap_or(0)
+    }
+
+    pub fn code(&self, symbol: SymbolId) -> Option<&[u8]> {
+        let (owner, symbol) = self.owner(symbol);
+        Some(&owner.bytes[owner.functions[symbol.0 as usize].code.clone()]).filter(|code| !code.is_empty())
+    }
+
+    /// The frame description of the function at `address`, if no other function was ever there.
+    pub fn unwind_tables(&self, address: u64) -> Option<UnwindTables> {
+        let (owner, _) = self.owner(self.symbol_around(address, None, &mut { Margin::ANY })?);
+        let function = &owner.functions[owner.overlaps.only_at(address, &mut { Margin::ANY })? as usize];
+        // The format puts it right after the code, at a multiple of 8 bytes from the code's start.
+        let section = function.start.wrapping_add((function.end - function.start).checked_next_multiple_of(8)?);
+        Some(UnwindTables::of_eh_frame(owner.bytes[function.eh_frame.clone()].to_vec().into(), section))
     }
 
     pub fn line_problem(&self) -> Option<Problem> {

@@ -20,5 +20,5 @@ pub(super) fn parse(text: &[u8]) -> JitCode {
 fn function(code: &mut JitCode, line: &[u8]) -> Option<Function> {
     let (start, rest) = text::hex_field(line)?;
     let (size, name) = text::hex_field(rest)?;
-    Some(Function { start, end: start.checked_add(size)?, time: 0, name: code.add_name(name)?, lines: 0..0 })
+    Some(Function { start, end: start.checked_add(size)?, name: code.add_name(name)?, ..Function::default() })
 }

@@ -9,7 +9,7 @@ pub(crate) enum Arch {
 }
 
 /// Where rules put the address at which the caller resumes. No AArch64 register has this number.
-pub(super) const RESUME: u16 = 32;
+pub(crate) const RESUME: u16 = 32;
 
 impl Arch {
     pub fn named(name: &str) -> Option<Self> {

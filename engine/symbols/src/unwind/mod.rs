@@ -4,6 +4,6 @@ mod arch;
 mod rule;
 mod tables;
 
-pub(crate) use self::arch::Arch;
-pub(crate) use self::rule::{Registers, Rule, Stack, Step};
+pub(crate) use self::arch::{Arch, RESUME};
+pub(crate) use self::rule::{Cfa, Registers, Rule, Saved, Stack, Step};
 pub(crate) use self::tables::UnwindTables;

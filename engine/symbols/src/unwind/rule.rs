@@ -86,6 +86,14 @@ impl Rule {
         Self { is_signal_frame, ..self }
     }
 
+    pub fn cfa(&self) -> &Cfa {
+        &self.cfa
+    }
+
+    pub fn saved(&self) -> &[(u16, Saved)] {
+        &self.saved
+    }
+
     pub fn outermost(arch: Arch) -> Self {
         Self::new(Cfa::Register(arch.sp(), 0), Vec::new())
     }

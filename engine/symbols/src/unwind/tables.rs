@@ -9,10 +9,8 @@ use gimli::{
 
 use super::arch::{Arch, RESUME};
 use super::rule::{Cfa, Rule, Saved};
-use crate::binary::Binary;
 use crate::bytes::Bytes;
 use crate::elf::Elf;
-use crate::sources::Sources;
 
 type Reader<'a> = EndianSlice<'a, LittleEndian>;
 
@@ -46,21 +44,21 @@ impl UnwindTables {
         Self { bases, header, eh_frame, debug_frame: OnceLock::new() }
     }
 
+    /// For a section that is in no file, and that would be loaded at `address`.
+    pub fn of_eh_frame(bytes: Bytes, address: u64) -> Self {
+        let bases = BaseAddresses::default().set_eh_frame(address);
+        Self { bases, header: None, eh_frame: Some(Frames::new(bytes)), debug_frame: OnceLock::new() }
+    }
+
     pub(crate) fn rule(
         &self,
         arch: Arch,
         address: u64,
         context: &mut UnwindContext<usize>,
-        binary: &Binary,
-        sources: &Sources,
+        debug_frame: impl FnOnce() -> Option<Bytes>,
     ) -> Option<Rule> {
         self.eh_frame_rule(arch, address, context).or_else(|| {
-            let load = || {
-                let has_frames = |file: &Elf| file.section(".debug_frame").or(file.section(".zdebug_frame")).is_some();
-                let file = binary.file_with(sources, has_frames).ok()?;
-                file.contents(".debug_frame").ok()?.map(Frames::new)
-            };
-            let frames = self.debug_frame.get_or_init(load).as_ref()?;
+            let frames = self.debug_frame.get_or_init(|| debug_frame().map(Frames::new)).as_ref()?;
             let mut section = DebugFrame::new(&frames.bytes, LittleEndian);
             section.set_address_size(8);
             section.set_vendor(arch.vendor());
@@ -80,7 +78,7 @@ impl UnwindTables {
             .or(index.get(index.partition_point(|&(start, _)| start <= address)).map(|next| next.0))
     }
 
-    fn eh_frame_rule(&self, arch: Arch, address: u64, context: &mut UnwindContext<usize>) -> Option<Rule> {
+    pub fn eh_frame_rule(&self, arch: Arch, address: u64, context: &mut UnwindContext<usize>) -> Option<Rule> {
         let frames = self.eh_frame.as_ref()?;
         let mut section = EhFrame::new(&frames.bytes, LittleEndian);
         section.set_address_size(8);

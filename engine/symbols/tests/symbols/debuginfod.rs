@@ -6,7 +6,7 @@ use std::sync::{Arc, Mutex};
 use std::thread;
 use std::time::Duration;
 
-use perfql_symbols::{DownloadLimits, Origin, ProblemKind, SymbolOptions, Symbolizer};
+use perfql_symbols::{DownloadLimits, DownloadSettings, Object, Origin, ProblemKind, SymbolOptions, Symbolizer};
 
 use crate::support::*;
 
@@ -28,7 +28,7 @@ impl Server {
                 let head: Vec<_> =
                     BufReader::new(&stream).lines().map_while(Result::ok).take_while(|line| !line.is_empty()).collect();
                 let path = words(&head[0])[1];
-                log.lock().unwrap().push(path.to_owned());
+                log.lock().unwrap().push(head.join("\n").to_lowercase());
                 let (status, body) = match files.iter().find(|(name, _)| path == format!("/buildid/{ID}/{name}")) {
                     Some((_, body)) => ("200 OK", &body[..]),
                     None => ("404 Not Found", &[][..]),
@@ -47,8 +47,14 @@ impl Server {
     }
 }
 
-fn asking(urls: &[&str], scratch: &Scratch) -> SymbolOptions {
-    SymbolOptions { debuginfod_urls: urls.iter().map(|&url| url.into()).collect(), ..cached_in(scratch.path("cache")) }
+fn asking(urls: &[&str], scratch: &Scratch, limits: DownloadLimits) -> Symbolizer {
+    let options = SymbolOptions { debuginfod_urls: urls.iter().map(|&url| url.into()).collect(), ..Default::default() };
+    let headers_file = Some(scratch.path("headers")).filter(|path| path.exists());
+    Symbolizer::with_downloads(options, DownloadSettings { limits, cache: Some(scratch.path("cache")), headers_file })
+}
+
+fn fetch(name: &str, urls: &[&str], scratch: &Scratch) -> Arc<Object> {
+    asking(urls, scratch, DownloadLimits::default()).object(&file(scratch.path(name), Some(ID)), &Origin::default())
 }
 
 #[test]
@@ -59,18 +65,19 @@ fn a_missing_binary_is_downloaded_once() {
     let empty = Server::start(Vec::new());
     let full = Server::start(vec![("executable", scratch.read("app")), ("debuginfo", scratch.read("debug"))]);
     for _ in 0..2 {
-        let object = load(&file(scratch.path("gone"), Some(ID)), asking(&[&empty.url, &full.url], &scratch));
+        let object = fetch("gone", &[&empty.url, &full.url], &scratch);
         assert_eq!(name_at(&object, outer), Some("outer"));
         assert_eq!(object.line_at(outer, None).unwrap().basename(), "calls.c");
         assert_eq!((empty.request_count(), full.request_count()), (2, 2));
     }
+    assert_eq!(scratch.read(&format!("cache/{ID}/debuginfo")), scratch.read("debug"));
 }
 
 #[test]
 fn nothing_is_asked_for_a_file_that_is_here() {
     let scratch = Scratch::with_app("-g");
     let server = Server::start(Vec::new());
-    let object = load(&file(scratch.path("app"), Some(ID)), asking(&[&server.url], &scratch));
+    let object = fetch("app", &[&server.url], &scratch);
     assert_eq!((object.problem(), object.line_problem(), server.request_count()), (None, None, 0));
 }
 
@@ -80,7 +87,7 @@ fn wrong_and_oversized_downloads_are_refused_and_not_kept() {
     let server = Server::start(vec![("executable", scratch.read("app"))]);
     for (max_bytes, cause) in [(1 << 30, OTHER_ID), (1000, "limit of 1000 bytes")] {
         let limits = DownloadLimits { max_bytes, ..DownloadLimits::default() };
-        let symbolizer = Symbolizer::with_download_limits(asking(&[&server.url], &scratch), limits);
+        let symbolizer = asking(&[&server.url], &scratch, limits);
         let problem = symbolizer.object(&file(scratch.path("gone"), Some(ID)), &Origin::default()).problem().unwrap();
         assert!(problem.kind == ProblemKind::Missing && problem.reason.contains(cause), "{problem:?}");
         assert_eq!(scratch.run("find cache -type f"), "");
@@ -88,16 +95,41 @@ fn wrong_and_oversized_downloads_are_refused_and_not_kept() {
 }
 
 #[test]
-fn a_silent_server_is_waited_for_once() {
+fn a_silent_server_is_left_alone_for_a_while_and_then_asked_again() {
     let scratch = Scratch::new();
     let silent = TcpListener::bind("127.0.0.1:0").unwrap();
     let url = format!("http://{}", silent.local_addr().unwrap());
     let limits = DownloadLimits { response: Duration::from_millis(500), ..DownloadLimits::default() };
-    let symbolizer = Symbolizer::with_download_limits(asking(&[&url], &scratch), limits);
-    for id in [ID, OTHER_ID] {
-        let problem = symbolizer.object(&file(scratch.path("gone"), Some(id)), &Origin::default()).problem().unwrap();
-        assert!(problem.reason.contains("timeout"), "{problem:?}");
-    }
+    let symbolizer = asking(&[&url], &scratch, limits);
+    let ask = |id| symbolizer.object(&file(scratch.path("gone"), Some(id)), &Origin::default());
+    let first = [ID, OTHER_ID].map(ask);
+    assert!(first.iter().all(|object| object.problem().unwrap().reason.contains("timeout")));
     silent.set_nonblocking(true).unwrap();
     assert!(silent.incoming().map_while(Result::ok).count() <= 1);
+    let is_asked_again = |_| {
+        thread::sleep(Duration::from_millis(500));
+        ask(ID).problem().is_some() && silent.accept().is_ok()
+    };
+    assert!((0..200).any(is_asked_again));
+    assert_eq!(scratch.run("find cache -type f"), "");
+}
+
+#[test]
+fn a_miss_is_remembered_for_as_long_as_the_cache_says() {
+    let (scratch, server) = (Scratch::new(), Server::start(Vec::new()));
+    let requests_after_one_more = || fetch("gone", &[&server.url], &scratch).problem().map(|_| server.request_count());
+    assert_eq!([requests_after_one_more(), requests_after_one_more()], [Some(1), Some(1)]);
+    assert_eq!(scratch.read(&format!("cache/{ID}/executable")), b"");
+    scratch.write("cache/cache_miss_s", "0\n");
+    assert_eq!(requests_after_one_more(), Some(2));
+}
+
+#[test]
+fn headers_are_sent_to_a_url_without_a_scheme() {
+    let scratch = Scratch::with_app("-g");
+    let server = Server::start(vec![("executable", scratch.read("app"))]);
+    scratch.write("headers", "\u{feff}Authorization: Bearer made-up\r\n\r\nX-Team:  search \r\n");
+    assert_eq!(fetch("gone", &[server.url.trim_start_matches("http://")], &scratch).problem(), None);
+    let head = server.requests.lock().unwrap()[0].clone() + "\n";
+    assert!(head.contains("\nauthorization: bearer made-up\n") && head.contains("\nx-team: search\n"), "{head}");
 }

@@ -189,3 +189,20 @@ proptest! {
         }
     }
 }
+
+#[test]
+fn code_without_a_frame_pointer_is_unwound_by_its_jitdump_record() {
+    // sub $8,%rsp; call *%rcx; add $8,%rsp; ret. The frame is 16 bytes from offset 4 to offset 10.
+    let common = b"\x14\0\0\0\0\0\0\0\x01zR\0\x01\x78\x10\x01\x1b\x0c\x07\x08\x90\x01\0\0";
+    let own = b"\x14\0\0\0\x1c\0\0\0\xd0\xff\xff\xff\x0b\0\0\0\0\x44\x0e\x10\x46\x0e\x08\0";
+    let (scratch, mut dump) = (Scratch::new(), Dump::new(false));
+    dump.record(4, 1, &[48 + 20, 20, 0], &[&common[..], own, &[0; 20]].concat());
+    dump.load(1, 0x1000, 11, "trampoline");
+    let spec = ObjectSpec::Jit { pid: 7, jitdump: Some(scratch.write("jit-7.dump", dump.bytes)) };
+    let object = load(&spec, SymbolOptions::default());
+    let stack: Vec<u8> = [0xdead, 0x1006, 0xdead, 0].into_iter().flat_map(u64::to_le_bytes).collect();
+    let register = |number| [(7, 0x9000), (8, 0x1004)].into_iter().find(|it| it.0 == number).map(|it| it.1);
+    let (mut find, mut addresses) = (|offset| Some(perfql_symbols::Mapped { object: &object, offset }), Vec::new());
+    let is_cut = perfql_symbols::Unwinder::new("x86_64").unwrap().unwind(&register, &stack, &mut find, &mut addresses);
+    assert_eq!((addresses, is_cut), (vec![0x1004, 0x1006], false));
+}

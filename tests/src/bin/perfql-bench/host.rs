@@ -3,7 +3,7 @@
 use std::hint::black_box;
 use std::path::Path;
 use std::process::{Command, Output};
-use std::time::Instant;
+use std::time::{Instant, SystemTime};
 
 use anyhow::{Context, Result, ensure};
 use itertools::Itertools;
@@ -11,9 +11,9 @@ use perfql_host::{PmuTree, Scan, Sysfs};
 use perfql_tests::sysfs::FakeSysfs;
 
 use crate::measure::median;
-use crate::profiles::{compile, hand_offs};
+use crate::profiles::{compile, hand_offs, workload_in};
 
-pub const CASES: [&str; 3] = ["pmu-scan", "record", "record-off-cpu"];
+pub const CASES: [&str; 4] = ["pmu-scan", "record", "record-off-cpu", "names"];
 
 /// Scans in each timed run.
 const SCANS: u32 = 200;
@@ -51,6 +51,7 @@ impl HostBench<'_> {
         match case {
             "pmu-scan" => self.scans(),
             "record" => self.recordings(),
+            "names" => self.names(),
             _ => self.off_cpu(),
         }
     }
@@ -111,6 +112,43 @@ impl HostBench<'_> {
             self.perf.map(|_| row("Under perf, with the same events", perf, perf_bytes)).unwrap_or_default(),
             row("Under `perfql record --off-cpu`", perfql, perfql_bytes)
         ))
+    }
+
+    /// What keeping names adds to recordings like `stacks-1m` and `dwarf`, and what packing leaves of them.
+    fn names(&self) -> Result<String> {
+        let (workload, [output, packed]) =
+            (workload_in(self.dir)?, ["recorded.data", "packed.data"].map(|it| self.dir.join(it)));
+        let mut table = String::from(
+            "| Recording | Samples | From the command's end to the recorder's | With `--no-keep-names` | Packing | Bytes a sample | Packed |\n|---|--:|--:|--:|--:|--:|--:|\n",
+        );
+        for (flags, rounds) in [("-c 50000 -g", "33"), ("-F 2000 --call-graph dwarf", "12")] {
+            let ending = |more: &[&str]| -> Result<f64> {
+                _ = std::fs::remove_file(&output);
+                let mut command = Command::new(self.perfql);
+                command
+                    .args("record -q -m 16M -e cpu-clock -o".split(' '))
+                    .arg(&output)
+                    .args(flags.split(' '))
+                    .args(more);
+                command.args(["sh", "-c", "\"$0\" \"$1\" >/dev/null; date +%s.%N"]).arg(&workload).arg(rounds);
+                let ended: f64 = String::from_utf8(output_of(&mut command)?.stdout)?.trim().parse()?;
+                Ok(SystemTime::UNIX_EPOCH.elapsed()?.as_secs_f64() - ended)
+            };
+            let [kept, plain, packing, samples, bytes, packed_bytes] = self.medians(self.runs, || {
+                let (kept, plain, start) = (ending(&[])?, ending(&["--no-keep-names"])?, Instant::now());
+                let note = output_of(Command::new(self.perfql).arg("pack").arg(&output).arg("-o").arg(&packed))?.stderr;
+                let (packing, note) = (start.elapsed().as_secs_f64(), String::from_utf8(note)?);
+                let count = note.rsplit_once(" samples to ").and_then(|(before, _)| before.rsplit(' ').next());
+                let samples: f64 = count.context("perfql pack gave no count")?.parse()?;
+                let [bytes, packed_bytes] =
+                    [output.metadata()?, packed.metadata()?].map(|file| file.len() as f64 / samples);
+                Ok([kept, plain, packing, samples, bytes, packed_bytes])
+            })?;
+            table += &format!(
+                "| `{flags}` | {samples} | {kept:.2} s | {plain:.2} s | {packing:.2} s | {bytes:.0} | {packed_bytes:.0} |\n"
+            );
+        }
+        Ok(table)
     }
 
     fn recordings(&self) -> Result<String> {

@@ -43,6 +43,11 @@ pub fn hand_offs(dir: &Path) -> Result<PathBuf> {
     compile(dir, "hand-offs", || include_str!("hand_offs.c").into(), &["-O2", "-fno-omit-frame-pointer", "-pthread"])
 }
 
+pub fn workload_in(dir: &Path) -> Result<PathBuf> {
+    let flags = ["-O2", "-g", "-fno-omit-frame-pointer", "-fno-optimize-sibling-calls", "-pthread"];
+    compile(dir, "workload", workload::source, &flags)
+}
+
 fn synthesize(seed: u64, output: &Path, dir: &Path) -> Result<()> {
     // perf finds no lines in a small PIE.
     let program = Program::read(&compile(dir, "steps", branches::source, &["-g", "-no-pie"])?);
@@ -53,16 +58,12 @@ fn synthesize(seed: u64, output: &Path, dir: &Path) -> Result<()> {
 fn record(name: &str, output: &Path, dir: &Path, perf: &Path) -> Result<()> {
     let mut record = Command::new(perf);
     record.args("record -q -m 16M -e cpu-clock --switch-events -o".split(' ')).arg(output).stdout(Stdio::null());
-    let workload = || {
-        let flags = ["-O2", "-g", "-fno-omit-frame-pointer", "-fno-optimize-sibling-calls", "-pthread"];
-        compile(dir, "workload", workload::source, &flags)
-    };
     let words = |flags: &'static str| flags.split(' ');
     run(match name {
-        "stacks-1m" => record.args(words("-c 50000 -g --")).arg(workload()?).arg("33"),
-        "stacks-10m" => record.args(words("-c 50000 -g --")).arg(workload()?).arg("330"),
-        "zstd-1m" => record.args(words("-c 50000 -g -z --")).arg(workload()?).arg("33"),
-        "dwarf" => record.args(words("-F 2000 --call-graph dwarf --")).arg(workload()?).arg("12"),
+        "stacks-1m" => record.args(words("-c 50000 -g --")).arg(workload_in(dir)?).arg("33"),
+        "stacks-10m" => record.args(words("-c 50000 -g --")).arg(workload_in(dir)?).arg("330"),
+        "zstd-1m" => record.args(words("-c 50000 -g -z --")).arg(workload_in(dir)?).arg("33"),
+        "dwarf" => record.args(words("-F 2000 --call-graph dwarf --")).arg(workload_in(dir)?).arg("12"),
         "switches" => {
             record.args(words("-F 4000 -- taskset -c 0")).arg(perf).args(words("bench sched pipe -T -l 1000000"))
         }

@@ -85,6 +85,7 @@ impl<'a> Reader<'a> {
         let stacks = facets.has(Facets::STACK).then(|| scan.stacks()).transpose()?;
         let detail = if facets.has(Facets::STACK_INLINES) { Detail::Source } else { Detail::Symbols };
         let frames = facets.has(Facets::STACK_NAMES).then(|| profile.stack_frames(detail)).transpose()?;
+        scan.warn(stacks.filter(|_| frames.is_some()).and_then(|stacks| stacks.breakage(index)));
         let branch_stacks = facets.has(Facets::BRANCH_STACK).then(|| scan.branch_stacks()).transpose()?;
         scan.warn(frames.iter().flat_map(|frames| frames.diagnostics.iter().cloned()));
         scan.warn(stacks.and_then(|stacks| malformed_diagnostic(stacks.interned.malformed)));

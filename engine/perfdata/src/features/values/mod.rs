@@ -77,6 +77,11 @@ describe! {
     BuildId: |it, out| out.put(&it.path.to_string_lossy(), hex::encode(&it.id));
     CommandLines: |it, out| it.lines.describe(out);
     CommandLine: |it, out| out.put("pid", it.pid).put("time", it.time).put("cmdline", &it.text);
+    KeptNames: |it, out| out.put("size", it.0.len());
+    PackedFrom: |it, out| out.each(&it.flaws, |out, flaw| out.put("flaw", &flaw.message));
+    ToEnd<SymbolFile>: |it, out| it.0.describe(out);
+    ToEnd<OldSymbolFile>: |it, out| out.each(&it.0, |out, file| file.0.describe(out));
+    SymbolFile: |it, out| out.put("path", &it.path).put("symbols", it.symbols.len());
     CpuCounts: |it, out| out.put("available", it.available).put("online", it.online);
     EventDescs: |it, out| it.0.describe(out);
     EventDesc: |it, out| {

@@ -10,8 +10,9 @@ use perfql_symbols::{SourceFrame, SymbolId};
 use rayon::prelude::*;
 use rustc_hash::FxHashSet;
 
-use super::address::{CodeLookup, Symbol, unresolved_diagnostic};
+use super::address::{CodeLookup, Symbol};
 use super::locations::Location;
+use super::unnamed::unresolved_diagnostic;
 use crate::diagnostic::Diagnostic;
 use crate::index::{Index, Objects};
 

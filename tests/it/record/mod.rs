@@ -1,5 +1,7 @@
 //! `perfql record`, on the running kernel.
 
+mod flags;
+
 use std::fs;
 use std::os::unix::fs::PermissionsExt;
 use std::os::unix::process::CommandExt;

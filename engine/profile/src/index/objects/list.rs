@@ -1,116 +1,30 @@
-//! The objects that are mapped (files, the kernel, JIT code): their names, and where their symbols are.
+//! Tells from the records which mappings are of one object, and gathers what shows which file that was.
 
 use std::ffi::OsStr;
 use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 use std::sync::{Arc, OnceLock};
-use std::time::SystemTime;
+use std::time::{Duration, SystemTime};
 
 use perfql_perfdata::attr::flag;
 use perfql_perfdata::body::{Ksymbol, MappedFile, Mmap};
 use perfql_perfdata::features::BuildId;
 use perfql_perfdata::{Mode, PerfFile};
-use perfql_symbols::{Evidence, Object, ObjectSpec, Origin, Symbolizer};
+use perfql_symbols::{Evidence, ObjectSpec, Origin, Symbolizer};
 use rustc_hash::{FxHashMap, FxHashSet};
+
+use super::carried::carried_names;
+use super::{ObjectEntry, ObjectId, Objects};
+use crate::diagnostic::Diagnostic;
 
 const CLOCK_MONOTONIC: i32 = 1;
 /// How many of an object's processes are tried as a way into its container.
 const MAX_PIDS: usize = 4;
 const KERNEL: &str = "[kernel.kallsyms]";
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
-pub struct ObjectId(u32);
-
-impl ObjectId {
-    pub fn number(self) -> u32 {
-        self.0
-    }
-}
-
-pub struct ObjectEntry {
-    pub id: ObjectId,
-    /// perf's short name.
-    pub name: String,
-    pub path: String,
-    pub build_id: Option<String>,
-    /// `None` for memory with no file or code behind it.
-    spec: Option<ObjectSpec>,
-    /// For a file whose maps have no build id.
-    file: Option<MappedFile>,
-    evidence: Evidence,
-    symbols: OnceLock<Arc<Object>>,
-}
-
-impl ObjectEntry {
-    /// The offset of `address` in this object, as its symbols count. The mapping begins at `start` and `pgoff`.
-    #[inline]
-    pub fn offset(&self, address: u64, start: u64, pgoff: u64) -> u64 {
-        match self.spec {
-            Some(ObjectSpec::File { .. }) => (address - start).wrapping_add(pgoff),
-            Some(ObjectSpec::Module { .. } | ObjectSpec::Vdso { .. } | ObjectSpec::Named { .. }) => address - start,
-            Some(ObjectSpec::Kernel { .. } | ObjectSpec::Jit { .. }) | None => address,
-        }
-    }
-
-    /// Whether one address can have different names at different times.
-    #[inline]
-    pub fn reuses_addresses(&self) -> bool {
-        matches!(self.spec, Some(ObjectSpec::Jit { jitdump: Some(_), .. }))
-    }
-
-    /// Whether the profile has other files at its path, which no build id tells apart.
-    pub fn shares_its_path(&self) -> bool {
-        self.evidence.device.is_some()
-    }
-
-    #[inline]
-    pub fn is_jit(&self) -> bool {
-        matches!(self.spec, Some(ObjectSpec::Jit { .. }))
-    }
-
-    pub fn is_file(&self) -> bool {
-        matches!(self.spec, Some(ObjectSpec::File { .. }))
-    }
-
-    pub fn is_kernel(&self) -> bool {
-        matches!(self.spec, Some(ObjectSpec::Kernel { .. }))
-    }
-}
-
-pub struct Objects {
-    entries: Vec<ObjectEntry>,
-    origin: Origin,
-    symbolizer: Arc<Symbolizer>,
-    pub any_reuses_addresses: bool,
-    is_clock_monotonic: bool,
-}
-
-impl Objects {
-    pub fn all(&self) -> &[ObjectEntry] {
-        &self.entries
-    }
-
-    #[inline]
-    pub fn get(&self, id: ObjectId) -> &ObjectEntry {
-        &self.entries[id.0 as usize]
-    }
-
-    /// A sample's time, if it is on the clock that jitdumps use.
-    #[inline]
-    pub(crate) fn code_time(&self, time: Option<u64>) -> Option<u64> {
-        time.filter(|_| self.is_clock_monotonic)
-    }
-
-    #[inline]
-    pub fn symbols<'a>(&self, entry: &'a ObjectEntry) -> Option<&'a Arc<Object>> {
-        let spec = entry.spec.as_ref()?;
-        Some(entry.symbols.get_or_init(|| self.symbolizer.object_with(spec, &self.origin, &entry.evidence)))
-    }
-}
-
 /// The objects while records are replayed. An object's build id or jitdump may come after its mapping.
 #[derive(Default)]
-pub(super) struct ObjectList {
+pub(in crate::index) struct ObjectList {
     entries: Vec<ObjectEntry>,
     ids: FxHashMap<(String, Option<ObjectSpec>, Option<MappedFile>), ObjectId>,
     build_ids: Vec<BuildId>,
@@ -146,6 +60,8 @@ impl ObjectList {
                 spec: spec.clone(),
                 file,
                 evidence: Evidence::default(),
+                first_mapped: 0,
+                has_namesake: false,
                 symbols: OnceLock::new(),
             });
             id
@@ -156,7 +72,7 @@ impl ObjectList {
         &self.entries[id.0 as usize]
     }
 
-    pub fn user_object(&mut self, map: &Mmap, file: Option<MappedFile>) -> ObjectId {
+    pub fn user_object(&mut self, map: &Mmap, file: Option<MappedFile>, time: u64) -> ObjectId {
         let bytes = map.path.strip_suffix(b" (deleted)").unwrap_or(map.path);
         let (path, text, pid) = (Path::new(OsStr::from_bytes(bytes)), String::from_utf8_lossy(bytes), map.pid as u32);
         let base_name = || text.rsplit('/').next().unwrap_or_default().to_owned();
@@ -186,8 +102,11 @@ impl ObjectList {
         };
         let file = file.filter(|_| matches!(spec, Some(ObjectSpec::File { .. })));
         let id = self.add_on(file, base_name, &text, spec);
-        let Evidence { code, pids, .. } = &mut self.entries[id.0 as usize].evidence;
+        let ObjectEntry { evidence: Evidence { code, pids, .. }, first_mapped, .. } = &mut self.entries[id.0 as usize];
         if map.is_executable() {
+            if code.is_none() {
+                *first_mapped = time;
+            }
             let own = (map.pgoff, map.pgoff.saturating_add(map.len));
             *code = Some(code.map_or(own, |earlier| earlier.min(own)));
         }
@@ -210,6 +129,8 @@ impl ObjectList {
             spec: Some(ObjectSpec::Jit { pid, jitdump: None }),
             file: None,
             evidence: Evidence { ancestors: ancestors.iter().map(|pid| (*pid, None)).collect(), ..Evidence::default() },
+            first_mapped: 0,
+            has_namesake: false,
             symbols: OnceLock::new(),
         });
         id
@@ -273,12 +194,24 @@ impl ObjectList {
         shared
     }
 
-    pub fn finish(mut self, profile: &PerfFile, symbolizer: &Arc<Symbolizer>) -> Objects {
+    pub fn finish(
+        mut self,
+        profile: &PerfFile,
+        symbolizer: &Arc<Symbolizer>,
+        diagnostics: &mut Vec<Diagnostic>,
+    ) -> Objects {
         let (header, shared_paths) = (profile.header(), self.shared_paths());
         let attr = &header.events[0].attr;
         let is_clock_monotonic = attr.has(flag::USE_CLOCKID) && attr.clockid == CLOCK_MONOTONIC;
         let on_disk = profile.paths().next().and_then(|path| path.metadata().ok()).filter(|it| it.is_file());
         let recorded_by = on_disk.and_then(|it| it.modified().ok()).unwrap_or_else(SystemTime::now);
+        let on_wall_clock = |time: u64| {
+            let clock = header.features.clock_data.as_ref().filter(|_| time != 0)?;
+            SystemTime::UNIX_EPOCH
+                .checked_add(Duration::from_nanos(clock.wall.checked_add(time)?.checked_sub(clock.clock)?))
+        };
+        let in_directory = profile.paths().next().filter(|path| path.ends_with("data"));
+        let kallsyms = in_directory.map(|path| path.with_file_name("kcore_dir/kallsyms")).filter(|path| path.exists());
         let is_image = |entry: &&BuildId| {
             let path = entry.path.to_string_lossy();
             entry.mode == Mode::Kernel && (path.starts_with(KERNEL) || !path.starts_with('[') && !path.contains(".ko"))
@@ -290,9 +223,15 @@ impl ObjectList {
             .collect();
         for entry in &mut self.entries {
             let evidence = &mut entry.evidence;
-            (evidence.recorded_by, evidence.has_foreign_clock) = (Some(recorded_by), !is_clock_monotonic);
+            // `perf inject --jit` makes its files after the recording, and gives each the generation 1.
+            let is_injected = entry.file.is_some_and(|file| file.generation == 1);
+            evidence.recorded_by =
+                Some(on_wall_clock(entry.first_mapped).filter(|_| !is_injected).unwrap_or(recorded_by));
+            evidence.has_foreign_clock = !is_clock_monotonic;
+            if matches!(entry.spec, Some(ObjectSpec::Kernel { .. } | ObjectSpec::Module { .. })) {
+                evidence.kallsyms.clone_from(&kallsyms);
+            }
             evidence.ancestors.iter_mut().for_each(|(pid, jitdump)| *jitdump = self.jitdumps.get(pid).cloned());
-            // `perf inject --jit` writes 1 for every file.
             evidence.generation = entry.file.map(|file| file.generation as u32).filter(|generation| *generation > 1);
             if let Some(MappedFile { device, .. }) = entry.file.filter(|_| shared_paths.contains(&entry.path)) {
                 evidence.device = Some(device);
@@ -318,6 +257,10 @@ impl ObjectList {
                 Some(ObjectSpec::Named { .. }) | None => {}
             }
         }
+        let mut names = FxHashSet::default();
+        for entry in self.entries.iter_mut().filter(|entry| !entry.is_file() || entry.evidence.code.is_some()) {
+            entry.has_namesake = !names.insert((entry.path.clone(), entry.build_id.clone()));
+        }
         let features = &header.features;
         let origin = Origin {
             hostname: features.hostname.clone(),
@@ -327,6 +270,9 @@ impl ObjectList {
         };
         let any_reuses_addresses = self.entries.iter().any(ObjectEntry::reuses_addresses);
         Objects {
+            carried: carried_names(features, &self.entries)
+                .map_err(|damage| diagnostics.push(damage))
+                .unwrap_or_default(),
             entries: self.entries,
             origin,
             symbolizer: symbolizer.clone(),
@@ -336,7 +282,7 @@ impl ObjectList {
     }
 }
 
-pub(super) fn is_anonymous(map: &Mmap) -> bool {
+pub(in crate::index) fn is_anonymous(map: &Mmap) -> bool {
     let starts = ["//anon", "/dev/zero", "/anon_hugepage", "[stack", "[heap]", "/SYSV", "[anon:"];
     starts.iter().any(|start| map.path.starts_with(start.as_bytes())) || map.flags & Mmap::MAP_HUGETLB != 0
 }

@@ -1,9 +1,13 @@
 //! One mapped thing, and every question that can be asked about an offset in it.
 
+mod kept;
+
 use std::fmt;
 use std::ops::Range;
 use std::sync::atomic::{AtomicU64, Ordering};
 use std::sync::{Arc, OnceLock};
+
+pub(crate) use kept::Kept;
 
 use crate::binary::Binary;
 use crate::build_id::BuildId;
@@ -35,6 +39,8 @@ pub struct Object {
     names: OnceLock<Box<Names>>,
     debug_info: OnceLock<Box<Result<DebugInfo, Problem>>>,
     unwind_tables: OnceLock<Box<UnwindTables>>,
+    /// If it is set, every question goes to it, and the fields above stay empty.
+    pub(crate) kept: Option<Box<Kept>>,
 }
 
 impl Object {
@@ -50,12 +56,22 @@ impl Object {
             names: OnceLock::new(),
             debug_info: OnceLock::new(),
             unwind_tables: OnceLock::new(),
+            kept: None,
         }
+    }
+
+    pub(crate) fn answering_from(self, kept: Kept) -> Self {
+        Self { kept: Some(Box::new(kept)), ..self }
+    }
+
+    /// The object that reads files: this one, unless its answers are kept.
+    pub(crate) fn live(&self) -> &Object {
+        self.kept.as_ref().map_or(self, |kept| &kept.live)
     }
 
     /// Whether the symbol table is loaded.
     pub fn is_loaded(&self) -> bool {
-        self.names.get().is_some()
+        self.kept.as_ref().map_or(self.names.get().is_some(), |kept| kept.is_loaded())
     }
 
     /// Loads the symbol table now.
@@ -93,18 +109,24 @@ impl Object {
     /// and no call is seen before it. The kernel plants such addresses for signal handlers and new
     /// threads, and an interrupt can leave one.
     pub fn call_site(&self, return_offset: u64) -> u64 {
+        if let Table::Kept(kept) = &self.names().table {
+            return return_offset.saturating_sub((!kept.is_planted(return_offset)).into());
+        }
         let starts_symbol =
             self.symbol_at(return_offset, None).is_some_and(|symbol| self.range(symbol).start == return_offset);
         // The kernel's code is not worth a download.
         let after_call = || {
             !matches!(self.spec, ObjectSpec::Kernel { .. } | ObjectSpec::Module { .. })
-                && self.locate(return_offset).is_some_and(|(binary, address)| follows_call(&binary.elf, address))
+                && self.live().locate(return_offset).is_some_and(|(binary, address)| follows_call(&binary.elf, address))
         };
         if starts_symbol && !after_call() { return_offset } else { return_offset.saturating_sub(1) }
     }
 
     /// The innermost line. Reads only line tables. `time` is as in [`symbol_at`](Self::symbol_at).
     pub fn line_at(&self, offset: u64, time: Option<u64>) -> Option<SourceLine> {
+        if let Some(kept) = &self.kept {
+            return kept.line_at(offset, time);
+        }
         match self.jit() {
             Some(jit) => jit.line_at(offset, time),
             None => self.debug_info().ok()?.line_at(self.locate(offset)?.1),
@@ -114,6 +136,9 @@ impl Object {
     /// Inlined frames, innermost first, then the real function, whose `function` may be `None`.
     /// Empty without debug information.
     pub fn frames_at(&self, offset: u64, time: Option<u64>) -> Vec<SourceFrame> {
+        if let Some(kept) = &self.kept {
+            return kept.frames_at(offset, time);
+        }
         if let Some(jit) = self.jit() {
             let frame = |line| SourceFrame { function: None, line: Some(line), function_line: None };
             return jit.line_at(offset, time).map(frame).into_iter().collect();
@@ -121,6 +146,19 @@ impl Object {
         match (self.debug_info(), self.locate(offset)) {
             (Ok(debug_info), Some((_, address))) => debug_info.frames_at(address, &self.sources.options),
             _ => Vec::new(),
+        }
+    }
+
+    /// The machine code of a function, if it is at hand.
+    pub fn code(&self, symbol: SymbolId) -> Option<Vec<u8>> {
+        match &self.names().table {
+            Table::Kept(_) => self.kept.as_ref()?.code(symbol),
+            Table::Jit(jit) => jit.code(symbol).map(<[u8]>::to_vec),
+            _ => {
+                let range = self.range(symbol);
+                let (binary, address) = self.live().locate(range.start)?;
+                Some(binary.elf.bytes_from(address)?.part(0, range.end - range.start)?.to_vec())
+            }
         }
     }
 
@@ -132,6 +170,9 @@ impl Object {
     /// Why lines are missing. Loads debug information. Damage inside it, and missing split DWARF,
     /// show only after a lookup has met them.
     pub fn line_problem(&self) -> Option<Problem> {
+        if let Some(kept) = &self.kept {
+            return kept.lines().map_or_else(|| kept.live.line_problem(), |lines| lines.problem.clone());
+        }
         match self.jit() {
             Some(jit) => jit.line_problem(),
             None => self.debug_info().map_or_else(|problem| Some(problem.clone()), DebugInfo::problem),
@@ -152,11 +193,11 @@ impl Object {
         &self.sources
     }
 
-    pub(crate) fn is_jit(&self) -> bool {
+    fn is_jit(&self) -> bool {
         matches!(self.spec, ObjectSpec::Jit { .. })
     }
 
-    fn jit(&self) -> Option<&Jit> {
+    pub(crate) fn jit(&self) -> Option<&Jit> {
         match &self.is_jit().then(|| self.names())?.table {
             Table::Jit(jit) => Some(jit),
             _ => None,
@@ -164,7 +205,7 @@ impl Object {
     }
 
     fn kernel(&self) -> Kernel<'_> {
-        Kernel::new(&self.sources, &self.origin)
+        Kernel::new(&self.sources, &self.origin, self.evidence.kallsyms.as_deref())
     }
 
     fn binary(&self) -> Result<&Binary, &Problem> {
@@ -191,8 +232,11 @@ impl Object {
         }
     }
 
-    fn names(&self) -> &Names {
-        self.names.get_or_init(|| Box::new(self.load_names()))
+    pub(crate) fn names(&self) -> &Names {
+        match &self.kept {
+            Some(kept) => kept.names(),
+            None => self.names.get_or_init(|| Box::new(self.load_names())),
+        }
     }
 
     fn load_names(&self) -> Names {

@@ -1,0 +1,172 @@
+//! Asks an object all that a profile's queries could ask, and stores the answers.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::ops::Range;
+use std::sync::Arc;
+
+use rustc_hash::FxHashMap;
+
+use crate::demangle::{demangle_name, demangle_signature};
+use crate::kept::format::{self, KeptObject, ObjectKey, Piece, Symbol};
+use crate::kept::rules;
+use crate::margin::Margin;
+use crate::object::Object;
+use crate::rule_finder::find_rule;
+use crate::source::SourceLine;
+use crate::table::SymbolId;
+use crate::unwind::Arch;
+
+/// Why a profile has an offset in an object. `time` is as in [`Object::symbol_at`].
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub enum Lookup {
+    /// An instruction that ran: a sample's, or an end of a branch.
+    Code {
+        offset: u64,
+        time: Option<u64>,
+    },
+    Return {
+        offset: u64,
+        time: Option<u64>,
+    },
+    Data {
+        offset: u64,
+        time: Option<u64>,
+    },
+}
+
+impl KeptObject {
+    /// With `unwind_as`, which is the profile's architecture, it also keeps the rules that lead on from each offset.
+    /// `advance` is called once for each lookup.
+    pub fn of(
+        key: ObjectKey,
+        object: &Object,
+        lookups: &[Lookup],
+        unwind_as: Option<&str>,
+        advance: &dyn Fn(),
+    ) -> Self {
+        let mut writer =
+            Writer { object, names: Default::default(), lines: Default::default(), seen: Default::default() };
+        let (mut ran, mut frames) = (BTreeMap::new(), BTreeSet::new());
+        for lookup in lookups {
+            match *lookup {
+                Lookup::Data { offset, time } => _ = writer.symbol(offset, time),
+                Lookup::Code { offset, time } => {
+                    ran.extend(writer.place(offset, time));
+                    frames.insert((offset, false));
+                }
+                Lookup::Return { offset, time } => {
+                    let call = object.call_site(offset);
+                    writer.names.planted_returns.extend((call == offset).then_some(offset));
+                    writer.place(call, time);
+                    // Stacks tell apart the code that was at one address by the symbol there.
+                    time.inspect(|_| _ = writer.symbol(offset, time));
+                    // Above a signal handler, what looks like a return address is an instruction that has yet to run.
+                    frames.extend([(offset.saturating_sub(1), true), (offset, false)]);
+                }
+            }
+            advance();
+        }
+        let Writer { mut names, mut lines, seen, .. } = writer;
+        names.planted_returns.sort_unstable();
+        (names.pieces, names.problem) = (seen.pieces.into_iter().collect(), object.problem().map(Into::into));
+        lines.places = seen.places.into_values().collect();
+        lines.problem = (!frames.is_empty()).then(|| object.line_problem()).flatten().map(Into::into);
+
+        let unwinding = unwind_as.and_then(Arch::named).map(|arch| {
+            let mut context = Box::default();
+            let rules = frames.into_iter().filter_map(|(offset, is_return)| {
+                Some(rules::store(offset, is_return, &find_rule(arch, object, offset, is_return, &mut context)?))
+            });
+            format::compress(&format::Unwinding { rules: rules.collect() })
+        });
+        let functions =
+            ran.into_iter().filter_map(|(symbol, id)| Some(format::Function { symbol, bytes: object.code(id)? }));
+        KeptObject {
+            key,
+            names: format::compress(&names),
+            lines: format::compress(&lines),
+            unwinding: unwinding.unwrap_or_default(),
+            code: format::compress(&format::Code { functions: functions.collect() }),
+        }
+    }
+
+    /// For names that another recorder has kept: each symbol's offsets and mangled name.
+    pub fn from_symbols<'a>(symbols: impl Iterator<Item = (Range<u64>, &'a str)>) -> Self {
+        let mut names = format::Names::default();
+        for ((range, mangled), id) in symbols.zip(0..) {
+            let (start, size) = (range.start, range.end.saturating_sub(range.start));
+            let (name, signature) = (demangle_name(mangled).into(), Some(demangle_signature(mangled).into()));
+            names.symbols.push(Symbol { start, size, name, signature });
+            names.pieces.push(Piece { from_time: 0, start, size, symbol: Some(id) });
+        }
+        names.pieces.sort();
+        KeptObject { names: format::compress(&names), ..KeptObject::default() }
+    }
+}
+
+struct Writer<'a> {
+    object: &'a Object,
+    names: format::Names,
+    lines: format::Lines,
+    seen: Seen,
+}
+
+#[derive(Default)]
+struct Seen {
+    symbols: FxHashMap<SymbolId, u32>,
+    pieces: BTreeSet<Piece>,
+    places: BTreeMap<(u64, Option<u32>), format::Place>,
+    texts: FxHashMap<Arc<str>, u32>,
+}
+
+impl Writer<'_> {
+    /// Keeps the symbol at `offset`, and gives its stored number and its id in the object.
+    fn symbol(&mut self, offset: u64, time: Option<u64>) -> Option<(u32, SymbolId)> {
+        let (object, mut margin) = (self.object, Margin::ANY);
+        let found = object.symbol_around(offset, time, &mut margin).map(|id| {
+            let number = self.seen.symbols.entry(id).or_insert_with(|| {
+                let (range, name) = (object.range(id), object.name(id));
+                let signature = Some(object.signature(id)).filter(|signature| *signature != name).map(String::from);
+                self.names.symbols.push(Symbol {
+                    start: range.start,
+                    size: range.end - range.start,
+                    name: name.into(),
+                    signature,
+                });
+                self.names.symbols.len() as u32 - 1
+            });
+            (*number, id)
+        });
+        let (start, end) = (offset.saturating_sub(margin.below), offset.saturating_add(margin.above).saturating_add(1));
+        let from_time = object.names().known_since(offset, time);
+        self.seen.pieces.insert(Piece { from_time, start, size: end - start, symbol: found.map(|(number, _)| number) });
+        found
+    }
+
+    /// Also keeps the line and the inlined functions.
+    fn place(&mut self, offset: u64, time: Option<u64>) -> Option<(u32, SymbolId)> {
+        let found = self.symbol(offset, time);
+        let line = self.line(self.object.line_at(offset, time));
+        let frames = Vec::from_iter(self.object.frames_at(offset, time).into_iter().map(|frame| format::Frame {
+            function: frame.function.map(|name| self.text(name)),
+            line: self.line(frame.line),
+            function_line: frame.function_line,
+        }));
+        if line.is_some() || !frames.is_empty() {
+            let symbol = found.map(|(number, _)| number);
+            self.seen.places.insert((offset, symbol), format::Place { offset, symbol, line, frames });
+        }
+        found
+    }
+
+    fn line(&mut self, line: Option<SourceLine>) -> Option<format::Line> {
+        line.map(|SourceLine { path, line }| format::Line { path: self.text(path), number: line })
+    }
+
+    fn text(&mut self, text: Arc<str>) -> u32 {
+        *self.seen.texts.entry(text).or_insert_with_key(|text| {
+            self.lines.texts.push(text.to_string());
+            self.lines.texts.len() as u32 - 1
+        })
+    }
+}

@@ -1,0 +1,105 @@
+//! Answers that a profile carries in its own file, so that it needs no binaries.
+
+pub(crate) mod format;
+pub(crate) mod rules;
+
+use std::ops::Range;
+use std::sync::Arc;
+
+pub use format::{KeptObject, KeptObjects, ObjectKey};
+
+use crate::margin::Margin;
+use crate::overlaps::Overlaps;
+use crate::problem::{Problem, ProblemKind};
+use crate::source::{SourceFrame, SourceLine};
+use crate::table::SymbolId;
+
+pub(crate) fn damaged() -> Problem {
+    Problem::new(ProblemKind::Corrupt, "the names that the profile keeps for it are damaged", "copy the profile again")
+}
+
+pub(crate) struct KeptLines {
+    texts: Vec<Arc<str>>,
+    places: Vec<format::Place>,
+    pub problem: Option<Problem>,
+}
+
+impl KeptLines {
+    /// `None` if no lines were kept, as by simpleperf.
+    pub fn of(object: &KeptObject) -> Option<Self> {
+        let stored = (!object.lines.is_empty()).then(|| format::expand(&object.lines))?;
+        let format::Lines { texts, places, problem } =
+            stored.unwrap_or_else(|| format::Lines { problem: Some(damaged().into()), ..Default::default() });
+        Some(KeptLines {
+            texts: texts.into_iter().map(Arc::from).collect(),
+            places,
+            problem: problem.map(Problem::from),
+        })
+    }
+
+    fn place(&self, offset: u64, symbol: Option<SymbolId>) -> Option<&format::Place> {
+        let key = (offset, symbol.map(|symbol| symbol.0));
+        Some(&self.places[self.places.binary_search_by_key(&key, |it| (it.offset, it.symbol)).ok()?])
+    }
+
+    pub fn line_at(&self, offset: u64, symbol: Option<SymbolId>) -> Option<SourceLine> {
+        self.line(self.place(offset, symbol)?.line)
+    }
+
+    pub fn frames_at(&self, offset: u64, symbol: Option<SymbolId>) -> Vec<SourceFrame> {
+        let frames = self.place(offset, symbol).into_iter().flat_map(|place| &place.frames);
+        Vec::from_iter(frames.map(|frame| SourceFrame {
+            function: frame.function.and_then(|text| self.texts.get(text as usize).cloned()),
+            line: self.line(frame.line),
+            function_line: frame.function_line,
+        }))
+    }
+
+    fn line(&self, line: Option<format::Line>) -> Option<SourceLine> {
+        Some(SourceLine { path: self.texts.get(line?.path as usize)?.clone(), line: line?.number })
+    }
+}
+
+pub(crate) struct KeptNames {
+    stored: format::Names,
+    overlaps: Overlaps,
+}
+
+impl KeptNames {
+    /// With the reason why they were partial, if they were. `None` if they are damaged.
+    pub fn of(object: &KeptObject) -> Option<(Self, Option<Problem>)> {
+        let mut stored: format::Names = format::expand(&object.names)?;
+        let is_sound = stored.pieces.iter().all(|it| it.symbol.is_none_or(|id| (id as usize) < stored.symbols.len()));
+        let overlaps = Overlaps::new(stored.pieces.iter().map(|it| it.start..it.start.saturating_add(it.size)));
+        let problem = stored.problem.take().map(Problem::from);
+        is_sound.then_some((KeptNames { stored, overlaps }, problem))
+    }
+
+    fn piece_around(&self, offset: u64, time: Option<u64>, margin: &mut Margin) -> Option<&format::Piece> {
+        let pieces = &self.stored.pieces;
+        let begun = time.map_or(pieces.len(), |time| pieces.partition_point(|piece| piece.from_time <= time));
+        Some(&pieces[self.overlaps.last_at(offset, begun, margin)? as usize])
+    }
+
+    pub fn symbol_around(&self, offset: u64, time: Option<u64>, margin: &mut Margin) -> Option<SymbolId> {
+        self.piece_around(offset, time, margin)?.symbol.map(SymbolId)
+    }
+
+    pub fn known_since(&self, offset: u64, time: Option<u64>) -> u64 {
+        self.piece_around(offset, time, &mut { Margin::ANY }).map_or(0, |piece| piece.from_time)
+    }
+
+    pub fn name(&self, symbol: SymbolId, with_parameters: bool) -> &str {
+        let symbol = &self.stored.symbols[symbol.0 as usize];
+        symbol.signature.as_ref().filter(|_| with_parameters).unwrap_or(&symbol.name)
+    }
+
+    pub fn range(&self, symbol: SymbolId) -> Range<u64> {
+        let symbol = &self.stored.symbols[symbol.0 as usize];
+        symbol.start..symbol.start.saturating_add(symbol.size)
+    }
+
+    pub fn is_planted(&self, return_offset: u64) -> bool {
+        self.stored.planted_returns.binary_search(&return_offset).is_ok()
+    }
+}
