@@ -5,7 +5,8 @@ WITH _weights AS (
 ), _weighed AS (
   SELECT profile, event_name, call_stack, stack, samples, period FROM _weights JOIN stacks USING (profile, stack_id)
 ), _chosen AS (
-  SELECT profile, event_name, coalesce(nullif($symbol, ''), first_value(name ORDER BY period DESC, name)) AS symbol
+  SELECT profile, event_name,
+         coalesce(nullif(_function_name($symbol), ''), first_value(name ORDER BY period DESC, name)) AS symbol
   FROM (
     SELECT profile, event_name, call_stack[CASE WHEN $of_callers THEN 1 ELSE 2 END] AS name, sum(period) AS period
     FROM _weighed GROUP BY 1, 2, 3

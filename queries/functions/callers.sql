@@ -7,12 +7,16 @@
 --   latency: Percent of the event's latency.
 --   period: The period behind overhead.
 --   wall: The latency behind latency.
+--   overhead_percent: The same as overhead.
+--   latency_percent: The same as latency, which in samples is not a percentage.
 CREATE FUNCTION callers(name TEXT) RETURNS TABLE AS
 SELECT s.profile, event, caller(stack, $name) AS caller,
        100 * ratio(sum(period), total_period) AS overhead,
        100 * ratio(sum(wall), total_wall) AS latency,
        sum(period) AS period,
-       sum(wall) AS wall
+       sum(wall) AS wall,
+       100 * ratio(sum(period), total_period) AS overhead_percent,
+       100 * ratio(sum(wall), total_wall) AS latency_percent
 FROM _stack_totals s JOIN stacks k ON k.stack_id = s.stack_id
 WHERE under(stack, $name)
 GROUP BY s.profile, event, caller, total_period, total_wall

@@ -9,6 +9,8 @@
 --   latency: Percent of the event's latency.
 --   period: The period behind overhead.
 --   wall: The latency behind latency.
+--   overhead_percent: The same as overhead.
+--   latency_percent: The same as latency, which in samples is not a percentage.
 CREATE VIEW calls AS
 WITH edges AS (
   SELECT s.profile, event, period, wall, total_period, total_wall, unnest(calls_in(stack)) AS edge
@@ -18,7 +20,9 @@ SELECT profile, event, edge['caller'] AS caller, edge['callee'] AS callee,
        100 * ratio(sum(period), total_period) AS overhead,
        100 * ratio(sum(wall), total_wall) AS latency,
        sum(period) AS period,
-       sum(wall) AS wall
+       sum(wall) AS wall,
+       100 * ratio(sum(period), total_period) AS overhead_percent,
+       100 * ratio(sum(wall), total_wall) AS latency_percent
 FROM edges
 GROUP BY profile, event, caller, callee, total_period, total_wall
 ORDER BY profile, event, period DESC;

@@ -28,8 +28,18 @@ pub struct App {
 impl App {
     /// Opens each PROFILE argument and loads the user's folder.
     pub async fn open(options: &Options, profiles: &[String]) -> Result<Self> {
+        Self::open_with(options, profiles, true).await
+    }
+
+    /// For others' queries, which read no files, not even through the user's views.
+    pub async fn for_serving(options: &Options) -> Result<Self> {
+        Self::open_with(options, &[], false).await
+    }
+
+    async fn open_with(options: &Options, profiles: &[String], reads_files: bool) -> Result<Self> {
         options.check_symbol_paths()?;
         let session = Session::new(options.session_options())?;
+        session.allow_files(reads_files);
         for profile in profiles {
             session.open(profile)?;
         }

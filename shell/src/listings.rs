@@ -45,7 +45,14 @@ pub async fn columns(session: &Session, table: Option<&str>) -> Result<RecordBat
     let Some(relation) = relations.iter().find(|relation| relation.name.eq_ignore_ascii_case(table)) else {
         bail!("there is no table {table}{}", did_you_mean(table, relations.iter().map(|known| known.name.as_str())));
     };
-    listing(["column", "type", "meaning"], &relation.columns(session).await?)
+    let with_unit = |[name, data_type, meaning]: [String; 3]| {
+        let unit = describe::unit(&name, &data_type, &meaning).unwrap_or_default().into();
+        [name, data_type, meaning, unit]
+    };
+    listing(
+        ["column", "type", "meaning", "unit"],
+        &Vec::from_iter(relation.columns(session).await?.into_iter().map(with_unit)),
+    )
 }
 
 pub fn reports(library: &Library) -> Result<RecordBatch> {

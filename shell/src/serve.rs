@@ -75,7 +75,7 @@ struct TlsFiles {
 
 pub async fn run(args: Args, options: &Options) -> Result<()> {
     let listener = bind(&args.listen, args.tls, options)?;
-    let app = App::open(&with_memory_limit(options), &[]).await?;
+    let app = App::for_serving(&with_memory_limit(options)).await?;
     for profile in &args.profiles {
         app.session.watch(profile)?;
     }

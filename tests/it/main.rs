@@ -19,6 +19,7 @@ mod released;
 mod report;
 mod serving;
 mod shell;
+mod sql;
 mod views;
 mod wall_time;
 

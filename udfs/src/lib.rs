@@ -2,6 +2,7 @@
 
 mod assert;
 mod cpu_list;
+mod hex;
 mod item_sums;
 mod lists;
 mod memory;
@@ -22,12 +23,14 @@ use datafusion::execution::FunctionRegistry;
 use datafusion::logical_expr::{AggregateUDF, ScalarUDF, WindowUDF};
 pub use lists::split_names;
 pub use memory::mem_classes;
+pub use numbers::whole_quotient;
 pub use windows::is_running_window;
 
 pub fn scalar_functions() -> Vec<ScalarUDF> {
     let groups = [
         assert::functions(),
         cpu_list::functions(),
+        hex::functions(),
         lists::functions(),
         memory::functions(),
         numbers::functions(),
@@ -53,6 +56,9 @@ pub fn window_functions() -> Vec<WindowUDF> {
 pub fn register(registry: &mut dyn FunctionRegistry) -> Result<()> {
     for function in scalar_functions() {
         registry.register_udf(function.into())?;
+    }
+    if let Ok(length) = registry.udf("length") {
+        registry.register_udf(length.as_ref().clone().with_aliases(["len"]).into())?;
     }
     for function in aggregate_functions() {
         registry.register_udaf(function.into())?;

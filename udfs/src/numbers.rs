@@ -2,10 +2,14 @@
 
 use std::sync::Arc;
 
-use datafusion::arrow::array::{Array, ArrayRef, AsArray, Float64Array, Int64Array};
+use datafusion::arrow::array::{
+    Array, ArrayRef, ArrowNativeTypeOp, AsArray, Decimal128Array, Float64Array, Int64Array,
+};
 use datafusion::arrow::buffer::NullBuffer;
-use datafusion::arrow::datatypes::{DataType, Float64Type, Int64Type, UInt64Type};
+use datafusion::arrow::compute::try_binary;
+use datafusion::arrow::datatypes::{DataType, Decimal128Type, Float64Type, Int64Type, UInt64Type};
 use datafusion::common::Result;
+use datafusion::logical_expr::ScalarUDF;
 
 use crate::scalar::{Declaration, Scalar};
 
@@ -34,10 +38,32 @@ pub(crate) fn functions() -> Vec<Scalar> {
         "SELECT clamp(parallelism, 1, 8), sum(latency) FROM samples GROUP BY 1",
     );
     vec![
+        quotient(),
         Scalar { declaration: clamp_declaration, run: clamp },
         Scalar { declaration: ratio_declaration, run: ratio },
         Scalar { declaration: cacheline_declaration, run: cacheline },
     ]
+}
+
+/// Holds any address, and any difference of two.
+const WIDE: DataType = DataType::Decimal128(38, 0);
+
+fn quotient() -> Scalar {
+    let description = "a / b without its fraction, for numbers that may be beyond BIGINT on either side of 0.";
+    let run = |arguments: &[ArrayRef]| {
+        let [a, b] = [0, 1].map(|index| arguments[index].as_primitive::<Decimal128Type>());
+        let quotients: Decimal128Array = try_binary(a, b, |a: i128, b| a.div_checked(b))?;
+        Ok(Arc::new(quotients.with_data_type(WIDE)) as ArrayRef)
+    };
+    Scalar {
+        declaration: Declaration::new("_quotient(a, b)", &[WIDE, WIDE], WIDE, description, "SELECT _quotient(7, 2)"),
+        run,
+    }
+}
+
+/// What `/` becomes for an address and a signed number.
+pub fn whole_quotient() -> ScalarUDF {
+    quotient().into()
 }
 
 fn ratio(arguments: &[ArrayRef]) -> Result<ArrayRef> {

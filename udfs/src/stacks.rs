@@ -29,6 +29,16 @@ pub(crate) fn functions() -> Vec<Scalar> {
     );
     vec![
         Scalar { declaration: calls, run: calls_in },
+        Scalar {
+            declaration: Declaration::new(
+                "_function_name(name)",
+                &[TEXT],
+                TEXT,
+                "The name itself. As in under(), a constant that no stack has gets a warning.",
+                "SELECT _function_name('main')",
+            ),
+            run: |arguments| Ok(arguments[0].clone()),
+        },
         function(
             "under(stack, name)",
             DataType::Boolean,

@@ -4,10 +4,10 @@
 use std::any::Any;
 use std::sync::Arc;
 
-use datafusion::arrow::array::{Array, ArrayRef, AsArray, Int64Array, new_null_array};
+use datafusion::arrow::array::{Array, ArrayRef, AsArray, Float64Array, Int64Array, new_null_array};
 use datafusion::arrow::compute::concat;
-use datafusion::arrow::datatypes::{DataType, Field, FieldRef, Int64Type};
-use datafusion::common::Result;
+use datafusion::arrow::datatypes::{DataType, Field, FieldRef, Float64Type, Int64Type};
+use datafusion::common::{Result, plan_err};
 use datafusion::logical_expr::function::{PartitionEvaluatorArgs, WindowUDFFieldArgs};
 use datafusion::logical_expr::{Documentation, PartitionEvaluator, Signature, WindowUDF, WindowUDFImpl};
 use rustc_hash::FxHashMap;
@@ -18,6 +18,7 @@ use crate::scalar::{Declaration, Function};
 #[derive(Debug, Default)]
 pub(crate) struct Carried {
     value: Option<i64>,
+    fractional_sum: f64,
     busy_lanes: FxHashMap<i64, bool>,
 }
 
@@ -45,7 +46,7 @@ pub(crate) fn functions() -> Vec<Window> {
         function(
             "running_sum(n)",
             &[DataType::Int64],
-            "The sum of the integers up to this row. Like sum() with ROWS UNBOUNDED PRECEDING, but many times faster.",
+            "The sum up to this row: a BIGINT for integers, else a DOUBLE. Like sum() with ROWS UNBOUNDED PRECEDING, but many times faster.",
             "SELECT time, running_sum(period) OVER (PARTITION BY event ORDER BY time, seq) FROM samples",
             Pass::Running(running_sum),
         ),
@@ -74,6 +75,12 @@ pub(crate) fn functions() -> Vec<Window> {
 }
 
 fn running_sum(carried: &mut Carried, arguments: &[ArrayRef]) -> ArrayRef {
+    if let Some(terms) = arguments[0].as_primitive_opt::<Float64Type>() {
+        return Arc::new(Float64Array::from_iter_values(terms.iter().map(|term| {
+            carried.fractional_sum += term.unwrap_or(0.0);
+            carried.fractional_sum
+        })));
+    }
     let (terms, mut sum) = (arguments[0].as_primitive::<Int64Type>(), carried.value.unwrap_or(0));
     let mut add = |term: i64| {
         sum = sum.wrapping_add(term);
@@ -134,7 +141,15 @@ impl WindowUDFImpl for Window {
     }
 
     fn coerce_types(&self, given: &[DataType]) -> Result<Vec<DataType>> {
-        self.declaration.coerce(given)
+        let has_fractions = matches!(given.first(), Some(DataType::Decimal128(_, 1..)))
+            || given.first().is_some_and(DataType::is_floating);
+        match (has_fractions, self.name(), given) {
+            (true, "running_sum", [_]) => Ok(vec![DataType::Float64]),
+            (true, name, _) => {
+                plan_err!("call it as {name}(x with no fraction)")
+            }
+            _ => self.declaration.coerce(given),
+        }
     }
 
     fn partition_evaluator(&self, _: PartitionEvaluatorArgs) -> Result<Box<dyn PartitionEvaluator>> {
@@ -142,7 +157,8 @@ impl WindowUDFImpl for Window {
     }
 
     fn field(&self, call: WindowUDFFieldArgs) -> Result<FieldRef> {
-        Ok(Field::new(call.name(), self.declaration.returns.clone(), true).into())
+        let is_fractional = call.input_fields().first().is_some_and(|field| field.data_type().is_floating());
+        Ok(Field::new(call.name(), if is_fractional { DataType::Float64 } else { DataType::Int64 }, true).into())
     }
 
     fn documentation(&self) -> Option<&Documentation> {

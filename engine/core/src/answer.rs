@@ -11,17 +11,23 @@ use datafusion::physical_plan::{ExecutionPlan, execute_stream};
 use futures::{Stream, StreamExt, TryStreamExt};
 
 use crate::error::{Error, Result};
+use crate::sought::Sought;
 use crate::warning::{Warning, collect_warnings};
 
 /// A stream of batches. The query runs as they are read, and dropping it cancels the query.
 pub struct Answer {
     plan: Arc<dyn ExecutionPlan>,
     batches: SendableRecordBatchStream,
+    sought: Sought,
 }
 
 impl Answer {
     pub(crate) fn start(plan: Arc<dyn ExecutionPlan>, context: Arc<TaskContext>) -> Result<Answer> {
-        Ok(Answer { batches: execute_stream(plan.clone(), context)?, plan })
+        Ok(Answer { batches: execute_stream(plan.clone(), context)?, plan, sought: Sought::default() })
+    }
+
+    pub(crate) fn seeking(self, sought: Sought) -> Answer {
+        Answer { sought, ..self }
     }
 
     /// Without columns for a statement that gives no rows, such as `CREATE VIEW`.
@@ -31,7 +37,7 @@ impl Answer {
 
     /// Complete once the stream has ended.
     pub fn warnings(&self) -> Vec<Warning> {
-        collect_warnings(self.plan.as_ref())
+        [collect_warnings(self.plan.as_ref()), self.sought.warnings()].concat()
     }
 
     /// All the batches that remain.

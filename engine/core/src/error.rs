@@ -4,7 +4,7 @@ use datafusion::error::DataFusionError;
 use perfql_profile::FileError;
 use perfql_udfs::AssertionFailed;
 
-use crate::sql::SqlError;
+use crate::sql::{SqlError, in_plain_words};
 
 pub type Result<T, E = Error> = std::result::Result<T, E>;
 
@@ -32,8 +32,9 @@ fn describe(error: &DataFusionError) -> String {
         DataFusionError::ResourcesExhausted(detail) => {
             format!("the query needs more memory than its limit; raise --memory-limit or narrow the query ({detail})")
         }
-        DataFusionError::Execution(message) | DataFusionError::Plan(message) => message.clone(),
-        root => root.strip_backtrace(),
+        DataFusionError::Execution(message) => message.clone(),
+        DataFusionError::Plan(message) => in_plain_words(message),
+        root => in_plain_words(&root.strip_backtrace()),
     }
 }
 

@@ -39,6 +39,7 @@ mod profile;
 mod scan;
 mod session;
 mod shipped_steps;
+mod sought;
 pub mod sql;
 mod tables;
 pub mod usage;

@@ -1,15 +1,16 @@
 //! The entry point: open profiles, run SQL.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::path::Path;
 use std::sync::{Arc, Mutex, PoisonError};
 
-use datafusion::execution::SessionStateBuilder;
 use datafusion::execution::memory_pool::FairSpillPool;
 use datafusion::execution::runtime_env::RuntimeEnvBuilder;
+use datafusion::execution::{FunctionRegistry, SessionStateBuilder};
 use datafusion::logical_expr::{LogicalPlan, LogicalPlanBuilder};
 use datafusion::prelude::{SessionConfig, SessionContext};
 use futures::future::BoxFuture;
+use perfql_profile::resolve::Detail;
 
 use crate::answer::Answer;
 use crate::catalog::Catalog;
@@ -18,6 +19,7 @@ use crate::options::SessionOptions;
 use crate::planner::{Planner, StreamRunningWindows, statistics_registry};
 use crate::profile::{Library, ProfileSet};
 use crate::scan::TableDoc;
+use crate::sought::{Sought, names_in};
 use crate::sql::{self, Header, NamedArguments, Parameters, Statement, TableFunctions, Views, Writers};
 
 /// A set of open profiles, with the tables, views and functions over them. A clone is the same session.
@@ -82,7 +84,9 @@ impl Session {
             .with_config(config)
             .with_runtime_env(runtime.build_arc()?)
             .with_default_features()
+            .with_analyzer_rules(sql::analyzer_rules())
             .with_optimizer_rules(sql::optimizer_rules())
+            .with_physical_optimizer_rules(sql::physical_rules())
             .with_physical_optimizer_rule(Arc::new(StreamRunningWindows))
             .with_statistics_registry(statistics_registry())
             .with_query_planner(Arc::new(Planner));
@@ -98,6 +102,7 @@ impl Session {
             }
         };
         perfql_udfs::register(&mut state)?;
+        state.register_expr_planner(Arc::new(sql::AddressArithmetic))?;
         if options.memory_limit.is_some() {
             crate::generators::bound(&mut state)?;
         }
@@ -139,6 +144,21 @@ impl Session {
     /// In the order that they were opened.
     pub fn profile_names(&self) -> Vec<String> {
         self.profiles.handles().iter().map(|handle| handle.name().to_owned()).collect()
+    }
+
+    /// The names of the sampled functions and their callers, in the first few profiles. It reads their records.
+    pub fn function_names(&self) -> BTreeSet<String> {
+        const PROFILES_READ: usize = 4;
+        let profiles =
+            Vec::from_iter(self.profiles.handles().iter().take(PROFILES_READ).filter_map(|it| it.get().ok()));
+        let frames =
+            profiles.iter().filter_map(|it| it.named_frames().or_else(|| it.stack_frames(Detail::Symbols).ok()));
+        BTreeSet::from_iter(frames.flat_map(names_in)).into_iter().map(String::from).collect()
+    }
+
+    /// Whether SQL may name a file as a table, as in `FROM 'owners.csv'`. At first it may not.
+    pub fn allow_files(&self, is_allowed: bool) {
+        self.context.state_ref().write().config_mut().set_extension(Arc::new(sql::FileAccess(is_allowed)));
     }
 
     /// The DataFusion context, to register functions and tables of one's own.
@@ -203,7 +223,8 @@ impl Session {
         Box::pin(async {
             self.profiles.refresh();
             let (state, plan) = self.context.execute_logical_plan(plan).await?.into_parts();
-            Answer::start(state.create_physical_plan(&plan).await?, state.task_ctx())
+            let sought = Sought::of(&plan, || self.profiles.handles())?;
+            Ok(Answer::start(state.create_physical_plan(&plan).await?, state.task_ctx())?.seeking(sought))
         })
     }
 }

@@ -76,6 +76,7 @@ pub struct Server {
 
 impl Server {
     pub fn flight_sql(listener: Listener, session: Session, options: &ServerOptions) -> Result<Server> {
+        session.allow_files(false);
         if !options.host_tables {
             catalog::hide_host_tables(&session)?;
         }

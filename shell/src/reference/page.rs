@@ -45,7 +45,9 @@ pub(super) async fn markdown(app: &App) -> Result<String> {
     page += FUNCTIONS_PREFACE;
     let datafusions = datafusion_functions();
     for (name, documentation) in describe::functions(&app.session) {
-        if datafusions.contains(&name) {
+        // An alias has the documentation of the function that it stands for.
+        let documented = documentation.as_ref().and_then(|it| it.syntax_example.split('(').next());
+        if datafusions.contains(&name) || documented.is_some_and(|it| datafusions.iter().any(|own| own == it)) {
             continue;
         }
         writeln!(page, "\n### {name}")?;

@@ -44,6 +44,9 @@ impl Completion {
         let start = before.trim_end_matches(is_word_char).len();
         let typed = &before[start..];
         let candidates = match lex(before).last() {
+            Some((Kind::Text, text)) if text.starts_with('\'') && before.matches('\'').count() % 2 == 1 => {
+                return self.complete_text(line, position - text.len() + 1, position);
+            }
             Some((Kind::Text | Kind::Comment | Kind::Number | Kind::Parameter, _)) => Vec::new(),
             Some((Kind::Command, command)) => {
                 let words: Vec<&str> = command[..command.len() - typed.len()].split_whitespace().collect();
@@ -72,6 +75,17 @@ impl Completion {
         let is_plain = |name: &String| !name.contains(char::is_control);
         let names: BTreeSet<String> = candidates.into_iter().filter(matches).filter(is_plain).collect();
         Ok((start, names.into_iter().map(|name| Pair { display: name.clone(), replacement: name }).collect()))
+    }
+
+    /// Inside quotes: a file after FROM or JOIN, and elsewhere a function of the profile.
+    fn complete_text(&self, line: &str, start: usize, position: usize) -> rustyline::Result<(usize, Vec<Pair>)> {
+        let previous = line[..start - 1].split_whitespace().next_back().unwrap_or_default().to_lowercase();
+        if ["from", "join"].contains(&previous.as_str()) {
+            return FilenameCompleter::new().complete_path(line, position);
+        }
+        let names = self.session.function_names().into_iter();
+        let fitting = names.filter(|name| name.starts_with(&line[start..position]) && !name.contains(char::is_control));
+        Ok((start, fitting.map(|name| Pair { replacement: name.replace('\'', "''"), display: name }).collect()))
     }
 
     fn sql_candidates(&self, line: &str, before: &str, typed: &str) -> Vec<String> {

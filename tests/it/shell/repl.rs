@@ -65,6 +65,7 @@ fn tab_completes_each_kind_of_name() {
     assert_eq!(terminal.enter("SELE\t max(peri\t) AS n FROM sampl\t;"), "n\n400\n");
     assert_eq!(terminal.enter("SELECT cachel\t(0x47) AS n;"), "n\n64\n");
     assert_eq!(terminal.enter("SELECT 1 AS n FROM profiles WHERE cpus_av\t = 4;"), "n\n1\n");
+    assert_eq!(terminal.enter("SELECT 'pars\t' AS n;"), "n\nparse\n");
     assert_has(&terminal.enter(".ru\t hot_f\t t\t1"), "85.0,3,hash");
     terminal.enter("CREATE VIEW zebras AS SELECT 3 AS stripes;");
     assert_eq!(terminal.enter("SELECT 1 AS n FROM zeb\t z WHERE z.str\t = 3;"), "n\n1\n");

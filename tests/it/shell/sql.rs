@@ -26,40 +26,6 @@ fn hex_literals_are_unsigned_integers() {
 }
 
 #[test]
-fn using_columns_mean_what_the_standard_says() {
-    let db = db();
-    let cases: [(&str, &[&str]); 9] = [
-        ("SELECT * FROM a FULL JOIN b USING (k) ORDER BY k", &["1 a1 NULL", "2 a2 b2", "3 NULL b3"]),
-        ("SELECT k, a.k, b.k FROM a FULL JOIN b USING (k) WHERE k <> 2 ORDER BY 1", &["1 1 NULL", "3 NULL 3"]),
-        ("SELECT * FROM b LEFT JOIN a USING (k) ORDER BY k", &["2 b2 a2", "3 b3 NULL"]),
-        ("SELECT k FROM a RIGHT JOIN b USING (k) ORDER BY k", &["2", "3"]),
-        ("SELECT x, y FROM a JOIN b USING (k) WHERE k = 2", &["a2 b2"]),
-        (
-            "SELECT k, y, z FROM a FULL JOIN b USING (k) FULL JOIN c USING (k) WHERE k > 2 ORDER BY k",
-            &["3 b3 c3", "4 NULL c4"],
-        ),
-        ("SELECT k, count(*) FROM a FULL JOIN b USING (k) GROUP BY k HAVING k > 1 ORDER BY k DESC", &["3 1", "2 1"]),
-        ("SELECT * FROM (SELECT k FROM a) FULL JOIN (SELECT k FROM b) USING (k) ORDER BY 1", &["1", "2", "3"]),
-        ("SELECT k FROM a FULL JOIN b USING (k) WHERE k IN (SELECT k FROM c)", &["3"]),
-    ];
-    for (sql, rows) in cases {
-        assert_eq!(db.lines(sql), rows, "{sql}");
-    }
-}
-
-#[test]
-fn joins_that_cannot_be_repaired_are_refused_with_advice() {
-    for sql in [
-        "SELECT k FROM a NATURAL FULL JOIN b",
-        "SELECT * FROM b NATURAL LEFT JOIN a",
-        "SELECT y FROM a JOIN b USING (k) FULL JOIN (SELECT 'b9' AS y) d USING (y)",
-        "SELECT * FROM c LEFT JOIN b USING (k) LEFT JOIN (SELECT 'b3' AS y) d USING (y)",
-    ] {
-        assert_has(&db().error(sql), "hint: join with ON");
-    }
-}
-
-#[test]
 fn a_key_is_no_longer_unique_after_unnest() {
     let db = db();
     db.query("CREATE VIEW u AS SELECT k, unnest(l) AS v FROM (SELECT value % 2 AS k, array_agg(-value) AS l FROM range(4) GROUP BY 1)");

@@ -8,7 +8,7 @@ use std::sync::Arc;
 use datafusion::common::Result;
 use datafusion::common::tree_node::Transformed;
 use datafusion::datasource::provider_as_source;
-use datafusion::logical_expr::{Expr, LogicalPlan};
+use datafusion::logical_expr::{Expr, GroupingSet, LogicalPlan};
 
 use super::profile_table;
 
@@ -71,7 +71,18 @@ impl<'a> Input<'a> {
         matches!(function, "sum" | "avg")
             && origin.is_weight
             && !origin.is_event
-            && !keys.iter().any(|key| self.origin(key).is_event)
+            && !keys.iter().any(|key| self.parts_events(key))
+    }
+
+    /// Whether every group that `key` makes is of one event. The last row of a ROLLUP or a CUBE is of all.
+    fn parts_events(&self, key: &Expr) -> bool {
+        match key {
+            Expr::GroupingSet(GroupingSet::GroupingSets(sets)) => {
+                sets.iter().all(|set| set.iter().any(|it| self.parts_events(it)))
+            }
+            Expr::GroupingSet(_) => false,
+            _ => self.origin(key).is_event,
+        }
     }
 }
 

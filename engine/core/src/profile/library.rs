@@ -16,7 +16,7 @@ use crate::error::{Error, Result};
 use crate::options::SessionOptions;
 
 /// These bound the memory and mappings of a fleet. An older profile is indexed again when next read.
-const KEPT_OPEN: usize = 32;
+pub(crate) const KEPT_OPEN: usize = 32;
 const KEPT_BYTES: u64 = 4 << 30;
 /// However large they are: a comparison reads each of its profiles several times.
 const ALWAYS_KEPT: usize = 4;
@@ -182,6 +182,10 @@ impl ProfileHandle {
             Ok(parts) => parts.filter_map(|part| Some(part.ok()?.metadata().ok()?.len())).sum(),
             Err(_) => location.metadata().map_or(0, |file| file.len()),
         }
+    }
+
+    pub fn if_open(&self) -> Option<Arc<Profile>> {
+        self.held.clone().or_else(|| lock(&self.slot).upgrade())
     }
 
     pub fn get(self: &Arc<Self>) -> Result<Arc<Profile>, FileError> {

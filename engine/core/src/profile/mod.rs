@@ -7,7 +7,7 @@ mod root;
 mod set;
 mod source;
 
-pub(crate) use library::{Library, OnError, ProfileHandle};
+pub(crate) use library::{KEPT_OPEN, Library, OnError, ProfileHandle};
 pub(crate) use open::Profile;
 pub(crate) use path::ProfilePath;
 pub(crate) use root::Root;

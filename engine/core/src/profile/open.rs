@@ -122,6 +122,11 @@ impl Profile {
             .get_or_init(|| FrameColumns::new(Frames::build(index, locations, detail))))
     }
 
+    /// The fullest frames of the call stacks that have been named so far.
+    pub fn named_frames(&self) -> Option<&FrameColumns> {
+        [Detail::Source, Detail::Symbols].into_iter().find_map(|detail| self.stack_frames[detail as usize].get())
+    }
+
     /// The frames at both ends of the branches.
     pub fn branch_frames(&self, detail: Detail) -> Result<&FrameColumns> {
         let (index, locations) = (self.index()?, &self.branch_stacks()?.interned.locations);

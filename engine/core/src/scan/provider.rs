@@ -40,7 +40,7 @@ type PlaceScan = fn(&ScanPlan, &[Arc<ProfileHandle>], &SessionConfig) -> Result<
 
 /// How a filter is applied before any row is made.
 enum Pushdown<'e> {
-    /// Any expression of the profile's name alone.
+    /// Any expression of the profile's name alone, or the constant that the optimizer made of one.
     Profiles,
     /// Any expression of the event's names alone.
     Events,
@@ -62,8 +62,7 @@ impl ProfileTable {
 
     fn pushdown<'e>(&self, filter: &'e Expr) -> Option<Pushdown<'e>> {
         let columns = filter.column_refs();
-        let reads_only =
-            |names: &[&str]| !columns.is_empty() && columns.iter().all(|column| names.contains(&column.name.as_str()));
+        let reads_only = |names: &[&str]| columns.iter().all(|column| names.contains(&column.name.as_str()));
         let is_self_contained = !filter.is_volatile() && !has_subquery(filter);
         if is_self_contained && reads_only(&["profile"]) {
             Some(Pushdown::Profiles)
@@ -154,7 +153,8 @@ impl TableProvider for ProfileTable {
             match self.pushdown(filter) {
                 Some(Pushdown::Events) => filters.add("event", passing_events(state, filter, &profiles)?),
                 Some(Pushdown::Column(column, constraint)) => filters.add(column, constraint),
-                Some(Pushdown::Profiles) | None => {}
+                Some(Pushdown::Profiles) => {}
+                None => return datafusion::common::internal_err!("a scan was left with the filter {filter}"),
             }
         }
         let projection = projection.cloned().unwrap_or_else(|| (0..self.schema().fields().len()).collect());

@@ -5,6 +5,7 @@ use datafusion::sql::sqlparser::keywords::Keyword;
 use datafusion::sql::sqlparser::parser::{Parser, ParserError};
 use datafusion::sql::sqlparser::tokenizer::Token;
 
+use super::distinct_from::Regroup;
 use super::error::{Extent, SqlError};
 use super::limits::DepthCheck;
 use super::visit_node;
@@ -54,6 +55,7 @@ impl Definition {
             visit_node(&mut parameter.default, &mut depth)?;
         }
         visit_node(&mut self.body, &mut depth)?;
+        visit_node(&mut self.body, &mut Regroup)?;
         Ok(depth.stack_bytes())
     }
 }

@@ -3,8 +3,9 @@
 use std::ops::ControlFlow;
 
 use datafusion::execution::SessionState;
-use datafusion::sql::sqlparser::ast::{Expr, FunctionArg, Ident, ObjectName, TableAlias, TableFactor, VisitorMut};
+use datafusion::sql::sqlparser::ast::{Expr, FunctionArg, ObjectName, TableFactor, VisitorMut};
 
+use super::clauses::alias_of;
 use super::error::SqlError;
 use super::functions::{TableFunction, TableFunctions};
 use super::limits::{DepthCheck, check_stack};
@@ -151,8 +152,4 @@ impl VisitorMut for Expander<'_> {
     fn post_visit_expr(&mut self, _: &mut Expr) -> ControlFlow<SqlError> {
         self.grow(1)
     }
-}
-
-pub(super) fn alias_of(name: Ident) -> TableAlias {
-    TableAlias { explicit: true, name, columns: Vec::new(), at: None }
 }

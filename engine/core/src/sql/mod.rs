@@ -6,25 +6,34 @@
 //! - `0xff` is an unsigned integer.
 //! - A `USING` column means what standard SQL says, in every clause and every kind of join.
 //! - Calls of table functions and of `reports.NAME` become subqueries.
-//! - A `WITH` table may hide an outer one.
+//! - A `WITH` table may hide an outer one, and a file may be a table.
+//! - Other engines' forms are translated or refused, and `repairs` puts right what DataFusion gets wrong.
 
+mod advice;
+mod clauses;
 mod definition;
+mod dialect;
+mod distinct_from;
 mod error;
 mod expander;
+mod files;
 mod functions;
 mod header;
 mod limits;
 mod nested_with;
 mod parameters;
 mod planning_error;
+mod relations;
+mod repairs;
 mod reports;
 mod saved;
 mod statement;
 mod tokens;
-mod unnest_keys;
 mod using;
 mod views;
 mod written;
+
+use std::sync::Arc;
 
 use datafusion::execution::SessionState;
 use datafusion::logical_expr::LogicalPlan;
@@ -32,15 +41,18 @@ use datafusion::sql::sqlparser::ast::{VisitMut, VisitorMut};
 use futures::future::BoxFuture;
 
 pub use crate::usage::near_names;
+pub(crate) use advice::in_plain_words;
 pub use error::SqlError;
+pub(crate) use files::FileAccess;
 pub use functions::{TableFunction, TableFunctions};
 pub use header::{Header, Parameter};
 pub use limits::{MAX_BRACKETS, MAX_DEPTH, MAX_TEXT_BYTES};
 pub use parameters::Parameters;
+pub use repairs::optimizer_rules;
+pub(crate) use repairs::{AddressArithmetic, analyzer_rules, physical_rules};
 pub use reports::{REPORT_SCHEMA, Reports};
 pub use saved::{SavedQuery, read_sql};
 pub use statement::{Statement, parse, parse_part};
-pub use unnest_keys::optimizer_rules;
 pub use views::{ViewSource, Views, created_view};
 pub use written::NamedArguments;
 pub(crate) use written::Writers;
@@ -93,8 +105,16 @@ async fn rewrite_and_plan(
         limits::check_stack(&statement.extent, depth.stack_bytes())?;
     }
     visit(&mut tree, &mut nested_with::RenameInner::default())?;
-    visit(&mut tree, &mut using::Repair::new(statement))?;
-    match state.statement_to_plan(tree).await {
+    visit(&mut tree, &mut dialect::Translate(statement))?;
+    visit(&mut tree, &mut using::Mark)?;
+    let mut files = files::NamedFiles::default();
+    visit(&mut tree, &mut files)?;
+    let (relations, mut planner) = (relations::Relations::new(files.open(state, statement).await?), state.clone());
+    let planned = async {
+        planner.register_relation_planner(Arc::new(relations))?;
+        planner.statement_to_plan(tree).await
+    };
+    match planned.await {
         Ok(plan) => Ok(Some(plan)),
         Err(cause) => Err(planning_error::explain(cause, state, statement, &called, functions, writers)),
     }

@@ -5,8 +5,8 @@ use std::ops::ControlFlow;
 
 use datafusion::sql::sqlparser::ast::{Ident, Query, TableFactor, VisitMut, VisitorMut};
 
+use super::clauses::alias_of;
 use super::error::SqlError;
-use super::expander::alias_of;
 use super::statement::normalized;
 
 /// Renames the inner table. It works from the inside out, so no table of the old name is left below the one it renames.

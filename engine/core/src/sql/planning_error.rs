@@ -5,6 +5,7 @@ use datafusion::error::DataFusionError;
 use datafusion::execution::SessionState;
 use datafusion::sql::sqlparser::tokenizer::{Location, Span, Token};
 
+use super::advice::{equivalent, in_plain_words};
 use super::error::SqlError;
 use super::functions::{TableFunction, TableFunctions};
 use super::statement::Statement;
@@ -21,6 +22,9 @@ pub(super) fn explain(
     let first = cause.iter().next().unwrap_or(&cause);
     let place = Place { statement, called, reported: reported_span(first) };
     let root = first.find_root();
+    if let Some(error) = statement.foreign_form_error() {
+        return error.caused_by(cause);
+    }
     let error = match root {
         DataFusionError::SchemaError(error, _) => column_error(error, &place),
         DataFusionError::Plan(message) => {
@@ -35,7 +39,10 @@ pub(super) fn explain(
         };
         // Most messages about a function's arguments quote its name.
         let quoted = message.split('\'').nth(1).and_then(|quoted| quoted.split('(').next()).unwrap_or_default();
-        place.error(quoted, message.clone())
+        let plain = in_plain_words(&message);
+        let (what, advice) =
+            plain.split_once("\nhint: ").map_or((plain.as_str(), None), |(what, advice)| (what, Some(advice)));
+        advice.into_iter().fold(place.error(quoted, what.into()), SqlError::advise)
     });
     error.caused_by(cause)
 }
@@ -65,6 +72,12 @@ impl Place<'_> {
         self.statement.error_at(self.reported.filter(|_| self.called.is_empty()).unwrap_or(Span::empty()), message)
     }
 
+    fn is_alias(&self, name: &str) -> bool {
+        let is_word =
+            |token: &Token, word: &str| matches!(token, Token::Word(own) if own.value.eq_ignore_ascii_case(word));
+        self.statement.tokens().windows(2).any(|pair| is_word(&pair[0].token, "as") && is_word(&pair[1].token, name))
+    }
+
     fn is_double_quoted(&self, name: &str) -> bool {
         let quoted = Token::make_word(name, Some('"'));
         self.statement.tokens().iter().any(|token| token.token == quoted)
@@ -76,6 +89,10 @@ fn column_error(error: &SchemaError, place: &Place) -> Option<SqlError> {
         SchemaError::FieldNotFound { field, valid_fields } => {
             let error = place.error(&field.name, format!("there is no column {}", field.flat_name()));
             let error = match valid_fields.iter().find(|valid| valid.name == field.name) {
+                None if field.relation.is_none() && place.is_alias(&field.name) => error.advise(format!(
+                    "the name {} from AS is known only to ORDER BY, GROUP BY, HAVING and outer queries; repeat its expression, or use WITH",
+                    field.name
+                )),
                 Some(elsewhere) => error.advise(format!("did you mean {}?", elsewhere.flat_name())),
                 None => error.suggest(&field.name, "columns", valid_fields.iter().map(|valid| valid.name.as_str())),
             };
@@ -114,6 +131,10 @@ fn misuse_error(message: &str, place: &Place) -> Option<SqlError> {
     }
     let column =
         message.strip_prefix("Column in ")?.split_once("column \"")?.1.split_once("\" must appear in the GROUP BY")?.0;
+    if column.contains('(') {
+        let error = place.error("", "ORDER BY cannot find a computed column".into());
+        return Some(error.advise("give the column a name with AS, and order by that"));
+    }
     let name = column.rsplit('.').next()?;
     let error = place.error(name, format!("{name} is neither in GROUP BY nor inside an aggregate"));
     Some(error.advise(format!("add it to GROUP BY, or write sum({name}) or max({name})")))
@@ -152,6 +173,14 @@ fn name_error(
     };
     let kind = kind.trim_start_matches("Invalid ");
     let error = place.error(name, format!("there is no {kind} {name}"));
+    if let Some(equivalent) = equivalent(name).filter(|_| kind != "table") {
+        return Some(error.advise(format!("write {equivalent}")));
+    }
+    if known.iter().any(|known| known == name) && path != name && kind == "function" {
+        return Some(
+            place.error(name, format!("there is no {kind} {path}")).advise(format!("write {name}(...) alone")),
+        );
+    }
     Some(error.suggest(name, &format!("{kind}s"), known.iter().map(String::as_str)))
 }
 

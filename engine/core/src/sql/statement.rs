@@ -9,7 +9,9 @@ use datafusion::sql::sqlparser::keywords::Keyword;
 use datafusion::sql::sqlparser::parser::ParserError;
 use datafusion::sql::sqlparser::tokenizer::{Location, Span, Token, TokenWithSpan};
 
+use super::advice::foreign_form;
 use super::definition::Definition;
+use super::distinct_from::Regroup;
 use super::error::{Extent, Source, SqlError};
 use super::limits::{self, DepthCheck, MAX_BRACKETS, MAX_TEXT_BYTES};
 use super::tokens::tokenize;
@@ -121,6 +123,22 @@ impl Statement {
         self.extent.error_at(span, message)
     }
 
+    /// An error at the first such word or text, or else at the start.
+    pub(super) fn error_at_word(&self, word: &str, message: String) -> SqlError {
+        let is_it = |token: &TokenWithSpan| match &token.token {
+            Token::Word(own) => own.value.eq_ignore_ascii_case(word),
+            Token::SingleQuotedString(text) => text == word,
+            _ => false,
+        };
+        self.error_at(self.tokens().into_iter().find(is_it).map_or(Span::empty(), |token| token.span), message)
+    }
+
+    /// If it has a form of another engine's, that is the likeliest reason why it failed.
+    pub(super) fn foreign_form_error(&self) -> Option<SqlError> {
+        foreign_form(&self.tokens())
+            .map(|(span, name, advice)| self.error_at(span, format!("{name} is not supported")).advise(advice))
+    }
+
     pub(super) fn stack_bytes(&self) -> usize {
         self.stack_bytes
     }
@@ -151,12 +169,15 @@ impl Statement {
             stack_bytes: 0,
             body: None,
         };
-        let mut body = parse_body(tokens).map_err(|error| statement.syntax_error(&error, tokens))?;
+        let mut body = parse_body(tokens).map_err(|error| {
+            statement.foreign_form_error().unwrap_or_else(|| statement.syntax_error(&error, tokens))
+        })?;
         match &mut body {
             Body::Sql(tree) => {
                 let mut depth = DepthCheck::new(&statement.extent);
                 visit(tree, &mut depth)?;
                 statement.stack_bytes = depth.stack_bytes();
+                visit(tree, &mut Regroup)?;
             }
             Body::CreateFunction { definition, .. } => {
                 let definition = Arc::get_mut(definition).expect("just made");

@@ -1,0 +1,60 @@
+//! Addresses are unsigned. DataFusion lets their differences wrap, and divides them by a signed number as decimals.
+
+use datafusion::arrow::datatypes::DataType;
+use datafusion::common::{DFSchema, Result, ScalarValue};
+use datafusion::logical_expr::planner::{ExprPlanner, PlannerResult, RawBinaryExpr};
+use datafusion::logical_expr::{Expr, ExprSchemable, Operator, binary_expr, cast};
+use datafusion::sql::sqlparser::ast::BinaryOperator;
+
+/// What DataFusion makes of an address and a signed number: it holds both.
+const WIDE: DataType = DataType::Decimal128(20, 0);
+
+#[derive(Debug)]
+pub(crate) struct AddressArithmetic;
+
+/// A decimal that arithmetic on an address gave, and not one that the user asked for.
+fn is_wide(expr: &Expr, data_type: &DataType) -> bool {
+    matches!(data_type, DataType::Decimal128(20.., 0)) && !matches!(expr, Expr::Cast(_) | Expr::TryCast(_))
+}
+
+impl ExprPlanner for AddressArithmetic {
+    fn plan_binary_op(&self, raw: RawBinaryExpr, schema: &DFSchema) -> Result<PlannerResult<RawBinaryExpr>> {
+        let bitwise = match raw.op {
+            BinaryOperator::Minus | BinaryOperator::Divide => None,
+            BinaryOperator::BitwiseAnd => Some(Operator::BitwiseAnd),
+            BinaryOperator::BitwiseOr => Some(Operator::BitwiseOr),
+            BinaryOperator::BitwiseXor => Some(Operator::BitwiseXor),
+            BinaryOperator::PGBitwiseShiftLeft => Some(Operator::BitwiseShiftLeft),
+            BinaryOperator::PGBitwiseShiftRight => Some(Operator::BitwiseShiftRight),
+            _ => return Ok(PlannerResult::Original(raw)),
+        };
+        let Ok((left_type, right_type)) =
+            raw.left.get_type(schema).and_then(|left| Ok((left, raw.right.get_type(schema)?)))
+        else {
+            return Ok(PlannerResult::Original(raw));
+        };
+        let sides = [(&raw.left, &left_type), (&raw.right, &right_type)];
+        let are_whole = sides.iter().all(|(expr, data_type)| data_type.is_integer() || is_wide(expr, data_type));
+        let has_wide = sides.iter().any(|(expr, data_type)| is_wide(expr, data_type));
+        let are_unsigned = left_type.is_unsigned_integer() && right_type.is_unsigned_integer();
+        let has_address = [&left_type, &right_type].contains(&&DataType::UInt64);
+        let (left, right) = (raw.left.clone(), raw.right.clone());
+        Ok(PlannerResult::Planned(match (&raw.op, bitwise) {
+            (_, Some(op)) if are_whole && has_wide => {
+                binary_expr(cast(left, DataType::UInt64), op, cast(right, DataType::UInt64))
+            }
+            (BinaryOperator::Minus, _) if are_unsigned => cast(left, WIDE) - cast(right, WIDE),
+            (BinaryOperator::Divide, _)
+                if left_type == DataType::UInt64
+                    && matches!(right, Expr::Literal(ScalarValue::Int64(Some(0..)), _)) =>
+            {
+                left / cast(right, DataType::UInt64)
+            }
+            (BinaryOperator::Divide, _) if are_whole && !are_unsigned && (has_address || has_wide) => {
+                let quotient = perfql_udfs::whole_quotient();
+                quotient.call(vec![left, right])
+            }
+            _ => return Ok(PlannerResult::Original(raw)),
+        }))
+    }
+}

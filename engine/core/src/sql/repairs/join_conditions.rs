@@ -1,0 +1,19 @@
+//! DataFusion plans subqueries, and conditions on an outer row, only in `WHERE`. After an inner join, that is as `ON`.
+
+use std::sync::Arc;
+
+use datafusion::common::tree_node::{Transformed, TreeNode};
+use datafusion::common::{JoinType, Result};
+use datafusion::logical_expr::{Filter, LogicalPlan};
+
+pub(super) fn repair(node: LogicalPlan) -> Result<Transformed<LogicalPlan>> {
+    let LogicalPlan::Join(mut join) = node else { return Ok(Transformed::no(node)) };
+    let moved = join.filter.take_if(|on| {
+        join.join_type == JoinType::Inner
+            && (on.contains_outer() || on.exists(|part| Ok(super::is_subquery(part))).unwrap_or(false))
+    });
+    Ok(match moved {
+        Some(on) => Transformed::yes(LogicalPlan::Filter(Filter::try_new(on, Arc::new(LogicalPlan::Join(join)))?)),
+        None => Transformed::no(LogicalPlan::Join(join)),
+    })
+}
