@@ -4,16 +4,20 @@ use std::sync::Arc;
 
 use datafusion::arrow::array::AsArray;
 use datafusion::arrow::datatypes::Int64Type;
-use datafusion::execution::{SendableRecordBatchStream, SessionStateBuilder};
+use datafusion::common::tree_node::{Transformed, TreeNode};
+use datafusion::execution::{SendableRecordBatchStream, SessionStateBuilder, TaskContext};
+use datafusion::physical_plan::{ExecutionPlan, execute_stream_partitioned};
 use datafusion::prelude::{SessionConfig, SessionContext};
 use futures::TryStreamExt;
 use perfql_profile::index::Moment;
 use perfql_profile::parallelism::Steps;
+use tokio::sync::OnceCell;
 
 use crate::catalog::Catalog;
 use crate::error::Result;
 use crate::planner::StreamRunningWindows;
-use crate::profile::{Profile, ProfileSet};
+use crate::profile::{Library, Profile, ProfileSet};
+use crate::scan::ScanExec;
 use crate::sql::TableFunctions;
 
 /// `None` if switches were not recorded. Must run on the thread of a scan.
@@ -41,8 +45,23 @@ async fn read(profile: &Arc<Profile>, with_runnable: bool, mut steps: Steps) -> 
     Ok(steps)
 }
 
-/// A private context holds just this profile and the shipped views, because a worker has no catalog.
+/// The view's plan is the same for every profile, and takes longer to make than a small profile takes to read.
 async fn run_view(profile: &Arc<Profile>, with_runnable: bool) -> Result<Vec<SendableRecordBatchStream>> {
+    static PLANS: [OnceCell<Planned>; 2] = [OnceCell::const_new(), OnceCell::const_new()];
+    let (plan, context) =
+        PLANS[usize::from(with_runnable)].get_or_try_init(|| plan_view(profile, with_runnable)).await?;
+    let handles = ProfileSet::only(profile).handles();
+    let of_profile = plan.clone().transform_up(|node| match node.downcast_ref::<ScanExec>() {
+        Some(scan) => Ok(Transformed::yes(Arc::new(scan.of_profiles(handles.clone())?) as _)),
+        None => Ok(Transformed::no(node)),
+    });
+    Ok(execute_stream_partitioned(of_profile?.data, context.clone())?)
+}
+
+type Planned = (Arc<dyn ExecutionPlan>, Arc<TaskContext>);
+
+/// The plan reads no profile yet. A private context holds just the shipped views, because a worker has no catalog.
+async fn plan_view(profile: &Profile, with_runnable: bool) -> Result<Planned> {
     let mut state = SessionStateBuilder::new()
         .with_config(SessionConfig::new().with_target_partitions(1).with_prefer_existing_sort(true))
         .with_scalar_functions(datafusion::functions::core::functions())
@@ -50,10 +69,11 @@ async fn run_view(profile: &Arc<Profile>, with_runnable: bool) -> Result<Vec<Sen
         .build();
     perfql_udfs::register(&mut state)?;
     let context = SessionContext::new_with_state(state);
-    Catalog::install(&context, &Arc::new(ProfileSet::only(profile)), &Arc::new(TableFunctions::new(&[])))?;
+    let no_profiles = ProfileSet::new(Library::with_settings(profile.settings.clone()));
+    Catalog::install(&context, &Arc::new(no_profiles), &Arc::new(TableFunctions::new(&[])))?;
     let steps = context
         .table("_steps")
         .await?
         .select_columns(&["time", "seq", "level", "runnable"][..3 + usize::from(with_runnable)])?;
-    Ok(steps.execute_stream_partitioned().await?)
+    Ok((steps.create_physical_plan().await?, context.task_ctx()))
 }

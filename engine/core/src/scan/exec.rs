@@ -90,6 +90,11 @@ impl ScanExec {
         })
     }
 
+    /// The same scan, in as many partitions, of other profiles.
+    pub(crate) fn of_profiles(&self, profiles: Vec<Arc<ProfileHandle>>) -> Result<ScanExec> {
+        ScanExec::new((*self.plan).clone(), profiles, self.properties.partitioning.partition_count())
+    }
+
     pub(super) fn with_steps(self, steps: OwnSteps) -> ScanExec {
         ScanExec { own_steps: Some(Arc::new(steps)), ..self }
     }

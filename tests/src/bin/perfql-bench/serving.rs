@@ -18,7 +18,8 @@ use crate::{Bench, profiles, run};
 /// A name, and what gives its rows of the table.
 type Case = (&'static str, fn(&Setting) -> Result<String>);
 
-pub const CASES: &[Case] = &[("clients", clients), ("fetch", fetch), ("fleet", fleet), ("workers", workers)];
+pub const CASES: &[Case] =
+    &[("clients", clients), ("fetch", fetch), ("fleet", fleet), ("small-files", small_files), ("workers", workers)];
 
 pub const HEADING: &str = "\n| Case | Measured | Result | Goal |\n|---|---|--:|--:|";
 
@@ -158,6 +159,19 @@ fn fleet(setting: &Setting) -> Result<String> {
         "| fleet | {} profiles in {large:.3} s, and {few} in {small:.3} s | {:.1}x | at most 12x |",
         10 * few,
         large / small
+    ))
+}
+
+/// What parallelism costs for each file, beyond reading it.
+fn small_files(setting: &Setting) -> Result<String> {
+    let copies = setting.size(500, 10);
+    let folder = setting.folder(&perfql_tests::workspace().join("demo/demo.data"), copies)?;
+    let symfs = perfql_tests::workspace().join("demo/symfs").display().to_string();
+    let total = |of: &str| setting.query(&folder, &format!("SELECT {of} FROM samples"), &["--symfs", &symfs]);
+    let (names, latency) = setting.compare(|| total("count(symbol)"), || total("sum(latency)"))?;
+    Ok(format!(
+        "| small-files | sum(latency) over {copies} files in {latency:.3} s, and count(symbol) in {names:.3} s | {:.1}x | at most 3x |",
+        latency / names
     ))
 }
 
