@@ -7,6 +7,7 @@ use anyhow::{Context, Result};
 use datafusion::arrow::array::RecordBatch;
 use datafusion::arrow::compute::concat_batches;
 use datafusion::common::runtime::SpawnedTask;
+use futures::TryStreamExt;
 use perfql_engine::{Session, Warning};
 use perfql_render::texts;
 
@@ -23,6 +24,8 @@ pub struct Inquiry {
     messages: Mutex<Vec<Message>>,
 }
 
+const FAULT: &str = "the query stopped on a fault in perfql";
+
 type Outcome = (Result<RecordBatch>, Vec<Warning>);
 
 impl Inquiry {
@@ -37,9 +40,29 @@ impl Inquiry {
 
     /// All the rows of one query. Queries that are awaited together run in parallel.
     pub async fn rows(&self, query: &str) -> Result<RecordBatch> {
-        let (rows, warnings) = self.start(query).await.ok().context("the query stopped on a fault in perfql")?;
+        let (rows, warnings) = self.start(query).await.ok().context(FAULT)?;
         self.messages().extend(warnings.iter().map(|warning| Message::Warning(warning.to_string())));
         rows
+    }
+
+    /// Hands each batch of a query to `add` as it comes, for results too large to hold.
+    pub(crate) async fn fold<T: Send + 'static>(
+        &self,
+        query: &str,
+        mut total: T,
+        add: impl Fn(&mut T, RecordBatch) + Send + 'static,
+    ) -> Result<T> {
+        let (session, query) = (self.session.clone(), query.to_owned());
+        let task = SpawnedTask::spawn(async move {
+            let mut answer = session.sql(&query).await?;
+            while let Some(batch) = answer.try_next().await? {
+                add(&mut total, batch);
+            }
+            anyhow::Ok((total, answer.warnings()))
+        });
+        let (total, warnings) = task.await.ok().context(FAULT)??;
+        self.messages().extend(warnings.iter().map(|warning| Message::Warning(warning.to_string())));
+        Ok(total)
     }
 
     /// Dropping the task cancels the query.

@@ -81,6 +81,18 @@ fn a_name_can_neither_steer_the_terminal_nor_add_a_column() {
 }
 
 #[test]
+fn call_graphs_do_not_depend_on_how_frames_are_cut_into_batches() {
+    let scratch = Scratch::new();
+    let path = fixtures::write("calls", &scratch);
+    for flags in ["--children", "--no-children -g folded,0", "--max-stack 3 -g graph,0,callee"] {
+        let text = |cut: &str| report(&path, flags).words(cut).succeeds().stdout;
+        let whole = text("--partitions 1");
+        assert!(whole.contains("parse"), "{whole}");
+        assert_eq!(text("--partitions 3 --batch-size 2"), whole, "{flags}");
+    }
+}
+
+#[test]
 #[ignore = "needs perf"]
 fn call_graphs_are_perfs() {
     let scratch = Scratch::new();

@@ -4,20 +4,30 @@ use std::io::{Result, Write};
 use std::ops::Range;
 
 use itertools::Itertools;
+use rayon::prelude::*;
 
 use crate::call_graph::{Amount, GraphOptions, Shape};
 
 const DEFAULT_THRESHOLD: f64 = 0.5;
+/// Fewer chains than this are not worth handing to another thread.
+pub(super) const LEAST_SHARE: usize = 1 << 13;
 const MARGIN: &str = "            ";
 const BAR: &str = "|          ";
 const GAP: &str = "           ";
 
-#[derive(Clone)]
 pub(super) struct Chain {
     /// The frames that are still to be drawn.
-    pub frames: Range<u32>,
-    pub count: i64,
-    pub period: i64,
+    frames: Range<u32>,
+    /// The name of the first of them. Chains are sorted by it at every fork, and each lookup would miss the CPU's cache.
+    next: Option<u32>,
+    count: i64,
+    period: i64,
+}
+
+impl Chain {
+    pub fn new(frames: Range<u32>, count: i64, period: i64, names: &[u32]) -> Chain {
+        Chain { next: frames.clone().next().map(|frame| names[frame as usize]), frames, count, period }
+    }
 }
 
 pub(super) struct Drawing<'a> {
@@ -28,7 +38,7 @@ pub(super) struct Drawing<'a> {
 }
 
 fn period(chains: &[Chain]) -> f64 {
-    chains.iter().map(|chain| chain.period as f64).sum()
+    chains.iter().map(|chain| i128::from(chain.period)).sum::<i128>() as f64
 }
 
 impl Drawing<'_> {
@@ -37,7 +47,7 @@ impl Drawing<'_> {
             return self.write_each_chain(out, chains);
         }
         let whole = period(&chains);
-        match self.branches(&mut chains, whole, |chain| self.rest(chain).first()).as_mut_slice() {
+        match self.branches(&mut chains, whole, |chain| chain.next).as_mut_slice() {
             [] => {}
             [only] if period(only) >= whole - self.least(whole) => {
                 let shared = &self.take_shared(only)[usize::from(row_names_root)..];
@@ -54,7 +64,7 @@ impl Drawing<'_> {
 
     fn write_branches(&self, out: &mut impl Write, chains: &mut [Chain], margin: &str) -> Result<()> {
         let parent = period(chains);
-        let branches = self.branches(chains, parent, |chain| self.rest(chain).first());
+        let branches = self.branches(chains, parent, |chain| chain.next);
         let count = branches.len();
         for (position, branch) in branches.into_iter().enumerate() {
             let side = if position + 1 == count { GAP } else { BAR };
@@ -100,12 +110,12 @@ impl Drawing<'_> {
         &self,
         chains: &'c mut [Chain],
         parent: f64,
-        key: impl Fn(&Chain) -> Option<K>,
+        key: impl Fn(&Chain) -> Option<K> + Sync,
     ) -> Vec<&'c mut [Chain]> {
         if period(chains) < self.least(parent) {
             return Vec::new();
         }
-        chains.sort_unstable_by_key(&key);
+        chains.par_sort_unstable_by_key(&key);
         let groups = chains
             .chunk_by_mut(|a, b| key(a) == key(b))
             .filter(|group| key(&group[0]).is_some() && period(group) >= self.least(parent));
@@ -122,12 +132,18 @@ impl Drawing<'_> {
     /// Takes off the frames that all the chains begin with.
     fn take_shared(&self, chains: &mut [Chain]) -> &[u32] {
         let first = self.rest(&chains[0]);
-        let shared = chains
-            .iter()
-            .map(|chain| first.iter().zip(self.rest(chain)).take_while(|(a, b)| a == b).count())
-            .min()
-            .unwrap_or(0);
-        chains.iter_mut().for_each(|chain| chain.frames.start += shared as u32);
+        let common =
+            |most: usize, chain| first[..most].iter().zip(self.rest(chain)).take_while(|(a, b)| a == b).count();
+        // They share their next frame, so once that is all, the other chains need no look.
+        let shared = chains.iter().fold(first.len(), |most, chain| if most > 1 { common(most, chain) } else { most });
+        chains.par_iter_mut().with_min_len(LEAST_SHARE).for_each(|chain| {
+            *chain = Chain::new(
+                chain.frames.start + shared as u32..chain.frames.end,
+                chain.count,
+                chain.period,
+                self.frames,
+            );
+        });
         &first[..shared]
     }
 

@@ -1,15 +1,20 @@
 //! The call chains under each row of a report.
 
 mod draw;
+mod stacks;
+mod starts;
 
 use std::io::Write;
 
 use anyhow::Result;
 use datafusion::arrow::array::{AsArray, RecordBatch};
 use datafusion::arrow::datatypes::Int64Type;
-use draw::{Chain, Drawing};
+use draw::{Chain, Drawing, LEAST_SHARE};
 use perfql_render::{printable, texts};
-use rustc_hash::{FxHashMap, FxHashSet};
+use rayon::prelude::*;
+use rustc_hash::FxHashMap;
+use stacks::{Arrivals, Stacks};
+use starts::{Finder, Owner, Starts};
 
 use crate::call_graph::GraphOptions;
 use crate::inquiry::Inquiry;
@@ -22,8 +27,8 @@ pub struct Graphs {
     names: Vec<String>,
     /// The frames of every stack as numbers of names, each stack in the order that it is drawn.
     frames: Vec<u32>,
-    /// By row.
-    chains: Vec<Vec<Chain>>,
+    owners: Vec<Owner>,
+    starts: Vec<Starts>,
     /// By row: its event's period.
     totals: Vec<f64>,
     /// Whether a row shows its symbol first, so that a chain need not repeat it.
@@ -68,49 +73,42 @@ impl Graphs {
             query.table("locations"),
             where_all(&shown.functions)
         );
-        let (owners, frames, locations) =
-            futures::try_join!(inquiry.rows(&owners), inquiry.rows(&frames), inquiry.rows(&locations))?;
+        let read_frames = async {
+            let locations = inquiry.rows(&locations).await?;
+            let numbers = integers(&locations, 0).iter().copied().zip(0..).collect();
+            let add = move |arrivals: &mut Arrivals, batch: RecordBatch| arrivals.add(&batch, &numbers);
+            anyhow::Ok((inquiry.fold(&frames, Arrivals::default(), add).await?, locations))
+        };
+        let (owners, (arrivals, locations)) = futures::try_join!(inquiry.rows(&owners), read_frames)?;
 
         let (mut names, mut whos, mut places) = Default::default();
         let labels = texts(&locations, 1)?.into_iter().map(|label| number(&mut names, label.unwrap_or_default()));
         let located =
             identities(&locations, 2..locations.num_columns())?.into_iter().map(|place| number(&mut places, place));
-        let locations: FxHashMap<i64, (u32, u32)> =
-            integers(&locations, 0).iter().copied().zip(labels.zip(located)).collect();
+        let (labels, located): (Vec<u32>, Vec<u32>) = labels.zip(located).unzip();
         let row_whos = rows.identities(true, &sample_parts)?.into_iter().map(|who| number(&mut whos, who));
         let row_places = rows.identities(false, &frame_parts)?.into_iter().map(|place| number(&mut places, place));
         let row_numbers: FxHashMap<(u32, u32), usize> = row_whos.zip(row_places).zip(0..).collect();
 
         let starts_at_caller = options.starts_at_caller.unwrap_or(query.children.is_some());
-        let (stack_ids, location_ids, depths) = (integers(&frames, 0), integers(&frames, 1), integers(&frames, 2));
-        let mut order: Vec<usize> = (0..frames.num_rows()).collect();
-        order.sort_by_key(|&frame| (stack_ids[frame], if starts_at_caller { -depths[frame] } else { depths[frame] }));
-        let (frames, frame_places): (Vec<u32>, Vec<u32>) =
-            order.iter().map(|&frame| locations[&location_ids[frame]]).unzip();
-        let mut stacks = FxHashMap::default();
-        for (position, &frame) in order.iter().enumerate() {
-            stacks.entry(stack_ids[frame]).or_insert(position as u32..0).end = position as u32 + 1;
-        }
+        let Stacks { mut frames, by_id: stacks } = arrivals.into_stacks(starts_at_caller);
 
-        let mut chains = vec![Vec::new(); rows.len()];
         let first_place = 4 + sample_parts.len();
         let owner_rows = identities(&owners, 3..first_place)?
             .into_iter()
             .zip(identities(&owners, first_place..owners.num_columns())?);
-        let mut seen = FxHashSet::default();
-        for (owner, (who, place)) in owner_rows.enumerate() {
-            let Some((&who, stack)) = whos.get(&who).zip(stacks.get(&integers(&owners, 0)[owner])) else { continue };
-            let (count, period) = (integers(&owners, 1)[owner], integers(&owners, 2)[owner]);
-            // The sample's own row has its whole stack, and each caller's row has the part from there on.
-            let callers =
-                stack.clone().filter(|_| query.children.is_some()).map(|start| (frame_places[start as usize], start));
-            seen.clear();
-            for (place, start) in places.get(&place).map(|&place| (place, stack.start)).into_iter().chain(callers) {
-                if let Some(&row) = row_numbers.get(&(who, place)).filter(|_| seen.insert(place)) {
-                    chains[row].push(Chain { frames: start..stack.end, count, period });
-                }
-            }
-        }
+        let [stack_ids, counts, periods] = [0, 1, 2].map(|column| integers(&owners, column));
+        let mut owners = Vec::from_iter(owner_rows.enumerate().filter_map(|(at, (who, place))| {
+            let (frames, who) = (stacks.get(&stack_ids[at])?.clone(), *whos.get(&who)?);
+            Some(Owner { frames, who, place: places.get(&place).copied(), count: counts[at], period: periods[at] })
+        }));
+        // From here on, frames are read in the order that they lie in memory.
+        owners.par_sort_unstable_by_key(|owner| owner.frames.start);
+        let place_of = |frame: u32| located[frames[frame as usize] as usize];
+        let place_of = query.children.as_ref().map(|_| &place_of as _);
+        let starts =
+            Finder { place_of, places: places.len(), row_numbers: &row_numbers, rows: rows.len() }.starts(&owners);
+        frames.iter_mut().for_each(|frame| *frame = labels[*frame as usize]);
 
         let mut names: Vec<(String, u32)> = names.into_iter().collect();
         names.sort_by_key(|(_, number)| *number);
@@ -118,7 +116,8 @@ impl Graphs {
             options,
             names: names.iter().map(|(name, _)| printable(name).into_owned()).collect(),
             frames,
-            chains,
+            owners,
+            starts,
             totals: (0..rows.len()).map(|row| rows.total_period(row).parse().unwrap_or(0.0)).collect(),
             row_names_root: query.columns.keys().next().is_some_and(|key| key.name == "symbol"),
         })
@@ -127,6 +126,13 @@ impl Graphs {
     pub fn write(&self, out: &mut impl Write, row: usize) -> Result<()> {
         let drawing =
             Drawing { options: &self.options, names: &self.names, frames: &self.frames, total: self.totals[row] };
-        Ok(drawing.write(out, self.chains[row].clone(), self.row_names_root)?)
+        let mut chains = Vec::with_capacity(self.starts.iter().map(|starts| starts[row].len()).sum());
+        for starts in &self.starts {
+            chains.par_extend(starts[row].par_iter().with_min_len(LEAST_SHARE).map(|&(owner, start)| {
+                let Owner { frames, count, period, .. } = &self.owners[owner as usize];
+                Chain::new(start..frames.end, *count, *period, &self.frames)
+            }));
+        }
+        Ok(drawing.write(out, chains, self.row_names_root)?)
     }
 }

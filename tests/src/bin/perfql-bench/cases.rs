@@ -51,6 +51,7 @@ pub const CASES: &[Case] = &[
         ..DEFAULT
     },
     Case { name: "children", ..CHILDREN },
+    Case { name: "graphs", command: "report -i {} --stdio", ..DEFAULT },
     Case { name: "flat-10x", profiles: &["stacks-10m"], ..FLAT },
     Case { name: "compile", profiles: &["compile"], command: "report -i {} --stdio -s comm,dso,sym", ..FLAT },
     Case {
