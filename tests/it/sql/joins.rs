@@ -75,5 +75,7 @@ fn tables_of_one_name_in_two_schemas_stay_apart() {
 #[test]
 fn a_key_that_is_missing_or_in_doubt_is_named() {
     assert!(db().error("SELECT * FROM a JOIN b USING (x)").contains("right side of USING has no column 'x'"));
+    let in_subquery = "SELECT 1 FROM a JOIN b USING (k) WHERE EXISTS (SELECT 1 FROM range(3) WHERE value = k)";
+    assert!(db().error(in_subquery).contains("as in TABLE.k"));
     assert!(db().error("SELECT * FROM a CROSS JOIN b JOIN c USING (k)").contains("hint: say which"));
 }

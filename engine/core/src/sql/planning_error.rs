@@ -72,10 +72,10 @@ impl Place<'_> {
         self.statement.error_at(self.reported.filter(|_| self.called.is_empty()).unwrap_or(Span::empty()), message)
     }
 
-    fn is_alias(&self, name: &str) -> bool {
-        let is_word =
-            |token: &Token, word: &str| matches!(token, Token::Word(own) if own.value.eq_ignore_ascii_case(word));
-        self.statement.tokens().windows(2).any(|pair| is_word(&pair[0].token, "as") && is_word(&pair[1].token, name))
+    /// Whether the statement has these tokens in a row.
+    fn has(&self, words: &[&str]) -> bool {
+        let texts = Vec::from_iter(self.statement.tokens().iter().map(|token| token.token.to_string().to_lowercase()));
+        texts.windows(words.len()).any(|run| run == words)
     }
 
     fn is_double_quoted(&self, name: &str) -> bool {
@@ -89,7 +89,10 @@ fn column_error(error: &SchemaError, place: &Place) -> Option<SqlError> {
         SchemaError::FieldNotFound { field, valid_fields } => {
             let error = place.error(&field.name, format!("there is no column {}", field.flat_name()));
             let error = match valid_fields.iter().find(|valid| valid.name == field.name) {
-                None if field.relation.is_none() && place.is_alias(&field.name) => error.advise(format!(
+                None if field.relation.is_none() && place.has(&["using", "(", &field.name]) => {
+                    error.advise(format!("in a subquery, say whose USING column it is, as in TABLE.{}", field.name))
+                }
+                None if field.relation.is_none() && place.has(&["as", &field.name]) => error.advise(format!(
                     "the name {} from AS is known only to ORDER BY, GROUP BY, HAVING and outer queries; repeat its expression, or use WITH",
                     field.name
                 )),
