@@ -180,14 +180,18 @@ fn frame_pointer_stacks_equal_perfs() {
 
 #[test]
 #[ignore = "needs perf, root, g++ and rustc"]
-fn at_least_99_percent_of_unwound_stacks_equal_perfs() {
+fn at_least_99_percent_of_unwound_stacks_equal_or_complete_perfs() {
     let scratch = Scratch::new();
     for program in programs(&scratch, false) {
         let flags = "-e cpu-clock -F 2000 -m 16M --call-graph dwarf";
         let (ours, theirs) = stacks_of_both(&perf::record(program.path.with_extension("data"), flags, [&program.path]));
         let whole = ours.iter().filter(|stack| stack.contains("main ")).count();
         assert!(whole > ours.len() * 9 / 10, "{}: {whole} of {} reach main", program.name(), ours.len());
-        let different = ours.iter().zip(&theirs).filter(|(ours, theirs)| ours != theirs).collect_vec();
+        // Within printf, perf's unwinder stops early for about one sample in a hundred.
+        let (cut_short, different): (Vec<_>, Vec<_>) = (ours.iter().zip(&theirs))
+            .filter(|(ours, theirs)| ours != theirs)
+            .partition(|(ours, theirs)| ours.starts_with(&format!("{theirs} ")) && ours.ends_with(" _start"));
+        assert!(cut_short.len() * 20 <= ours.len(), "{}: {cut_short:#?}", program.name());
         let (name, some) = (program.name(), &different[..different.len().min(5)]);
         assert!(different.len() * 100 <= ours.len(), "{name}: {} of {} differ: {some:#?}", different.len(), ours.len());
     }
