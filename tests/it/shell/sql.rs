@@ -2,18 +2,11 @@
 
 use datafusion::common::ScalarValue;
 use perfql_engine::sql::{self, MAX_BRACKETS, MAX_TEXT_BYTES, Parameters};
-use perfql_tests::{Db, block_on};
+use perfql_tests::block_on;
 
 use super::assert_has;
 use crate::perfql;
-
-fn db() -> Db {
-    let db = Db::open([""; 0]);
-    db.query("CREATE VIEW a AS SELECT * FROM (VALUES (1, 'a1'), (2, 'a2')) v(k, x)");
-    db.query("CREATE VIEW b AS SELECT * FROM (VALUES (2, 'b2'), (3, 'b3')) v(k, y)");
-    db.query("CREATE VIEW c AS SELECT * FROM (VALUES (3, 'c3'), (4, 'c4')) v(k, z)");
-    db
-}
+use crate::sql::db;
 
 #[test]
 fn hex_literals_are_unsigned_integers() {

@@ -10,7 +10,7 @@ mod upstream;
 use perfql_tests::Db;
 
 /// The tables `a(k, x)`, `b(k, y)` and `c(k, z)`, of which each shares one key with the next.
-fn db() -> Db {
+pub(crate) fn db() -> Db {
     let db = Db::open([""; 0]);
     db.query("CREATE VIEW a AS SELECT * FROM (VALUES (1, 'a1'), (2, 'a2')) v(k, x)");
     db.query("CREATE VIEW b AS SELECT * FROM (VALUES (2, 'b2'), (3, 'b3')) v(k, y)");

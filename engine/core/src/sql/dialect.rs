@@ -7,7 +7,7 @@ use datafusion::sql::sqlparser::ast::{
     Query, Select, SelectItem, TableFactor, Value, VisitorMut, WindowFrameBound, WindowFrameUnits, WindowType,
 };
 
-use super::clauses::{for_each_chain, selects_of, tables_of, visit_own_exprs};
+use super::clauses::{for_each_chain, has_star, selects_of, tables_of, visit_own_exprs};
 use super::error::SqlError;
 use super::repairs::{named_windows, namesakes, order_by_position};
 use super::statement::{Statement, normalized};
@@ -131,11 +131,9 @@ fn is_aliased_positional(table: &TableFactor) -> bool {
 
 /// `ORDER BY ALL` is by every column in turn. With a `*`, their number is not known here, and DataFusion refuses it.
 fn order_by_all(select: &Select, keys: &mut Vec<OrderByExpr>) {
-    let has_star =
-        select.projection.iter().any(|it| matches!(it, SelectItem::Wildcard(_) | SelectItem::QualifiedWildcard(..)));
     if let [all @ OrderByExpr { expr: Expr::Identifier(Ident { value, quote_style: None, .. }), .. }] = keys.as_slice()
         && value.eq_ignore_ascii_case("all")
-        && !has_star
+        && !has_star(&select.projection)
     {
         let by = |position: usize| OrderByExpr {
             expr: Expr::value(Value::Number(position.to_string(), false)),

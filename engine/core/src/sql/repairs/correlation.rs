@@ -93,8 +93,7 @@ fn name_ties(filter: Filter, named: &mut Vec<Expr>) -> Result<LogicalPlan> {
         split_conjunction_owned(filter.predicate).into_iter().partition(Expr::contains_outer);
     let (columns, first) = (Vec::from_iter(filter.input.schema().columns().into_iter().map(Expr::Column)), named.len());
     let mut name = |part: Expr, is_compared: bool| {
-        let has_subquery = part.exists(|it| Ok(super::is_subquery(it)))?;
-        let is_inner = !part.contains_outer() && !has_subquery;
+        let is_inner = !super::reads_other_rows(&part);
         if !(is_inner && (is_compared || matches!(part, Expr::Column(_)))) {
             return Ok(Transformed::no(part));
         }

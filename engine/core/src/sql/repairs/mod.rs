@@ -48,6 +48,11 @@ fn is_subquery(expr: &Expr) -> bool {
     matches!(expr, Expr::ScalarSubquery(_) | Expr::InSubquery(_) | Expr::Exists(_) | Expr::SetComparison(_))
 }
 
+/// Whether `expr` holds a subquery, or a column of an outer row.
+fn reads_other_rows(expr: &Expr) -> bool {
+    expr.contains_outer() || expr.exists(|part| Ok(is_subquery(part))).unwrap_or(false)
+}
+
 fn has_expr(node: &LogicalPlan, is_sought: fn(&Expr) -> bool) -> Result<bool> {
     let mut has = false;
     node.apply_expressions(|expr| {

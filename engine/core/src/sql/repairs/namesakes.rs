@@ -9,16 +9,12 @@ use datafusion::sql::sqlparser::ast::{
 };
 use itertools::Itertools;
 
-use crate::sql::clauses::{alias_of, tables_of};
+use crate::sql::clauses::{alias_of, name_parts, tables_of};
 use crate::sql::statement::normalized;
-
-fn parts(name: &ObjectName) -> Vec<String> {
-    name.0.iter().filter_map(|part| part.as_ident()).map(normalized).collect()
-}
 
 pub(in crate::sql) fn tell_apart(select: &mut Select, order_by: Option<&mut OrderBy>) {
     let unaliased = tables_of(&mut select.from).into_iter().filter_map(|table| match table {
-        TableFactor::Table { name, alias: alias @ None, args: None, .. } => Some((parts(name), alias)),
+        TableFactor::Table { name, alias: alias @ None, args: None, .. } => Some((name_parts(name), alias)),
         _ => None,
     });
     let tables = unaliased.collect_vec();
@@ -34,7 +30,7 @@ pub(in crate::sql) fn tell_apart(select: &mut Select, order_by: Option<&mut Orde
     let alias_for = |name: Vec<String>| renamed.contains(&name).then(|| Ident::with_quote('"', name.join(" ")));
     for item in &mut select.projection {
         if let SelectItem::QualifiedWildcard(SelectItemQualifiedWildcardKind::ObjectName(name), _) = item {
-            *name = alias_for(parts(name)).map_or(name.clone(), ObjectName::from);
+            *name = alias_for(name_parts(name)).map_or(name.clone(), ObjectName::from);
         }
     }
     let rename = |expr: &mut Expr| {

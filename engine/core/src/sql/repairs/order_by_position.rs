@@ -3,12 +3,13 @@
 
 use datafusion::sql::sqlparser::ast::{Expr, OrderByExpr, Select, SelectItem, Value};
 
+use crate::sql::clauses::{has_star, is_grouped};
+
 pub(in crate::sql) fn spell_out(select: &Select, key: &mut OrderByExpr) -> Option<()> {
     let Expr::Value(value) = &key.expr else { return None };
     let Value::Number(position, _) = &value.value else { return None };
     let items = select.projection.get(..position.parse().ok()?)?;
-    let has_star = items.iter().any(|item| matches!(item, SelectItem::Wildcard(_) | SelectItem::QualifiedWildcard(..)));
-    let SelectItem::UnnamedExpr(expr) = items.last().filter(|_| !has_star)? else { return None };
+    let SelectItem::UnnamedExpr(expr) = items.last().filter(|_| !has_star(items))? else { return None };
     // An alias would capture a bare name in the expression.
     let aliases = select.projection.iter().filter_map(|item| match item {
         SelectItem::ExprWithAlias { alias, .. } => Some(alias.value.to_lowercase()),
@@ -18,5 +19,5 @@ pub(in crate::sql) fn spell_out(select: &Select, key: &mut OrderByExpr) -> Optio
     let words = Vec::from_iter(text.split(|c: char| !c.is_alphanumeric() && c != '_'));
     let is_computed = !matches!(expr, Expr::Identifier(_) | Expr::CompoundIdentifier(_) | Expr::Value(_));
     let is_safe = !words.contains(&"unnest") && !aliases.into_iter().any(|alias| words.contains(&alias.as_str()));
-    (is_computed && is_safe && crate::sql::clauses::is_grouped(select)).then(|| key.expr = expr.clone())
+    (is_computed && is_safe && is_grouped(select)).then(|| key.expr = expr.clone())
 }

@@ -19,7 +19,7 @@ use datafusion::sql::sqlparser::parser::Parser;
 pub(super) use joins::Placeholders;
 use joins::{Joiner, Shown, constraint_of, merged, spell_out};
 
-use super::clauses::{alias_of, for_each_chain, visit_own_exprs};
+use super::clauses::{alias_of, for_each_chain, name_parts, visit_own_exprs};
 use super::error::SqlError;
 use super::statement::normalized;
 
@@ -170,11 +170,7 @@ fn star(options: &WildcardAdditionalOptions, shown: &[Shown]) -> Result<Vec<Sele
     let except =
         options.opt_except.iter().flat_map(|it| std::iter::once(&it.first_element).chain(&it.additional_elements));
     excluded.extend(except.cloned().map(ObjectName::from));
-    let is_named = |column: &Shown, name: &ObjectName| match Vec::from_iter(
-        name.0.iter().filter_map(|it| it.as_ident()).map(normalized),
-    )
-    .as_slice()
-    {
+    let is_named = |column: &Shown, name: &ObjectName| match name_parts(name).as_slice() {
         [.., table, own] => column.name() == own && column.is_of(table),
         own => own.first().is_some_and(|own| column.name() == own),
     };
