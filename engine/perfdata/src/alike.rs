@@ -84,7 +84,13 @@ impl<'a> Records<'a> {
         self.offset = offset;
     }
 
-    /// The same for switches with the type, size and id of `first`, at any time.
+    /// The word of the next record that would be its address, if it were a sample like `sample`.
+    #[inline(always)]
+    pub fn peek_address(&self, sample: &Sample) -> Option<u64> {
+        Some(word(window_at(self.bytes, self.offset)?, sample.layout.word_offsets?.ip))
+    }
+
+    /// As [`Records::take_alike_samples`], for switches with the type, size and id of `first`, at any time.
     #[inline(always)]
     pub fn take_alike_switches(&mut self, first: &Record, events: &EventIndex, mut visit: impl FnMut(AlikeSwitch)) {
         let Some(([task, time, id], model)) = events.trailer_places(first).zip(self.model(first)) else { return };

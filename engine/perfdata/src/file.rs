@@ -5,6 +5,8 @@ use std::io::{self, Read, Write};
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
+use rayon::prelude::*;
+
 use crate::compression;
 use crate::error::Error;
 use crate::features::Feature;
@@ -111,7 +113,9 @@ impl PerfFile {
         let plain = |segment: Segment| {
             if compression::is_compressed(&segment) { compression::expand(&segment) } else { Ok(segment) }
         };
-        std::iter::once(Ok(self.main.clone())).chain(parts).map(|segment| segment.and_then(plain)).collect()
+        let stored = std::iter::once(Ok(self.main.clone())).chain(parts).collect::<Result<Vec<_>, Error>>()?;
+        // Each file of a directory is a zstd frame of its own.
+        stored.into_par_iter().map(plain).collect()
     }
 }
 

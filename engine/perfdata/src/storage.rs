@@ -8,6 +8,8 @@ use memmap2::{Mmap, MmapMut};
 
 /// Piped or decompressed data beyond this goes to a temporary file.
 pub(crate) const MEMORY_LIMIT: usize = 256 << 20;
+#[cfg(target_os = "linux")]
+const HUGE_PAGE: usize = 2 << 20;
 
 #[derive(Debug)]
 pub(crate) struct Storage {
@@ -44,8 +46,11 @@ impl Spool {
     pub(crate) fn new(memory_limit: usize) -> io::Result<Spool> {
         // Pages cost nothing until they are written, and nothing is ever moved to grow.
         let map = MmapMut::map_anon(memory_limit)?;
+        // The start keeps small pages, or each small profile of a fleet would take a huge one.
         #[cfg(target_os = "linux")]
-        let _hint_only = map.advise(memmap2::Advice::HugePage);
+        if let Some(rest) = memory_limit.checked_sub(HUGE_PAGE) {
+            let _hint_only = map.advise_range(memmap2::Advice::HugePage, HUGE_PAGE, rest);
+        }
         Ok(Spool::Memory { map, len: 0 })
     }
 

@@ -115,7 +115,7 @@ impl KallsymsFile {
         let unreadable = |error| Problem::unreadable(&self.path, &error);
         let mut file = bytes::open_regular(&self.path).map_err(unreadable)?;
         let (text, end) = read_code(&mut file).map_err(unreadable)?;
-        let part = self.part(text.into(), end);
+        let part = self.part(text, end);
         let reason = |what| format!("{} {what}", self.path.display());
         if part.table.is_empty() {
             return Err(part.damage.unwrap_or_else(|| Problem::corrupt(&self.path, "lists no kernel symbols")));
@@ -139,25 +139,23 @@ impl KallsymsFile {
     }
 }
 
-/// Reads a saved file whole, since it need not be sorted. Reads one that the kernel generates up
+/// Maps a saved file whole, since it need not be sorted. Reads one that the kernel generates up
 /// to `_etext`, and returns that symbol's address, or just far enough to see that it is hidden.
-fn read_code(file: &mut File) -> io::Result<(Vec<u8>, Option<u64>)> {
+fn read_code(file: &mut File) -> io::Result<(Bytes, Option<u64>)> {
     const STEP: u64 = 32 << 10;
     let size = file.metadata()?.len();
     if size > MAX_IN_MEMORY {
         return Err(bytes::too_large());
     }
     if size > 0 {
-        let mut text = Vec::with_capacity(size as usize);
-        file.take(size).read_to_end(&mut text)?;
-        return Ok((text, None));
+        return Ok((Bytes::map(file)?, None));
     }
     let mut text = Vec::with_capacity(8 << 20);
     let end_of_code = memmem::Finder::new(b" _etext\n");
     loop {
         let searched = text.len().saturating_sub(end_of_code.needle().len());
         if file.take(STEP).read_to_end(&mut text)? == 0 || text.len() as u64 > MAX_IN_MEMORY {
-            return Ok((text, None));
+            return Ok((text.into(), None));
         }
         let address_at = |at: usize| {
             let line = memchr::memrchr(b'\n', &text[..at]).map_or(0, |newline| newline + 1);
@@ -166,7 +164,7 @@ fn read_code(file: &mut File) -> io::Result<(Vec<u8>, Option<u64>)> {
         let end = end_of_code.find(&text[searched..]).and_then(|at| address_at(searched + at));
         let hidden = memchr::memrchr(b'\n', &text).and_then(address_at).filter(|&last| last == 0);
         if let Some(end) = end.or(hidden) {
-            return Ok((text, Some(end)));
+            return Ok((text.into(), Some(end)));
         }
     }
 }

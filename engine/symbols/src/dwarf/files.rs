@@ -59,7 +59,7 @@ impl Files {
             return Ok(Reader::new(&[], self.endian));
         };
         // SAFETY: the bytes neither move nor change while `kept` holds them, which is until `self`
-        // is dropped. Readers live only beside `self` in `State`, which drops them first.
+        // is dropped. Readers live only beside `self` in `DebugInfo`, which drops them first.
         let bytes = unsafe { slice::from_raw_parts(contents.as_ptr(), contents.len()) };
         self.kept.push(contents);
         Ok(Reader::new(bytes, self.endian))

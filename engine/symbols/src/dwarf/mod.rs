@@ -3,9 +3,11 @@
 mod declarations;
 mod files;
 
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::sync::atomic::{AtomicUsize, Ordering};
+use std::sync::{Arc, Mutex, MutexGuard, OnceLock, PoisonError};
 
 use addr2line::{Context, Location, LookupContinuation, LookupResult};
+use gimli::{Dwarf, Section};
 use rustc_hash::{FxHashMap, FxHashSet};
 
 use self::declarations::Declarations;
@@ -21,17 +23,36 @@ use crate::sources::Sources;
 /// addr2line adds one to the address, unchecked.
 const LAST_ADDRESS: u64 = u64::MAX - 1;
 
-/// Units are parsed as lookups reach them, so lookups in one object take turns.
-pub(crate) struct DebugInfo(Mutex<State>);
+/// The most threads that look up addresses in one object at once.
+const MOST_PARSERS: usize = 64;
+/// Another parser repeats the first one's work, which pays only for an object that is asked much.
+const WAITS_BEFORE_MORE_PARSERS: usize = 256;
+/// Each parser may come to hold several times the size of `.debug_info`, so a large object gets fewer.
+const DEBUG_INFO_FOR_ALL_PARSERS: usize = 256 << 20;
 
-struct State {
+pub(crate) struct DebugInfo {
+    /// addr2line parses units as lookups reach them, and cannot share that between threads. So threads that
+    /// often wait for one another get parsers of their own, as far as those go.
+    parsers: Box<[LazyParser]>,
+    waits: AtomicUsize,
+    dwarf: Arc<Dwarf<Reader>>,
+    /// The first trouble that a lookup met.
+    problem: OnceLock<Problem>,
+    /// Owns the bytes that the fields above borrow, so it must stay last.
+    files: Mutex<Files>,
+}
+
+/// `None` inside if the units cannot be listed.
+type LazyParser = OnceLock<Option<Box<Mutex<Parser>>>>;
+
+struct Parser {
     context: Context<Reader>,
     declarations: Declarations,
     strings: Strings,
-    /// The first trouble that a lookup met.
-    problem: Option<Problem>,
-    /// Owns the bytes that the fields above borrow, so it must stay last.
-    files: Files,
+}
+
+fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
+    mutex.lock().unwrap_or_else(PoisonError::into_inner)
 }
 
 impl DebugInfo {
@@ -43,68 +64,79 @@ impl DebugInfo {
         })?;
         let mut files = Files::new(binary, &file, &sources.options);
         let mut dwarf = files.load(&file)?;
-        let mut problem = None;
+        let problem = OnceLock::new();
         match files.supplement(&file, sources) {
             Ok(supplement) => dwarf.sup = supplement.map(Arc::new),
-            Err(missing) => problem = Some(missing),
+            Err(missing) => _ = problem.set(missing),
         }
-        let dwarf = Arc::new(dwarf);
-        let context = Context::from_arc_dwarf(dwarf.clone()).map_err(|error| files.corrupt(error))?;
-        let declarations = Declarations::new(dwarf);
-        Ok(Self(Mutex::new(State { context, declarations, strings: Strings::default(), problem, files })))
+        let count = (DEBUG_INFO_FOR_ALL_PARSERS / dwarf.debug_info.reader().len().max(1)).clamp(1, MOST_PARSERS);
+        let parsers = (0..count).map(|_| OnceLock::new()).collect();
+        Ok(Self { parsers, waits: AtomicUsize::new(0), dwarf: Arc::new(dwarf), problem, files: Mutex::new(files) })
     }
 
-    fn lock(&self) -> MutexGuard<'_, State> {
-        self.0.lock().unwrap_or_else(PoisonError::into_inner)
+    /// This thread's parser. `None` if the units cannot be listed.
+    fn parser(&self) -> Option<MutexGuard<'_, Parser>> {
+        static THREADS: AtomicUsize = AtomicUsize::new(0);
+        thread_local!(static THREAD: usize = THREADS.fetch_add(1, Ordering::Relaxed));
+        let new = || {
+            let context = self.unless_corrupt(Context::from_arc_dwarf(self.dwarf.clone()))?;
+            let declarations = Declarations::new(self.dwarf.clone());
+            Some(Box::new(Mutex::new(Parser { context, declarations, strings: Strings::default() })))
+        };
+        // One that is free has parsed much already, so another is made only for a thread that would have to wait.
+        let own = THREAD.with(|thread| *thread) % self.parsers.len();
+        let mut made = self.parsers[own..].iter().chain(&self.parsers[..own]).filter_map(|it| it.get()?.as_ref());
+        made.find_map(|parser| parser.try_lock().ok()).or_else(|| {
+            let is_busy = self.waits.fetch_add(1, Ordering::Relaxed) >= WAITS_BEFORE_MORE_PARSERS;
+            Some(lock(self.parsers[if is_busy { own } else { 0 }].get_or_init(new).as_ref()?))
+        })
+    }
+
+    fn unless_corrupt<T>(&self, outcome: gimli::Result<T>) -> Option<T> {
+        outcome.map_err(|error| self.problem.get_or_init(|| lock(&self.files).corrupt(error))).ok()
     }
 
     pub fn problem(&self) -> Option<Problem> {
-        self.lock().problem.clone()
+        drop(self.parser());
+        self.problem.get().cloned()
     }
 
     pub fn line_at(&self, address: u64) -> Option<SourceLine> {
-        let address = address.min(LAST_ADDRESS);
-        let state = &mut *self.lock();
-        match state.context.find_location(address) {
-            Ok(location) => state.strings.line(location?),
-            Err(error) => {
-                state.problem.get_or_insert_with(|| state.files.corrupt(error));
-                None
-            }
-        }
+        let parser = &mut *self.parser()?;
+        let location = self.unless_corrupt(parser.context.find_location(address.min(LAST_ADDRESS)))??;
+        parser.strings.line(location)
     }
 
     pub fn frames_at(&self, address: u64, options: &SymbolOptions) -> Vec<SourceFrame> {
-        let state = &mut *self.lock();
-        state.frames_at(address.min(LAST_ADDRESS), options).unwrap_or_else(|error| {
-            state.problem.get_or_insert_with(|| state.files.corrupt(error));
-            Vec::new()
-        })
+        let found = self.parser().map(|mut parser| self.find_frames(&mut parser, address.min(LAST_ADDRESS), options));
+        found.and_then(|found| self.unless_corrupt(found)).unwrap_or_default()
     }
-}
 
-impl State {
-    fn frames_at(&mut self, address: u64, options: &SymbolOptions) -> gimli::Result<Vec<SourceFrame>> {
-        let mut lookup = self.context.find_frames(address);
+    fn find_frames(
+        &self,
+        parser: &mut Parser,
+        address: u64,
+        options: &SymbolOptions,
+    ) -> gimli::Result<Vec<SourceFrame>> {
+        let Parser { context, declarations, strings } = parser;
+        let mut lookup = context.find_frames(address);
         let mut found = loop {
             match lookup {
                 LookupResult::Output(found) => break found?,
                 LookupResult::Load { load, continuation } => {
-                    let unit =
-                        self.files.split_unit(&load, options).map_err(|missing| self.problem.get_or_insert(missing));
-                    lookup = continuation.resume(unit.ok().map(Arc::new));
+                    let unit = lock(&self.files).split_unit(&load, options);
+                    lookup = continuation
+                        .resume(unit.map_err(|missing| self.problem.get_or_init(|| missing)).ok().map(Arc::new));
                 }
             }
         };
-        let unit = self.context.find_dwarf_and_unit(address).skip_all_loads();
+        let unit = context.find_dwarf_and_unit(address).skip_all_loads();
         let mut frames = Vec::new();
         while let Some(frame) = found.next()? {
             frames.push(SourceFrame {
-                function: frame.function.map(|function| self.strings.function(function.name.slice())),
-                line: frame.location.and_then(|location| self.strings.line(location)),
-                function_line: unit
-                    .zip(frame.dw_die_offset)
-                    .and_then(|(unit, entry)| self.declarations.line(unit, entry)),
+                function: frame.function.map(|function| strings.function(function.name.slice())),
+                line: frame.location.and_then(|location| strings.line(location)),
+                function_line: unit.zip(frame.dw_die_offset).and_then(|(unit, entry)| declarations.line(unit, entry)),
             });
         }
         Ok(frames)

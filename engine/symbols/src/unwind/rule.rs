@@ -64,6 +64,8 @@ pub(crate) struct Rule {
     /// Registers that are not listed keep their values. Without `RESUME`, there is no caller.
     saved: Box<[(u16, Saved)]>,
     has_caller: bool,
+    /// Whether a saved value depends on the callee's value of another register.
+    reads_registers: bool,
     /// The caller was interrupted, so it resumes at an instruction that has yet to run.
     pub is_signal_frame: bool,
 }
@@ -79,7 +81,9 @@ impl Rule {
     /// The numbers in `saved` are at most `RESUME`.
     pub fn new(cfa: Cfa, saved: Vec<(u16, Saved)>) -> Self {
         let has_caller = saved.iter().any(|(number, place)| *number == RESUME && !matches!(place, Saved::Nowhere));
-        Self { cfa, saved: saved.into(), has_caller, is_signal_frame: false }
+        let reads_registers =
+            saved.iter().any(|(_, place)| !matches!(place, Saved::Nowhere | Saved::At(_) | Saved::Is(_)));
+        Self { cfa, saved: saved.into(), has_caller, reads_registers, is_signal_frame: false }
     }
 
     pub fn of_signal_frame(self, is_signal_frame: bool) -> Self {
@@ -109,16 +113,24 @@ impl Rule {
             return Step::End;
         }
         registers.set(arch.pc(), Some(pc));
-        let callee = *registers;
-        let cfa = match &self.cfa {
-            Cfa::Register(number, offset) => callee.get(*number).map(|base| base.wrapping_add_signed(*offset)),
-            Cfa::Expression(code) => evaluate(code, None, &callee, stack),
+        // Most rules only load from the stack. Only for the others must the callee's values outlast the loop below.
+        let copy;
+        let copy = if self.reads_registers {
+            copy = *registers;
+            Some(&copy)
+        } else {
+            None
         };
-        let (Some(cfa), Some(sp)) = (cfa, callee.get(arch.sp())) else {
+        let cfa = match &self.cfa {
+            Cfa::Register(number, offset) => registers.get(*number).map(|base| base.wrapping_add_signed(*offset)),
+            Cfa::Expression(code) => evaluate(code, None, registers, stack),
+        };
+        let (Some(cfa), Some(sp)) = (cfa, registers.get(arch.sp())) else {
             return Step::Lost;
         };
         registers.set(arch.sp(), Some(cfa));
         for &(number, ref place) in &self.saved {
+            let callee = copy.unwrap_or(registers);
             let load = |address: u64| {
                 // In an epilogue, the tables still place popped registers on the stack.
                 if address < stack.start && number != RESUME { callee.get(number) } else { stack.read(address) }
@@ -128,8 +140,8 @@ impl Rule {
                 Saved::At(offset) => load(cfa.wrapping_add_signed(*offset)),
                 Saved::Is(offset) => Some(cfa.wrapping_add_signed(*offset)),
                 Saved::InRegister(other) => callee.get(*other),
-                Saved::AtExpression(code) => evaluate(code, Some(cfa), &callee, stack).and_then(load),
-                Saved::IsExpression(code) => evaluate(code, Some(cfa), &callee, stack),
+                Saved::AtExpression(code) => evaluate(code, Some(cfa), callee, stack).and_then(load),
+                Saved::IsExpression(code) => evaluate(code, Some(cfa), callee, stack),
             };
             registers.set(number, value);
         }
