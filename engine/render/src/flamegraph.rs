@@ -6,6 +6,9 @@ use inferno::flamegraph::{self, Options, TextTruncateDirection};
 use super::folded::Folded;
 use crate::printable::printable;
 
+/// In percent. Narrower frames are not drawn.
+const NARROWEST: f64 = 0.05;
+
 pub(super) fn write(folded: &Folded, title: Option<&str>, out: &mut Vec<u8>) -> Result<()> {
     let drawn = folded.weight_names.len() - 1;
     let (scale, total) = (folded.scale(), folded.total(drawn));
@@ -18,7 +21,7 @@ pub(super) fn write(folded: &Folded, title: Option<&str>, out: &mut Vec<u8>) -> 
     options.count_name = if scale == 1.0 { unit.into() } else { format!("millionths of {unit}") };
     options.deterministic = true;
     options.text_truncate_direction = TextTruncateDirection::Right;
-    options.min_width = 0.05;
+    options.min_width = NARROWEST;
     // Inferno's own sort parts `f` from `f;g` if there is an `f2`. A flame chart keeps the order given, reversed.
     options.flame_chart = true;
     if drawn == 1 {
@@ -29,6 +32,8 @@ pub(super) fn write(folded: &Folded, title: Option<&str>, out: &mut Vec<u8>) -> 
             Some(format!("Widths are new. Red grew and blue shrank. {gone:.1}% of old is in stacks that are gone."));
     }
     let names: Vec<String> = folded.frames.iter().map(|name| frame_name(name)).collect();
+    // Most stacks of a large profile end in frames that are too narrow, and inferno would hold them all as text.
+    let folded = folded.cut_below(total * NARROWEST / 101.0);
     let lines: Vec<String> = folded.lines(&names, |weight| (weight * scale).round()).rev().collect();
     Ok(flamegraph::from_lines(&mut options, lines.iter().map(String::as_str), out)?)
 }

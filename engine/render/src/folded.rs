@@ -19,6 +19,25 @@ impl Folded {
         if has_fractions && self.total(self.weight_names.len() - 1) < 1e6 { 1e6 } else { 1.0 }
     }
 
+    /// Ends each stack at its first frame that has less than `least` of the last weight under it, and adds up those that
+    /// are then the same.
+    pub fn cut_below(&self, least: f64) -> Folded {
+        let mut stacks = Vec::new();
+        let mut pending = vec![(&self.stacks[..], 0)];
+        while let Some((alike, depth)) = pending.pop() {
+            let sums = (0..self.weight_names.len()).map(|at| alike.iter().map(|(_, weights)| weights[at]).sum());
+            let sums: Vec<f64> = sums.collect();
+            match alike {
+                [(frames, _), ..] if frames.len() < depth || depth > 0 && sums[sums.len() - 1] < least => {
+                    stacks.push((frames[..depth.min(frames.len())].to_vec(), sums))
+                }
+                _ => pending
+                    .extend(alike.chunk_by(|a, b| a.0.get(depth) == b.0.get(depth)).rev().map(|it| (it, depth + 1))),
+            }
+        }
+        Folded { weight_names: self.weight_names.clone(), frames: self.frames.clone(), stacks }
+    }
+
     /// `outer;inner weight`, with the frames spelled as in `names`.
     pub fn lines(&self, names: &[String], round: impl Fn(f64) -> f64) -> impl DoubleEndedIterator<Item = String> {
         self.stacks.iter().map(move |(stack, weights)| {
