@@ -13,22 +13,25 @@
 -- If empty: no thread waited, or the profile was recorded without --switch-events.
 WITH named AS (
   SELECT a.profile, a.utid, i.utid IS NOT NULL AS is_idle, state, comm, wall AS duration, waits,
-         nullif(concat_ws(' < ', CASE WHEN is_exact THEN syscall END,
-                          nullif(array_to_string(array_slice(frames, 1, $depth), ' < '), '')), '') AS stack
+         nullif(concat_ws(' < ', CASE WHEN is_exact THEN syscall END, nullif(frames, '')), '') AS stack
   FROM _off_cpu_time a
   LEFT JOIN _idle_threads i ON i.profile = a.profile AND i.utid = a.utid
-  LEFT JOIN _wait_stacks s ON s.profile = a.profile AND s.stack_id = a.stack_id
-), busy AS (
-  SELECT profile, state, comm, stack, sum(duration) AS duration, sum(waits) AS waits FROM named WHERE NOT is_idle GROUP BY 1, 2, 3, 4
+  LEFT JOIN (
+    SELECT profile, stack_id, syscall, array_to_string(array_slice(frames, 1, $depth), ' < ') AS frames FROM _wait_stacks
+  ) s ON s.profile = a.profile AND s.stack_id = a.stack_id
+), sums AS (
+  SELECT profile, is_idle, CASE WHEN is_idle THEN 'blocked' ELSE state END AS state,
+         CASE WHEN NOT is_idle THEN comm END AS comm, CASE WHEN NOT is_idle THEN stack END AS stack,
+         sum(duration) AS duration, sum(waits) AS waits, count(DISTINCT CASE WHEN is_idle THEN utid END) AS idle_threads
+  FROM named GROUP BY 1, 2, 3, 4, 5
+), ranked AS (
+  SELECT CASE WHEN NOT is_idle THEN 100 * ratio(duration, sum(duration) OVER (PARTITION BY profile, is_idle)) END AS percent,
+         duration / 1e6 AS ms, waits, state, CASE WHEN is_idle THEN concat('(', idle_threads, ' that hardly ran)') ELSE comm END AS comm,
+         stack, profile, is_idle,
+         row_number() OVER (PARTITION BY profile, is_idle ORDER BY duration DESC, state, comm, stack) AS place
+  FROM sums
 )
-SELECT * FROM (
-  SELECT 100 * ratio(duration, sum(duration) OVER (PARTITION BY profile)) AS percent, duration / 1e6 AS ms,
-         waits, state, comm, stack, profile
-  FROM busy
-  QUALIFY row_number() OVER (PARTITION BY profile ORDER BY duration DESC, state, comm, stack) <= $top
-  UNION ALL
-  SELECT NULL, sum(duration) / 1e6, sum(waits), 'blocked',
-         concat('(', count(DISTINCT utid), ' that hardly ran)'), NULL, profile
-  FROM named WHERE is_idle GROUP BY profile
-)
+SELECT percent, ms, waits, state, comm, stack, profile
+FROM ranked
+WHERE is_idle OR place <= $top
 ORDER BY profile, percent DESC NULLS LAST, state, comm, stack;

@@ -11,9 +11,8 @@ WITH ranked AS (
   SELECT profile, time, dso, symbol, CASE WHEN unit = 'ns' THEN period ELSE ratio(1e9, sample_freq) END AS nanoseconds
   FROM ranked JOIN samples USING (profile, event)
   WHERE is_best AND runnable = 1 AND latency > 0
+), nameless AS (
+  SELECT profile, dso FROM serial GROUP BY 1, 2 HAVING 5 * count(symbol) <= 4 * count(*)
 )
-SELECT profile, time, nanoseconds,
-       CASE WHEN 5 * count(symbol) OVER object <= 4 * count(*) OVER object THEN dso
-            ELSE coalesce(symbol, 'unnamed code in ' || dso) END AS name
-FROM serial
-WINDOW object AS (PARTITION BY profile, dso);
+SELECT s.profile, time, nanoseconds, coalesce(n.dso, symbol, 'unnamed code in ' || s.dso) AS name
+FROM nameless n RIGHT JOIN serial s ON s.profile = n.profile AND s.dso = n.dso;

@@ -2,7 +2,7 @@
 CREATE VIEW _serial_steps AS
 SELECT profile, phase, step_id, time, duration, running
 FROM (
-  SELECT *, running_sum(CAST(threads > 1 AS BIGINT)) OVER (PARTITION BY profile ORDER BY step_id) AS phase
+  SELECT *, rows_before(threads > 1) OVER (PARTITION BY profile ORDER BY step_id) AS phase
   FROM (SELECT *, coalesce(runnable, level) AS threads FROM parallelism)
 )
 WHERE threads <= 1;

@@ -10,7 +10,7 @@
 --   runnable: running, and the threads that were waiting for a CPU when the step began.
 CREATE VIEW parallelism AS
 SELECT profile,
-       running_sum(1) OVER event_order - 1 AS step_id,
+       rows_before(true) OVER event_order AS step_id,
        time,
        coalesce(next_value(time) OVER event_order, end_time) - time AS duration,
        level,

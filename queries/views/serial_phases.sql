@@ -15,13 +15,16 @@ WITH phases AS (
          sum(CASE WHEN running > 0 THEN duration ELSE 0 END) AS busy
   FROM _serial_steps
   GROUP BY profile, phase
-), ranked AS (
-  SELECT profile, phase_id, symbol, share,
-         row_number() OVER (PARTITION BY profile, phase_id ORDER BY samples DESC, symbol) AS place,
-         CASE WHEN unit = 'ns' THEN sum(period) OVER (PARTITION BY profile, phase_id, event) END AS covered
-  FROM (SELECT profile, event, unit FROM events) JOIN serial_code USING (profile, event)
+), leaders AS (
+  SELECT profile, phase_id, event, max(samples) AS samples, sum(period) AS period,
+         first_value(symbol ORDER BY samples DESC, symbol) AS symbol,
+         first_value(period ORDER BY samples DESC, symbol) AS symbol_period
+  FROM _serial_totals
+  GROUP BY 1, 2, 3
 ), hottest AS (
-  SELECT * FROM ranked WHERE place = 1
+  SELECT profile, phase_id, symbol, 100 * ratio(symbol_period, period) AS share, CASE WHEN unit = 'ns' THEN period END AS covered
+  FROM (SELECT profile, event, unit FROM events) JOIN leaders USING (profile, event)
+  QUALIFY row_number() OVER (PARTITION BY profile, phase_id ORDER BY samples DESC, symbol) = 1
 )
 SELECT p.profile, p.phase_id, time, duration, busy,
        100 * ratio(duration, end_time - start_time) AS share,

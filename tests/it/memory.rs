@@ -43,11 +43,27 @@ fn a_join_past_the_limit_is_refused_with_advice() {
 fn steps_stream_from_the_scan_with_no_sort_and_no_whole_window() {
     let scratch = Scratch::new();
     let db = Db::open([fixtures::write("timeline", &scratch)]);
-    let plan = db.query("EXPLAIN SELECT time, level FROM _steps").rows.pop().unwrap().concat();
-    assert!(
-        plan.contains("RunningWindowExec") && !plan.contains("WindowAggExec") && !plan.contains("SortExec"),
-        "{plan}"
-    );
+    for view in ["_steps", "parallelism", "_serial_steps"] {
+        let plan = db.query(&format!("EXPLAIN SELECT * FROM {view}")).rows.pop().unwrap().concat();
+        assert!(
+            plan.contains("RunningWindowExec") && !plan.contains("WindowAggExec") && !plan.contains("SortExec"),
+            "{plan}"
+        );
+    }
+}
+
+#[test]
+fn streamed_windows_see_across_batches_but_not_across_partitions() {
+    let rows = "(SELECT value AS n, value * value / 60 AS part FROM range(40))";
+    let ours = "next_value(n) OVER w, rows_before(n % 3 = 0) OVER w";
+    let built_in = "lead(n) OVER w, count(CASE WHEN n % 3 = 0 THEN 1 END) OVER w - CAST(n % 3 = 0 AS BIGINT)";
+    for batch_size in ["1", "3", "8192"] {
+        let [ours, built_in] = [ours, built_in].map(|calls| {
+            let sql = format!("SELECT n, {calls} FROM {rows} WINDOW w AS (PARTITION BY part ORDER BY n) ORDER BY n");
+            perfql().args(["--batch-size", batch_size]).query(&sql).lines()
+        });
+        assert_eq!(ours[1..], built_in[1..]);
+    }
 }
 
 #[test]

@@ -24,7 +24,7 @@ use datafusion::logical_expr::{AggregateUDF, ScalarUDF, WindowUDF};
 pub use lists::split_names;
 pub use memory::mem_classes;
 pub use numbers::whole_quotient;
-pub use windows::is_running_window;
+pub use windows::{Looks, is_running_window};
 
 pub fn scalar_functions() -> Vec<ScalarUDF> {
     let groups = [

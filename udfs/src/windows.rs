@@ -5,7 +5,7 @@ use std::any::Any;
 use std::sync::Arc;
 
 use datafusion::arrow::array::{Array, ArrayRef, AsArray, Float64Array, Int64Array, new_null_array};
-use datafusion::arrow::compute::concat;
+use datafusion::arrow::compute::{SortOptions, concat};
 use datafusion::arrow::datatypes::{DataType, Field, FieldRef, Float64Type, Int64Type};
 use datafusion::common::{Result, plan_err};
 use datafusion::logical_expr::function::{PartitionEvaluatorArgs, WindowUDFFieldArgs};
@@ -26,15 +26,34 @@ pub(crate) struct Carried {
 pub(crate) enum Pass {
     /// Looks only back, so it can take a partition piece by piece.
     Running(fn(&mut Carried, &[ArrayRef]) -> ArrayRef),
-    WholePartition(fn(&[ArrayRef]) -> Result<ArrayRef>),
+    OneAhead(fn(&[ArrayRef]) -> Result<ArrayRef>),
 }
 
 pub(crate) type Window = Function<Pass>;
 
-/// Whether the function's evaluator goes on where it stopped, each time that `evaluate_all` is called.
+/// Which other rows a window function of perfql's needs.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Looks {
+    /// Its evaluator goes on where it stopped, each time that `evaluate_all` is called.
+    Back,
+    /// Its evaluator is right for all rows that it is given but the last.
+    OneAhead,
+}
+
+impl Looks {
+    /// `None` for a function of DataFusion's or of the user's.
+    pub fn of(function: &WindowUDF) -> Option<Looks> {
+        let function: &dyn Any = function.inner().as_ref();
+        function.downcast_ref().map(|window: &Window| match window.run {
+            Pass::Running(_) => Looks::Back,
+            Pass::OneAhead(_) => Looks::OneAhead,
+        })
+    }
+}
+
+/// Whether it looks only [`Looks::Back`].
 pub fn is_running_window(function: &WindowUDF) -> bool {
-    let function: &dyn Any = function.inner().as_ref();
-    matches!(function.downcast_ref(), Some(Window { run: Pass::Running(_), .. }))
+    Looks::of(function) == Some(Looks::Back)
 }
 
 pub(crate) fn functions() -> Vec<Window> {
@@ -51,6 +70,13 @@ pub(crate) fn functions() -> Vec<Window> {
             Pass::Running(running_sum),
         ),
         function(
+            "rows_before(condition)",
+            &[DataType::Boolean],
+            "In how many earlier rows the condition is true. The planner knows that it never falls, so rows need no new sort by it.",
+            "SELECT time, rows_before(is_out) OVER (PARTITION BY utid ORDER BY time, seq) FROM switches",
+            Pass::Running(rows_before),
+        ),
+        function(
             "count_busy(lane, busy)",
             &[DataType::Int64, DataType::Boolean],
             "How many lanes are busy, when each row so far has set its own lane. NULL in either changes nothing.",
@@ -62,7 +88,7 @@ pub(crate) fn functions() -> Vec<Window> {
             &[DataType::Int64],
             "The integer in the next row. Like lead(), but many times faster.",
             "SELECT next_value(time) OVER (PARTITION BY utid ORDER BY time, seq) - time FROM switches",
-            Pass::WholePartition(next_value),
+            Pass::OneAhead(next_value),
         ),
         function(
             "last_known(n)",
@@ -92,6 +118,13 @@ fn running_sum(carried: &mut Carried, arguments: &[ArrayRef]) -> ArrayRef {
     };
     carried.value = Some(sum);
     Arc::new(Int64Array::from(sums))
+}
+
+fn rows_before(carried: &mut Carried, arguments: &[ArrayRef]) -> ArrayRef {
+    let count = carried.value.get_or_insert(0);
+    let conditions = arguments[0].as_boolean().iter();
+    let counts = conditions.map(|holds| std::mem::replace(count, *count + i64::from(holds == Some(true))));
+    Arc::new(Int64Array::from(Vec::from_iter(counts)))
 }
 
 fn count_busy(carried: &mut Carried, arguments: &[ArrayRef]) -> ArrayRef {
@@ -126,7 +159,7 @@ impl PartitionEvaluator for Evaluator {
     fn evaluate_all(&mut self, arguments: &[ArrayRef], _rows: usize) -> Result<ArrayRef> {
         match self.0 {
             Pass::Running(run) => Ok(run(&mut self.1, arguments)),
-            Pass::WholePartition(run) => run(arguments),
+            Pass::OneAhead(run) => run(arguments),
         }
     }
 }
@@ -159,6 +192,10 @@ impl WindowUDFImpl for Window {
     fn field(&self, call: WindowUDFFieldArgs) -> Result<FieldRef> {
         let is_fractional = call.input_fields().first().is_some_and(|field| field.data_type().is_floating());
         Ok(Field::new(call.name(), if is_fractional { DataType::Float64 } else { DataType::Int64 }, true).into())
+    }
+
+    fn sort_options(&self) -> Option<SortOptions> {
+        (self.name() == "rows_before").then_some(SortOptions { descending: false, nulls_first: false })
     }
 
     fn documentation(&self) -> Option<&Documentation> {

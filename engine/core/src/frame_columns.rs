@@ -68,6 +68,7 @@ columns! {
     symbol: ArrayRef = |frames| texts(frames, |frame| frame.name());
     signature: ArrayRef = |frames| texts(frames, |frame| frame.signature());
     symbol_start: ArrayRef = |frames| addresses(frames, |frame| frame.own_start());
+    function_address: ArrayRef = |frames| addresses(frames, |frame| frame.function_address());
     symbol_offset: ArrayRef = |frames| integers(frames, |frame| frame.symbol_offset());
     symbol_size: ArrayRef = |frames| integers(frames, |frame| frame.range().map(|range| range.end - range.start));
     /// The symbol, or else the place. Never NULL.

@@ -16,9 +16,9 @@ use crate::answer::Answer;
 use crate::catalog::Catalog;
 use crate::error::{Error, Result};
 use crate::options::SessionOptions;
-use crate::planner::{Planner, StreamRunningWindows, statistics_registry};
+use crate::planner::{Planner, StreamRunningWindows, reads, statistics_registry};
 use crate::profile::{Library, ProfileSet};
-use crate::scan::TableDoc;
+use crate::scan::{Reach, TableDoc, read_ahead};
 use crate::sought::{Sought, names_in};
 use crate::sql::{self, Header, NamedArguments, Parameters, Statement, TableFunctions, Views, Writers};
 
@@ -29,6 +29,7 @@ pub struct Session {
     profiles: Arc<ProfileSet>,
     functions: Arc<TableFunctions>,
     views: Arc<Views>,
+    has_workers: bool,
     writers: Arc<Mutex<BTreeMap<String, Arc<dyn QueryWriter>>>>,
 }
 
@@ -63,8 +64,12 @@ impl Session {
         config.options_mut().optimizer.repartition_joins = false;
         // It would call a function that gives a struct once for each field that is read.
         config.options_mut().optimizer.enable_leaf_expression_pushdown = false;
+        // Where a scan's totals are still mostly distinct, adding them up in each partition only holds them twice.
+        config.options_mut().execution.skip_partial_aggregation_probe_ratio_threshold = 0.4;
         // Scans are partitioned already.
         config.options_mut().optimizer.enable_round_robin_repartition = false;
+        // The other way to join the branches of a UNION ALL loses their order, so that steps would be sorted again.
+        config.options_mut().optimizer.prefer_existing_union = true;
         config.options_mut().optimizer.use_statistics_registry = true;
         if let Some(partitions) = options.partitions {
             config = config.with_target_partitions(partitions.max(1));
@@ -106,12 +111,12 @@ impl Session {
         if options.memory_limit.is_some() {
             crate::generators::bound(&mut state)?;
         }
-        let context = SessionContext::new_with_state(state);
+        let (context, has_workers) = (SessionContext::new_with_state(state), options.workers.is_some());
         let profiles = Arc::new(ProfileSet::new(Library::new(options, None, crate::shipped_steps::compute)));
         let functions = Arc::new(TableFunctions::new(perfql_queries::FUNCTIONS));
         Catalog::install(&context, &profiles, &functions)?;
         crate::host::install(&context)?;
-        Ok(Session { context, profiles, functions, views: Arc::default(), writers: Arc::default() })
+        Ok(Session { context, profiles, functions, views: Arc::default(), has_workers, writers: Arc::default() })
     }
 
     /// Opens a file, a `--threads` directory, a folder or glob of profiles, `-` for standard input,
@@ -139,6 +144,13 @@ impl Session {
     /// As [`Session::open`], but a folder or glob may be empty, and is listed again for each statement.
     pub fn watch(&self, source: &str) -> Result<()> {
         self.profiles.watch(source)
+    }
+
+    /// Starts to index a profile and, with `with_symbols`, to load the symbols that its samples need most. That saves a
+    /// query that is still to be written or planned some time, and changes no answer.
+    pub fn read_ahead(&self, name: &str, with_symbols: bool) {
+        let handle = self.profiles.handles().into_iter().find(|handle| handle.name() == name);
+        handle.filter(|_| !self.has_workers).into_iter().for_each(|handle| read_ahead(handle, with_symbols));
     }
 
     /// In the order that they were opened.
@@ -222,7 +234,16 @@ impl Session {
     pub fn execute(&self, plan: LogicalPlan) -> BoxFuture<'_, Result<Answer>> {
         Box::pin(async {
             self.profiles.refresh();
-            let (state, plan) = self.context.execute_logical_plan(plan).await?.into_parts();
+            let (mut state, plan) = self.context.execute_logical_plan(plan).await?.into_parts();
+            if let [only] = self.profiles.handles().as_slice() {
+                if !matches!(plan, LogicalPlan::Explain(_)) && reads(&plan, |table| table.reach != Reach::Header)? {
+                    self.read_ahead(only.name(), false);
+                }
+                // Windows over steps are by profile, so dealing their rows out would only copy and queue millions of them.
+                if reads(&plan, |table| table.name() == "_sched")? {
+                    state.config_mut().options_mut().optimizer.repartition_windows = false;
+                }
+            }
             let sought = Sought::of(&plan, || self.profiles.handles())?;
             Ok(Answer::start(state.create_physical_plan(&plan).await?, state.task_ctx())?.seeking(sought))
         })

@@ -10,7 +10,7 @@ use datafusion::physical_plan::{ExecutionPlan, execute_stream_partitioned};
 use datafusion::prelude::{SessionConfig, SessionContext};
 use futures::TryStreamExt;
 use perfql_profile::index::Moment;
-use perfql_profile::parallelism::Steps;
+use perfql_profile::parallelism::{SampledSteps, Steps};
 use tokio::sync::OnceCell;
 
 use crate::catalog::Catalog;
@@ -25,21 +25,23 @@ pub(crate) fn compute(profile: &Arc<Profile>, with_runnable: bool) -> Result<Opt
     if !profile.has_switches() {
         return Ok(None);
     }
-    let most = 1 + profile.index()?.blocks.iter().map(|block| block.sched_events.len()).sum::<usize>();
-    tokio::runtime::Handle::current().block_on(read(profile, with_runnable, Steps::with_capacity(most))).map(Some)
+    tokio::runtime::Handle::current().block_on(read(profile, with_runnable)).map(Some)
 }
 
-async fn read(profile: &Arc<Profile>, with_runnable: bool, mut steps: Steps) -> Result<Steps> {
+async fn read(profile: &Arc<Profile>, with_runnable: bool) -> Result<Steps> {
+    let index = profile.index()?;
+    let most = 1 + index.blocks.iter().map(|block| block.sched_events.len()).sum::<usize>();
+    let (mut steps, mut sampled, mut first_id) = (Steps::with_capacity(most), SampledSteps::new(index), 0);
     // Each rule is a partition, in order, and only one of them has rows.
     for mut batches in run_view(profile, with_runnable).await? {
         while let Some(batch) = batches.try_next().await? {
-            let [times, seqs, levels] = [0, 1, 2].map(|index| batch.column(index).as_primitive::<Int64Type>().values());
-            steps.extend(
-                times.iter().zip(seqs).map(|(&time, &seq)| Moment::new(time as u64, seq as u64)),
-                levels.iter().map(|&level| level as u32),
-            );
-            let runnable = batch.columns().get(3).map(|column| column.as_primitive::<Int64Type>().values());
-            steps.extend_runnable(runnable.into_iter().flatten().map(|&threads| threads as u32));
+            let column = |index: usize| Some(batch.columns().get(index)?.as_primitive::<Int64Type>().values());
+            let [times, seqs, levels, runnable] = [0, 1, 2, 3].map(|index| column(index).map_or(&[][..], |it| it));
+            sampled.pick(times, |row| {
+                let start = Moment::new(times[row] as u64, seqs[row] as u64);
+                steps.push((first_id + row) as u32, start, levels[row] as u32, runnable.get(row).map(|&it| it as u32));
+            });
+            first_id += times.len();
         }
     }
     Ok(steps)

@@ -14,13 +14,14 @@ use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use builder::{Builder, CODE, FUNCTION_SIZE};
-use perfql_profile::index::{Index, merge_sched_events};
-use perfql_profile::resolve::{AddressCache, Detail, Frames, SampleReader, SampleRow};
+use perfql_profile::index::{Index, sched_rounds};
+use perfql_profile::resolve::{AddressCache, Children, Counted, Detail, Frames, SampleReader, SampleRow};
 use perfql_profile::{FileError, Recording};
 use perfql_symbols::{SymbolOptions, Symbolizer};
 
 const ROUNDS: usize = 7;
-const PHASES: [&str; 6] = ["index", "decode samples", "name samples", "intern stacks", "name frames", "merge switches"];
+const PHASES: [&str; 7] =
+    ["index", "decode samples", "name samples", "children", "intern stacks", "name frames", "merge switches"];
 
 /// Eight processes that take turns, with 50,000 distinct stacks of 12 frames in each.
 fn generate(builder: &mut Builder, samples: u64) {
@@ -59,19 +60,19 @@ fn time_phases(recording: &Recording) -> Result<Vec<Duration>, FileError> {
     let mut addresses = AddressCache::new(index, true, false);
     each_sample(index, |row| addresses.get(row.task.address_space(row.mode), row.ip?, row.time).name());
     lap();
+    let mut children = Children::new(index, Detail::Symbols, Counted::EachCopy, false);
+    each_sample(index, |row| {
+        children.read(row);
+        children.add(0, row.period, 0.0)
+    });
+    black_box(children.finish().1.count());
+    lap();
     let stacks = &recording.stacks()?.interned;
     lap();
     black_box(Frames::build(index, &stacks.locations, Detail::Symbols));
     lap();
     let blocks = index.blocks.iter().map(|block| &*block.sched_events);
-    let Ok(()) = merge_sched_events::<Infallible>(
-        blocks,
-        |_| true,
-        |events| {
-            black_box(events);
-            Ok(())
-        },
-    );
+    sched_rounds(blocks).for_each(|round| _ = black_box(round.merged(|_| true)));
     lap();
     Ok(times)
 }

@@ -11,7 +11,7 @@ use crate::error::FileError;
 use crate::index::{Index, Role, Roles};
 use crate::machine::Machine;
 use crate::processes::Processes;
-use crate::resolve::{BranchStacks, Stacks};
+use crate::resolve::{BranchStacks, Stacks, breakage};
 
 /// An open recording. Each part past the header is built by the first caller that needs it.
 pub struct Recording {
@@ -24,6 +24,7 @@ pub struct Recording {
     stacks: OnceLock<Stacks>,
     branch_stacks: OnceLock<BranchStacks>,
     processes: OnceLock<Processes>,
+    breakage: OnceLock<Option<Diagnostic>>,
 }
 
 impl Recording {
@@ -33,9 +34,9 @@ impl Recording {
     }
 
     pub fn new(name: String, file: PerfFile, symbolizer: Arc<Symbolizer>) -> Recording {
-        let (index, stacks, branch_stacks, processes) = Default::default();
+        let (index, stacks, branch_stacks, processes, breakage) = Default::default();
         let machine = Machine::new(file.header());
-        Recording { name, machine, file: Arc::new(file), symbolizer, index, stacks, branch_stacks, processes }
+        Recording { name, machine, file: Arc::new(file), symbolizer, index, stacks, branch_stacks, processes, breakage }
     }
 
     pub fn file(&self) -> &PerfFile {
@@ -68,6 +69,12 @@ impl Recording {
     pub fn stacks(&self) -> Result<&Stacks, FileError> {
         let index = self.index()?;
         Ok(self.stacks.get_or_init(|| Stacks::build(index, &self.name)))
+    }
+
+    /// A warning, if so many stacks lack their callers that what is added up over them misleads.
+    pub fn breakage(&self) -> Result<Option<Diagnostic>, FileError> {
+        let index = self.index()?;
+        Ok(self.breakage.get_or_init(|| breakage(index)).clone())
     }
 
     pub fn processes(&self) -> Result<&Processes, FileError> {

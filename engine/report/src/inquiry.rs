@@ -6,9 +6,10 @@ use std::sync::{Mutex, MutexGuard, PoisonError};
 use anyhow::{Context, Result};
 use datafusion::arrow::array::RecordBatch;
 use datafusion::arrow::compute::concat_batches;
+use datafusion::arrow::datatypes::SchemaRef;
 use datafusion::common::runtime::SpawnedTask;
 use futures::TryStreamExt;
-use perfql_engine::{Session, Warning};
+use perfql_engine::Session;
 use perfql_render::texts;
 
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -26,8 +27,6 @@ pub struct Inquiry {
 
 const FAULT: &str = "the query stopped on a fault in perfql";
 
-type Outcome = (Result<RecordBatch>, Vec<Warning>);
-
 impl Inquiry {
     pub fn new(session: &Session) -> Self {
         Self { session: session.clone(), messages: Mutex::default() }
@@ -40,42 +39,36 @@ impl Inquiry {
 
     /// All the rows of one query. Queries that are awaited together run in parallel.
     pub async fn rows(&self, query: &str) -> Result<RecordBatch> {
-        let (rows, warnings) = self.start(query).await.ok().context(FAULT)?;
-        self.messages().extend(warnings.iter().map(|warning| Message::Warning(warning.to_string())));
-        rows
+        let keep = |batches: &mut Vec<RecordBatch>, batch| {
+            batches.push(batch);
+            Ok(())
+        };
+        let (schema, batches) = self.fold(query, Vec::new(), keep).await?;
+        Ok(concat_batches(&schema, &batches)?)
     }
 
-    /// Hands each batch of a query to `add` as it comes, for results too large to hold.
-    pub(crate) async fn fold<T: Send + 'static>(
+    /// Hands each batch of a query to `add` as it comes, for results too large to hold. Dropping it cancels the query.
+    pub async fn fold<T: Send + 'static>(
         &self,
         query: &str,
         mut total: T,
-        add: impl Fn(&mut T, RecordBatch) + Send + 'static,
-    ) -> Result<T> {
+        add: impl Fn(&mut T, RecordBatch) -> Result<()> + Send + Sync + 'static,
+    ) -> Result<(SchemaRef, T)> {
         let (session, query) = (self.session.clone(), query.to_owned());
         let task = SpawnedTask::spawn(async move {
             let mut answer = session.sql(&query).await?;
-            while let Some(batch) = answer.try_next().await? {
-                add(&mut total, batch);
-            }
-            anyhow::Ok((total, answer.warnings()))
-        });
-        let (total, warnings) = task.await.ok().context(FAULT)??;
-        self.messages().extend(warnings.iter().map(|warning| Message::Warning(warning.to_string())));
-        Ok(total)
-    }
-
-    /// Dropping the task cancels the query.
-    pub(crate) fn start(&self, query: &str) -> SpawnedTask<Outcome> {
-        let (session, query) = (self.session.clone(), query.to_owned());
-        SpawnedTask::spawn(async move {
-            let mut answer = match session.sql(&query).await {
-                Ok(answer) => answer,
-                Err(error) => return (Err(error.into()), Vec::new()),
+            let add_all = async {
+                while let Some(batch) = answer.try_next().await? {
+                    add(&mut total, batch)?;
+                }
+                anyhow::Ok(())
             };
-            let batches = answer.collect().await.map_err(anyhow::Error::from);
-            (batches.and_then(|batches| Ok(concat_batches(&answer.schema(), &batches)?)), answer.warnings())
-        })
+            let outcome = add_all.await;
+            anyhow::Ok((outcome.map(|()| (answer.schema(), total)), answer.warnings()))
+        });
+        let (outcome, warnings) = task.await.ok().context(FAULT)??;
+        self.messages().extend(warnings.iter().map(|warning| Message::Warning(warning.to_string())));
+        outcome
     }
 
     pub(crate) async fn text_rows<const COLUMNS: usize>(&self, query: &str) -> Result<Vec<[Option<String>; COLUMNS]>> {

@@ -27,8 +27,28 @@ pub struct Children {
     pub samples: Source,
     /// What a frame must pass, by its function alone.
     pub functions: Vec<String>,
-    /// What a frame must pass, by its place in the stack.
-    pub depths: Option<String>,
+    pub max_stack: Option<MaxStack>,
+}
+
+/// Keeps so many calls of a stack, and always the sampled one.
+#[derive(Clone, Copy, Debug)]
+pub struct MaxStack {
+    pub calls: u32,
+    pub keeps_outermost: bool,
+}
+
+impl MaxStack {
+    /// As a test of a row of `frames`.
+    fn sql(self) -> String {
+        match self.keeps_outermost {
+            true => format!("(call_depth = 0 OR call_depth >= calls - {})", self.calls),
+            false => format!("call_depth < {}", self.calls.max(1)),
+        }
+    }
+
+    pub fn keeps(self, call_depth: u32, calls: u32) -> bool {
+        call_depth == 0 || if self.keeps_outermost { calls - call_depth <= self.calls } else { call_depth < self.calls }
+    }
 }
 
 /// NULL comes last either way.
@@ -186,7 +206,7 @@ impl Query {
         format!("{list}\n{}\nGROUP BY ALL", self.source.counted())
     }
 
-    /// Adds samples up by stack first, so that the cost follows distinct stacks.
+    /// Adds samples up by stack first, so that where the scan cannot do the join, its cost follows distinct stacks.
     fn children_steps(&self, children: &Children) -> Vec<(&'static str, String)> {
         let (sample_parts, frame_parts, weights) = (self.sample_parts(), self.frame_parts(), self.weights());
         let event = || ["event".to_owned()].into_iter();
@@ -194,45 +214,20 @@ impl Query {
         let stacked = select(event().chain(items(&sample_parts)).chain(["stack_id".into()]).chain(summed()));
         let mut steps = vec![("stacked", format!("{stacked}\n{}\nGROUP BY ALL", children.samples.shown()))];
 
-        // The lists of `stacks` have each function once, which is right for these two keys alone.
+        // `is_first_copy` has each function once, which is right for these two keys alone.
         let is_plain = |key: &Key| key.is_shipped && ["symbol", "dso"].contains(&key.name.as_str());
         let is_by_function = self.frame_keys().any(|key| key.name == "symbol") && self.frame_keys().all(is_plain);
-        let callers = if is_by_function && children.depths.is_none() {
-            let has_inlined = !children.functions.iter().any(|condition| condition == NOT_INLINED);
-            let list = if has_inlined { "frame_locations" } else { "call_locations" };
-            let latency = if weights.contains(&"latency") { "latency" } else { "0" };
-            let who = || event().chain(names(&sample_parts));
-            let sums = select(who().chain([format!("sum_by_item({list}, period, {latency}) AS sums")]));
-            steps.push((
-                "summed",
-                format!("{sums}\nFROM stacked JOIN {} USING (stack_id)\nGROUP BY ALL", self.table("stacks")),
-            ));
-            let entry = weights.iter().map(|weight| format!("entry['{weight}'] AS {weight}"));
-            let located = select(who().chain(["entry['item'] AS location_id".into()]).chain(entry));
-            steps.push((
-                "located",
-                format!("{located}\nFROM (SELECT {}, unnest(sums) AS entry FROM summed)", who().format(", ")),
-            ));
-            let named = select(["location_id".into()].into_iter().chain(items(&frame_parts)));
-            steps.push((
-                "named",
-                format!("{named}\nFROM {}{}", self.table("locations"), where_all(&children.functions)),
-            ));
-            "named JOIN located USING (location_id)"
-        } else {
-            let list = select(["DISTINCT stack_id".into()].into_iter().chain(items(&frame_parts)));
-            steps.push((
-                "stack_rows",
-                format!(
-                    "{list}\nFROM {}{}",
-                    self.table("frames"),
-                    where_all(children.functions.iter().chain(&children.depths))
-                ),
-            ));
-            "stacked JOIN stack_rows USING (stack_id)"
+        let (once, test) = match children.max_stack {
+            None if is_by_function => ("", Some("is_first_copy".into())),
+            max_stack => ("DISTINCT ", max_stack.map(MaxStack::sql)),
         };
+        let list = select([format!("{once}stack_id")].into_iter().chain(items(&frame_parts)));
+        let tests = where_all(children.functions.iter().chain(&test));
+        steps.push(("stack_rows", format!("{list}\nFROM {}{tests}", self.table("frames"))));
 
         let keys: Vec<String> = event().chain(names(&self.parts())).collect();
+        let list = select(keys.iter().cloned().chain(summed()));
+        steps.push(("callers", format!("{list}\nFROM stacked JOIN stack_rows USING (stack_id)\nGROUP BY ALL")));
         let own_sums: Vec<String> = self.own_sums().into_iter().map(|sum| sum.name).collect();
         let children_sums: Vec<String> = weights.iter().map(|weight| format!("children_{weight}")).collect();
         let shown = |value: &str| self.has_hidden().then(|| value.to_owned());
@@ -251,7 +246,7 @@ impl Query {
         steps.push((
             "together",
             format!(
-                "SELECT {} FROM own\nUNION ALL\nSELECT {} FROM {callers}",
+                "SELECT {} FROM own\nUNION ALL\nSELECT {} FROM callers",
                 own_row.format(", "),
                 caller_row.format(", ")
             ),

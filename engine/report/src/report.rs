@@ -11,7 +11,7 @@ use crate::inquiry::Inquiry;
 use crate::keys::{Definitions, Keys};
 use crate::mode::Mode;
 use crate::options::ReportOptions;
-use crate::query::{Children, NOT_INLINED, Query};
+use crate::query::{Children, MaxStack, NOT_INLINED, Query};
 use crate::rows::Rows;
 use crate::selection::{Selection, Source};
 use crate::sql::literal;
@@ -28,8 +28,6 @@ pub struct Report<'a> {
     undropped: Source,
     single_values: Vec<(&'static str, String)>,
     graph: Option<GraphOptions>,
-    /// The records are indexed while the report is planned. Any error comes again from the report's own query.
-    _indexing: Box<dyn Send + Sync>,
 }
 
 /// The open profile that is named, or else the only one.
@@ -79,7 +77,8 @@ impl<'a> Report<'a> {
         let open = inquiry.session().profile_names();
         let profile = chosen(&open, profile)?;
         let is_this_profile = format!("profile = {}", literal(profile));
-        let _indexing = Box::new(inquiry.start(&format!("SELECT lost FROM runs WHERE {is_this_profile}")));
+        let sorts_by_symbol = options.sort.is_empty() || options.sort.iter().any(|keys| keys.contains("sym"));
+        inquiry.session().read_ahead(profile, sorts_by_symbol);
         let facts = Facts::of(inquiry, profile).await?;
         let (mode, filters) = (mode_of(options, &facts)?, &options.filters);
         if options.latency {
@@ -106,10 +105,9 @@ impl<'a> Report<'a> {
         let stacks = Children {
             samples: own(selection.stacks()),
             functions: frame_tests.iter().filter(|(applies, _)| *applies).map(|(_, test)| test.to_string()).collect(),
-            depths: options.max_stack.map(|most| match starts_at_caller {
-                true => format!("(call_depth = 0 OR call_depth >= calls - {most})"),
-                false => format!("call_depth < {}", most.max(1)),
-            }),
+            max_stack: options
+                .max_stack
+                .map(|calls| MaxStack { calls: calls.into(), keeps_outermost: starts_at_caller }),
         };
         let children = has_children.then(|| {
             let mut children = stacks.clone();
@@ -127,7 +125,7 @@ impl<'a> Report<'a> {
         let percent_limit = options.percent_limit.unwrap_or(0.0);
         let query = Query { mode, columns, source, of_profile, children, percent_limit };
         let single_values = selection.single_values();
-        Ok(Report { options, inquiry, facts, query, stacks, undropped, single_values, graph, _indexing })
+        Ok(Report { options, inquiry, facts, query, stacks, undropped, single_values, graph })
     }
 
     /// The query for the report's rows: the event, the fields, and then the keys.

@@ -6,6 +6,7 @@ use std::io::Write;
 use anyhow::Result;
 use itertools::Itertools;
 use perfql_render::printable;
+use rayon::prelude::*;
 use unicode_width::UnicodeWidthStr;
 
 use crate::columns::Column;
@@ -58,14 +59,33 @@ impl Text {
                 self.write_heading(out, event, rows.start, &slots)?;
             }
             let mut pending: Vec<(usize, usize)> = rows.rev().map(|row| (0, row)).collect();
+            let mut order = Vec::new();
             while let Some((level, row)) = pending.pop() {
-                self.write_row(out, level, row, &slots[level])?;
-                match below.get(level) {
-                    Some(below) => pending.extend(below[row].iter().rev().map(|&row| (level + 1, row))),
-                    None => self.graphs.as_ref().map_or(Ok(()), |graphs| graphs.write(out, row))?,
-                }
+                order.push((level, row));
+                pending
+                    .extend(below.get(level).iter().flat_map(|it| it[row].iter().rev()).map(|&row| (level + 1, row)));
             }
+            self.write_rows(out, &order, &slots)?;
             writeln!(out, "\n")?;
+        }
+        Ok(())
+    }
+
+    /// Lays out the rows of each level in parallel, but so few at a time that the text is never held whole.
+    fn write_rows(&self, out: &mut impl Write, order: &[(usize, usize)], slots: &[Vec<Slot>]) -> Result<()> {
+        let rows_of_a_task = if self.graphs.is_some() { 1 } else { 128 };
+        let text_of = |rows: &[(usize, usize)]| {
+            let mut text = Vec::new();
+            for &(level, row) in rows {
+                self.write_row(&mut text, level, row, &slots[level])?;
+                let graphs = self.graphs.as_ref().filter(|_| level + 1 == self.levels.len());
+                graphs.map_or(Ok(()), |graphs| graphs.write(&mut text, row))?;
+            }
+            Ok(text)
+        };
+        for wave in order.chunks(16 * rayon::current_num_threads() * rows_of_a_task) {
+            let texts: Vec<Vec<u8>> = wave.par_chunks(rows_of_a_task).map(text_of).collect::<Result<_>>()?;
+            texts.iter().try_for_each(|text| out.write_all(text))?;
         }
         Ok(())
     }

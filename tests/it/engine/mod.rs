@@ -7,6 +7,7 @@ mod damage;
 mod debuginfod;
 mod demo;
 mod forms;
+mod frame_totals;
 mod identity;
 mod jit;
 mod joins;

@@ -135,3 +135,24 @@ fn the_counter_rule_warns_where_its_assumptions_fail() {
     assert!(warnings("attached", launched().attached(), |_| {}));
     assert!(warnings("lossy", launched(), |profile| _ = profile.lost(20, 1, 5)));
 }
+
+#[test]
+fn rare_samples_find_their_steps_among_many_switches() {
+    const SWITCHES: u64 = 90_000;
+    let (scratch, mut profile) = (Scratch::new(), Profile::new([Event::cpu_clock().switches()]).cpus(8));
+    // Up to seven threads come on and go off again, beside the one that is sampled. Switch n begins step n + 1.
+    let level_after = |switch: u64| 1 + (switch % 14 + 1).min(13 - switch % 14);
+    let mut expected = Vec::new();
+    for switch in 0..SWITCHES {
+        let (time, task) = (10 * switch + 10, (1, 2 + (switch % 7) as i32));
+        if switch % 14 < 7 { profile.switch_in(time, task) } else { profile.switch_out(time, task) }.cpu(1);
+        if switch % 997 < 2 || matches!(switch, 7997..8003) {
+            profile.sample(time + 5, 1).cpu(0);
+            expected.push(format!("{} {}", switch + 1, level_after(switch)));
+        }
+    }
+    let db = Db::open([profile.write_as(scratch.join("rare.data"), Layout::OUT_OF_ORDER)]);
+    assert_eq!(db.lines("SELECT step_id, parallelism FROM samples ORDER BY time"), expected);
+    let steps = "SELECT count(*), sum(duration), count(*) FILTER (WHERE time <> 10 * step_id) FROM parallelism";
+    assert_eq!(db.lines(steps), [format!("{} {} 1", SWITCHES + 1, 10 * SWITCHES - 10)]);
+}

@@ -1,4 +1,5 @@
-//! A scan that adds samples up takes short cuts: runs of like samples, and stretches of like addresses.
+//! A scan that adds samples up takes short cuts: runs of like samples, stretches of like
+//! addresses, and one process for all that map an object.
 
 use std::collections::BTreeMap;
 use std::ops::Range;
@@ -7,7 +8,7 @@ use itertools::Itertools;
 use perfql_engine::{SessionOptions, SymbolOptions};
 use perfql_perfdata::Endian;
 use perfql_tests::synthetic::{Layout, Mapping, Order};
-use perfql_tests::{Db, Event, Profile, Scratch};
+use perfql_tests::{Db, Event, Profile, Scratch, fixtures};
 use rand::rngs::StdRng;
 use rand::{RngExt, SeedableRng};
 
@@ -115,6 +116,36 @@ fn totals_are_those_of_the_samples_one_by_one() {
         };
         assert_same_lines(&levels(""), &levels("WHERE seq + 1 > 0"), seed);
     }
+}
+
+#[test]
+fn processes_that_map_one_program_at_different_places_keep_their_own_functions() {
+    let scratch = Scratch::new();
+    let (app, mut profile) = (fixtures::app(&scratch), Profile::new([Event::cpu_clock()]));
+    let (path, code) = (app.path.to_str().unwrap(), app.address("hash") & !0xfff);
+    (profile.features.hostname, profile.features.os_release) = (None, None);
+    for (pid, shift) in (1..=8).map(|pid| (pid, pid as u64 % 5 * 0x10_0010)) {
+        profile.map(0, pid, Mapping { pgoff: 0x1000, ..Mapping::code(path, code + shift..code + shift + 0x1000) });
+        for (time, name) in (1..).zip(["hash", "main", "parse", "main"]) {
+            profile.sample(time, pid).ip(app.address(name) + shift);
+        }
+    }
+    let db = Db::open([profile.write(scratch.join("three.data"))]);
+    assert_eq!(db.sorted_lines("SELECT symbol, count(*) FROM samples GROUP BY 1"), ["hash 8", "main 16", "parse 8"]);
+}
+
+#[test]
+fn a_scan_that_runs_again_reads_every_block_again() {
+    const SAMPLES: u64 = 150_000;
+    let (scratch, mut profile) = (Scratch::new(), Profile::new([Event::cpu_clock()]));
+    (0..SAMPLES).for_each(|number| _ = profile.sample(number + 1, PID).ip(CODE.start));
+    let options = SessionOptions { partitions: Some(3), ..SessionOptions::default() };
+    let db = Db::with(options, [profile.write(scratch.join("long.data"))]);
+    let sql = "WITH RECURSIVE rounds AS (
+        SELECT 0 AS round, 0 AS total
+        UNION ALL SELECT round + 1, total + n FROM rounds, (SELECT count(*) AS n FROM samples) WHERE round < 5
+    ) SELECT max(total) FROM rounds";
+    assert_eq!(db.count(sql), 5 * SAMPLES as i64);
 }
 
 #[test]

@@ -13,8 +13,8 @@ use rand::{RngExt, SeedableRng};
 use super::assert_same_lines;
 
 /// The same rows as `samples`. No total can be taken below a LIMIT.
-const ONE_BY_ONE: &str = "(SELECT * FROM samples LIMIT 1000000000)";
-const SUMS: &str = "count(*), sum(period), round(sum(latency), 3)";
+pub(super) const ONE_BY_ONE: &str = "(SELECT * FROM samples LIMIT 1000000000)";
+pub(super) const SUMS: &str = "count(*), sum(period), round(sum(latency), 3)";
 
 fn scans_totals(db: &Db, sql: &str) -> bool {
     let plan = db.query(&format!("EXPLAIN {sql}")).rows.pop().unwrap().concat();
@@ -42,6 +42,7 @@ fn the_rewrite_fires_where_it_is_right_and_nowhere_else() {
         "SELECT stack_id, sum(latency) FROM samples GROUP BY 1",
         "SELECT * FROM by_symbol",
         "SELECT * FROM by_dso",
+        "SELECT * FROM _run_shares('timeline', 'timeline', ['symbol'], NULL)",
     ] {
         assert!(scans_totals(&db, sql), "{sql}");
     }
@@ -49,6 +50,8 @@ fn the_rewrite_fires_where_it_is_right_and_nowhere_else() {
         "SELECT max(period) FROM samples",
         "SELECT avg(latency) FROM samples",
         "SELECT sum(period * 2) FROM samples",
+        "SELECT sum(period * period) FROM samples",
+        "SELECT sum(period * latency) FROM samples",
         "SELECT sum(cpu) FROM samples",
         "SELECT period, count(*) FROM samples GROUP BY 1",
         "SELECT count(*) FROM samples WHERE period > 1",
@@ -140,6 +143,19 @@ fn every_column_gives_the_same_totals_by_both_paths() {
     // A column with one value would agree whatever its facets were.
     for key in "event step_id utid last_comm command process cgroup cpu mode dso_size symbol_offset srcline stack branch_stack_id".split(' ') {
         assert!(varying.contains(&key), "{key} is not among {varying:?}");
+    }
+}
+
+#[test]
+fn sums_of_squares_are_those_of_the_samples_one_by_one() {
+    let scratch = Scratch::new();
+    let db = Db::open([varied(&fixtures::app(&scratch)).write(scratch.join("varied.data"))]);
+    let sums = "sum(CAST(period AS DOUBLE) * period), round(sum(latency * latency))";
+    for key in ["symbol", "seq"] {
+        let [totals, one_by_one] =
+            ["samples", ONE_BY_ONE].map(|from| format!("SELECT {key}, {sums} FROM {from} GROUP BY 1"));
+        assert!(scans_totals(&db, &totals));
+        assert_same_lines(&db.sorted_lines(&totals), &db.sorted_lines(&one_by_one), key);
     }
 }
 

@@ -28,7 +28,11 @@ fn thousands_of_profiles_need_few_files_and_few_stay_open() {
     assert_eq!(client.lines("SELECT count(*) FROM samples WHERE profile LIKE '%/17_.data'"), ["30"]);
     assert_eq!(open(), 10);
     assert_eq!(client.lines(TOTAL), ["2000 6000"]);
-    assert_eq!(open(), 32);
+    assert_eq!(open(), 1024);
+
+    let server = Daemon::start(PERFQL, ["serve", text(&folder), "--partitions", "2", "--memory-limit", "4M"]);
+    assert_eq!(Client::connect(&server.url).lines(TOTAL), ["2000 6000"]);
+    assert_eq!(server.mapped_files().iter().filter(|path| path.ends_with(".data")).count(), 32);
 }
 
 #[test]

@@ -90,7 +90,7 @@ impl TaskScanExec {
         if partition >= whole.properties().partitioning.partition_count() {
             return exec_err!("the scan has no partition {partition}; run one version everywhere");
         }
-        let (scan, properties) = (whole.with_own_metrics(), with_partitions(whole, 1));
+        let (scan, properties) = (whole.for_one_task(), with_partitions(whole, 1));
         Ok(TaskScanExec { job, partition, worker: 0, scan, _whole: whole.clone(), properties })
     }
 }

@@ -10,6 +10,7 @@ use std::sync::Arc;
 use async_trait::async_trait;
 use datafusion::catalog::Session;
 use datafusion::common::Result;
+use datafusion::common::tree_node::TreeNode;
 use datafusion::datasource::DefaultTableSource;
 use datafusion::execution::context::QueryPlanner;
 use datafusion::logical_expr::{LogicalPlan, TableScan};
@@ -18,7 +19,7 @@ use datafusion::physical_planner::{DefaultPhysicalPlanner, PhysicalPlanner};
 pub(crate) use join_sizes::statistics_registry;
 pub(crate) use running_window::StreamRunningWindows;
 
-use crate::scan::ProfileTable;
+use crate::scan::{AnyTable, ProfileTable};
 
 #[derive(Debug)]
 pub(crate) struct Planner;
@@ -34,4 +35,10 @@ impl QueryPlanner for Planner {
 /// The table that `scan` reads, if it is a table over profiles.
 fn profile_table(scan: &TableScan) -> Option<&ProfileTable> {
     scan.source.downcast_ref::<DefaultTableSource>()?.table_provider.downcast_ref()
+}
+
+/// Whether running the plan reads a table over profiles that `is_meant` picks.
+pub(crate) fn reads(plan: &LogicalPlan, is_meant: impl Fn(&AnyTable) -> bool) -> Result<bool> {
+    let is_read = |scan: &TableScan| profile_table(scan).is_some_and(|table| is_meant(table.table));
+    plan.exists(|node| Ok(matches!(node, LogicalPlan::TableScan(scan) if is_read(scan))))
 }

@@ -17,6 +17,10 @@ use crate::options::SessionOptions;
 
 /// These bound the memory and mappings of a fleet. An older profile is indexed again when next read.
 pub(crate) const KEPT_OPEN: usize = 32;
+/// More are kept while the process is small, so that a view that scans a fleet several times indexes it once. A file's
+/// size tells little of what it holds open, which is mostly the symbols of its binaries.
+const KEPT_OPEN_IF_SMALL: usize = 1024;
+const SMALL_HEAP: usize = 384 << 20;
 const KEPT_BYTES: u64 = 4 << 30;
 /// However large they are: a comparison reads each of its profiles several times.
 const ALWAYS_KEPT: usize = 4;
@@ -34,14 +38,11 @@ type Slot = Mutex<Weak<Profile>>;
 struct Opened {
     profile: Arc<Profile>,
     versions: Vec<Option<(u64, SystemTime)>>,
+    bytes: u64,
     slot: Arc<Slot>,
 }
 
 impl Opened {
-    fn bytes(&self) -> u64 {
-        self.versions.iter().flatten().map(|(bytes, _)| bytes).sum()
-    }
-
     fn is_changed(&self) -> bool {
         // A file that is gone can still be read through its mapping.
         versions(self.profile.file()).iter().zip(&self.versions).any(|(now, then)| now.is_some() && now != then)
@@ -52,6 +53,12 @@ fn versions(file: &PerfFile) -> Vec<Option<(u64, SystemTime)>> {
     let version =
         |path: &Path| path.metadata().ok().and_then(|metadata| Some((metadata.len(), metadata.modified().ok()?)));
     file.paths().map(version).collect()
+}
+
+/// The process's resident memory, without mapped files.
+fn heap_bytes() -> Option<usize> {
+    let status = std::fs::read_to_string("/proc/self/status").ok()?;
+    Some(status.split_once("RssAnon:")?.1.split_whitespace().next()?.parse::<usize>().ok()? << 10)
 }
 
 pub(super) fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
@@ -112,8 +119,10 @@ impl Library {
         }
         recent.push_back(opened);
         let mut closed = Vec::new();
-        while recent.len() > KEPT_OPEN
-            || recent.len() > ALWAYS_KEPT && recent.iter().map(Opened::bytes).sum::<u64>() > KEPT_BYTES
+        let small = self.options().memory_limit.map_or(SMALL_HEAP, |limit| SMALL_HEAP.min(limit / 2));
+        let has_room = recent.len() > KEPT_OPEN && heap_bytes().is_some_and(|bytes| bytes < small);
+        while recent.len() > if has_room { KEPT_OPEN_IF_SMALL } else { KEPT_OPEN }
+            || recent.len() > ALWAYS_KEPT && recent.iter().map(|opened| opened.bytes).sum::<u64>() > KEPT_BYTES
         {
             closed.extend(recent.pop_front());
         }
@@ -200,7 +209,8 @@ impl ProfileHandle {
         let profile = self.library.profile(&self.place.name, &self.place.path, file);
         *open = Arc::downgrade(&profile);
         let (versions, slot) = (versions(profile.file()), self.slot.clone());
-        self.library.keep_open(Opened { versions, profile: profile.clone(), slot }, &self.is_closed);
+        let bytes = versions.iter().flatten().map(|(bytes, _)| bytes).sum();
+        self.library.keep_open(Opened { versions, bytes, profile: profile.clone(), slot }, &self.is_closed);
         Ok(profile)
     }
 }

@@ -38,6 +38,12 @@ impl<'a, R: 'a> Columns<'a, R> {
         Columns { list: Vec::new(), facets: Facets::default(), scan: None }
     }
 
+    pub(super) fn of(scan: Option<&'a Scan<'a>>, add_all: fn(&mut Self)) -> Self {
+        let mut columns = Columns { scan, ..Columns::new() };
+        add_all(&mut columns);
+        columns
+    }
+
     /// Sets what the columns added from now on depend on.
     pub fn needing(&mut self, facets: Facets) -> &mut Self {
         self.facets = facets;

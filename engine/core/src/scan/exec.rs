@@ -21,6 +21,7 @@ use tokio::runtime::Handle;
 use tokio::sync::mpsc::error::TrySendError;
 use tokio::sync::{mpsc, oneshot};
 
+use super::claims::Claims;
 use super::own_steps::OwnSteps;
 use super::sink::Emit;
 use super::threads::SCAN_THREADS;
@@ -37,7 +38,13 @@ pub(crate) struct ScanPlan {
     pub sum: Option<usize>,
 }
 
-type OpenedOnce = OnceLock<Result<Arc<Profile>, FileError>>;
+/// A profile that all partitions read a part of.
+#[derive(Default)]
+struct Divided {
+    /// They must all see one version of a file that is still growing.
+    profile: OnceLock<Result<Arc<Profile>, FileError>>,
+    blocks: Claims,
+}
 
 /// Reads one of perfql's tables. A few profiles are each divided among all partitions; many are
 /// dealt out whole.
@@ -46,8 +53,9 @@ pub struct ScanExec {
     plan: Arc<ScanPlan>,
     /// By name.
     profiles: Arc<[Arc<ProfileHandle>]>,
-    /// For divided profiles: all partitions must see one version of a file that is still growing.
-    shared: Option<Arc<[OpenedOnce]>>,
+    shared: Option<Arc<[Divided]>>,
+    /// Who reads each profile that is not divided. `None` if partitions keep to fixed shares, of blocks too.
+    claims: Option<Arc<Claims>>,
     own_steps: Option<Arc<OwnSteps>>,
     estimated_rows: OnceLock<usize>,
     properties: Arc<PlanProperties>,
@@ -81,7 +89,8 @@ impl ScanExec {
         );
         Ok(ScanExec {
             plan: Arc::new(plan),
-            shared: is_divided.then(|| profiles.iter().map(|_| OnceLock::new()).collect()),
+            shared: is_divided.then(|| profiles.iter().map(|_| Divided::default()).collect()),
+            claims: Some(Arc::default()),
             profiles: profiles.into(),
             own_steps: None,
             estimated_rows: OnceLock::new(),
@@ -103,17 +112,18 @@ impl ScanExec {
         *self.estimated_rows.get_or_init(|| self.plan.table.rows.estimate(&self.profiles))
     }
 
-    /// The same scan of the same versions of its files, counted apart.
+    /// The same scan of the same versions of its files, counted apart, for a task of its own. The other partitions may
+    /// run in another node, so its share is fixed.
     #[cfg(feature = "workers")]
-    pub(crate) fn with_own_metrics(&self) -> ScanExec {
-        ScanExec { metrics: ExecutionPlanMetricsSet::new(), ..self.clone() }
+    pub(crate) fn for_one_task(&self) -> ScanExec {
+        ScanExec { metrics: ExecutionPlanMetricsSet::new(), claims: None, ..self.clone() }
     }
 
     /// The profile, with its index built if the table needs that.
     fn open(&self, number: usize) -> Result<Arc<Profile>, FileError> {
         let handle = &self.profiles[number];
         let profile = match &self.shared {
-            Some(shared) => shared[number].get_or_init(|| handle.get()).clone()?,
+            Some(shared) => shared[number].profile.get_or_init(|| handle.get()).clone()?,
             None => handle.get()?,
         };
         if self.plan.table.reach != Reach::Header {
@@ -131,9 +141,14 @@ impl ScanExec {
     ) -> Result<()> {
         let ScanPlan { table, projection, filters, sum } = &*self.plan;
         let partitions = self.properties.partitioning.partition_count();
-        let (part, first, stride) =
-            if self.shared.is_some() { ((partition, partitions), 0, 1) } else { ((0, 1), partition, partitions) };
-        for number in (first..self.profiles.len()).step_by(stride).take_while(|_| !is_cancelled()) {
+        let (part, count) = (if self.shared.is_some() { (partition, partitions) } else { (0, 1) }, self.profiles.len());
+        let is_own = |&number: &usize| match &self.claims {
+            _ if self.shared.is_some() => true,
+            // With no more profiles than partitions, the plan is told that none has two.
+            Some(claims) if count > partitions => claims.take(number, count, partition),
+            _ => number % partitions == partition,
+        };
+        for number in (0..count).filter(is_own).take_while(|_| !is_cancelled()) {
             let profile = match self.open(number) {
                 Ok(profile) => profile,
                 Err(error) if self.profiles[number].may_skip() => {
@@ -153,6 +168,7 @@ impl ScanExec {
                 context,
                 own_steps: self.own_steps.as_deref(),
                 part,
+                claims: self.claims.as_ref().and(self.shared.as_ref()).map(|shared| &shared[number].blocks),
                 sum: *sum,
                 metrics: &self.metrics,
                 is_cancelled,

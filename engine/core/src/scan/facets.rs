@@ -34,6 +34,12 @@ impl Facets {
     /// Which address was sampled, where it has no symbol.
     pub const UNNAMED_OFFSET: Facets = Facets(1 << 19);
     pub const RUNNABLE: Facets = Facets(1 << 20);
+    /// In totals, the sums of squared periods and latencies.
+    pub const SQUARES: Facets = Facets(1 << 21);
+    /// In totals by frame: what `SYMBOLS`, `SOURCE` and `OFFSET` are for the sample.
+    pub const FRAME_SYMBOLS: Facets = Facets(1 << 22);
+    pub const FRAME_SOURCE: Facets = Facets(1 << 23);
+    pub const FRAME_OFFSET: Facets = Facets(1 << 24);
     /// Something that may differ in every record.
     pub const RECORD: Facets = Facets(1 << 31);
 

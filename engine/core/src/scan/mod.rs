@@ -1,5 +1,6 @@
 //! From a table's definition to a partitioned, streaming scan.
 
+mod claims;
 mod columns;
 mod estimate;
 mod exec;
@@ -8,6 +9,7 @@ mod filters;
 mod leaf;
 mod own_steps;
 mod provider;
+mod read_ahead;
 mod reading;
 mod sink;
 mod table;
@@ -22,6 +24,7 @@ pub(crate) use filters::Filters;
 pub(crate) use leaf::leaf;
 pub(crate) use own_steps::{OwnStepsTable, STEP_TABLES};
 pub(crate) use provider::{ProfileTable, has_subquery};
+pub(crate) use read_ahead::{preload_symbols, read_ahead};
 pub(crate) use reading::Scan;
 pub(crate) use sink::Sink;
 pub use table::TableDoc;

@@ -99,8 +99,7 @@ fn add(batch: &RecordBatch, by_profile: &mut StepsByProfile) -> Result<()> {
         })?;
         let start = Moment::new(time.max(0) as u64, if time < 0 { 0 } else { seq.max(0) as u64 });
         let steps = by_profile.entry(profile.into()).or_default();
-        steps.extend([start].into_iter(), [level].into_iter());
-        steps.extend_runnable(runnable.into_iter());
+        steps.push(steps.count() as u32, start, level, runnable);
     }
     Ok(())
 }

@@ -13,6 +13,7 @@ use perfql_profile::resolve::{BranchStacks, Stacks};
 use perfql_profile::schedule::Schedule;
 use perfql_profile::{Diagnostic, Severity};
 
+use super::claims::Claims;
 use super::own_steps::OwnSteps;
 use super::threads::SCAN_THREADS;
 use super::{Facets, Filters};
@@ -33,6 +34,8 @@ pub(crate) struct Scan<'a> {
     pub(super) own_steps: Option<&'a OwnSteps>,
     /// This is part `.0` of `.1`.
     pub(super) part: (usize, usize),
+    /// Of the profile's blocks, if partitions may take them from one another.
+    pub(super) claims: Option<&'a Claims>,
     pub(super) sum: Option<usize>,
     pub(super) metrics: &'a ExecutionPlanMetricsSet,
     pub(super) is_cancelled: &'a (dyn Fn() -> bool + Sync),
@@ -76,17 +79,18 @@ impl<'a> Scan<'a> {
         Ok(self.profile.branch_stacks().map_err(Error::File)?)
     }
 
-    /// Starts work that the scan does not wait for, if there is a thread for it.
-    pub fn in_background(&self, work: impl FnOnce() + Send + 'static) {
-        SCAN_THREADS.spawn(|started| {
-            if started.is_ok() {
-                work()
-            }
-        });
+    /// Warns if many stacks lack their callers.
+    pub fn check_stacks(&self) -> Result<()> {
+        self.warn(self.profile.breakage().map_err(Error::File)?);
+        Ok(())
     }
 
     pub fn projects(&self, column: &str) -> bool {
         self.schema.column_with_name(column).is_some()
+    }
+
+    pub fn is_first_partition(&self) -> bool {
+        self.part.0 == 0
     }
 
     /// This partition's part of `count` things.
@@ -102,7 +106,7 @@ impl<'a> Scan<'a> {
         Ok(self.index()?.blocks.iter().filter(|block| is_wanted(block) && is_in_time(block)).collect())
     }
 
-    /// Visits this partition's share of [`Scan::blocks`].
+    /// Visits this partition's share of [`Scan::blocks`], and then what the others have left, from the far end.
     pub fn for_each_block(
         &self,
         is_wanted: impl Fn(&Block) -> bool,
@@ -110,13 +114,18 @@ impl<'a> Scan<'a> {
     ) -> Result<()> {
         let (all, blocks) = (&self.index()?.blocks, self.blocks(is_wanted)?);
         self.count("blocks_skipped", self.share(all.len() - blocks.len()).len());
-        self.count("blocks_read", self.share(blocks.len()).len());
-        for block in &blocks[self.share(blocks.len())] {
+        let (share, mut read) = (self.share(blocks.len()), 0);
+        let others = blocks[share.end..].iter().chain(&blocks[..share.start]).rev().filter(|_| self.claims.is_some());
+        for block in blocks[share.clone()].iter().chain(others) {
             if (self.is_cancelled)() {
                 return exec_err!("the query was cancelled");
             }
-            visit(block)?;
+            if self.claims.is_none_or(|claims| claims.take(block.number, all.len(), self.part.0)) {
+                read += 1;
+                visit(block)?;
+            }
         }
+        self.count("blocks_read", read);
         Ok(())
     }
 

@@ -3,6 +3,7 @@
 use datafusion::arrow::array::{ArrayRef, RecordBatch, RecordBatchOptions, new_empty_array};
 use datafusion::arrow::datatypes::DataType;
 use datafusion::common::Result;
+use rayon::prelude::*;
 
 use super::columns::Column;
 use super::{Columns, Scan};
@@ -31,7 +32,7 @@ pub(crate) struct Sink<'a, 'e, R> {
     emit: Emit<'e>,
 }
 
-impl<'a, 'e, R> Sink<'a, 'e, R> {
+impl<'a, 'e, R: 'a> Sink<'a, 'e, R> {
     pub(super) fn new(scan: &'a Scan<'a>, columns: Columns<'a, R>, emit: Emit<'e>) -> Self {
         let has_lists = scan.schema.fields().iter().any(|field| field.data_type().is_nested());
         let names = new_empty_array(&DataType::Utf8View);
@@ -58,9 +59,48 @@ impl<'a, 'e, R> Sink<'a, 'e, R> {
         rows.into_iter().try_for_each(|row| self.push(row))
     }
 
+    /// Gives the rows of each piece, in order. Other threads make their batches, a wave ahead of those being sent.
+    pub fn extend_in_parallel<P: Sync>(
+        &mut self,
+        add_columns: fn(&mut Columns<'a, R>),
+        pieces: &[P],
+        rows_of: impl Fn(&P) -> Vec<R> + Sync,
+    ) -> Result<()>
+    where
+        R: Copy,
+    {
+        const PIECES_OF_A_TASK: usize = 4;
+        if pieces.len() <= PIECES_OF_A_TASK {
+            return pieces.iter().try_for_each(|piece| self.extend_from_slice(&rows_of(piece)));
+        }
+        self.flush()?;
+        let scan = self.scan;
+        let batches_of = |pieces: &[P]| -> Result<Vec<RecordBatch>> {
+            let mut batches = Vec::new();
+            let mut keep = |batch| {
+                batches.push(batch);
+                Ok(())
+            };
+            let mut sink = Sink::new(scan, Columns::of(Some(scan), add_columns), &mut keep);
+            pieces.iter().try_for_each(|piece| sink.extend_from_slice(&rows_of(piece)).and_then(|()| sink.flush()))?;
+            drop(sink);
+            Ok(batches)
+        };
+        let mut ready: Vec<Vec<RecordBatch>> = Vec::new();
+        for wave in pieces.chunks(PIECES_OF_A_TASK * rayon::current_num_threads()).chain([&[][..]]) {
+            let mut next = Ok(Vec::new());
+            rayon::in_place_scope(|scope| {
+                scope.spawn(|_| next = wave.par_chunks(PIECES_OF_A_TASK).map(batches_of).collect());
+                ready.into_iter().flatten().try_for_each(&mut *self.emit)
+            })?;
+            ready = next?;
+        }
+        Ok(())
+    }
+
     /// As [`Sink::extend`], but with no check for each row.
     #[inline]
-    pub fn extend_from_slice(&mut self, mut rows: &[R]) -> Result<()>
+    fn extend_from_slice(&mut self, mut rows: &[R]) -> Result<()>
     where
         R: Copy,
     {

@@ -86,24 +86,19 @@ pub(crate) const fn erase<T: Table>() -> AnyTable {
 struct Typed<T>(PhantomData<T>);
 
 impl<T: Table> Typed<T> {
-    fn columns<'a>(scan: Option<&'a Scan<'a>>) -> Columns<'a, T::Row<'a>> {
-        let mut columns = Columns::new();
-        columns.scan = scan;
-        T::columns(&mut columns);
-        columns
-    }
-
     fn describe() -> Shape {
         let profile =
             (Field::new("profile", DataType::Utf8View, false), "The profile's name.".into(), Facets::default());
-        let others =
-            Self::columns(None).list.into_iter().map(|column| (column.field, column.description, column.facets));
+        let others = Columns::of(None, T::columns)
+            .list
+            .into_iter()
+            .map(|column| (column.field, column.description, column.facets));
         let (fields, descriptions, facets): (Vec<_>, _, _) = std::iter::once(profile).chain(others).collect();
         Shape { schema: Arc::new(Schema::new(fields)), descriptions, facets }
     }
 
     fn scan<'a>(scan: &'a Scan<'a>, emit: Emit) -> Result<()> {
-        let mut sink = Sink::new(scan, Self::columns(Some(scan)), emit);
+        let mut sink = Sink::new(scan, Columns::of(Some(scan), T::columns), emit);
         T::rows(scan, &mut sink)?;
         sink.flush()
     }

@@ -1,16 +1,15 @@
 //! `branch_stacks`: taken branches, as lists.
 
 use std::cell::OnceCell;
-use std::rc::Rc;
 use std::sync::Arc;
 
-use datafusion::arrow::array::{ArrayRef, DictionaryArray, UInt32Array};
-use datafusion::arrow::datatypes::DataType;
+use datafusion::arrow::array::{ArrayRef, DictionaryArray, StructArray, UInt32Array};
+use datafusion::arrow::datatypes::{DataType, Field, Fields};
 use datafusion::common::Result;
 
 use super::branches::{BRANCH_STACK_ID, Entry, end_columns, read};
 use super::frames::{entry_columns, entry_struct};
-use crate::cell::{list_array, list_of};
+use crate::cell::{Cell, list_array, list_of};
 use crate::frame_columns::FrameColumns;
 use crate::scan::{Columns, Facets, Reach, Scan, Sink, Table};
 use perfql_profile::resolve::{BranchEntry, List};
@@ -38,7 +37,15 @@ impl Table for BranchStackList {
             .add("mispredicted", "", |entry| entry.entry.flags().mispredicted())
             .add("kind", "", |entry| entry.entry.flags().kind());
         let description = "Newest first. Each has the fields of stacks.entries for both ends, as in from_ip and to_ip, and cycles, mispredicted and kind.";
-        add_entries(columns, description, fields);
+        let (entry_type, build) = fields.into_struct();
+        let push = |row: &BranchStackRow<'a>, entries: &mut Vec<Entry<'a>>| {
+            entries.extend(row.entries.iter().map(|entry| Entry { entry, frames: row.frames }));
+            true
+        };
+        columns.add("branch_stack_id", BRANCH_STACK_ID, |row| row.list.id);
+        columns.needing(Facets::SOURCE).array("entries", description, list_of(entry_type), move |rows| {
+            list_array(rows, push, |entries| build(&entries))
+        });
     }
 
     fn rows<'a>(scan: &'a Scan<'a>, out: &mut Sink<'a, '_, BranchStackRow<'a>>) -> Result<()> {
@@ -49,19 +56,6 @@ impl Table for BranchStackList {
             out.push_with_items(BranchStackRow { list, entries, frames }, entries.len())
         })
     }
-}
-
-/// Makes a column `entries` of `fields`.
-fn add_entries<'a>(columns: &mut Columns<'a, BranchStackRow<'a>>, description: &str, fields: Columns<'a, Entry<'a>>) {
-    let (entry_type, build) = fields.into_struct();
-    let push = |row: &BranchStackRow<'a>, entries: &mut Vec<Entry<'a>>| {
-        entries.extend(row.entries.iter().map(|entry| Entry { entry, frames: row.frames }));
-        true
-    };
-    columns.add("branch_stack_id", BRANCH_STACK_ID, |row| row.list.id);
-    columns.needing(Facets::SOURCE).array("entries", description, list_of(entry_type), move |rows| {
-        list_array(rows, push, |entries| build(&entries))
-    });
 }
 
 /// An entry takes 16 bytes here and 200 in `branch_stacks`, but not every output format takes dictionaries.
@@ -75,27 +69,31 @@ impl Table for PackedBranchStacks {
     type Row<'a> = BranchStackRow<'a>;
 
     fn columns<'a>(columns: &mut Columns<'a, BranchStackRow<'a>>) {
-        let mut fields = Columns::<Entry<'a>>::new();
-        let described = Rc::new(OnceCell::<ArrayRef>::new());
-        for (name, is_source) in [("from_location", true), ("to_location", false)] {
-            let ((location_type, describe), locations) = (entry_struct(), described.clone());
-            let data_type = DataType::Dictionary(DataType::UInt32.into(), location_type.into());
-            fields.array(name, "", data_type, move |entries| {
-                let frames = entries[0].frames;
-                let all = || describe(&Vec::from_iter(frames.locations().map(|location| (frames, location))));
-                let numbers = entries.iter().map(|Entry { entry, .. }| if is_source { entry.from } else { entry.to });
-                Arc::new(DictionaryArray::new(
-                    UInt32Array::from_iter_values(numbers),
-                    locations.get_or_init(all).clone(),
-                ))
-            });
-        }
-        fields.add("cycles", "", |entry| entry.entry.flags().cycles());
-        add_entries(
-            columns,
-            "Newest first. Each has from_location and to_location, as in stacks.entries, and cycles.",
-            fields,
-        );
+        let ((location_type, describe), described) = (entry_struct(), OnceCell::<ArrayRef>::new());
+        let end_type = DataType::Dictionary(DataType::UInt32.into(), location_type.into());
+        let fields = [("from_location", end_type.clone()), ("to_location", end_type), ("cycles", DataType::Int64)];
+        let fields = Fields::from_iter(fields.map(|(name, data_type)| Field::new(name, data_type, true)));
+        let entry_type = DataType::Struct(fields.clone());
+        let push = |row: &BranchStackRow, entries: &mut Vec<BranchEntry>| {
+            entries.extend_from_slice(row.entries);
+            true
+        };
+        let build = move |rows: &[BranchStackRow<'a>]| {
+            let frames = rows[0].frames;
+            let all = described.get_or_init(|| describe(&Vec::from_iter(frames.locations().map(|it| (frames, it)))));
+            let end = |numbers: Vec<u32>| Arc::new(DictionaryArray::new(UInt32Array::from(numbers), all.clone())) as _;
+            list_array(rows, push, |entries| {
+                let arrays = vec![
+                    end(entries.iter().map(|entry| entry.from).collect()),
+                    end(entries.iter().map(|entry| entry.to).collect()),
+                    Cell::array(entries.iter().map(|entry| entry.flags().cycles())),
+                ];
+                Arc::new(StructArray::new(fields.clone(), arrays, None))
+            })
+        };
+        let description = "Newest first. Each has from_location and to_location, as in stacks.entries, and cycles.";
+        columns.add("branch_stack_id", BRANCH_STACK_ID, |row| row.list.id);
+        columns.needing(Facets::SOURCE).array("entries", description, list_of(entry_type), build);
     }
 
     fn rows<'a>(scan: &'a Scan<'a>, out: &mut Sink<'a, '_, BranchStackRow<'a>>) -> Result<()> {

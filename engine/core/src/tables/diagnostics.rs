@@ -8,6 +8,7 @@ use perfql_perfdata::attr::{field, kind};
 use perfql_symbols::ProblemKind;
 
 use super::samples::malformed_diagnostic;
+use crate::error::Error;
 use crate::profile::Profile;
 use crate::scan::{Columns, Reach, Scan, Sink, Table};
 use perfql_profile::index::{Index, ObjectId};
@@ -45,9 +46,7 @@ impl Table for Diagnostics {
         }))?;
         out.extend(profile.schedule()?.diagnostics.iter().cloned())?;
         out.extend(missing_formats(profile))?;
-        if profile.header().events.iter().any(|event| event.attr.has_stacks()) {
-            out.extend(scan.stacks()?.breakage(index))?;
-        }
+        out.extend(profile.breakage().map_err(Error::File)?)?;
         out.extend(sample_diagnostics(index))
     }
 }

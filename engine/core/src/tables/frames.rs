@@ -26,7 +26,7 @@ pub(super) fn read<'a>(scan: &'a Scan<'a>, detail: Detail) -> Result<(&'a Stacks
     let stacks = scan.stacks()?;
     let frames = scan.profile.stack_frames(detail)?;
     scan.warn(frames.diagnostics.iter().cloned().chain(malformed_diagnostic(stacks.interned.malformed)));
-    scan.warn(stacks.breakage(scan.index()?));
+    scan.check_stacks()?;
     Ok((stacks, frames, &stacks.interned.lists[scan.share(stacks.interned.lists.len())]))
 }
 
@@ -89,8 +89,8 @@ pub(super) fn frame_for(facets: Facets, frames: &FrameColumns, location: u32) ->
     if facets == Facets::SOURCE { own.start } else { own.end - 1 }
 }
 
-/// The columns that `frames` and `locations` share. `of` gives a row's frame.
-fn location_columns<'a, R: 'a>(columns: &mut Columns<'a, R>, of: impl Fn(&R) -> (&'a FrameColumns, u32) + Copy + 'a) {
+/// The columns that `frames` and `locations` share, but for [`FUNCTION_ADDRESS`].
+pub(super) fn location_columns() -> impl Iterator<Item = FrameColumn> {
     use DataType::{Boolean, Int64, Utf8View};
     let (free, source) = (Facets::default(), Facets::SOURCE);
     let own: [FrameColumn; 4] = [
@@ -117,14 +117,31 @@ fn location_columns<'a, R: 'a>(columns: &mut Columns<'a, R>, of: impl Fn(&R) -> 
             FrameColumns::ids,
         ),
     ];
-    for (name, description, data_type, facets, column) in frame_columns().into_iter().chain(own) {
+    frame_columns().into_iter().chain(own)
+}
+
+pub(super) const FUNCTION_ADDRESS: FrameColumn = (
+    "function_address",
+    "As symbol_address in samples. NULL if inlined.",
+    DataType::UInt64,
+    Facets::SYMBOLS,
+    FrameColumns::function_address,
+);
+
+/// `of` gives a row's frame.
+fn add_columns<'a, R: 'a>(
+    columns: &mut Columns<'a, R>,
+    wanted: impl IntoIterator<Item = FrameColumn>,
+    of: impl Fn(&R) -> (&'a FrameColumns, u32) + Copy + 'a,
+) {
+    for (name, description, data_type, facets, column) in wanted {
         let build = move |rows: &[R]| gather(column(of(&rows[0]).0), rows.iter().map(|row| of(row).1));
         columns.needing(facets).array(name, description, data_type, build);
     }
 }
 
 /// Whether a filter on a flag lets false and true pass.
-fn allowed(scan: &Scan, column: &str) -> [bool; 2] {
+pub(super) fn allowed(scan: &Scan, column: &str) -> [bool; 2] {
     [false, true].map(|flag| scan.filters.allows_flag(column, flag))
 }
 
@@ -145,7 +162,7 @@ impl Table for Locations {
     type Row<'a> = (&'a FrameColumns, u32);
 
     fn columns<'a>(columns: &mut Columns<'a, Self::Row<'a>>) {
-        location_columns(columns, |row| *row);
+        add_columns(columns, location_columns().chain([FUNCTION_ADDRESS]), |row| *row);
     }
 
     fn rows<'a>(scan: &'a Scan<'a>, out: &mut Sink<'a, '_, Self::Row<'a>>) -> Result<()> {
@@ -200,7 +217,7 @@ impl<'a> Firsts<'a> {
 impl Table for FrameList {
     const NAME: &'static str = "frames";
     const DESCRIPTION: &'static str =
-        "One row for each frame of each distinct call stack. Add samples up by stack_id first, then join.";
+        "One row for each frame of each distinct call stack. Join it to samples by stack_id.";
     const REACH: Reach = Reach::Records;
     const ROWS: Rows = Rows::OnePer(16);
     const FILTERED: &'static [&'static str] = &["inlined", "is_first", "is_first_copy"];
@@ -210,7 +227,7 @@ impl Table for FrameList {
     fn columns<'a>(columns: &mut Columns<'a, FrameRow<'a>>) {
         columns.add("stack_id", STACK_ID, |row| row.stack_id);
         columns.needing(Facets::SOURCE).add("depth", "0 is innermost. Inlined frames count.", |row| row.depth);
-        location_columns(columns, |row| (row.frames, row.frame));
+        add_columns(columns, location_columns(), |row| (row.frames, row.frame));
         columns
             .needing(Facets::default())
             .add("call_depth", "0 is innermost. An inlined frame has that of its real frame.", |row| row.call_depth)
@@ -218,6 +235,7 @@ impl Table for FrameList {
             .needing(Facets::SYMBOLS)
             .add("is_first", "True once for each function in a stack, so that recursion counts once. Real frames come before inlined ones.", |row| row.is_first)
             .add("is_first_copy", "As is_first, but once for each compiled copy of a function, and once for its inlined frames.", |row| row.is_first_copy);
+        add_columns(columns, [FUNCTION_ADDRESS], |row| (row.frames, row.frame));
     }
 
     fn rows<'a>(scan: &'a Scan<'a>, out: &mut Sink<'a, '_, FrameRow<'a>>) -> Result<()> {

@@ -5,6 +5,7 @@ mod branches;
 mod diagnostics;
 mod events;
 mod features;
+mod frame_totals;
 mod frames;
 mod lost;
 mod mappings;
@@ -24,9 +25,10 @@ mod waits;
 mod wall_shares;
 
 use crate::scan::{AnyTable, erase};
-pub(crate) use samples::{LATENCY_MILLIS, SAMPLE_COUNT};
+pub(crate) use frame_totals::{FRAME_PREFIX, PERIOD_TOTAL};
+pub(crate) use samples::{LATENCY_MILLIS, LATENCY_SQUARES, PERIOD_SQUARES, SAMPLE_COUNT};
 
-static TABLES: [AnyTable; 33] = [
+static TABLES: [AnyTable; 34] = [
     erase::<samples::Samples>(),
     erase::<stacks::StackList>(),
     erase::<frames::FrameList>(),
@@ -60,10 +62,13 @@ static TABLES: [AnyTable; 33] = [
     erase::<paths::ThreadPath>(),
     erase::<wall_shares::WallShares>(),
     erase::<branch_stacks::PackedBranchStacks>(),
+    erase::<stacks::StackLocations>(),
 ];
 
 /// Takes the place of `samples` below an aggregation. SQL cannot name it.
 pub(crate) static SAMPLE_TOTALS: AnyTable = erase::<samples::SampleTotals>();
+/// The same for `samples` joined to `frames`.
+pub(crate) static FRAME_TOTALS: AnyTable = erase::<frame_totals::FrameTotals>();
 
 pub(crate) fn all() -> &'static [AnyTable] {
     &TABLES

@@ -1,5 +1,9 @@
 //! `_sched`: the rows that parallelism is computed from, in event order.
 
+use std::sync::Arc;
+
+use datafusion::arrow::array::{Int64Array, new_null_array};
+use datafusion::arrow::datatypes::DataType;
 use datafusion::common::Result;
 use perfql_perfdata::attr::{field, flag};
 use perfql_perfdata::body::{Switch, Task};
@@ -7,7 +11,7 @@ use perfql_perfdata::{Record, SampleId};
 
 use super::{CPU, PID, SEQ, TID};
 use crate::scan::{Columns, Reach, Rows, Scan, Sink, Table};
-use perfql_profile::index::{Index, Moment, Role, SchedEvent, SchedKind, merge_sched_events};
+use perfql_profile::index::{Index, Moment, Role, SchedEvent, SchedKind, sched_rounds};
 use perfql_profile::parallelism::ParallelismRule;
 use perfql_profile::schedule::{GlobalIds, Load};
 
@@ -112,9 +116,16 @@ impl Table for Sched {
             .add("rule", "The rule chosen for the profile: counter or lanes.", move |_| shared.rule.name())
             .add("cpus", "How many CPUs the machine has.", move |_| shared.cpus)
             .add("end_time", "The time of the profile's last record.", move |_| shared.end_time)
-            .add("preempted", "How many threads could run from then on, but have no CPU.", move |event| {
-                Some(shared.load?.at(event.time()).preempted)
-            });
+            .array(
+                "preempted",
+                "How many threads could run from then on, but have no CPU.",
+                DataType::Int64,
+                move |events| {
+                    let Some(load) = shared.load else { return new_null_array(&DataType::Int64, events.len()) };
+                    let steps = load.at_each(events.iter().map(|event| event.time()));
+                    Arc::new(Int64Array::from(Vec::from_iter(steps.map(|step| i64::from(step.preempted)))))
+                },
+            );
     }
 
     fn rows<'a>(scan: &'a Scan<'a>, out: &mut Sink<'a, '_, SchedEvent>) -> Result<()> {
@@ -135,10 +146,7 @@ impl Table for Sched {
         let takeovers =
             index.threads.takeovers.iter().map(|takeover| SchedEvent::new(takeover.moment, SchedKind::Takeover));
         let takeovers = Vec::from_iter(takeovers);
-        merge_sched_events(
-            index.blocks.iter().map(|block| &*block.sched_events).chain([&takeovers[..]]),
-            is_wanted,
-            |events| out.extend_from_slice(events),
-        )
+        let rounds = sched_rounds(index.blocks.iter().map(|block| &*block.sched_events).chain([&takeovers[..]]));
+        out.extend_in_parallel(Sched::columns, &Vec::from_iter(rounds), |round| round.merged(is_wanted))
     }
 }

@@ -31,15 +31,6 @@ impl Table for StackList {
     type Row<'a> = StackRow<'a>;
 
     fn columns<'a>(columns: &mut Columns<'a, StackRow<'a>>) {
-        let names = |frames_of: fn(&FrameColumns, u32) -> Range<u32>| {
-            move |rows: &[StackRow]| {
-                let push = |row: &StackRow, numbers: &mut Vec<u32>| {
-                    numbers.extend(row.locations.iter().flat_map(|&location| frames_of(row.frames, location)));
-                    true
-                };
-                list_array(rows, push, |numbers| gather(rows[0].frames.label(), numbers))
-            }
-        };
         columns
             .add("stack_id", STACK_ID, |row| row.list.id)
             .needing(Facets::SOURCE)
@@ -47,7 +38,7 @@ impl Table for StackList {
                 "stack",
                 "Names, innermost first, inlined ones included. An unresolved frame is dso+0xoffset.",
                 list_of(DataType::Utf8View),
-                names(|frames, location| frames.of(location)),
+                of_frames(FrameColumns::label, |frames, location| frames.of(location)),
             )
             .needing(Facets::default())
             .add(
@@ -61,7 +52,7 @@ impl Table for StackList {
                 "call_stack",
                 "As stack, but without inlined frames, so it needs no debug information.",
                 list_of(DataType::Utf8View),
-                names(|frames, location| frames.real_of(location)),
+                of_frames(FrameColumns::label, |frames, location| frames.real_of(location)),
             );
 
         let (entry_type, build) = entry_struct();
@@ -87,6 +78,45 @@ impl Table for StackList {
             let locations = stacks.interned.items(list);
             out.push_with_items(StackRow { list, locations, frames }, locations.len())
         })
+    }
+}
+
+/// Call graphs read this, since a row for each frame would cost them several times as much.
+pub(super) struct StackLocations;
+
+impl Table for StackLocations {
+    const NAME: &'static str = "_stack_locations";
+    const DESCRIPTION: &'static str = "The location_id of each frame of each stack, innermost first.";
+    const REACH: Reach = Reach::Records;
+
+    type Row<'a> = StackRow<'a>;
+
+    fn columns<'a>(columns: &mut Columns<'a, StackRow<'a>>) {
+        let ids = list_of(DataType::Int64);
+        columns
+            .add("stack_id", STACK_ID, |row| row.list.id)
+            .needing(Facets::SOURCE)
+            .array("frames", "With inlined frames.", ids.clone(), of_frames(FrameColumns::ids, |it, at| it.of(at)))
+            .needing(Facets::SYMBOLS)
+            .array("calls", "Without them.", ids, of_frames(FrameColumns::ids, |it, at| it.real_of(at)));
+    }
+
+    fn rows<'a>(scan: &'a Scan<'a>, out: &mut Sink<'a, '_, StackRow<'a>>) -> Result<()> {
+        StackList::rows(scan, out)
+    }
+}
+
+/// For each stack, a list of the values that `column` has for the chosen frames of each location.
+fn of_frames(
+    column: fn(&FrameColumns) -> &ArrayRef,
+    frames_of: impl Fn(&FrameColumns, u32) -> Range<u32>,
+) -> impl Fn(&[StackRow]) -> ArrayRef {
+    move |rows| {
+        let push = |row: &StackRow, numbers: &mut Vec<u32>| {
+            row.locations.iter().for_each(|&location| numbers.extend(frames_of(row.frames, location)));
+            true
+        };
+        list_array(rows, push, |numbers| gather(column(rows[0].frames), numbers))
     }
 }
 

@@ -38,7 +38,7 @@ impl<'a> Row<'a> {
 impl Table for WallShares {
     const NAME: &'static str = "_wall_shares";
     const DESCRIPTION: &'static str = "The rows of wall_time, without what threads and processes say.";
-    const REACH: Reach = Reach::Index;
+    const REACH: Reach = Reach::Records;
 
     type Row<'a> = Row<'a>;
 
@@ -71,7 +71,8 @@ impl Table for WallShares {
             no_wakeups(index, "wall_time follows latency and not the critical path")
                 .filter(|_| !scan.projects("basis")),
         );
-        out.extend(scan.profile.wall_shares()?.iter().map(|&(share, wall)| Row {
+        let shares = scan.profile.wall_shares()?;
+        out.extend(shares[scan.share(shares.len())].iter().map(|&(share, wall)| Row {
             index,
             share,
             wall,

@@ -6,6 +6,8 @@ use super::SchedEvent;
 
 #[derive(Clone, Debug, Default)]
 pub struct Block {
+    /// Its position among the profile's blocks.
+    pub number: usize,
     pub(super) segment: usize,
     pub(super) bytes: Range<usize>,
     /// How many readable SAMPLE records come before this block, and how many are in it.
@@ -13,6 +15,8 @@ pub struct Block {
     pub samples: usize,
     /// The byte ranges that hold only readable SAMPLE records, counted from the start of `bytes`.
     pub(super) sample_ranges: Vec<Range<u32>>,
+    /// Ranges that hold the time of each sample's moment. Empty unless switches were recorded.
+    pub(super) sampled_times: Vec<TimeRange>,
     pub has_switches_or_exits: bool,
     /// Sorted in event order. Empty unless switches were recorded.
     pub sched_events: Box<[SchedEvent]>,

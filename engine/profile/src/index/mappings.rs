@@ -97,6 +97,11 @@ impl Mappings {
         &self.mappings
     }
 
+    /// How many processes have mapped something themselves, with the kernel as one.
+    pub fn owner_count(&self) -> usize {
+        self.owners.len()
+    }
+
     /// The address space of a process, or of the kernel, at `moment`. Narrows `span` to where that holds.
     pub fn address_space(&self, pid: Option<i32>, moment: Moment, span: &mut Span) -> AddressSpace {
         self.processes.get(&pid).and_then(|process| process.history.at(moment, span)).unwrap_or_default()

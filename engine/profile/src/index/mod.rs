@@ -34,7 +34,7 @@ use perfql_perfdata::{Flaw, Header, PerfFile};
 use perfql_symbols::Symbolizer;
 pub use roles::{Role, Roles};
 use rustc_hash::FxHashMap;
-pub use sched::{SchedEvent, SchedKind, merge_sched_events};
+pub use sched::{Round, SchedEvent, SchedKind, sched_rounds};
 pub use threads::{Takeover, Thread, ThreadState, Threads};
 pub use timeline::{Moment, Span};
 
@@ -113,6 +113,20 @@ impl Index {
     /// A killed recording has lost its ARCH feature, and was most likely made here.
     pub(crate) fn arch(&self) -> &str {
         self.header().features.arch.as_deref().unwrap_or(std::env::consts::ARCH)
+    }
+
+    /// Ranges of time, in order and apart, outside which no sample lies. Empty unless switches were recorded.
+    pub(crate) fn sampled_times(&self) -> Vec<(u64, u64)> {
+        let mut times = Vec::from_iter(self.blocks.iter().flat_map(|it| &it.sampled_times).filter_map(|it| it.get()));
+        times.sort();
+        times.dedup_by(|later, earlier| {
+            let overlaps = later.0 <= earlier.1;
+            if overlaps {
+                earlier.1 = earlier.1.max(later.1);
+            }
+            overlaps
+        });
+        times
     }
 
     pub fn sample_count(&self) -> usize {

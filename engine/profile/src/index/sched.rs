@@ -67,35 +67,43 @@ impl SchedEvent {
     }
 }
 
-/// A k-way merge: visits the wanted events of all `blocks`, each of which is sorted, in event order and many at a time.
-pub fn merge_sched_events<'a, E>(
-    blocks: impl Iterator<Item = &'a [SchedEvent]>,
-    is_wanted: impl Fn(&SchedEvent) -> bool,
-    mut visit: impl FnMut(&[SchedEvent]) -> Result<(), E>,
-) -> Result<(), E> {
-    /// The most events that one round takes from a block, so that the round fits in the CPU cache.
-    const CHUNK: usize = 2048;
-    let mut waiting: BinaryHeap<_> = blocks.filter_map(HeapEntry::of).collect();
-    let (mut taken, mut merged) = (Vec::new(), Vec::new());
-    while let Some(HeapEntry(_, earliest)) = waiting.peek() {
-        let mut last = earliest[earliest.len().min(CHUNK) - 1];
-        while let Some(next) = waiting.peek_mut().filter(|next| next.1[0] <= last) {
-            let HeapEntry(_, events) = PeekMut::pop(next);
-            last = events.get(CHUNK).map_or(last, |&event| last.min(event));
-            taken.push(events);
-        }
-        merged.clear();
-        for events in taken.drain(..) {
-            let (now, later) =
-                events.split_at(events[..events.len().min(CHUNK + 1)].partition_point(|&event| event <= last));
-            now.split(|event| !is_wanted(event)).for_each(|wanted| merged.extend_from_slice(wanted));
-            waiting.extend(HeapEntry::of(later));
+/// The events of one stretch of event order, as the sorted runs that different blocks have of it.
+pub struct Round<'a>(Vec<&'a [SchedEvent]>);
+
+impl Round<'_> {
+    /// The wanted events, in event order.
+    pub fn merged(&self, is_wanted: impl Fn(&SchedEvent) -> bool) -> Vec<SchedEvent> {
+        let mut merged = Vec::with_capacity(self.0.iter().map(|run| run.len()).sum());
+        for wanted in self.0.iter().flat_map(|run| run.split(|event| !is_wanted(event))) {
+            merged.extend_from_slice(wanted);
         }
         // A stable sort finds the ordered runs, and only merges them.
         merged.sort();
-        visit(&merged)?;
+        merged
     }
-    Ok(())
+}
+
+/// Cuts the events of all `blocks`, each of which is sorted, into rounds that follow one another in event order.
+/// That takes only a few searches, and each round can be merged on a thread of its own.
+pub fn sched_rounds<'a>(blocks: impl Iterator<Item = &'a [SchedEvent]>) -> impl Iterator<Item = Round<'a>> {
+    /// The most events that one round takes from a block, so that the round fits in the CPU cache and in one batch.
+    const CHUNK: usize = 8000;
+    let mut waiting: BinaryHeap<_> = blocks.filter_map(HeapEntry::of).collect();
+    std::iter::from_fn(move || {
+        let HeapEntry(_, earliest) = waiting.peek()?;
+        let (mut last, mut runs) = (earliest[earliest.len().min(CHUNK) - 1], Vec::new());
+        while let Some(next) = waiting.peek_mut().filter(|next| next.1[0] <= last) {
+            let HeapEntry(_, events) = PeekMut::pop(next);
+            last = events.get(CHUNK).map_or(last, |&event| last.min(event));
+            runs.push(events);
+        }
+        for run in &mut runs {
+            let (now, later) = run.split_at(run[..run.len().min(CHUNK + 1)].partition_point(|&event| event <= last));
+            *run = now;
+            waiting.extend(HeapEntry::of(later));
+        }
+        Some(Round(runs))
+    })
 }
 
 /// One sorted run of events, keyed by its first. No two blocks share an event, so the key alone orders the heap.

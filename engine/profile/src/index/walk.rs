@@ -9,6 +9,7 @@ use perfql_perfdata::{Flaw, Mode, RecordKind, Segment, misc};
 use rayon::prelude::*;
 use rustc_hash::{FxHashMap, FxHashSet};
 
+use super::block::TimeRange;
 use super::{Block, Data, Moment, Role, SchedEvent, SchedKind, Span, known_id, known_time};
 use crate::diagnostic::Diagnostic;
 
@@ -43,26 +44,23 @@ struct WalkedBlock {
 pub(super) fn walk(data: &Data) -> Walk {
     let mut walk = Walk::default();
     let (mut samples, mut unknown, mut hardware_traces) = (0, 0, 0);
-    for (number, (_, segment)) in data.segments().iter().enumerate() {
-        let range = |index: usize| index * BLOCK_SIZE..segment.len().min((index + 1) * BLOCK_SIZE);
-        let guesses: Vec<Option<WalkedBlock>> = (0..segment.len().div_ceil(BLOCK_SIZE))
-            .into_par_iter()
-            .map_init(Vec::new, |sched_events, index| {
-                Some(walk_block(
-                    data,
-                    number,
-                    guess_first_record(segment, range(index))?..range(index).end,
-                    sched_events,
-                ))
-            })
-            .collect();
+    let range = |segment: &Segment, index: usize| index * BLOCK_SIZE..segment.len().min((index + 1) * BLOCK_SIZE);
+    let guesses_of = |(number, (_, segment)): (usize, &(u64, Segment))| -> Vec<Option<WalkedBlock>> {
+        let guess = |scratch: &mut Vec<SchedEvent>, index| {
+            let starts = guess_first_record(segment, range(segment, index))?..range(segment, index).end;
+            Some(walk_block(data, number, starts, scratch))
+        };
+        (0..segment.len().div_ceil(BLOCK_SIZE)).into_par_iter().map_init(Vec::new, guess).collect()
+    };
+    let guesses: Vec<_> = data.segments().par_iter().enumerate().map(guesses_of).collect();
+    for (number, ((_, segment), guesses)) in data.segments().iter().zip(guesses).enumerate() {
         let mut next = 0;
         for (index, guess) in guesses.into_iter().enumerate() {
-            let end = range(index).end;
+            let end = range(segment, index).end;
             let right_guess = guess.filter(|guess| guess.block.bytes.start == next);
             let mut walked = right_guess.unwrap_or_else(|| walk_block(data, number, next..end, &mut Vec::new()));
             next = walked.block.bytes.end;
-            walked.block.first_sample = samples;
+            (walked.block.number, walked.block.first_sample) = (walk.blocks.len(), samples);
             samples += walked.block.samples;
             unknown += walked.unknown;
             hardware_traces += walked.hardware_traces;
@@ -182,7 +180,14 @@ fn walk_block(data: &Data, number: usize, starts: Range<usize>, sched_events: &m
             let [start, end] = [record.offset, records.offset()].map(|offset| (offset - starts.start) as u32);
             match block.sample_ranges.last_mut() {
                 Some(range) if range.end == start => range.end = end,
-                _ => block.sample_ranges.push(start..end),
+                _ => {
+                    block.sample_ranges.push(start..end);
+                    block.sampled_times.extend(data.has_switches.then(TimeRange::default));
+                }
+            }
+            if let Some(times) = block.sampled_times.last_mut() {
+                times.add(Some(moment.time()));
+                times.add(Some(data.moment(last_time, seq).time()));
             }
             continue;
         }
@@ -227,5 +232,15 @@ fn walk_block(data: &Data, number: usize, starts: Range<usize>, sched_events: &m
     sched_events.sort();
     block.sched_events = sched_events.as_slice().into();
     block.bytes = starts.start..records.offset();
+    block.sample_ranges.shrink_to_fit();
+    // Where a good part of the steps have samples, one range for the block picks nearly the same ones.
+    if 8 * block.sampled_times.len() > sched_events.len() {
+        let mut all = TimeRange::default();
+        block.sampled_times.iter().filter_map(|times| times.get()).for_each(|(first, last)| {
+            all.add(Some(first));
+            all.add(Some(last));
+        });
+        block.sampled_times = vec![all];
+    }
     WalkedBlock { block, ..walked }
 }

@@ -7,4 +7,4 @@ mod rule;
 mod steps;
 
 pub use rule::{ParallelismRule, RuleChoice};
-pub use steps::Steps;
+pub use steps::{SampledSteps, Steps};

@@ -4,7 +4,7 @@
 //! address --MappedAddress::find--> object and offset --CodeLookup--> symbol, line, inlined frames
 //! ```
 
-use std::ops::Range;
+use std::ops::{Range, RangeInclusive};
 
 use perfql_perfdata::Mode;
 use perfql_symbols::{Margin, Object, SourceFrame, SourceLine, SymbolId};
@@ -49,6 +49,35 @@ impl<'a> MappedAddress<'a> {
         let maps_it =
             |mode: &Mode| index.mappings.find(task.address_space(*mode), address, &mut { Margin::ANY }).is_some();
         [Mode::User, Mode::Kernel].into_iter().find(maps_it).unwrap_or(Mode::Unknown)
+    }
+}
+
+/// A direct-mapped cache of the mappings that addresses were last found in.
+pub(super) struct RecentMappings<'a> {
+    index: &'a Index,
+    /// Each has an address space, the addresses that it holds for, and what one of them points into.
+    slots: Vec<Option<(AddressSpace, RangeInclusive<u64>, MappedAddress<'a>)>>,
+}
+
+impl<'a> RecentMappings<'a> {
+    const SLOTS: usize = 128;
+
+    pub fn new(index: &'a Index) -> Self {
+        RecentMappings { index, slots: vec![None; Self::SLOTS] }
+    }
+
+    /// As [`MappedAddress::find`].
+    #[inline]
+    pub fn find(&mut self, address_space: AddressSpace, address: u64) -> Option<MappedAddress<'a>> {
+        let slot = &mut self.slots[((address >> 20) as usize ^ address_space.bits() as usize) % Self::SLOTS];
+        if let Some((_, _, known)) = slot.as_ref().filter(|it| it.0 == address_space && it.1.contains(&address)) {
+            let offset = known.object.offset(address, known.mapping.start, known.mapping.pgoff);
+            return Some(MappedAddress { offset, ..*known });
+        }
+        let mut margin = Margin::ANY;
+        let found = MappedAddress::around(self.index, address_space, address, &mut margin)?;
+        *slot = Some((address_space, address - margin.below..=address.saturating_add(margin.above), found));
+        Some(found)
     }
 }
 

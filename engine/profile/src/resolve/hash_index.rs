@@ -6,11 +6,18 @@ use perfql_perfdata::prefetch;
 use super::hash::StableHash;
 
 const FIRST_SIZE: usize = 1 << 6;
-const VACANT: (u64, u32) = (0, u32::MAX);
+/// Up to this many slots a table is kept half empty, for short probes. A larger one misses the cache anyway.
+const SPARSE_SIZE: usize = 1 << 18;
+const VACANT: Slot = Slot(0, u32::MAX);
 
-/// Open addressing with linear probing. It is never more than half full.
+/// A hash and its index.
+#[derive(Clone, Copy)]
+#[repr(C, packed(4))]
+struct Slot(u64, u32);
+
+/// Open addressing with linear probing.
 pub(super) struct HashIndex {
-    slots: Vec<(u64, u32)>,
+    slots: Vec<Slot>,
     len: usize,
 }
 
@@ -50,12 +57,12 @@ impl HashIndex {
     /// The index stored for `hash`. If there is none, it stores and gives `unused`.
     #[inline]
     pub fn get_or_insert(&mut self, hash: StableHash, unused: u32) -> u32 {
-        if 2 * self.len >= self.slots.len() {
+        if 4 * self.len >= self.slots.len() * if self.slots.len() < SPARSE_SIZE { 2 } else { 3 } {
             self.grow();
         }
         let position = self.position(hash.bits());
         if self.slots[position].1 == VACANT.1 {
-            (self.slots[position], self.len) = ((hash.bits(), unused), self.len + 1);
+            (self.slots[position], self.len) = (Slot(hash.bits(), unused), self.len + 1);
         }
         self.slots[position].1
     }

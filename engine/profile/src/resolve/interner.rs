@@ -1,19 +1,19 @@
 //! Distinct lists of addresses, for call stacks and branch stacks alike.
 //!
-//! Each thread interns the samples of some blocks into a shard of its own, and the shards are merged
-//! by id. An id is a hash of resolved content, so it does not depend on how the work was divided.
+//! Each thread takes blocks as it has time, and interns their samples into a shard of its own. The shards are then
+//! merged by id. An id is a hash of resolved content, so it does not depend on how the work was divided.
 
 use std::convert::Infallible;
 use std::ops::Range;
-use std::sync::Arc;
+use std::sync::{Arc, Mutex, PoisonError};
 
 use rayon::prelude::*;
 
 use super::hash::StableHash;
 use super::hash_index::HashIndex;
-use super::locations::{Location, Locations};
+use super::locations::{Grain, Location, Locations};
 use super::{SampleReader, SampleRow};
-use crate::index::{Block, Index};
+use crate::index::Index;
 
 /// How many lists are prefetched and then looked up together, so that their cache misses overlap.
 pub(super) const BATCH: usize = 16;
@@ -64,29 +64,24 @@ impl<T: Item> Interned<T> {
     {
         let mut by_sample = vec![0; index.sample_count()];
         let mut rest = by_sample.as_mut_slice();
-        let per_shard = index.blocks.len().div_ceil(rayon::current_num_threads()).max(1);
-        let mut parts: Vec<_> = (index.blocks.chunks(per_shard))
-            .map(|blocks| {
-                (
-                    blocks,
-                    rest.split_off_mut(..blocks.iter().map(|block| block.samples).sum::<usize>()).unwrap_or_default(),
-                )
-            })
-            .collect();
+        let blocks = index.blocks.iter().filter(|block| block.samples > 0);
+        let threads = rayon::current_num_threads().min(blocks.clone().count());
+        let waiting = Mutex::new(blocks.map(|it| (it, rest.split_off_mut(..it.samples).unwrap_or_default())));
+        let next_block = || waiting.lock().unwrap_or_else(PoisonError::into_inner).next();
         let seed = StableHash::EMPTY.text(name);
-        let intern = |(blocks, slots): &mut (&[Block], &mut [u32])| {
-            let (mut shard, mut lists_of, mut reader) =
-                (Shard::new(index, seed, slots.len()), lists_of(), SampleReader::new(index));
-            let (mut rows, mut lists) = (Vec::with_capacity(BATCH), [None; BATCH]);
-            let mut intern_all = |rows: &mut Vec<SampleRow<'a>>| {
-                lists_of(rows, &mut shard, &mut lists);
-                for (row, list) in rows.iter().zip(lists) {
-                    slots[row.ordinal - blocks[0].first_sample] = list.map_or(0, |list| list + 1);
-                }
-                rows.clear();
-                shard.candidate_items.clear();
-            };
-            for block in blocks.iter().filter(|block| block.samples > 0) {
+        let intern = |_| {
+            let mut shard = Shard::new(index, seed, index.sample_count() / threads);
+            let (mut lists_of, mut reader) = (lists_of(), SampleReader::new(index));
+            let (mut rows, mut lists, mut filled) = (Vec::with_capacity(BATCH), [None; BATCH], Vec::new());
+            while let Some((block, slots)) = next_block() {
+                let mut intern_all = |rows: &mut Vec<SampleRow<'a>>| {
+                    lists_of(rows, &mut shard, &mut lists);
+                    for (row, list) in rows.iter().zip(lists) {
+                        slots[row.ordinal - block.first_sample] = list.map_or(0, |list| list + 1);
+                    }
+                    rows.clear();
+                    shard.candidate_items.clear();
+                };
                 let Ok(()) = reader.read::<Infallible>(block, |row, _| {
                     if row.is_first_of_record {
                         rows.push(*row);
@@ -96,41 +91,19 @@ impl<T: Item> Interned<T> {
                     }
                     Ok(())
                 });
+                intern_all(&mut rows);
+                filled.push(slots);
             }
-            intern_all(&mut rows);
-            shard
+            let Shard { locations, lists, items, malformed, .. } = shard;
+            Part { locations: locations.all, lists, items, malformed, slots: filled }
         };
-        let mut shards: Vec<Shard<T>> = parts.par_iter_mut().map(intern).collect();
-
-        let mut merged = Interned {
-            locations: Arc::default(),
-            lists: Vec::new(),
-            shards: Vec::new(),
-            by_sample: Vec::new(),
-            malformed: 0,
-        };
-        let Some((first, others)) = shards.split_first_mut() else { return merged };
-        let last = others.len() as u16;
-        let numberings: Vec<_> =
-            others.iter_mut().zip(1..).map(|(shard, number)| first.absorb(shard, number, number == last)).collect();
-        others.par_iter_mut().zip(&mut parts[1..]).zip(numberings).for_each(
-            |((shard, (_, slots)), (locations, lists))| {
-                shard.items.iter_mut().for_each(|item| item.renumber(&locations));
-                slots.iter_mut().filter(|slot| **slot != 0).for_each(|slot| *slot = lists[*slot as usize - 1] + 1);
-            },
-        );
-        merged.locations = std::mem::take(&mut first.locations.all).into();
-        merged.lists = std::mem::take(&mut first.lists);
-        merged.malformed = shards.iter().map(|shard| shard.malformed).sum();
-        merged.shards = shards.into_iter().map(|shard| shard.items).collect();
+        let merged = merge((0..threads).into_par_iter().with_max_len(1).map(intern).collect());
         Interned { by_sample, ..merged }
     }
 
-    /// How many samples have each list.
-    pub(super) fn sample_counts(&self) -> Vec<u32> {
-        let mut counts = vec![0; self.lists.len()];
-        self.by_sample.iter().filter_map(|slot| slot.checked_sub(1)).for_each(|list| counts[list as usize] += 1);
-        counts
+    /// By ordinal: a number that is equal for samples with the same list.
+    pub fn by_sample(&self) -> &[u32] {
+        &self.by_sample
     }
 
     #[inline]
@@ -169,7 +142,7 @@ impl<'a, T: Item> Shard<'a, T> {
         let (lists, items) = (Vec::with_capacity(2 * room), Vec::with_capacity(USUAL_DEPTH * room));
         Shard {
             seed,
-            locations: Locations::new(index),
+            locations: Locations::new(index, Grain::Address),
             lists,
             items,
             candidate_items: Vec::new(),
@@ -203,36 +176,59 @@ impl<'a, T: Item> Shard<'a, T> {
         }
         number
     }
+}
 
-    /// Takes in another shard's locations and lists, and gives their new numbers.
-    fn absorb(&mut self, other: &mut Shard<T>, shard: u16, is_last: bool) -> (Vec<u32>, Vec<u32>) {
-        // The lists of one shard are distinct, so all can be looked up before any is added.
-        let (locations, known): (Vec<u32>, Vec<Option<u32>>) = rayon::join(
-            || other.locations.all.drain(..).map(|location| self.locations.number(location)).collect(),
-            || {
-                other
-                    .lists
-                    .par_chunks(BATCH)
-                    .with_min_len(64)
-                    .flat_map_iter(|batch| {
-                        batch.iter().for_each(|list| self.by_id.prefetch(key(list.id)));
-                        batch.iter().map(|list| self.by_id.get(key(list.id)))
-                    })
-                    .collect()
-            },
-        );
-        let lists = other.lists.drain(..).zip(known).map(|(list, known)| {
-            known.unwrap_or_else(|| {
-                let number = self.lists.len() as u32;
-                if !is_last {
-                    self.by_id.get_or_insert(key(list.id), number);
-                }
-                self.lists.push(List { shard, ..list });
-                number
-            })
-        });
-        (locations, lists.collect())
+/// What is kept of a finished shard.
+struct Part<'s, T> {
+    locations: Vec<Location>,
+    lists: Vec<List>,
+    items: Vec<T>,
+    malformed: u64,
+    /// The parts of [`Interned::by_sample`] that hold its numbers of lists.
+    slots: Vec<&'s mut [u32]>,
+}
+
+/// Gives all but `by_sample`, which is renumbered in place.
+fn merge<T: Item>(mut parts: Vec<Part<T>>) -> Interned<T> {
+    let ((locations, location_numbers), (lists, list_numbers)) = rayon::join(
+        || distinct(&parts, |part| &part.locations, |it| (it.hash.bits(), it.first_sample), |it, _| *it),
+        || distinct(&parts, |part| &part.lists, |it| (it.id as u64, 0), |it, shard| List { shard, ..it.clone() }),
+    );
+    parts.par_iter_mut().zip(location_numbers).zip(list_numbers).for_each(|((part, locations), lists)| {
+        part.items.iter_mut().for_each(|item| item.renumber(&locations));
+        let slots = part.slots.iter_mut().flat_map(|slots| slots.iter_mut()).filter(|slot| **slot != 0);
+        slots.for_each(|slot| *slot = lists[*slot as usize - 1] + 1);
+    });
+    let malformed = parts.iter().map(|part| part.malformed).sum();
+    let shards = parts.into_iter().map(|part| part.items).collect();
+    Interned { locations: locations.into(), lists, shards, by_sample: Vec::new(), malformed }
+}
+
+/// One of each of the things that the parts have, and the new number of each part's. `key` gives what makes things the
+/// same, and then what decides which is kept, so that the result does not depend on which thread took which block.
+fn distinct<P: Sync, V: Send + Sync>(
+    parts: &[P],
+    things: impl Fn(&P) -> &Vec<V> + Sync,
+    key: impl Fn(&V) -> (u64, u32) + Sync,
+    keep: impl Fn(&V, u16) -> V,
+) -> (Vec<V>, Vec<Vec<u32>>) {
+    let all = || parts.iter().zip(0..).flat_map(|(part, shard)| things(part).iter().map(move |thing| (thing, shard)));
+    let mut keys = Vec::with_capacity(parts.iter().map(|part| things(part).len()).sum());
+    keys.extend(all().zip(0u32..).map(|((thing, _), position)| (key(thing).0, key(thing).1, position)));
+    keys.par_sort_unstable();
+    // By position: that of the one that is kept in its place.
+    let mut kept_at = vec![0; keys.len()];
+    for same in keys.chunk_by(|a, b| a.0 == b.0) {
+        same.iter().for_each(|(.., position)| kept_at[*position as usize] = same[0].2);
     }
+    drop(keys);
+    let (mut kept, mut numbers) = (Vec::with_capacity(kept_at.len()), Vec::with_capacity(kept_at.len()));
+    for ((thing, shard), position) in all().zip(0..) {
+        numbers.push(kept.len() as u32);
+        kept.extend((kept_at[position as usize] == position).then(|| keep(thing, shard)));
+    }
+    let mut renumbered = kept_at.iter().map(|&position| numbers[position as usize]);
+    (kept, parts.iter().map(|part| renumbered.by_ref().take(things(part).len()).collect()).collect())
 }
 
 /// A call stack's item is the number of a location.

@@ -1,8 +1,9 @@
 //! The distinct code addresses in stacks.
 
-use perfql_perfdata::{Mode, prefetch};
+use perfql_perfdata::Mode;
 use rustc_hash::FxHashMap;
 
+use super::address::RecentMappings;
 use super::hash::StableHash;
 use super::hash_index::HashIndex;
 use super::{CodeLookup, MappedAddress, SampleRow};
@@ -22,6 +23,8 @@ pub struct Location {
     /// When it was first seen, for code whose addresses are reused.
     pub time: Option<u64>,
     pub(super) hash: StableHash,
+    /// The ordinal of the sample that it was first seen in.
+    pub(super) first_sample: u32,
 }
 
 impl Location {
@@ -39,9 +42,22 @@ pub struct ObjectOffset {
     pub mapping_size: u64,
 }
 
-/// The distinct locations that one shard has met.
+/// Which addresses count as one location. The first that is met stands for the others.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Grain {
+    /// None do.
+    Address,
+    /// Those in one function, with the same functions inlined there.
+    InlinedFunction,
+    /// Those in one function.
+    Function,
+}
+
+/// The distinct locations that one thread has met.
 pub(super) struct Locations<'a> {
     index: &'a Index,
+    grain: Grain,
+    pub mappings: RecentMappings<'a>,
     pub all: Vec<Location>,
     /// The hashes of `all`, kept apart so that they stay in the CPU cache.
     pub hashes: Vec<StableHash>,
@@ -59,9 +75,18 @@ fn key_seed(row: &SampleRow, mode: Mode, is_return: bool) -> StableHash {
 }
 
 impl<'a> Locations<'a> {
-    pub fn new(index: &'a Index) -> Self {
+    pub fn new(index: &'a Index, grain: Grain) -> Self {
         let (all, hashes, by_hash, by_address, object_hashes) = Default::default();
-        Locations { index, all, hashes, by_hash, by_address, object_hashes }
+        Locations {
+            index,
+            grain,
+            mappings: RecentMappings::new(index),
+            all,
+            hashes,
+            by_hash,
+            by_address,
+            object_hashes,
+        }
     }
 
     #[inline]
@@ -80,9 +105,7 @@ impl<'a> Locations<'a> {
         let key_seed = key_seed(row, mode, is_return);
         ips.map(move |ip| {
             let key = key_seed.word(ip);
-            let number = self.by_address.get(key).unwrap_or_else(|| self.add(key, ip, row, Some(mode), is_return));
-            prefetch(self.hashes.as_ptr().wrapping_add(number as usize));
-            number
+            self.by_address.get(key).unwrap_or_else(|| self.add(key, ip, row, Some(mode), is_return))
         })
     }
 
@@ -96,7 +119,7 @@ impl<'a> Locations<'a> {
     #[cold]
     fn add(&mut self, key: StableHash, ip: u64, row: &SampleRow, mode: Option<Mode>, is_return: bool) -> u32 {
         let (mode, time) = (mode.unwrap_or_else(|| MappedAddress::mode_of(self.index, &row.task, ip)), row.time);
-        let mapped = MappedAddress::find(self.index, row.task.address_space(mode), ip);
+        let mapped = self.mappings.find(row.task.address_space(mode), ip);
         // Of a process with no known mappings, nothing shows which addresses are code.
         if mapped.is_none() && is_return && mode == Mode::User && (ip == 0 || row.task.user != AddressSpace::default())
         {
@@ -104,7 +127,9 @@ impl<'a> Locations<'a> {
         }
         let mut hash = StableHash::EMPTY.word(ip).word(u64::from(is_return) | (mode as u64) << 1);
         let is_reused = mapped.is_some_and(|mapped| mapped.object.reuses_addresses());
-        if let Some(MappedAddress { object, offset, .. }) = mapped {
+        if let Some(function) = mapped.and_then(|mapped| self.function_hash(mapped, time, is_return)) {
+            hash = function.word(mode as u64);
+        } else if let Some(MappedAddress { object, offset, .. }) = mapped {
             let identity = || StableHash::EMPTY.text(&object.path).text(object.build_id.as_deref().unwrap_or_default());
             hash = hash.and(*self.object_hashes.entry(object.id).or_insert_with(identity)).word(offset);
             if object.has_namesake {
@@ -120,11 +145,25 @@ impl<'a> Locations<'a> {
             offset: mapped.offset,
             mapping_size: mapped.mapping.end - mapped.mapping.start,
         });
-        let number = self.number(Location { ip, mapped, mode, is_return, time, hash });
+        let number =
+            self.number(Location { ip, mapped, mode, is_return, time, hash, first_sample: row.ordinal as u32 });
         if !is_reused {
             self.by_address.get_or_insert(key, number);
         }
         number
+    }
+
+    /// What the addresses that count as one with this have in common. `None` if there are no others.
+    fn function_hash(&self, mapped: MappedAddress, time: Option<u64>, is_return: bool) -> Option<StableHash> {
+        if self.grain == Grain::Address {
+            return None;
+        }
+        let code = CodeLookup::new(&self.index.objects, mapped.object.id, mapped.offset, time)?;
+        let code = if is_return { code.call_site() } else { code };
+        let hash = StableHash::EMPTY.word(mapped.object.id.number().into()).word(code.symbol()?.id.0.into());
+        let sources = if self.grain == Grain::InlinedFunction { code.source_frames() } else { Vec::new() };
+        let inlined = sources.iter().rev().skip(1).filter_map(|source| source.function.as_deref());
+        Some(inlined.fold(hash, StableHash::text))
     }
 
     /// Whether the last of these frames is the C library's call of a program's function, as of `main` or a thread's.
@@ -138,7 +177,7 @@ impl<'a> Locations<'a> {
             if self.all[*last as usize].is_return && (is_in_libc(callee), is_in_libc(last)) == (Some(false), Some(true)))
     }
 
-    pub fn number(&mut self, location: Location) -> u32 {
+    fn number(&mut self, location: Location) -> u32 {
         let number = self.by_hash.get_or_insert(location.hash, self.all.len() as u32);
         if number as usize == self.all.len() {
             self.all.push(location);

@@ -66,6 +66,12 @@ impl AlikeSamples<'_, '_> {
         AlikeSamples { end_time: self.end_time.min(time), ..self }
     }
 
+    /// The address of the record after the row, if that is a sample of the same layout. It is only good for a prefetch.
+    #[inline(always)]
+    pub fn next_address(&self) -> Option<u64> {
+        self.records.peek_address(&self.row.sample)
+    }
+
     /// Visits each sample, with its ordinal.
     #[inline(always)]
     pub fn take(self, mut visit: impl FnMut(usize, AlikeSample)) {

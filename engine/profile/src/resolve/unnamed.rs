@@ -1,16 +1,13 @@
 //! Why addresses lack names, and whether that matters.
 
-use std::convert::Infallible;
-
 use perfql_symbols::{Problem, ProblemKind};
 use rustc_hash::FxHashMap;
 
-use super::{CodeLookup, MappedAddress, SampleReader};
+use super::{CodeLookup, MappedAddress, probe};
 use crate::diagnostic::{Diagnostic, Severity};
 use crate::index::{Index, ObjectId};
 
-const BLOCKS_TRIED: usize = 4;
-const SAMPLES_TRIED_IN_A_BLOCK: usize = 256;
+const SAMPLES_TRIED: usize = 1024;
 
 /// Why an object lacks names or, with `of_lines`, lines. `None` if nothing is wrong with it.
 pub fn unresolved_diagnostic(index: &Index, id: ObjectId, of_lines: bool) -> Option<Diagnostic> {
@@ -29,25 +26,18 @@ pub fn unresolved_diagnostic(index: &Index, id: ObjectId, of_lines: bool) -> Opt
     })
 }
 
-/// The objects that hold a tenth or more of the unnamed samples, if those are most. It is an estimate from a few blocks.
+/// The objects that hold a tenth or more of the unnamed samples, if those are most. It is an estimate.
 fn mostly_unnamed(index: &Index) -> Vec<ObjectId> {
     let blocks = Vec::from_iter(index.blocks.iter().filter(|block| block.samples > 0));
-    let mut samples = SampleReader::new(index);
     let (mut tried, mut unnamed) = (0, FxHashMap::<Option<ObjectId>, usize>::default());
-    let step = blocks.len().div_ceil(BLOCKS_TRIED).max(1);
-    for block in blocks.iter().skip(step / 2).step_by(step) {
-        let stride = block.samples.div_ceil(SAMPLES_TRIED_IN_A_BLOCK);
-        let Ok(()) = samples.read::<Infallible>(block, |row, _| {
-            if let Some(ip) = row.ip.filter(|_| row.ordinal % stride == 0) {
-                let mapped = MappedAddress::find(index, row.task.address_space(row.mode), ip);
-                let code = mapped.and_then(|it| CodeLookup::new(&index.objects, it.object.id, it.offset, row.time));
-                let is_unnamed = code.and_then(CodeLookup::symbol).is_none();
-                *unnamed.entry(mapped.map(|it| it.object.id)).or_default() += usize::from(is_unnamed);
-                tried += 1;
-            }
-            Ok(())
-        });
-    }
+    probe(index, &blocks, SAMPLES_TRIED, |row| {
+        let Some(ip) = row.ip else { return };
+        let mapped = MappedAddress::find(index, row.task.address_space(row.mode), ip);
+        let code = mapped.and_then(|it| CodeLookup::new(&index.objects, it.object.id, it.offset, row.time));
+        *unnamed.entry(mapped.map(|it| it.object.id)).or_default() +=
+            usize::from(code.and_then(CodeLookup::symbol).is_none());
+        tried += 1;
+    });
     let total: usize = unnamed.values().sum();
     unnamed.into_iter().filter(|(_, count)| 2 * total > tried && 10 * count >= total).filter_map(|(id, _)| id).collect()
 }

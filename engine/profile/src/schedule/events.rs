@@ -7,8 +7,8 @@ use rayon::prelude::*;
 use super::{GlobalIds, Maybe};
 use crate::index::{Block, Index, Moment, Role, Span, known_cpu, known_id, known_time};
 
-/// How many blocks are decoded together. It bounds the events in memory.
-const BLOCKS_AT_ONCE: usize = 16;
+/// How many blocks each thread decodes in a round. It bounds the events in memory.
+const BLOCKS_EACH: usize = 3;
 
 /// Bits of a tracepoint's `common_flags`.
 const IN_HARD_INTERRUPT: u64 = 0x08 | 0x40;
@@ -60,7 +60,7 @@ pub(super) fn in_order(index: &Index, ids: &GlobalIds, mut visit: impl FnMut(&Ev
     let mut rest = &blocks[..];
     while !rest.is_empty() {
         // While one block's events keep the others waiting, rounds grow, so that nothing is sorted many times over.
-        let count = BLOCKS_AT_ONCE.max(waiting.len() >> 15).min(rest.len());
+        let count = (BLOCKS_EACH * rayon::current_num_threads()).max(waiting.len() >> 15).min(rest.len());
         let (round, later) = rest.split_at(count);
         rest = later;
         let decode = || {

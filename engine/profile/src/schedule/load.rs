@@ -29,28 +29,48 @@ impl Schedule {
     }
 
     pub fn load(&self, index: &Index, only_pid: Option<i32>) -> Load {
-        // Each is a time, and what is added then to the running and to the preempted.
-        let mut changes: Vec<(u64, i8, i8)> = vec![(self.times.start, 0, 0), (self.times.end, 0, 0)];
-        for (_, life) in self.counted_lives(index, only_pid) {
-            let mut before = (0, 0);
+        let lives = Vec::from_iter(self.counted_lives(index, only_pid).map(|(_, life)| life));
+        let change = |time: u64, from: State, to: State| Change::new(time - self.times.start, from, to);
+        let mut changes = Vec::with_capacity(lives.iter().map(|life| 3 * life.absences.len() + 2).sum::<usize>() + 2);
+        changes.extend([self.times.start, self.times.end].map(|time| change(time, State::Blocked, State::Blocked)));
+        for life in lives {
+            let mut before = State::Blocked;
             for interval in life.intervals() {
-                let now = (i8::from(interval.state == State::Running), i8::from(interval.state == State::Preempted));
-                changes.push((interval.times.start, now.0 - before.0, now.1 - before.1));
-                before = now;
+                changes.push(change(interval.times.start, before, interval.state));
+                before = interval.state;
             }
-            changes.extend((before != (0, 0)).then_some((life.times.end, -before.0, -before.1)));
+            changes.extend((before != State::Blocked).then(|| change(life.times.end, before, State::Blocked)));
         }
-        changes.par_sort_by_key(|(time, ..)| *time);
-        let mut step = LoadStep::default();
-        let steps = changes.chunk_by(|a, b| a.0 == b.0).map(|at_once| {
-            for &(time, running, preempted) in at_once {
-                let (running, preempted) =
-                    (step.running.wrapping_add(running as u32), step.preempted.wrapping_add(preempted as u32));
-                step = LoadStep { time, running, preempted };
+        changes.par_sort_unstable();
+        let (mut steps, mut threads) = (Vec::with_capacity(changes.len()), [0u32; 3]);
+        for at_once in changes.chunk_by(|a, b| a.elapsed() == b.elapsed()) {
+            for [from, to] in at_once.iter().map(Change::states) {
+                threads[from] = threads[from].wrapping_sub(1);
+                threads[to] = threads[to].wrapping_add(1);
             }
-            step
-        });
-        Load(steps.collect())
+            let [running, preempted] = [State::Running, State::Preempted].map(|state| threads[state as usize]);
+            steps.push(LoadStep { time: self.times.start + at_once[0].elapsed(), running, preempted });
+        }
+        Load(steps)
+    }
+}
+
+/// A thread's change of state, in one word that sorts by time, because there can be millions.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+struct Change(u64);
+
+impl Change {
+    /// Only a damaged file spans more than the 36 years that fit.
+    fn new(elapsed: u64, from: State, to: State) -> Change {
+        Change(elapsed.min(u64::MAX >> 4) << 4 | (from as u64) << 2 | to as u64)
+    }
+
+    fn elapsed(&self) -> u64 {
+        self.0 >> 4
+    }
+
+    fn states(&self) -> [usize; 2] {
+        [self.0 >> 2, self.0].map(|bits| bits as usize % 4)
     }
 }
 
@@ -64,6 +84,18 @@ impl Load {
     #[inline]
     pub fn at(&self, time: u64) -> LoadStep {
         self.0[self.position(time)]
+    }
+
+    /// As [`Load::at`], for times that do not fall and are close together.
+    pub fn at_each(&self, times: impl Iterator<Item = u64>) -> impl Iterator<Item = LoadStep> {
+        let mut position = None;
+        times.map(move |time| {
+            let position = position.get_or_insert_with(|| self.position(time));
+            while self.0.get(*position + 1).is_some_and(|next| next.time <= time) {
+                *position += 1;
+            }
+            self.0[*position]
+        })
     }
 
     /// Each step with its times.

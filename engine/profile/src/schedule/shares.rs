@@ -12,8 +12,8 @@ use perfql_perfdata::attr::flag;
 use rayon::prelude::*;
 use rustc_hash::FxHashMap;
 
-use super::{Absence, Cause, Load, Schedule, State};
-use crate::index::{Index, Role};
+use super::{Absence, Cause, Load, Maybe, Schedule, State};
+use crate::index::{Block, Index, Role};
 use crate::resolve::{SampleReader, Stacks};
 use crate::{FileError, Recording};
 
@@ -55,8 +55,21 @@ struct Tally<'a> {
     index: &'a Index,
     stacks: &'a Stacks,
     shares: FxHashMap<Share, f64>,
+    /// The shares of running threads, which are nearly as many as the samples.
+    sampled: Vec<Sampled>,
+    /// The stacks' indexes in the order of their ids, which unlike those do not depend on how threads interned them.
+    stacks_by_id: Vec<u32>,
     /// By `utid`: its running time that counts in the run.
     running: Vec<f64>,
+}
+
+/// A thread state's running time in one stack.
+#[derive(Clone, Copy, Default)]
+struct Sampled {
+    thread: u32,
+    /// The stack's place in [`Tally::stacks_by_id`].
+    stack: Maybe,
+    time: f64,
 }
 
 /// Each share with its nanoseconds, which add up to the run's length exactly.
@@ -70,7 +83,11 @@ pub fn wall_shares(
         return Ok(Vec::new());
     }
     let running = vec![0.0; schedule.lives.len()];
-    let mut tally = Tally { index, stacks: recording.stacks()?, shares: FxHashMap::default(), running };
+    let stacks = recording.stacks()?;
+    let mut ids = Vec::from_iter(stacks.interned.lists.iter().map(|list| list.id).zip(0..));
+    ids.par_sort_unstable();
+    let stacks_by_id = ids.into_iter().map(|(_, stack)| stack).collect();
+    let mut tally = Tally { index, stacks, shares: FxHashMap::default(), sampled: Vec::new(), stacks_by_id, running };
     let end = schedule.path_end(index, recording.processes()?, only_pid);
     if let Some(end) = end.filter(|_| Basis::of(index) == Basis::CriticalPath) {
         let stretches = tally.follow_path(schedule, end.utid);
@@ -163,46 +180,60 @@ impl Tally<'_> {
         let (index, stacks, spans) = (self.index, self.stacks, sample_spans(recording));
         let wanted =
             (0..spans.len()).filter(|event| spans[*event].is_some()).fold(0u64, |bits, event| bits | 1 << (event % 64));
-        // By thread state and stack: the sum of periods, and of the time that the samples stand for.
-        let of_block = |block| {
-            let mut sums: FxHashMap<(u32, Option<u32>), (f64, f64)> = FxHashMap::default();
+        let mut places = vec![0; self.stacks_by_id.len()];
+        (0..).zip(&self.stacks_by_id).for_each(|(place, &stack)| places[stack as usize] = place);
+        // Each sample gets its part of its period first. There is room for what no sample covers.
+        let mut sampled = Vec::with_capacity(index.sample_count() + self.running.len());
+        sampled.resize(index.sample_count(), Sampled::default());
+        let mut rest = sampled.as_mut_slice();
+        let blocks = index.blocks.iter().map(|block| (block, rest.split_off_mut(..block.samples).unwrap_or_default()));
+        // It gives each thread's sum of periods, and of the time that the samples stand for.
+        let of_block = |(block, slots): (&Block, &mut [Sampled])| {
+            let mut sums: FxHashMap<u32, (f64, f64)> = FxHashMap::default();
             let Ok(()) = SampleReader::new(index).read::<Infallible>(block, |sample, _| {
                 if let (Some(span), Some(thread), Some(time)) = (spans[sample.event], sample.task.thread, sample.time) {
                     let (part, period) = (part(thread.utid, time), sample.period as f64);
-                    if part > 0.0 {
-                        let sum = sums.entry((thread.id, stacks.interned.index_of(sample.ordinal))).or_default();
-                        *sum = (sum.0 + part * period, sum.1 + part * span.unwrap_or(period));
-                    }
+                    let (sum, slot) =
+                        (sums.entry(thread.utid).or_default(), &mut slots[sample.ordinal - block.first_sample]);
+                    *sum = (sum.0 + part * period, sum.1 + part * span.unwrap_or(period));
+                    let stack = stacks
+                        .interned
+                        .index_of(sample.ordinal)
+                        .map_or(Maybe::NONE, |it| Maybe::of(places[it as usize]));
+                    *slot = Sampled { thread: thread.id, stack, time: slot.time + part * period };
                 }
                 Ok(())
             });
             sums
         };
-        let sums: Vec<_> = index.blocks.par_iter().filter(|block| block.events & wanted != 0).map(of_block).collect();
-        let utid_of = |state: u32| index.threads.state(state).utid as usize;
+        let blocks = Vec::from_iter(blocks.filter(|(block, _)| block.events & wanted != 0));
         let mut totals = vec![(0.0, 0.0); self.running.len()];
-        for ((state, _), (period, covered)) in sums.iter().flatten() {
-            totals[utid_of(*state)].0 += period;
-            totals[utid_of(*state)].1 += covered;
+        for (utid, (period, covered)) in blocks.into_par_iter().map(of_block).collect::<Vec<_>>().into_iter().flatten()
+        {
+            totals[utid as usize] = (totals[utid as usize].0 + period, totals[utid as usize].1 + covered);
         }
-        let running = |thread, stack: Option<u32>| Share {
-            state: State::Running,
-            thread: Some(thread),
-            cause: None,
-            stack,
-            is_exact: stack.is_some(),
-        };
-        for (&(state, stack), (period, _)) in sums.iter().flatten().filter(|(_, (period, _))| *period > 0.0) {
-            let (all_periods, covered) = totals[utid_of(state)];
-            *self.shares.entry(running(state, stack)).or_default() +=
-                period / all_periods * covered.min(self.running[utid_of(state)]);
-        }
+        sampled.retain_mut(|sample| {
+            if sample.time > 0.0 {
+                let utid = index.threads.state(sample.thread).utid as usize;
+                sample.time = sample.time / totals[utid].0 * totals[utid].1.min(self.running[utid]);
+            }
+            sample.time > 0.0
+        });
         for (utid, (&time, (periods, covered))) in (0..).zip(self.running.iter().zip(totals)) {
             let uncovered = if periods > 0.0 { time - covered } else { time };
             if uncovered > 0.0 {
-                *self.shares.entry(running(index.threads.last_state(utid), None)).or_default() += uncovered;
+                sampled.push(Sampled { thread: index.threads.last_state(utid), stack: Maybe::NONE, time: uncovered });
             }
         }
+        let key = |it: &Sampled| u64::from(it.thread) << 32 | it.stack.get().map_or(0, |place| u64::from(place) + 1);
+        sampled.par_sort_unstable_by_key(key);
+        sampled.dedup_by(|later, earlier| {
+            let is_same = key(later) == key(earlier);
+            earlier.time += if is_same { later.time } else { 0.0 };
+            is_same
+        });
+        sampled.shrink_to_fit();
+        self.sampled = sampled;
     }
 
     /// Rounds the running sum and not each share, so that no nanosecond is lost.
@@ -218,13 +249,19 @@ impl Tally<'_> {
                 share.stack.map(|stack| self.stacks.interned.lists[stack as usize].id),
             )
         });
-        let (count, mut sum, mut given) = (shares.len(), 0.0, 0);
-        let rounded = shares.into_iter().zip(1..).map(|((share, time), number)| {
+        let (count, mut sum, mut given) = (self.sampled.len() + shares.len(), 0.0, 0);
+        let running = self.sampled.iter().map(|&Sampled { thread, stack, time }| {
+            let stack = stack.get().map(|place| self.stacks_by_id[place as usize]);
+            (Share { state: State::Running, thread: Some(thread), cause: None, stack, is_exact: stack.is_some() }, time)
+        });
+        let rounded = running.chain(shares).zip(1..).map(|((share, time), number)| {
             sum += time;
             let until = if number == count { length } else { (f64::round(sum) as u64).clamp(given, length) };
             (share, until - std::mem::replace(&mut given, until))
         });
-        rounded.filter(|(_, time)| *time > 0).collect()
+        let mut kept = Vec::with_capacity(count);
+        kept.extend(rounded.filter(|(_, time)| *time > 0));
+        kept
     }
 }
 

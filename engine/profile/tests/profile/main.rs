@@ -5,7 +5,7 @@ mod builder;
 use std::convert::Infallible;
 
 use builder::{Builder, CODE, FUNCTION_SIZE};
-use perfql_profile::index::{Index, Moment, SchedKind, merge_sched_events};
+use perfql_profile::index::{Index, Moment, SchedKind, sched_rounds};
 use perfql_profile::parallelism::{ParallelismRule, RuleChoice, Steps};
 use perfql_profile::resolve::{AddressCache, CodeLookup, Detail, Frames, MappedAddress, SampleReader, SampleRow};
 use perfql_profile::{FileErrorKind, Recording};
@@ -110,17 +110,11 @@ fn the_switches_of_all_blocks_are_merged_in_event_order() {
         (0..EACH).for_each(|number| builder.switch(1 + 3 * number + pid, 7 + pid as u32, number % 2 == 1));
     }
     let recording = builder.open();
-    let (index, mut merged) = (recording.index().unwrap(), Vec::new());
+    let index = recording.index().unwrap();
     let blocks = index.blocks.iter().map(|block| &*block.sched_events);
-    let Ok(()) = merge_sched_events::<Infallible>(
-        blocks,
-        |event| event.kind() == SchedKind::In,
-        |events| {
-            merged.extend(events.iter().map(|event| event.time()));
-            Ok(())
-        },
-    );
-    assert!(index.blocks.len() > 2 && merged.into_iter().eq((1..=3 * EACH).filter(|time| (time - 1) / 3 % 2 == 0)));
+    let merged = sched_rounds(blocks).flat_map(|round| round.merged(|event| event.kind() == SchedKind::In));
+    let merged = merged.map(|event| event.time());
+    assert!(index.blocks.len() > 2 && merged.eq((1..=3 * EACH).filter(|time| (time - 1) / 3 % 2 == 0)));
     assert_eq!(RuleChoice::default().rule(index), Some(ParallelismRule::Counter));
     assert_eq!(RuleChoice { only_pid: Some(7), ..RuleChoice::default() }.rule(index), Some(ParallelismRule::Lanes));
 }
@@ -128,7 +122,7 @@ fn the_switches_of_all_blocks_are_merged_in_event_order() {
 #[test]
 fn a_moment_finds_its_step_from_any_hint() {
     let mut steps = Steps::default();
-    steps.extend((1..=20).map(|step| Moment::new(10 * step, 0)), 1..=20);
+    (1..=20).for_each(|step| steps.push(step, Moment::new(10 * u64::from(step), 0), step, None));
     for (time, hint) in (0..230).flat_map(|time| (0..20).map(move |hint| (time, hint))) {
         let step = steps.find(Moment::new(time, 0), hint);
         assert_eq!(u64::from(steps.level(step)), (time / 10).clamp(1, 20), "{time} from {hint}");

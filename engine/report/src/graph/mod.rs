@@ -10,10 +10,11 @@ use anyhow::Result;
 use datafusion::arrow::array::{AsArray, RecordBatch};
 use datafusion::arrow::datatypes::Int64Type;
 use draw::{Chain, Drawing, LEAST_SHARE};
+use itertools::Itertools;
 use perfql_render::{printable, texts};
 use rayon::prelude::*;
 use rustc_hash::FxHashMap;
-use stacks::{Arrivals, Stacks};
+use stacks::{Location, Reading, Stacks};
 use starts::{Finder, Owner, Starts};
 
 use crate::call_graph::GraphOptions;
@@ -45,6 +46,10 @@ fn number<T: std::hash::Hash + Eq>(numbers: &mut FxHashMap<T, u32>, thing: T) ->
     *numbers.entry(thing).or_insert(next)
 }
 
+fn in_order<T>(numbers: FxHashMap<T, u32>) -> impl Iterator<Item = T> {
+    numbers.into_iter().sorted_by_key(|(_, number)| *number).map(|(thing, _)| thing)
+}
+
 impl Graphs {
     /// `shown` says which samples and frames there are chains of, also where Children is off.
     pub async fn fetch(inquiry: &Inquiry, rows: &Rows, shown: &Children, options: GraphOptions) -> Result<Graphs> {
@@ -54,67 +59,74 @@ impl Graphs {
         if options.by_line {
             name += " || coalesce(' ' || srcline, '+' || CAST(symbol_offset AS VARCHAR), '')";
         }
-        let depth =
-            if shown.functions.iter().any(|condition| condition == NOT_INLINED) { "call_depth" } else { "depth" };
-        let owners = select(
-            ["stack_id, count(*), sum(period), event".into()].into_iter().chain(parts.iter().map(|part| part.item())),
-        );
-        let owners = format!("{owners}\n{}\nGROUP BY ALL", query.source.shown());
-        let frames = format!(
-            "SELECT stack_id, location_id, {depth} FROM {}{}",
-            query.table("frames"),
-            where_all(shown.functions.iter().chain(&shown.depths))
-        );
+        let (pushed, tests): (Vec<_>, Vec<_>) = shown.functions.iter().partition(|test| *test == NOT_INLINED);
+        let is_shown =
+            format!("({}) IS TRUE AS is_shown", tests.iter().map(|it| it.as_str()).chain(["true"]).join(" AND "));
         // A location has no depth, so it is taken for a caller's.
         let places = frame_parts.iter().filter(|_| query.children.is_some()).map(|part| part.item());
-        let locations = select([format!("location_id, {name} AS label")].into_iter().chain(places));
-        let locations = format!(
-            "{locations}\nFROM (SELECT *, 1 AS call_depth FROM {}{})",
+        let locations =
+            select([format!("location_id, {name} AS label, inlined, {is_shown}")].into_iter().chain(places));
+        let from = format!(
+            "(SELECT *, 1 AS call_depth FROM {}{})",
             query.table("locations"),
-            where_all(&shown.functions)
+            where_all(pushed.iter().copied())
         );
-        let read_frames = async {
-            let locations = inquiry.rows(&locations).await?;
-            let numbers = integers(&locations, 0).iter().copied().zip(0..).collect();
-            let add = move |arrivals: &mut Arrivals, batch: RecordBatch| arrivals.add(&batch, &numbers);
-            anyhow::Ok((inquiry.fold(&frames, Arrivals::default(), add).await?, locations))
-        };
-        let (owners, (arrivals, locations)) = futures::try_join!(inquiry.rows(&owners), read_frames)?;
+        let locations = inquiry.rows(&format!("{locations}\nFROM {from}")).await?;
 
-        let (mut names, mut whos, mut places) = Default::default();
+        let (mut names, mut whos, mut places, mut kinds) = Default::default();
         let labels = texts(&locations, 1)?.into_iter().map(|label| number(&mut names, label.unwrap_or_default()));
-        let located =
-            identities(&locations, 2..locations.num_columns())?.into_iter().map(|place| number(&mut places, place));
-        let (labels, located): (Vec<u32>, Vec<u32>) = labels.zip(located).unzip();
+        let located = identities(&locations, 4..locations.num_columns())?.into_iter().map(|it| number(&mut places, it));
+        let [inlined, is_shown] = [2, 3].map(|column| locations.column(column).as_boolean());
+        let described = labels.zip(located).enumerate().map(|(row, kind)| Location {
+            kind: is_shown.value(row).then(|| number(&mut kinds, kind)),
+            is_inlined: inlined.value(row),
+        });
+        let reading = Reading {
+            locations: integers(&locations, 0).iter().copied().zip(described).collect(),
+            max_stack: shown.max_stack,
+            starts_at_caller: options.starts_at_caller.unwrap_or(query.children.is_some()),
+        };
+        let (labels, located): (Vec<u32>, Vec<u32>) = in_order(kinds).unzip();
         let row_whos = rows.identities(true, &sample_parts)?.into_iter().map(|who| number(&mut whos, who));
         let row_places = rows.identities(false, &frame_parts)?.into_iter().map(|place| number(&mut places, place));
         let row_numbers: FxHashMap<(u32, u32), usize> = row_whos.zip(row_places).zip(0..).collect();
 
-        let starts_at_caller = options.starts_at_caller.unwrap_or(query.children.is_some());
-        let Stacks { mut frames, by_id: stacks } = arrivals.into_stacks(starts_at_caller);
-
-        let first_place = 4 + sample_parts.len();
-        let owner_rows = identities(&owners, 3..first_place)?
-            .into_iter()
-            .zip(identities(&owners, first_place..owners.num_columns())?);
-        let [stack_ids, counts, periods] = [0, 1, 2].map(|column| integers(&owners, column));
-        let mut owners = Vec::from_iter(owner_rows.enumerate().filter_map(|(at, (who, place))| {
-            let (frames, who) = (stacks.get(&stack_ids[at])?.clone(), *whos.get(&who)?);
-            Some(Owner { frames, who, place: places.get(&place).copied(), count: counts[at], period: periods[at] })
-        }));
-        // From here on, frames are read in the order that they lie in memory.
-        owners.par_sort_unstable_by_key(|owner| owner.frames.start);
+        let list = if pushed.is_empty() { "frames" } else { "calls" };
+        let stacks = format!("SELECT stack_id, {list} FROM {}", query.table("_stack_locations"));
+        let add_stacks = move |stacks: &mut Stacks, batch: RecordBatch| {
+            stacks.add(&batch, &reading);
+            Ok(())
+        };
+        let owners = select(
+            ["stack_id, count(*), sum(period), event".into()].into_iter().chain(parts.iter().map(|part| part.item())),
+        );
+        let owners = format!("{owners}\n{}\nGROUP BY ALL", query.source.shown());
+        let (first_place, place_count) = (4 + sample_parts.len(), places.len());
+        let add_owners = move |owners: &mut Vec<(i64, Owner)>, batch: RecordBatch| {
+            let keys = identities(&batch, 3..first_place)?
+                .into_iter()
+                .zip(identities(&batch, first_place..batch.num_columns())?);
+            let [stack_ids, counts, periods] = [0, 1, 2].map(|column| integers(&batch, column));
+            owners.extend(keys.enumerate().filter_map(|(at, (who, place))| {
+                let (who, place) = (*whos.get(&who)?, places.get(&place).copied());
+                Some((stack_ids[at], Owner { frames: 0..0, who, place, count: counts[at], period: periods[at] }))
+            }));
+            Ok(())
+        };
+        // One after the other, since each holds something for every stack while it runs.
+        let (_, owners) = inquiry.fold(&owners, Vec::new(), add_owners).await?;
+        let (_, Stacks { mut frames, by_id, .. }) = inquiry.fold(&stacks, Stacks::default(), add_stacks).await?;
+        let with_frames = |(id, owner)| Some(Owner { frames: by_id.get(&id)?.clone(), ..owner });
+        let owners = Owner::merged(owners.into_par_iter().filter_map(with_frames).collect());
         let place_of = |frame: u32| located[frames[frame as usize] as usize];
         let place_of = query.children.as_ref().map(|_| &place_of as _);
         let starts =
-            Finder { place_of, places: places.len(), row_numbers: &row_numbers, rows: rows.len() }.starts(&owners);
+            Finder { place_of, places: place_count, row_numbers: &row_numbers, rows: rows.len() }.starts(&owners);
         frames.iter_mut().for_each(|frame| *frame = labels[*frame as usize]);
 
-        let mut names: Vec<(String, u32)> = names.into_iter().collect();
-        names.sort_by_key(|(_, number)| *number);
         Ok(Graphs {
             options,
-            names: names.iter().map(|(name, _)| printable(name).into_owned()).collect(),
+            names: in_order(names).map(|name: String| printable(&name).into_owned()).collect(),
             frames,
             owners,
             starts,

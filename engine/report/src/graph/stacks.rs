@@ -1,55 +1,69 @@
-//! The frames of all stacks, gathered from rows that come in no particular order.
+//! The frames of all stacks. Those that differ only in addresses are drawn alike, and are kept once.
 
 use std::ops::Range;
 
-use datafusion::arrow::array::RecordBatch;
+use datafusion::arrow::array::{AsArray, RecordBatch};
+use datafusion::arrow::datatypes::Int64Type;
 use rustc_hash::FxHashMap;
 
 use super::integers;
+use crate::query::MaxStack;
 
-/// There are millions of frames, so each is cut down to two small numbers as its batch arrives.
-#[derive(Default)]
-pub(super) struct Arrivals {
-    /// Each frame's depth, and the number of its location.
-    frames: Vec<(u32, u32)>,
-    /// A stack's id, and some of its frames. Only a stack that spans batches has more than one.
-    pieces: Vec<(i64, Range<u32>)>,
+#[derive(Clone, Copy)]
+pub(super) struct Location {
+    /// The number of its name and place. `None` if a filter leaves it out.
+    pub kind: Option<u32>,
+    pub is_inlined: bool,
 }
 
+/// How the locations of a stack become its frames.
+pub(super) struct Reading {
+    pub locations: FxHashMap<i64, Location>,
+    pub max_stack: Option<MaxStack>,
+    pub starts_at_caller: bool,
+}
+
+#[derive(Default)]
 pub(super) struct Stacks {
-    /// The numbers of locations, each stack in the order that it is drawn.
+    /// The kinds of the frames, each stack in the order that it is drawn.
     pub frames: Vec<u32>,
     pub by_id: FxHashMap<i64, Range<u32>>,
+    starts: FxHashMap<Box<[u32]>, u32>,
 }
 
-impl Arrivals {
-    /// The columns of `batch` are stack_id, location_id and depth.
-    pub fn add(&mut self, batch: &RecordBatch, locations: &FxHashMap<i64, u32>) {
-        let mut end = self.frames.len() as u32;
-        for piece in integers(batch, 0).chunk_by(i64::eq) {
-            self.pieces.push((piece[0], end..end + piece.len() as u32));
-            end += piece.len() as u32;
+impl Reading {
+    fn frames(&self, ids: &[i64], frames: &mut Vec<u32>) {
+        let locations = ids.iter().map(|id| self.locations[id]);
+        let calls = self.max_stack.map_or(0, |_| locations.clone().filter(|it| !it.is_inlined).count() as u32);
+        let mut call_depth = 0;
+        frames.clear();
+        for Location { kind, is_inlined } in locations {
+            frames.extend(kind.filter(|_| self.max_stack.is_none_or(|most| most.keeps(call_depth, calls))));
+            call_depth += u32::from(!is_inlined);
         }
-        let frames = integers(batch, 2).iter().zip(integers(batch, 1));
-        self.frames.extend(frames.map(|(&depth, location)| (depth as u32, locations[location])));
+        if self.starts_at_caller {
+            frames.reverse();
+        }
     }
+}
 
-    pub fn into_stacks(mut self, starts_at_caller: bool) -> Stacks {
-        let mut stacks = Stacks { frames: Vec::with_capacity(self.frames.len()), by_id: FxHashMap::default() };
-        let mut stack = Vec::new();
-        self.pieces.sort_unstable_by_key(|(id, _)| *id);
-        for pieces in self.pieces.chunk_by(|a, b| a.0 == b.0) {
-            for (_, piece) in pieces {
-                stack.extend_from_slice(&self.frames[piece.start as usize..piece.end as usize]);
+impl Stacks {
+    /// The columns of `batch` are a stack's id, and the ids of its locations.
+    pub fn add(&mut self, batch: &RecordBatch, reading: &Reading) {
+        let lists = batch.column(1).as_list::<i32>();
+        let (locations, mut stack) = (lists.values().as_primitive::<Int64Type>().values(), Vec::new());
+        for (&id, ends) in integers(batch, 0).iter().zip(lists.offsets().windows(2)) {
+            reading.frames(&locations[ends[0] as usize..ends[1] as usize], &mut stack);
+            if stack.is_empty() {
+                continue;
             }
-            stack.sort_unstable_by_key(|(depth, _)| *depth);
-            if starts_at_caller {
-                stack.reverse();
-            }
-            let start = stacks.frames.len() as u32;
-            stacks.frames.extend(stack.drain(..).map(|(_, location)| location));
-            stacks.by_id.insert(pieces[0].0, start..stacks.frames.len() as u32);
+            let start = self.starts.get(stack.as_slice()).copied().unwrap_or_else(|| {
+                let start = self.frames.len() as u32;
+                self.starts.insert(stack.as_slice().into(), start);
+                self.frames.extend_from_slice(&stack);
+                start
+            });
+            self.by_id.insert(id, start..start + stack.len() as u32);
         }
-        stacks
     }
 }

@@ -16,6 +16,23 @@ pub(super) struct Owner {
     pub period: i64,
 }
 
+impl Owner {
+    /// Adds up those that are drawn alike, and puts them in the order that their frames lie in memory.
+    pub fn merged(mut owners: Vec<Owner>) -> Vec<Owner> {
+        let key = |owner: &Owner| (owner.frames.start, owner.who, owner.place);
+        owners.par_sort_unstable_by_key(key);
+        owners.dedup_by(|later, earlier| {
+            let is_alike = key(later) == key(earlier);
+            if is_alike {
+                (earlier.count, earlier.period) =
+                    (earlier.count + later.count, earlier.period.saturating_add(later.period));
+            }
+            is_alike
+        });
+        owners
+    }
+}
+
 /// By row: the number of each owner that has a chain there, and the frame that the chain starts at.
 pub(super) type Starts = Vec<Vec<(u32, u32)>>;
 

@@ -183,13 +183,10 @@ impl Keys<'_> {
 
     /// What a column of `samples` is for a frame, if it describes code.
     fn of_frame(&self, column: &str) -> Option<String> {
-        const ADDRESS: &str = "coalesce(symbol_start, dso_offset, ip)";
         Some(match column {
             "ip" | "mode" | "dso" | "dso_path" | "dso_offset" | "dso_size" => column.into(),
             "symbol" | "signature" | "symbol_start" | "symbol_offset" | "symbol_size" => column.into(),
-            // An inlined function has no address of its own.
-            "symbol_address" if self.inlines => format!("CASE WHEN NOT inlined THEN {ADDRESS} END"),
-            "symbol_address" => ADDRESS.into(),
+            "symbol_address" => "function_address".into(),
             // The sampled frame has the line that the sample has, so that Children is never below Self.
             "srcline" | "srcfile" if self.inlines => {
                 format!("CASE WHEN inlined OR call_depth > 0 THEN {column} ELSE innermost_{column} END")

@@ -5,6 +5,7 @@ mod cases;
 mod growth;
 mod host;
 mod measure;
+mod memory;
 mod profiles;
 mod serving;
 mod shell;
@@ -27,7 +28,7 @@ use measure::{Contender, Timing};
 #[derive(Parser)]
 struct Options {
     /// The cases to run; all by default.
-    #[arg(value_parser = CASES.iter().map(|case| case.name).chain(host::CASES).chain([growth::NAME]).chain(shell::CASES.map(|(name, ..)| name)).chain(serving::CASES.iter().map(|case| case.0)).collect_vec())]
+    #[arg(value_parser = CASES.iter().map(|case| case.name).chain(host::CASES).chain([growth::NAME, memory::NAME]).chain(shell::CASES.map(|(name, ..)| name)).chain(serving::CASES.iter().map(|case| case.0)).collect_vec())]
     cases: Vec<String>,
     /// Where the profiles are kept. Missing ones are recorded, which needs root and a quiet machine.
     #[arg(long, default_value = "target/bench")]
@@ -53,8 +54,15 @@ struct Options {
 struct Outcome {
     perf: Option<Timing>,
     floor: Option<Timing>,
-    /// Each way to ask perfql: its label, on all CPUs, and on one.
-    perfql: Vec<(&'static str, Timing, Timing)>,
+    perfql: Vec<Asked>,
+}
+
+/// One way to ask perfql.
+struct Asked {
+    label: &'static str,
+    all_cpus: Timing,
+    one_cpu: Timing,
+    serial_percent: f64,
 }
 
 struct Bench {
@@ -77,8 +85,12 @@ impl Bench {
         contenders.extend(case.has_floor.then(|| Contender::new(&self.floor, files.iter().map(Into::into).collect())));
         let mut timings = measure::interleaved(&contenders, *runs)?;
         let (floor, perf) = (timings.pop_if(|_| case.has_floor), timings.pop_if(|_| !no_perf));
-        let labels = case.perfql_commands(&files).into_iter().map(|(label, _)| label);
-        let perfql = labels.zip(timings.into_iter().tuples()).map(|(label, (all, one))| (label, all, one)).collect();
+        let asked = |((label, args), (all_cpus, one_cpu))| {
+            let serial_percent = Contender::new(&self.perfql, args).serial_percent(&self.perfql, *runs)?;
+            anyhow::Ok(Asked { label, all_cpus, one_cpu, serial_percent })
+        };
+        let perfql =
+            case.perfql_commands(&files).into_iter().zip(timings.into_iter().tuples()).map(asked).try_collect()?;
         Ok(Outcome { perf, floor, perfql })
     }
 }
@@ -124,6 +136,9 @@ fn main() -> Result<ExitCode> {
     let host = host::HostBench { dir, perfql: &bench.perfql, perf: (!no_perf).then_some(perf), runs: *runs };
     for case in host::CASES.into_iter().filter(|case| is_chosen(case)) {
         print!("\n{}", host.run(case).context(case)?);
+    }
+    if is_chosen(memory::NAME) {
+        print!("\n{}", memory::run(&bench).context(memory::NAME)?);
     }
     if is_chosen(growth::NAME) {
         print!("\n{}", growth::run(&bench).context(growth::NAME)?);

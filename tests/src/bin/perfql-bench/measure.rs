@@ -65,6 +65,21 @@ impl Contender {
         Ok(seconds)
     }
 
+    /// The median share of its wall-clock time in which at most one thread ran or could have, as `perfql` records it.
+    pub fn serial_percent(&self, perfql: &Path, runs: u32) -> Result<f64> {
+        let folder = tempfile::tempdir()?;
+        let profile = folder.path().join("perf.data");
+        let record = ["record", "-q", "--switch-events", "-F", "100", "-o"].map(OsString::from);
+        let record = [&record[..], &[profile.clone().into(), "--".into(), self.program.clone()], &self.args].concat();
+        let once = || {
+            Contender::new(perfql, record.clone()).run(Stdio::null(), |_| Ok(()))?;
+            let sql = "SELECT coalesce(sum(share), 0) FROM serial_phases";
+            let answer = Command::new(perfql).arg(&profile).args(["--format", "csv", "-c", sql]).output()?.stdout;
+            Ok(String::from_utf8(answer)?.lines().nth(1).context("the serial share is not known")?.parse()?)
+        };
+        Ok(median((0..runs).map(|_| once()).collect::<Result<_>>()?))
+    }
+
     /// Polling takes CPU time, so this run is not a timed one.
     fn peak_heap(&self) -> Result<u64> {
         let (stdout, mut peak) = (tempfile::tempfile()?, 0);

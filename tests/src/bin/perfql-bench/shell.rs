@@ -33,5 +33,5 @@ pub fn run(bench: &Bench, (name, profile, query): (&str, &str, Option<&str>)) ->
     };
     once()?;
     let seconds = measure::median((0..bench.options.runs).map(|_| once()).collect::<Result<_>>()?);
-    Ok(format!("| {name} | shell | | {seconds:.3} s | | | | | | | |\n"))
+    Ok(format!("| {name} | shell | | {seconds:.3} s | | | | | | | | |\n"))
 }

@@ -7,7 +7,7 @@ use anyhow::{Context, Result};
 
 use crate::cases::Case;
 use crate::measure::Timing;
-use crate::{Options, Outcome};
+use crate::{Asked, Options, Outcome};
 
 pub fn heading(options: &Options) -> Result<String> {
     let cpuinfo = fs::read_to_string("/proc/cpuinfo")?;
@@ -22,8 +22,8 @@ pub fn heading(options: &Options) -> Result<String> {
     };
     Ok(format!(
         "{cpus} CPUs of {model}{perf}. Whole process, warm page cache, median of {}.\n\n\
-         | Case | Asked as | perf | perfql | Faster by | Floor | Times the floor | One CPU | Gain from {cpus} | perf's heap | perfql's heap |\n\
-         |---|---|--:|--:|--:|--:|--:|--:|--:|--:|--:|",
+         | Case | Asked as | perf | perfql | Faster by | Floor | Times the floor | One CPU | Gain from {cpus} | Serial | perf's heap | perfql's heap |\n\
+         |---|---|--:|--:|--:|--:|--:|--:|--:|--:|--:|--:|",
         options.runs
     ))
 }
@@ -33,7 +33,7 @@ pub fn rows(case: &Case, outcome: &Outcome) -> String {
     let heap = |timing: Timing| format!("{:.0} MB", timing.heap_bytes as f64 / 1e6);
     let ratio = |slow: Timing, fast: Timing| format!("{:.1}x", slow.seconds / fast.seconds);
     let Outcome { perf, floor, perfql } = outcome;
-    let row = |&(label, all_cpus, one_cpu): &(&str, Timing, Timing)| {
+    let row = |&Asked { label, all_cpus, one_cpu, serial_percent }: &Asked| {
         let cells = [
             perf.map(seconds),
             Some(seconds(all_cpus)),
@@ -42,6 +42,7 @@ pub fn rows(case: &Case, outcome: &Outcome) -> String {
             floor.map(|floor| ratio(all_cpus, floor)),
             Some(seconds(one_cpu)),
             Some(ratio(one_cpu, all_cpus)),
+            Some(format!("{serial_percent:.0}%")),
             perf.map(heap),
             Some(heap(all_cpus)),
         ];

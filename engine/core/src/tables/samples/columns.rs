@@ -20,12 +20,13 @@ pub(super) fn add<'a>(columns: &mut Columns<'a, Row<'a>>) {
 
 /// `coalesce(symbol_start, dso_offset, ip)` would need [`Facets::OFFSET`], and so a group for each address. As a column
 /// of its own, it needs that only where there is no symbol.
-pub(super) fn add_symbol_address<'a>(columns: &mut Columns<'a, Row<'a>>) {
+pub(crate) fn add_symbol_address<'a, R: 'a>(columns: &mut Columns<'a, R>, of: impl Fn(&R) -> &Row<'a> + 'a) {
     let description = "symbol_start, or else dso_offset, or else ip: what keeps the rows of a report by symbol apart.";
     columns.needing(Facets::ADDRESS | Facets::SYMBOLS | Facets::UNNAMED_OFFSET).add(
         "symbol_address",
         description,
-        |row| {
+        move |row| {
+            let row = of(row);
             let start = row.code.as_ref().and_then(|code| code.symbol_start());
             start.or(row.mapped().map(|mapped| mapped.offset)).or(row.sample.ip).map(Address)
         },
@@ -69,7 +70,7 @@ pub(crate) fn event_columns<'a, R: 'a>(columns: &mut Columns<'a, R>, of: impl Fn
         })
         .needing(Facets::STEP)
         .add("step_id", "The row of the parallelism view that the sample lies in.", move |row| {
-            level(row).map(|_| of(row).weight.step)
+            Some(of(row).parts.steps?.id(of(row).weight.step as usize))
         });
 }
 

@@ -8,6 +8,7 @@ use datafusion::common::Result;
 use perfql_perfdata::prefetch;
 use perfql_symbols::Margin;
 
+use super::aliases::Aliases;
 use super::functions::{BY_ADDRESS, Functions};
 use super::prefixes::{KeyPrefix, KeyPrefixes};
 use super::reader::{Parts, Weight};
@@ -18,6 +19,7 @@ use perfql_profile::resolve::{AlikeSamples, SampleRow};
 /// Past this many, the groups are emitted and grouping starts afresh, which bounds memory. Even with the samples of one
 /// more block the count stays below 2^17, where [`Slots`] would grow fourfold.
 const MAX_GROUPS: usize = 96_000;
+const FEW_PROCESSES: usize = 4;
 /// How many samples are prefetched and then looked up together, so that their cache misses overlap.
 const PENDING: usize = 32;
 
@@ -50,18 +52,34 @@ pub(super) struct Groups<'a> {
     prefixes: KeyPrefixes<'a>,
     slots: Slots,
     functions: Option<Functions<'a>>,
+    /// With few processes, looking for them would cost more than it saves.
+    aliases: Option<Aliases<'a>>,
+    /// By ordinal: what stands for the call stack or, if that is not projected, the branch stack.
+    stacks: &'a [u32],
     pending: Vec<Pending>,
-    /// This and `sums` are indexed by group.
+    /// These are indexed by group.
     members: Vec<Member>,
     sums: Vec<Sums>,
+    /// Empty unless they are projected.
+    squares: Vec<[f64; 2]>,
+}
+
+/// The squares of a sample's period and latency.
+#[inline]
+pub(super) fn squares(period: u64, latency_millis: f64) -> [f64; 2] {
+    [period as i64 as f64, latency_millis / 1000.0].map(|weight| weight * weight)
 }
 
 impl<'a> Groups<'a> {
     pub fn new(facets: Facets, parts: Parts<'a>) -> Self {
         let functions = Functions::new(parts.index, facets);
         let slots = if functions.is_some() { Slots::of_ranges() } else { Slots::of_addresses() };
-        let (prefixes, (pending, members, sums)) = (KeyPrefixes::new(facets, parts), Default::default());
-        Groups { facets, parts, prefixes, slots, functions, pending, members, sums }
+        let has_aliases = functions.is_some() && parts.index.mappings.owner_count() > FEW_PROCESSES;
+        let aliases = has_aliases.then(|| Aliases::new(parts.index));
+        let branch_stacks = parts.branch_stacks.map(|stacks| stacks.interned.by_sample());
+        let stacks = parts.stacks.map(|stacks| stacks.interned.by_sample()).or(branch_stacks).unwrap_or_default();
+        let (prefixes, (pending, members, sums, squares)) = (KeyPrefixes::new(facets, parts), Default::default());
+        Groups { facets, parts, prefixes, slots, functions, aliases, stacks, pending, members, sums, squares }
     }
 
     /// Whether groups are by function and not by stack. Few then share an address, so caching addresses would not pay.
@@ -72,35 +90,35 @@ impl<'a> Groups<'a> {
     /// Whether it is time to [`Groups::drain`].
     #[inline]
     pub fn is_full(&self) -> bool {
-        self.sums.len().max(self.prefixes.all.len()) >= MAX_GROUPS
+        self.sums.len().max(self.prefixes.all.len()).max(self.aliases.as_ref().map_or(0, Aliases::count)) >= MAX_GROUPS
     }
 
     #[inline(always)]
     pub fn add(&mut self, sample: &SampleRow<'a>, mut weight: Weight, alike_samples: AlikeSamples) {
         let prefix = self.prefixes.number(sample, weight);
         let ip_bits = if self.facets.has(Facets::ADDRESS) { u64::MAX } else { 0 };
-        let stacks = self.parts.stacks;
-        let member = |ordinal, ip: u64| {
-            let stack = stacks.and_then(|stacks| stacks.interned.index_of(ordinal)).unwrap_or(u32::MAX);
-            Member { key: Key { ip: ip & ip_bits, prefix, stack }, ordinal }
-        };
-        self.add_one(member(sample.ordinal, sample.ip.unwrap_or(0)), weight);
-        // A branch stack is part of the key prefix, and alike samples may differ in it.
-        if self.parts.branch_stacks.is_none() {
+        self.add_one(prefix, sample.ordinal, sample.ip.unwrap_or(0) & ip_bits, weight);
+        // Alike samples may differ in their branch stacks.
+        if self.prefixes.branch_stacks().is_none() {
             alike_samples.take(
                 #[inline(always)]
                 |ordinal, alike| {
                     if alike.period != weight.period {
                         weight.set_period(alike.period);
                     }
-                    self.add_one(member(ordinal, alike.ip), weight);
+                    self.add_one(prefix, ordinal, alike.ip & ip_bits, weight);
                 },
             );
         }
     }
 
     #[inline(always)]
-    fn add_one(&mut self, sample: Member, Weight { period, latency_millis, .. }: Weight) {
+    fn add_one(&mut self, prefix: u32, ordinal: usize, ip: u64, Weight { period, latency_millis, .. }: Weight) {
+        let (prefix, ip) = match &mut self.aliases {
+            Some(aliases) => aliases.first(prefix, ip, &self.prefixes.all),
+            None => (prefix, ip),
+        };
+        let sample = Member { key: Key { ip, prefix, stack: self.stacks.get(ordinal).copied().unwrap_or(0) }, ordinal };
         let hash = self.slots.prepare(sample.key);
         self.pending.push(Pending { sample, hash, period, latency_millis });
         if self.pending.len() == PENDING {
@@ -116,6 +134,14 @@ impl<'a> Groups<'a> {
             let known = self.slots.get_prepared(sample.key, *hash).filter(|&group| group < BY_ADDRESS);
             *group = known.unwrap_or_else(|| self.find_or_start(sample)) as usize;
             prefetch(self.sums.as_ptr().wrapping_add(*group));
+        }
+        if self.facets.has(Facets::SQUARES) {
+            self.squares.resize(self.sums.len(), [0.0; 2]);
+            for (sample, group) in pending.iter().zip(groups) {
+                let ([period, latency], sums) =
+                    (squares(sample.period, sample.latency_millis), &mut self.squares[group]);
+                *sums = [sums[0] + period, sums[1] + latency];
+            }
         }
         for (sample, group) in pending.drain(..).zip(groups) {
             let sums = &mut self.sums[group];
@@ -145,21 +171,32 @@ impl<'a> Groups<'a> {
         group
     }
 
-    /// Visits a sample that stands for each group, with the group's weight, and forgets the groups.
+    /// Visits a sample that stands for each group, with the group's weight and squares, and forgets the groups.
     #[inline(never)]
-    pub fn drain(&mut self, scan: &Scan, mut visit: impl FnMut(&SampleRow<'a>, Weight) -> Result<()>) -> Result<()> {
+    pub fn drain(
+        &mut self,
+        scan: &Scan,
+        mut visit: impl FnMut(&SampleRow<'a>, Weight, Option<[f64; 2]>) -> Result<()>,
+    ) -> Result<()> {
         self.count_pending();
+        let mut order = Vec::from_iter(0..self.sums.len());
+        if self.facets.has(Facets::SOURCE) {
+            // Searches of a line table are several times faster in the order of their addresses.
+            order.sort_unstable_by_key(|&group| self.members[group].key.ip);
+        }
         // Each partition starts at a different group. They meet the same functions in the same order, and would
         // otherwise wait for one another to demangle each name.
-        let first = scan.share(self.sums.len()).start;
-        for group in (first..self.sums.len()).chain(0..first) {
+        order.rotate_left(scan.share(self.sums.len()).start);
+        for group in order {
             let (member, Sums { count, period, latency_millis }) = (self.members[group], self.sums[group]);
             let KeyPrefix { sample, weight, .. } = &mut self.prefixes.all[member.key.prefix as usize];
             (sample.ip, sample.ordinal) = (sample.ip.and(Some(member.key.ip)), member.ordinal);
-            visit(sample, Weight { count, period, latency_millis, ..*weight })?;
+            visit(sample, Weight { count, period, latency_millis, ..*weight }, self.squares.get(group).copied())?;
         }
         self.members.clear();
         self.sums.clear();
+        self.squares.clear();
+        self.aliases.iter_mut().for_each(Aliases::clear);
         self.slots.clear();
         self.prefixes.clear();
         self.functions.iter_mut().for_each(Functions::clear);

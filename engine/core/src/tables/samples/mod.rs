@@ -1,20 +1,21 @@
 //! `samples`: one row for each sample, and for each value of a group read.
 
+mod aliases;
 mod columns;
 mod functions;
 mod groups;
 mod payload;
 mod prefixes;
-mod preload;
 mod reader;
 mod slots;
 mod totals;
 
-pub(super) use columns::{code_columns, event_columns, task_columns};
+pub(super) use columns::{add_symbol_address, code_columns, event_columns, task_columns};
 use datafusion::common::Result;
+pub(super) use prefixes::KeyPrefixes;
 pub(super) use reader::{Reader, Row, malformed_diagnostic};
 pub(super) use totals::SampleTotals;
-pub(crate) use totals::{LATENCY_MILLIS, SAMPLE_COUNT};
+pub(crate) use totals::{LATENCY_MILLIS, LATENCY_SQUARES, PERIOD_SQUARES, SAMPLE_COUNT};
 
 use crate::scan::{Columns, Reach, Scan, Sink, Table};
 
@@ -32,7 +33,7 @@ impl Table for Samples {
     fn columns<'a>(columns: &mut Columns<'a, Row<'a>>) {
         columns::add(columns);
         payload::add(columns);
-        columns::add_symbol_address(columns);
+        columns::add_symbol_address(columns, |row| row);
         columns::add_runnable(columns);
     }
 

@@ -4,10 +4,10 @@ use rustc_hash::FxHashMap;
 
 use super::reader::{Parts, Weight};
 use crate::scan::Facets;
-use perfql_profile::resolve::SampleRow;
+use perfql_profile::resolve::{BranchStacks, SampleRow};
 
 /// A distinct pair of [`Attributes`] and address space.
-pub(super) struct KeyPrefix<'a> {
+pub(crate) struct KeyPrefix<'a> {
     /// Any one sample that has this prefix.
     pub sample: SampleRow<'a>,
     pub weight: Weight,
@@ -18,7 +18,7 @@ pub(super) struct KeyPrefix<'a> {
 /// Those of a sample's event, thread, CPU, mode, step and branch stack that the projection needs, packed.
 type Attributes = (u64, u64, u64);
 
-pub(super) struct KeyPrefixes<'a> {
+pub(crate) struct KeyPrefixes<'a> {
     facets: Facets,
     parts: Parts<'a>,
     attribute_numbers: FxHashMap<Attributes, u32>,
@@ -35,10 +35,16 @@ impl<'a> KeyPrefixes<'a> {
         KeyPrefixes { facets, parts, attribute_numbers, numbers, last, all }
     }
 
+    /// Set if branch stacks are part of the prefix, which is so where call stacks take their place in the key.
+    #[inline]
+    pub fn branch_stacks(&self) -> Option<&'a BranchStacks> {
+        self.parts.stacks.and(self.parts.branch_stacks)
+    }
+
     #[inline]
     pub fn number(&mut self, sample: &SampleRow<'a>, weight: Weight) -> u32 {
         let is_by_step = self.facets.has(Facets::STEP | Facets::LEVEL);
-        match self.last.filter(|_| self.parts.branch_stacks.is_none()) {
+        match self.last.filter(|_| self.branch_stacks().is_none()) {
             Some((streak, step, number)) if streak == sample.streak && (step == weight.step || !is_by_step) => number,
             _ => self.look_up(sample, weight),
         }
@@ -85,10 +91,7 @@ impl<'a> KeyPrefixes<'a> {
             pair(leader.unwrap_or(only(Facets::PID, id(task.pid))), only(Facets::CPU, sample.cpu.unwrap_or(u32::MAX))),
             pair(
                 if facets.has(Facets::STEP) { weight.step } else { only(Facets::LEVEL, weight.level) },
-                self.parts
-                    .branch_stacks
-                    .and_then(|stacks| stacks.interned.index_of(sample.ordinal))
-                    .unwrap_or(u32::MAX),
+                self.branch_stacks().and_then(|stacks| stacks.interned.index_of(sample.ordinal)).unwrap_or(u32::MAX),
             ),
         )
     }

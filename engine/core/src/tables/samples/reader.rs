@@ -5,10 +5,9 @@ use std::rc::Rc;
 use datafusion::common::Result;
 use perfql_perfdata::SampleTail;
 
-use super::preload::preload_symbols;
 use crate::frame_columns::FrameColumns;
 use crate::profile::Profile;
-use crate::scan::{Facets, Scan};
+use crate::scan::{Facets, Scan, preload_symbols};
 use perfql_profile::Diagnostic;
 use perfql_profile::index::{Block, Index, Span};
 use perfql_profile::machine::EventInfo;
@@ -36,6 +35,7 @@ pub(crate) struct Weight {
     pub period: u64,
     /// The latency times 1000, rounded down as in perf, so that sums are exact.
     pub latency_millis: f64,
+    /// A position in [`Parts::steps`].
     pub step: u32,
     /// The parallelism, or 0 if it is not known.
     pub level: u32,
@@ -55,6 +55,8 @@ pub(crate) struct Row<'a> {
     pub parts: Rc<Parts<'a>>,
     pub sample: SampleRow<'a>,
     pub weight: Weight,
+    /// In totals, the sums of the squared periods and latencies.
+    pub squares: Option<[f64; 2]>,
     pub code: Option<Rc<ResolvedAddress<'a>>>,
     pub data: Option<Rc<ResolvedAddress<'a>>>,
     pub tail: Option<Box<SampleTail<'a>>>,
@@ -78,14 +80,19 @@ pub(crate) struct Reader<'a> {
 impl<'a> Reader<'a> {
     pub fn new(scan: &'a Scan<'a>) -> Result<(Reader<'a>, Resolver<'a>)> {
         let (profile, index, facets) = (scan.profile, scan.index()?, scan.facets);
-        if facets.has(Facets::SYMBOLS | Facets::STACK_NAMES) {
-            preload_symbols(scan)?;
+        if facets.has(Facets::SYMBOLS | Facets::STACK_NAMES | Facets::FRAME_SYMBOLS) && scan.is_first_partition() {
+            let is_in_time = scan.filters.time_test();
+            preload_symbols(index, &scan.blocks(|block| block.samples > 0)?, |row| {
+                is_in_time(row.time) && scan.filters.allows_text("event", &profile.machine.events[row.event].name)
+            });
         }
         let steps = if facets.has(Facets::OF_STEPS) { scan.steps()? } else { None };
         let stacks = facets.has(Facets::STACK).then(|| scan.stacks()).transpose()?;
         let detail = if facets.has(Facets::STACK_INLINES) { Detail::Source } else { Detail::Symbols };
         let frames = facets.has(Facets::STACK_NAMES).then(|| profile.stack_frames(detail)).transpose()?;
-        scan.warn(stacks.filter(|_| frames.is_some()).and_then(|stacks| stacks.breakage(index)));
+        if frames.is_some() {
+            scan.check_stacks()?;
+        }
         let branch_stacks = facets.has(Facets::BRANCH_STACK).then(|| scan.branch_stacks()).transpose()?;
         scan.warn(frames.iter().flat_map(|frames| frames.diagnostics.iter().cloned()));
         scan.warn(stacks.and_then(|stacks| malformed_diagnostic(stacks.interned.malformed)));
@@ -191,7 +198,7 @@ impl<'a> Resolver<'a> {
         });
         let tail = if facets.has(Facets::TAIL) { sample.sample.tail().map(Box::new) } else { None };
         self.malformed += u64::from(facets.has(Facets::TAIL) && tail.is_none());
-        Row { parts: self.parts.clone(), sample: *sample, weight, code, data, tail }
+        Row { parts: self.parts.clone(), sample: *sample, weight, squares: None, code, data, tail }
     }
 
     /// Warns of whatever could not be resolved.

@@ -43,6 +43,11 @@ impl Slots {
         Slots { low_bits: GRANULE - 1, ..Slots::of_addresses() }
     }
 
+    /// For ranges as long as whole mappings.
+    pub fn of_mappings() -> Slots {
+        Slots { low_bits: (1 << 24) - 1, ..Slots::of_addresses() }
+    }
+
     pub fn of_addresses() -> Slots {
         Slots { slots: vec![VACANT; FIRST_SIZE], len: 0, shift: u64::BITS - FIRST_SIZE.ilog2(), low_bits: 0 }
     }

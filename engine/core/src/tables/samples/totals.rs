@@ -2,13 +2,15 @@
 
 use datafusion::common::Result;
 
-use super::groups::Groups;
+use super::groups::{Groups, squares};
 use super::{Reader, Row, Samples};
 use crate::scan::{Columns, Facets, Reach, Rows, Scan, Sink, Table};
 
 pub(crate) const SAMPLE_COUNT: &str = "_samples";
 /// The column of latency in whole thousandths. Those add up exactly, so a sum does not depend on the order of its terms.
 pub(crate) const LATENCY_MILLIS: &str = "_latency_millis";
+pub(crate) const PERIOD_SQUARES: &str = "_period_squares";
+pub(crate) const LATENCY_SQUARES: &str = "_latency_squares";
 
 pub(crate) struct SampleTotals;
 
@@ -29,6 +31,12 @@ impl Table for SampleTotals {
         columns.needing(Facets::LATENCY).add(LATENCY_MILLIS, "The latency in thousandths.", |row| {
             (row.weight.level > 0).then_some(row.weight.latency_millis)
         });
+        let squares = |row: &Row| row.squares.unwrap_or_else(|| squares(row.weight.period, row.weight.latency_millis));
+        columns
+            .needing(Facets::SQUARES)
+            .add(PERIOD_SQUARES, "The sum of the squared periods.", move |row| squares(row)[0])
+            .needing(Facets::SQUARES | Facets::LATENCY)
+            .add(LATENCY_SQUARES, "The same for latency.", move |row| (row.weight.level > 0).then(|| squares(row)[1]));
     }
 
     fn rows<'a>(scan: &'a Scan<'a>, out: &mut Sink<'a, '_, Row<'a>>) -> Result<()> {
@@ -39,8 +47,9 @@ impl Table for SampleTotals {
         let (reader, mut resolver) = Reader::new(scan)?;
         let mut groups = Groups::new(scan.facets, reader.parts);
         resolver.code.is_caching = !groups.are_by_function_alone();
-        let mut emit =
-            |groups: &mut Groups<'a>| groups.drain(scan, |sample, weight| out.push(resolver.row(sample, weight)));
+        let mut emit = |groups: &mut Groups<'a>| {
+            groups.drain(scan, |sample, weight, squares| out.push(Row { squares, ..resolver.row(sample, weight) }))
+        };
         reader.read(
             #[inline(always)]
             |sample, weight, alike_samples| {

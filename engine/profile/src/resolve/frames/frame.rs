@@ -47,6 +47,11 @@ impl<'a> Frame<'a> {
         self.range().filter(|_| !self.is_inlined).map(|range| range.start)
     }
 
+    /// Where the function starts or, if it has no symbol, the frame's own offset or address. `None` if it is inlined.
+    pub fn function_address(&self) -> Option<u64> {
+        (!self.is_inlined).then(|| self.own_start().or(self.offset()).unwrap_or(self.location.ip))
+    }
+
     #[inline]
     pub fn line(&self) -> Option<&'a SourceLine> {
         self.source?.line.as_ref()

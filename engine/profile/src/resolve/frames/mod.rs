@@ -78,20 +78,32 @@ impl Frames {
             .flat_map_iter(|(number, location)| find(&index.objects, number as u32, location, detail))
             .collect();
         let ends = found.iter().zip(1..).filter(|(frame, _)| !frame.is_inlined).map(|(_, end)| end);
-        let mut frames = Frames {
-            objects: index.objects.clone(),
-            locations: locations.clone(),
-            starts: std::iter::once(0).chain(ends).collect(),
-            found,
-            detail,
-            diagnostics: Vec::new(),
-        };
-        if detail > Detail::Objects {
-            let unnamed = frames.all().filter(|frame| !frame.is_named());
+        let starts = std::iter::once(0).chain(ends).collect();
+        Frames { locations: locations.clone(), starts, found, ..Frames::none(index, detail) }.diagnosed(index)
+    }
+
+    pub(super) fn none(index: &Index, detail: Detail) -> Frames {
+        let (locations, found, diagnostics) = Default::default();
+        Frames { objects: index.objects.clone(), locations, found, starts: vec![0], detail, diagnostics }
+    }
+
+    /// Adds the frames of one more location, and gives their numbers.
+    pub(super) fn push(&mut self, location: Location) -> Range<u32> {
+        let (number, first) = (self.locations.len() as u32, self.found.len() as u32);
+        self.found.extend(find(&self.objects, number, &location, self.detail));
+        self.starts.push(self.found.len() as u32);
+        Arc::make_mut(&mut self.locations).push(location);
+        first..self.found.len() as u32
+    }
+
+    /// With the reasons why frames lack names.
+    pub(super) fn diagnosed(mut self, index: &Index) -> Frames {
+        if self.detail > Detail::Objects {
+            let unnamed = self.all().filter(|frame| !frame.is_named());
             let objects: FxHashSet<_> = unnamed.filter_map(|frame| Some(frame.object?.id)).collect();
-            frames.diagnostics = objects.into_iter().filter_map(|id| unresolved_diagnostic(index, id, false)).collect();
+            self.diagnostics = objects.into_iter().filter_map(|id| unresolved_diagnostic(index, id, false)).collect();
         }
-        frames
+        self
     }
 
     #[inline]
