@@ -33,6 +33,7 @@
 --   locked, tlb, mem, snoop, blocked: What data_src says of the access.
 --   dcacheline: The data's cache line, by its symbol or address.
 --   phys_daddr: The data's physical address.
+--   tid: The thread's id alone.
 CREATE VIEW sort_keys AS
 WITH settings AS (
   -- A report's flags replace these.
@@ -97,5 +98,6 @@ SELECT profile, seq, event, period, latency,
   grouped_by(coalesce(data_symbol, hex_address(line_offset), ''), mode, data_dso, line_owner, line_offset) AS dcacheline,
   grouped_by(hex_address(coalesce(phys_addr, 0x0)), phys_addr, mode) AS phys_daddr,
   data_page_size,
-  mem_blocked(data_src) AS blocked
+  mem_blocked(data_src) AS blocked,
+  tid
 FROM parts;

@@ -6,7 +6,8 @@ use std::sync::{Arc, OnceLock};
 
 use datafusion::arrow::array::{ArrayRef, BooleanArray, Int64Array, UInt64Array};
 use itertools::Itertools;
-use perfql_profile::resolve::{Detail, Frame, Frames, srcline};
+use perfql_perfdata::Mode;
+use perfql_profile::resolve::{Detail, Frame, Frames, full_srcline, srcline};
 use rustc_hash::FxHashMap;
 
 use crate::cell::{gather, owned_text_array, text_array};
@@ -75,6 +76,14 @@ columns! {
     label: ArrayRef = |frames| owned_text_array(frames.all().map(|frame| Some(frame.label())));
     srcfile: ArrayRef = |frames| texts(frames, |frame| Some(frame.line()?.basename()));
     srcline: ArrayRef = |frames| owned_text_array(frames.all().map(|frame| frame.line().map(srcline)));
+    full_srcline: ArrayRef = |frames| owned_text_array(frames.all().map(|frame| frame.line().map(full_srcline)));
+    innermost_full_srcline: ArrayRef = |frames| of_innermost(frames, frames.full_srcline());
+    mangled: ArrayRef = |frames| owned_text_array(frames.all().map(|frame| frame.mangled()));
+    /// The label, with the ending by which flame graphs know kernel and inlined frames.
+    marked_label: ArrayRef = |frames| owned_text_array(frames.all().map(|frame| {
+        let is_kernel = frame.location.mode == Mode::Kernel;
+        Some(frame.label() + if frame.is_inlined { "_[i]" } else if is_kernel { "_[k]" } else { "" })
+    }));
     innermost_srcfile: ArrayRef = |frames| of_innermost(frames, frames.srcfile());
     innermost_srcline: ArrayRef = |frames| of_innermost(frames, frames.srcline());
     line: ArrayRef = |frames| integers(frames, |frame| Some(frame.line()?.line.into()));

@@ -20,6 +20,7 @@ use crate::planner::{Planner, StreamRunningWindows, reads, statistics_registry};
 use crate::profile::{Library, ProfileSet};
 use crate::scan::{Reach, TableDoc, read_ahead};
 use crate::sought::{Sought, names_in};
+use crate::source_files::SourceAccess;
 use crate::sql::{self, Header, NamedArguments, Parameters, Statement, TableFunctions, Views, Writers};
 
 /// A set of open profiles, with the tables, views and functions over them. A clone is the same session.
@@ -171,6 +172,11 @@ impl Session {
     /// Whether SQL may name a file as a table, as in `FROM 'owners.csv'`. At first it may not.
     pub fn allow_files(&self, is_allowed: bool) {
         self.context.state_ref().write().config_mut().set_extension(Arc::new(sql::FileAccess(is_allowed)));
+    }
+
+    /// Which source files `source_lines` may read. At first, none.
+    pub fn allow_source(&self, access: SourceAccess) {
+        self.context.state_ref().write().config_mut().set_extension(Arc::new(access));
     }
 
     /// The DataFusion context, to register functions and tables of one's own.

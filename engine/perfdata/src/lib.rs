@@ -36,6 +36,7 @@ mod prefetch;
 mod record;
 mod sample;
 mod segment;
+pub mod stat;
 mod storage;
 pub mod tracepoint;
 mod writer;

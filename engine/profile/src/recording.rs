@@ -11,7 +11,7 @@ use crate::error::FileError;
 use crate::index::{Index, Role, Roles};
 use crate::machine::Machine;
 use crate::processes::Processes;
-use crate::resolve::{BranchStacks, Stacks, breakage};
+use crate::resolve::{BranchStacks, SampledCode, Stacks, breakage};
 
 /// An open recording. Each part past the header is built by the first caller that needs it.
 pub struct Recording {
@@ -24,6 +24,7 @@ pub struct Recording {
     stacks: OnceLock<Stacks>,
     branch_stacks: OnceLock<BranchStacks>,
     processes: OnceLock<Processes>,
+    sampled_code: OnceLock<SampledCode>,
     breakage: OnceLock<Option<Diagnostic>>,
 }
 
@@ -34,9 +35,20 @@ impl Recording {
     }
 
     pub fn new(name: String, file: PerfFile, symbolizer: Arc<Symbolizer>) -> Recording {
-        let (index, stacks, branch_stacks, processes, breakage) = Default::default();
+        let (index, stacks, branch_stacks, processes, sampled_code, breakage) = Default::default();
         let machine = Machine::new(file.header());
-        Recording { name, machine, file: Arc::new(file), symbolizer, index, stacks, branch_stacks, processes, breakage }
+        Recording {
+            name,
+            machine,
+            file: Arc::new(file),
+            symbolizer,
+            index,
+            stacks,
+            branch_stacks,
+            processes,
+            sampled_code,
+            breakage,
+        }
     }
 
     pub fn file(&self) -> &PerfFile {
@@ -75,6 +87,11 @@ impl Recording {
     pub fn breakage(&self) -> Result<Option<Diagnostic>, FileError> {
         let index = self.index()?;
         Ok(self.breakage.get_or_init(|| breakage(index)).clone())
+    }
+
+    pub fn sampled_code(&self) -> Result<&SampledCode, FileError> {
+        let index = self.index()?;
+        Ok(self.sampled_code.get_or_init(|| SampledCode::build(index)))
     }
 
     pub fn processes(&self) -> Result<&Processes, FileError> {

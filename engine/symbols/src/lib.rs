@@ -22,6 +22,7 @@ mod calls;
 mod container;
 mod debuginfod;
 mod demangle;
+mod disassembly;
 mod dwarf;
 mod elf;
 mod evidence;
@@ -55,6 +56,7 @@ mod weak_cache;
 
 pub use crate::debuginfod::{DownloadLimits, DownloadSettings};
 pub use crate::demangle::{demangle_name, demangle_signature};
+pub use crate::disassembly::{Flow, Instruction, InstructionSet, Speller};
 pub use crate::evidence::Evidence;
 pub use crate::jit::JitCode;
 pub use crate::kallsyms::parse_kallsyms;

@@ -1,5 +1,6 @@
 //! An object's symbols, whichever kind of source they came from.
 
+use std::borrow::Cow;
 use std::ops::Range;
 use std::sync::Arc;
 
@@ -85,6 +86,11 @@ impl Names {
             (Table::Single { name, .. }, _) => name,
             _ => "",
         }
+    }
+
+    /// Kept names and those of JIT code are only known demangled.
+    pub fn mangled(&self, symbol: SymbolId) -> Cow<'_, str> {
+        self.in_table(symbol).map_or_else(|| self.name(symbol, true).into(), |(table, symbol)| table.mangled(symbol))
     }
 
     pub fn range(&self, symbol: SymbolId) -> Range<u64> {

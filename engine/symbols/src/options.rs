@@ -52,7 +52,7 @@ impl SymbolOptions {
     }
 
     /// Where a path of the profiled machine is on this one.
-    pub(crate) fn local_path(&self, path: &Path) -> PathBuf {
+    pub fn local_path(&self, path: &Path) -> PathBuf {
         match self.root() {
             None => path.to_owned(),
             Some((root, true)) => root.join(path.file_name().unwrap_or_default()),

@@ -275,7 +275,7 @@ impl SymbolTable {
         &page[index % NAMES_PER_PAGE]
     }
 
-    fn mangled(&self, symbol: SymbolId) -> Cow<'_, str> {
+    pub(crate) fn mangled(&self, symbol: SymbolId) -> Cow<'_, str> {
         let index = symbol.0 as usize;
         let end = self.entries.get(index + 1).map_or(self.listed.len(), |next| next.first_alias as usize);
         let aliases = &self.listed[self.entries[index].first_alias as usize..end];

@@ -5,6 +5,7 @@ use std::fmt;
 use std::ops::RangeInclusive;
 
 use datafusion::common::ScalarValue;
+use datafusion::logical_expr::expr::InList;
 use datafusion::logical_expr::{BinaryExpr, Expr, Operator};
 use itertools::Itertools;
 use serde::{Deserialize, Serialize};
@@ -17,11 +18,23 @@ pub(super) enum Constraint {
 }
 
 impl Constraint {
-    /// The column and constraint of a filter that is as simple as `time < 5` or `NOT inlined`.
+    /// The column and constraint of a filter that is as simple as `time < 5`, `dso IN ('a', 'b')` or `NOT inlined`.
     pub fn of(filter: &Expr) -> Option<(&str, Constraint)> {
         match filter {
             Expr::Column(column) => Some((&column.name, Constraint::Is(true))),
             Expr::Not(negated) => Some((&negated.try_as_col()?.name, Constraint::Is(false))),
+            Expr::InList(InList { expr, list, negated: false }) => {
+                let texts = list.iter().map(|item| Some(item.as_literal()?.try_as_str()??.to_owned()));
+                Some((&expr.try_as_col()?.name, Constraint::OneOf(texts.collect::<Option<_>>()?)))
+            }
+            Expr::BinaryExpr(BinaryExpr { left, op: Operator::Or, right }) => {
+                match (Constraint::of(left)?, Constraint::of(right)?) {
+                    ((column, Constraint::OneOf(a)), (other, Constraint::OneOf(b))) if column == other => {
+                        Some((column, Constraint::OneOf(&a | &b)))
+                    }
+                    _ => None,
+                }
+            }
             Expr::BinaryExpr(BinaryExpr { left, op, right }) => {
                 let constraint = match (right.as_literal()?, op) {
                     (ScalarValue::Int64(Some(value)), _) => Constraint::Range(match op {
@@ -72,6 +85,11 @@ impl Filters {
     pub fn time_test(&self) -> impl Fn(Option<u64>) -> bool + use<> {
         let range = self.range("time");
         move |time| range.as_ref().is_none_or(|range| time.is_some_and(|time| range.contains(&(time as i64))))
+    }
+
+    /// How many texts the filter on a column allows, if there is one.
+    pub fn text_count(&self, column: &str) -> Option<usize> {
+        self.0.get(column).map(|constraint| if let Constraint::OneOf(texts) = constraint { texts.len() } else { 0 })
     }
 
     pub fn allows_text(&self, column: &str, text: &str) -> bool {

@@ -167,7 +167,8 @@ impl TableProvider for ProfileTable {
                 steps.plan(state, on_profiles, self.table.facets(&plan.projection).has(Facets::RUNNABLE)).await?;
             return Ok(Arc::new(ScanExec::new(plan, profiles, partitions)?.with_steps(steps)));
         }
-        if let Some(placement) = config.get_extension::<Placement>()
+        // Workers read no source files.
+        if let Some(placement) = config.get_extension::<Placement>().filter(|_| self.table.name() != "source_lines")
             && let Some(scan) = placement.0(&plan, &profiles, config)?
         {
             return Ok(scan);

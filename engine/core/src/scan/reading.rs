@@ -19,6 +19,7 @@ use super::threads::SCAN_THREADS;
 use super::{Facets, Filters};
 use crate::error::Error;
 use crate::profile::Profile;
+use crate::source_files::SourceAccess;
 use crate::warning;
 
 /// One partition's reading of one profile.
@@ -77,6 +78,10 @@ impl<'a> Scan<'a> {
 
     pub fn branch_stacks(&self) -> Result<&'a BranchStacks> {
         Ok(self.profile.branch_stacks().map_err(Error::File)?)
+    }
+
+    pub fn source_access(&self) -> Arc<SourceAccess> {
+        self.context.session_config().get_extension().unwrap_or_default()
     }
 
     /// Warns if many stacks lack their callers.

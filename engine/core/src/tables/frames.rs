@@ -89,7 +89,7 @@ pub(super) fn frame_for(facets: Facets, frames: &FrameColumns, location: u32) ->
     if facets == Facets::SOURCE { own.start } else { own.end - 1 }
 }
 
-/// The columns that `frames` and `locations` share, but for [`FUNCTION_ADDRESS`].
+/// The columns that `frames` and `locations` share, but for [`last_columns`].
 pub(super) fn location_columns() -> impl Iterator<Item = FrameColumn> {
     use DataType::{Boolean, Int64, Utf8View};
     let (free, source) = (Facets::default(), Facets::SOURCE);
@@ -120,13 +120,29 @@ pub(super) fn location_columns() -> impl Iterator<Item = FrameColumn> {
     frame_columns().into_iter().chain(own)
 }
 
-pub(super) const FUNCTION_ADDRESS: FrameColumn = (
-    "function_address",
-    "As symbol_address in samples. NULL if inlined.",
-    DataType::UInt64,
-    Facets::SYMBOLS,
-    FrameColumns::function_address,
-);
+/// In `frames`, these come after its own columns.
+pub(super) fn last_columns() -> [FrameColumn; 4] {
+    use DataType::{UInt64, Utf8View};
+    let (symbols, source) = (Facets::SYMBOLS, Facets::SOURCE);
+    [
+        (
+            "function_address",
+            "As symbol_address in samples. NULL if inlined.",
+            UInt64,
+            symbols,
+            FrameColumns::function_address,
+        ),
+        ("mangled", "As in samples. An inlined function has its plain name.", Utf8View, symbols, FrameColumns::mangled),
+        ("full_srcline", "srcline, with the file's whole path.", Utf8View, source, FrameColumns::full_srcline),
+        (
+            "innermost_full_srcline",
+            "The same for innermost_srcline.",
+            Utf8View,
+            source,
+            FrameColumns::innermost_full_srcline,
+        ),
+    ]
+}
 
 /// `of` gives a row's frame.
 fn add_columns<'a, R: 'a>(
@@ -162,7 +178,7 @@ impl Table for Locations {
     type Row<'a> = (&'a FrameColumns, u32);
 
     fn columns<'a>(columns: &mut Columns<'a, Self::Row<'a>>) {
-        add_columns(columns, location_columns().chain([FUNCTION_ADDRESS]), |row| *row);
+        add_columns(columns, location_columns().chain(last_columns()), |row| *row);
     }
 
     fn rows<'a>(scan: &'a Scan<'a>, out: &mut Sink<'a, '_, Self::Row<'a>>) -> Result<()> {
@@ -235,7 +251,7 @@ impl Table for FrameList {
             .needing(Facets::SYMBOLS)
             .add("is_first", "True once for each function in a stack, so that recursion counts once. Real frames come before inlined ones.", |row| row.is_first)
             .add("is_first_copy", "As is_first, but once for each compiled copy of a function, and once for its inlined frames.", |row| row.is_first_copy);
-        add_columns(columns, [FUNCTION_ADDRESS], |row| (row.frames, row.frame));
+        add_columns(columns, last_columns(), |row| (row.frames, row.frame));
     }
 
     fn rows<'a>(scan: &'a Scan<'a>, out: &mut Sink<'a, '_, FrameRow<'a>>) -> Result<()> {

@@ -2,11 +2,13 @@
 
 mod branch_stacks;
 mod branches;
+mod counters;
 mod diagnostics;
 mod events;
 mod features;
 mod frame_totals;
 mod frames;
+mod instructions;
 mod lost;
 mod mappings;
 mod paths;
@@ -17,6 +19,7 @@ mod records;
 mod runs;
 mod samples;
 mod sched;
+mod source_lines;
 mod stack_columns;
 mod stacks;
 mod threads;
@@ -28,13 +31,15 @@ use crate::scan::{AnyTable, erase};
 pub(crate) use frame_totals::{FRAME_PREFIX, PERIOD_TOTAL};
 pub(crate) use samples::{LATENCY_MILLIS, LATENCY_SQUARES, PERIOD_SQUARES, SAMPLE_COUNT};
 
-static TABLES: [AnyTable; 34] = [
+static TABLES: [AnyTable; 38] = [
     erase::<samples::Samples>(),
     erase::<stacks::StackList>(),
     erase::<frames::FrameList>(),
     erase::<frames::Locations>(),
     erase::<branches::Branches>(),
     erase::<branch_stacks::BranchStackList>(),
+    erase::<instructions::Instructions>(),
+    erase::<source_lines::SourceLines>(),
     erase::<records::Switches>(),
     erase::<records::Exits>(),
     erase::<records::Forks>(),
@@ -43,6 +48,7 @@ static TABLES: [AnyTable; 34] = [
     erase::<waits::Waits>(),
     erase::<waits::Wakeups>(),
     erase::<mappings::Mappings>(),
+    erase::<counters::Counters>(),
     erase::<lost::Lost>(),
     erase::<records::Records>(),
     erase::<profiles::Profiles>(),
@@ -63,6 +69,7 @@ static TABLES: [AnyTable; 34] = [
     erase::<wall_shares::WallShares>(),
     erase::<branch_stacks::PackedBranchStacks>(),
     erase::<stacks::StackLocations>(),
+    erase::<stacks::MarkedStacks>(),
 ];
 
 /// Takes the place of `samples` below an aggregation. SQL cannot name it.

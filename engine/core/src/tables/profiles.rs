@@ -3,6 +3,7 @@
 use datafusion::common::Result;
 use perfql_perfdata::Form;
 use perfql_perfdata::attr::field;
+use perfql_perfdata::features::Feature;
 
 use crate::profile::Profile;
 use crate::scan::{Columns, Reach, Scan, Sink, Table};
@@ -62,7 +63,12 @@ impl Table for Profiles {
             })
             .add("has_wakeups", "Whether wake-ups were recorded, so that the critical path is known.", |profile| {
                 Roles::of(profile.header()).has(Role::Wakeup)
-            });
+            })
+            .add(
+                "has_counters",
+                "Whether perf stat record wrote it, so that it has counters and no samples.",
+                |profile| profile.header().feature_sizes.iter().any(|(feature, _)| *feature == Feature::STAT),
+            );
     }
 
     fn rows<'a>(scan: &'a Scan<'a>, out: &mut Sink<'a, '_, &'a Profile>) -> Result<()> {

@@ -106,6 +106,31 @@ impl Table for StackLocations {
     }
 }
 
+pub(super) struct MarkedStacks;
+
+impl Table for MarkedStacks {
+    const NAME: &'static str = "_marked_stacks";
+    const DESCRIPTION: &'static str =
+        "stacks, with _[k] after a kernel frame and _[i] after an inlined one, for a flame graph's colors.";
+    const REACH: Reach = Reach::Records;
+
+    type Row<'a> = StackRow<'a>;
+
+    fn columns<'a>(columns: &mut Columns<'a, StackRow<'a>>) {
+        let (names, marked) = (list_of(DataType::Utf8View), FrameColumns::marked_label);
+        columns
+            .add("stack_id", STACK_ID, |row| row.list.id)
+            .needing(Facets::SOURCE)
+            .array("stack", "As in stacks.", names.clone(), of_frames(marked, |it, at| it.of(at)))
+            .needing(Facets::SYMBOLS)
+            .array("call_stack", "As in stacks.", names, of_frames(marked, |it, at| it.real_of(at)));
+    }
+
+    fn rows<'a>(scan: &'a Scan<'a>, out: &mut Sink<'a, '_, StackRow<'a>>) -> Result<()> {
+        StackList::rows(scan, out)
+    }
+}
+
 /// For each stack, a list of the values that `column` has for the chosen frames of each location.
 fn of_frames(
     column: fn(&FrameColumns) -> &ArrayRef,

@@ -1,6 +1,6 @@
 //! The header: attrs and features, from the sections of a file or the first records of a pipe.
 
-mod preamble;
+pub(crate) mod preamble;
 mod sections;
 
 use std::ops::Range;

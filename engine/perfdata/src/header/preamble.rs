@@ -92,7 +92,7 @@ fn apply_update(events: &mut [Event], index: &EventIndex, record: &Record, cpu_b
     Some(())
 }
 
-fn read_cpu_map(mut reader: Reader) -> Option<Vec<u32>> {
+pub(crate) fn read_cpu_map(mut reader: Reader) -> Option<Vec<u32>> {
     const ANY_CPU: u16 = u16::MAX;
     match reader.u16()? {
         0 => {

@@ -111,7 +111,7 @@ impl Index {
     }
 
     /// A killed recording has lost its ARCH feature, and was most likely made here.
-    pub(crate) fn arch(&self) -> &str {
+    pub fn arch(&self) -> &str {
         self.header().features.arch.as_deref().unwrap_or(std::env::consts::ARCH)
     }
 

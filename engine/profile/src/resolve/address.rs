@@ -4,6 +4,7 @@
 //! address --MappedAddress::find--> object and offset --CodeLookup--> symbol, line, inlined frames
 //! ```
 
+use std::borrow::Cow;
 use std::ops::{Range, RangeInclusive};
 
 use perfql_perfdata::Mode;
@@ -96,6 +97,15 @@ impl<'a> CodeLookup<'a> {
         Some(CodeLookup { object: objects.symbols(objects.get(object))?, offset, time: objects.code_time(time) })
     }
 
+    /// Another offset in the same object, at the same time.
+    pub fn at(self, offset: u64) -> Self {
+        CodeLookup { offset, ..self }
+    }
+
+    pub fn object(self) -> &'a Object {
+        self.object
+    }
+
     /// For a return address: the call before it, which may lie in another function or line.
     pub fn call_site(self) -> Self {
         CodeLookup { offset: self.object.call_site(self.offset), ..self }
@@ -141,6 +151,10 @@ impl<'a> Symbol<'a> {
         self.object.signature(self.id)
     }
 
+    pub fn mangled(self) -> Cow<'a, str> {
+        self.object.mangled(self.id)
+    }
+
     /// The offsets that it covers in its object.
     #[inline]
     pub fn range(self) -> Range<u64> {
@@ -151,4 +165,9 @@ impl<'a> Symbol<'a> {
 /// `basename:line`.
 pub fn srcline(line: &SourceLine) -> String {
     format!("{}:{}", line.basename(), line.line)
+}
+
+/// `path:line`.
+pub fn full_srcline(line: &SourceLine) -> String {
+    format!("{}:{}", line.path, line.line)
 }

@@ -1,8 +1,10 @@
 //! A cache of resolved addresses, so that each is looked up once.
 
+use std::borrow::Cow;
+use std::cell::OnceCell;
 use std::rc::Rc;
 
-use perfql_symbols::SourceLine;
+use perfql_symbols::{SourceFrame, SourceLine};
 use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::address::{CodeLookup, MappedAddress, Symbol, srcline};
@@ -18,6 +20,9 @@ pub struct ResolvedAddress<'a> {
     pub line: Option<SourceLine>,
     /// The line as `basename:line`.
     pub srcline: Option<String>,
+    /// Set if it has a line.
+    code: Option<CodeLookup<'a>>,
+    own_srcline: OnceCell<Option<String>>,
 }
 
 impl<'a> ResolvedAddress<'a> {
@@ -29,6 +34,16 @@ impl<'a> ResolvedAddress<'a> {
     #[inline]
     pub fn signature(&self) -> Option<&'a str> {
         self.symbol.map(Symbol::signature)
+    }
+
+    pub fn mangled(&self) -> Option<Cow<'a, str>> {
+        self.symbol.map(Symbol::mangled)
+    }
+
+    /// [`SourceFrame::own_line`] as `basename:line`. It reads more debug information than `srcline`, so only on demand.
+    pub fn own_srcline(&self) -> Option<&str> {
+        let find = || SourceFrame::own_line(&self.code?.source_frames()).map(srcline);
+        self.own_srcline.get_or_init(find).as_deref().or(self.srcline.as_deref())
     }
 
     #[inline]
@@ -113,6 +128,7 @@ impl<'a> AddressCache<'a> {
         }
         if self.with_lines {
             resolved.line = code.line();
+            resolved.code = resolved.line.as_ref().and(Some(code));
             resolved.srcline = resolved.line.as_ref().map(srcline);
             self.without_lines.extend(resolved.line.is_none().then_some(mapped.object.id));
         }

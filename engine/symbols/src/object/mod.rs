@@ -2,16 +2,19 @@
 
 mod kept;
 
+use std::borrow::Cow;
 use std::fmt;
 use std::ops::Range;
 use std::sync::atomic::{AtomicU64, Ordering};
 use std::sync::{Arc, OnceLock};
+use std::time::SystemTime;
 
 pub(crate) use kept::Kept;
 
 use crate::binary::Binary;
 use crate::build_id::BuildId;
 use crate::calls::follows_call;
+use crate::disassembly::{Instruction, InstructionSet};
 use crate::dwarf::DebugInfo;
 use crate::evidence::Evidence;
 use crate::jit::{self, Jit};
@@ -100,6 +103,11 @@ impl Object {
         self.names().name(symbol, true)
     }
 
+    /// The name as the symbol table has it.
+    pub fn mangled(&self, symbol: SymbolId) -> Cow<'_, str> {
+        self.names().mangled(symbol)
+    }
+
     /// The offsets that the symbol covers.
     pub fn range(&self, symbol: SymbolId) -> Range<u64> {
         self.names().range(symbol)
@@ -160,6 +168,22 @@ impl Object {
                 Some(binary.elf.bytes_from(address)?.part(0, range.end - range.start)?.to_vec())
             }
         }
+    }
+
+    /// The instructions of a function, if its code is at hand. `usual` is the profiled machine's own set.
+    pub fn instructions(&self, symbol: SymbolId, usual: InstructionSet) -> Option<Vec<Instruction>> {
+        let is_32_bit = self.live().binary().is_ok_and(|binary| !binary.elf.is_64);
+        let set = match usual {
+            InstructionSet::X86 { .. } if is_32_bit => InstructionSet::X86 { bits: 32 },
+            InstructionSet::Aarch64 if is_32_bit => return None,
+            _ => usual,
+        };
+        Some(set.decode(&self.code(symbol)?, self.range(symbol).start))
+    }
+
+    /// When its file was last written.
+    pub fn modified(&self) -> Option<SystemTime> {
+        self.live().binary().ok()?.elf.path.metadata().ok()?.modified().ok()
     }
 
     /// Why names are missing or partial. Loads the symbol table.

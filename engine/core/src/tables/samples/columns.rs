@@ -4,6 +4,7 @@ use std::ops::Range;
 
 use datafusion::arrow::array::{ArrayRef, new_null_array};
 use datafusion::arrow::datatypes::DataType;
+use perfql_profile::resolve::full_srcline;
 
 use super::Row;
 use crate::cell::{Address, Timestamp, gather, list_array, list_of, owned_text_array, text_array};
@@ -38,6 +39,26 @@ pub(super) fn add_runnable<'a>(columns: &mut Columns<'a, Row<'a>>) {
     columns
         .needing(Facets::STEP | Facets::RUNNABLE)
         .add("runnable", description, |row| Some(row.parts.steps?.runnable(row.weight.step as usize)?.max(1)));
+}
+
+pub(super) fn add_other_names<'a>(columns: &mut Columns<'a, Row<'a>>) {
+    columns
+        .needing(Facets::ADDRESS | Facets::SOURCE)
+        .add("line_number", "The line of srcline alone, as in source_lines.", |row| {
+            Some(row.code.as_ref()?.line.as_ref()?.line)
+        })
+        .add("full_srcline", "srcpath:line.", |row| row.code.as_ref()?.line.as_ref().map(full_srcline))
+        .text(
+            "own_srcline",
+            "As srcline, but past code that was inlined from a library, such as a system header.",
+            |row| row.code.as_ref()?.own_srcline(),
+        )
+        .needing(Facets::ADDRESS | Facets::SYMBOLS)
+        .add(
+            "mangled",
+            "The function as its symbol table spells it. Names that a profile keeps are demangled.",
+            |row| row.code.as_ref()?.mangled().map(String::from),
+        );
 }
 
 /// The columns of time, event and weight, for any row that belongs to a sample.

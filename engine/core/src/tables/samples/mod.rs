@@ -35,6 +35,7 @@ impl Table for Samples {
         payload::add(columns);
         columns::add_symbol_address(columns, |row| row);
         columns::add_runnable(columns);
+        columns::add_other_names(columns);
     }
 
     fn rows<'a>(scan: &'a Scan<'a>, out: &mut Sink<'a, '_, Row<'a>>) -> Result<()> {

@@ -36,6 +36,10 @@ impl<'a> Frame<'a> {
         self.inlined_name().or_else(|| self.symbol.map(Symbol::signature))
     }
 
+    pub fn mangled(&self) -> Option<String> {
+        self.inlined_name().map(String::from).or_else(|| Some(self.symbol?.mangled().into()))
+    }
+
     #[inline]
     pub fn range(&self) -> Option<Range<u64>> {
         self.symbol.map(Symbol::range)

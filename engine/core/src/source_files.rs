@@ -1,0 +1,29 @@
+//! Which source files a session may read, and where it finds them.
+
+use std::path::{Component, Path, PathBuf};
+
+use perfql_symbols::SymbolOptions;
+
+/// What `source_lines` may read. A profile can name any path, so by default that is nothing.
+#[derive(Clone, Debug, Default)]
+pub struct SourceAccess {
+    /// It is searched for each ending of a recorded path, the longest first. No link leads out of it.
+    pub folder: Option<PathBuf>,
+    /// Whether a file is also read at its recorded path, under symfs first.
+    pub reads_recorded_paths: bool,
+}
+
+impl SourceAccess {
+    pub(crate) fn find(&self, recorded: &Path, symbols: &SymbolOptions) -> Option<PathBuf> {
+        let names = Vec::from_iter(
+            recorded.components().filter(|part| matches!(part, Component::Normal(_) | Component::ParentDir)),
+        );
+        let in_folder = self.folder.as_ref().and_then(|folder| folder.canonicalize().ok()).and_then(|folder| {
+            let endings = (0..names.len())
+                .filter_map(|first| folder.join(PathBuf::from_iter(&names[first..])).canonicalize().ok());
+            endings.into_iter().find(|path| path.starts_with(&folder) && path.is_file())
+        });
+        let as_recorded = [symbols.local_path(recorded), recorded.to_owned()].into_iter();
+        in_folder.or_else(|| as_recorded.filter(|_| self.reads_recorded_paths).find(|path| path.is_file()))
+    }
+}
