@@ -6,7 +6,7 @@ use std::sync::{Mutex, PoisonError};
 
 use anyhow::Result;
 use perfql_engine::sql::{self, Parameters, Statement};
-use perfql_engine::{Error, Session};
+use perfql_engine::{Error, Session, SourceAccess};
 use perfql_report::{Inquiry, Message};
 
 use crate::messages;
@@ -40,6 +40,7 @@ impl App {
         options.check_symbol_paths()?;
         let session = Session::new(options.session_options())?;
         session.allow_files(reads_files);
+        session.allow_source(SourceAccess { folder: options.source_dir.clone(), reads_recorded_paths: reads_files });
         for profile in profiles {
             session.open(profile)?;
         }
@@ -80,13 +81,17 @@ impl App {
         let progress = Progress::start();
         let outcome = work.await;
         drop(progress);
-        for message in inquiry.take_messages() {
+        self.tell(inquiry.take_messages());
+        outcome
+    }
+
+    pub fn tell(&self, messages: Vec<Message>) {
+        for message in messages {
             match message {
                 Message::Warning(text) => self.warn(text),
                 Message::Note(text) => messages::note(text),
             }
         }
-        outcome
     }
 
     /// Runs SQL and writes its rows as `--format` and `-o` say.

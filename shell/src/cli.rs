@@ -4,6 +4,7 @@ use clap::error::{ContextKind, ContextValue, ErrorKind};
 use clap::{CommandFactory, FromArgMatches, Parser, Subcommand, ValueHint};
 
 use crate::options::{Options, Script};
+use crate::perf_habits;
 
 const EXAMPLES: &str = "\
 Examples:
@@ -25,6 +26,10 @@ pub struct Cli {
     #[arg(value_name = "PROFILE", value_hint = ValueHint::AnyPath)]
     pub profiles: Vec<String>,
 
+    /// A profile, as perf names it
+    #[arg(short, long, value_name = "PROFILE", value_hint = ValueHint::AnyPath)]
+    pub input: Vec<String>,
+
     #[command(flatten)]
     pub script: Script,
 
@@ -36,6 +41,14 @@ pub struct Cli {
 pub enum Command {
     /// Answer what perf report answers, from the same flags
     Report(Box<crate::report::Args>),
+    /// Explore a profile in the terminal, with perf's keys
+    Browse(Box<crate::browse::Args>),
+    /// Show which instructions and source lines of a function are hot
+    Annotate(Box<crate::annotate::Args>),
+    /// Print each sample as perf script does
+    Script(Box<crate::script::Args>),
+    /// Write a profile for the Firefox Profiler
+    Export(Box<crate::export::Args>),
     /// Record a profile of a command, of running processes or of the whole machine
     Record(Box<crate::record::Args>),
     /// Write a profile as one small file that needs no binaries
@@ -73,15 +86,28 @@ impl Cli {
     /// Exits after a usage error, or after printing help.
     pub fn from_command_line() -> Cli {
         let mut command = Cli::described();
+        let first = std::env::args_os().nth(1).filter(|first| !std::path::Path::new(first).exists());
+        if let Some((name, advice)) =
+            first.as_ref().and_then(|it| it.to_str()).and_then(|it| Some((it, perf_habits::for_subcommand(it)?)))
+        {
+            command.error(ErrorKind::InvalidSubcommand, format!("`{name}` is a command of perf: {advice}")).exit();
+        }
         let parsed = command.try_get_matches_from_mut(std::env::args_os());
         parsed.and_then(|matches| Cli::from_arg_matches(&matches)).unwrap_or_else(|mut error| {
-            let is_recording =
-                error.get(ContextKind::Usage).is_some_and(|usage| usage.to_string().contains("perfql record"));
-            if is_recording && error.kind() == ErrorKind::UnknownArgument {
-                let advice = "if it is a flag of `perf record`, record with perf: perfql reads its files".into();
-                error.insert(ContextKind::Suggested, ContextValue::StyledStrs(vec![advice]));
+            if let Some(advice) = advice_on_flag(&error) {
+                error.insert(ContextKind::Suggested, ContextValue::StyledStrs(vec![advice.into()]));
             }
             error.format(&mut command).exit()
         })
     }
+}
+
+fn advice_on_flag(error: &clap::Error) -> Option<&'static str> {
+    let usage = error.get(ContextKind::Usage).filter(|_| error.kind() == ErrorKind::UnknownArgument)?.to_string();
+    if usage.contains("perfql record") {
+        return Some("if it is a flag of `perf record`, record with perf: perfql reads its files");
+    }
+    perf_habits::for_report_flag(
+        &error.get(ContextKind::InvalidArg).filter(|_| usage.contains("perfql report"))?.to_string(),
+    )
 }

@@ -46,6 +46,7 @@ pub async fn run(mut args: Args, options: &Options) -> Result<()> {
     args.graph.filters.reads_files = true;
     let mut options = options.clone();
     let names_file = !args.show_sql && choose_output(&mut options.output);
+    args.graph.marks_frames = options.output.format == Some(Format::Svg) && !args.show_sql;
     let mut sources: Vec<String> = args.profiles.iter().chain(&args.input).cloned().collect();
     if sources.is_empty() {
         sources.push(DEFAULT_PROFILE.into());

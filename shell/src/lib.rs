@@ -3,9 +3,12 @@
 //! A subcommand is a module with its own `Args` and a `run(args, &Options)`, named in `cli::Command` and in
 //! `dispatch` below. `app::App` opens its session and runs its SQL, and `output` writes its rows or its text.
 
+mod annotate;
 mod app;
+mod browse;
 mod cli;
 mod diff;
+mod export;
 mod flamegraph;
 mod folders;
 mod interpreter;
@@ -15,6 +18,7 @@ mod network;
 mod options;
 mod output;
 mod pack;
+mod perf_habits;
 mod query;
 mod record;
 mod reference;
@@ -22,9 +26,12 @@ mod repl;
 mod report;
 mod running;
 pub mod saved;
+mod script;
 mod serve;
 mod sigbus;
+mod subject;
 mod timeline;
+mod tui;
 
 use std::io::{self, Write};
 use std::process::ExitCode;
@@ -63,13 +70,18 @@ fn runtime() -> io::Result<tokio::runtime::Runtime> {
 }
 
 async fn dispatch(cli: Cli) -> Result<ExitCode> {
-    let Cli { command, profiles, script, options } = cli;
+    let Cli { command, mut profiles, input, script, options } = cli;
+    profiles.extend(input);
     if command.is_some() && !(script.is_empty() && script.settings.is_empty() && profiles.is_empty()) {
         return Err(UsageError::of("a subcommand comes before its profiles, and before -c, -f and --set"));
     }
     match command {
         None => query::run(&profiles, &script, &options).await?,
         Some(Command::Report(args)) => report::run(*args, &options).await?,
+        Some(Command::Browse(args)) => browse::run(args.profile.source(), &args.filters, &options).await?,
+        Some(Command::Annotate(args)) => annotate::run(*args, &options).await?,
+        Some(Command::Script(args)) => script::run(*args, &options).await?,
+        Some(Command::Export(args)) => export::run(*args, &options).await?,
         Some(Command::Record(args)) => return record::run(*args, &options),
         Some(Command::Pack(args)) => pack::run(args, &options)?,
         Some(Command::Diff(args)) => diff::run(*args, &options).await?,

@@ -50,6 +50,10 @@ pub struct Options {
     #[arg(long, global = true, value_name = "FILE", help_heading = "Symbols")]
     pub vmlinux: Option<PathBuf>,
 
+    /// Look for source files under this folder. serve reads no others
+    #[arg(long, global = true, value_name = "DIR", help_heading = "Symbols")]
+    pub source_dir: Option<PathBuf>,
+
     /// How running threads are counted: auto, counter (perf's way) or lanes
     #[arg(long, global = true, value_name = "RULE", help_heading = "Engine")]
     pub parallelism_rule: Option<ParallelismRule>,
@@ -86,7 +90,12 @@ impl Options {
     pub fn check_symbol_paths(&self) -> anyhow::Result<()> {
         let symfs = self.symfs.as_deref().map(|symfs| SymbolOptions::split_symfs(symfs).0);
         let (kallsyms, vmlinux) = (self.kallsyms.as_deref(), self.vmlinux.as_deref());
-        for (flag, path) in [("--symfs", symfs), ("--kallsyms", kallsyms), ("--vmlinux", vmlinux)] {
+        for (flag, path) in [
+            ("--symfs", symfs),
+            ("--kallsyms", kallsyms),
+            ("--vmlinux", vmlinux),
+            ("--source-dir", self.source_dir.as_deref()),
+        ] {
             if let Some(path) = path {
                 path.metadata().with_context(|| format!("cannot read {flag} {}", path.display()))?;
             }

@@ -27,9 +27,14 @@ pub struct Args {
     /// A file, a --threads directory, or - for a pipe
     #[arg(value_name = "PROFILE", default_value = DEFAULT_PROFILE, value_hint = ValueHint::AnyPath)]
     profile: PathBuf,
+
+    /// The profile, as perf names it
+    #[arg(short, long, value_name = "PROFILE", conflicts_with = "profile", value_hint = ValueHint::AnyPath)]
+    input: Option<PathBuf>,
 }
 
-pub fn run(Args { profile }: Args, options: &Options) -> Result<()> {
+pub fn run(Args { profile, input }: Args, options: &Options) -> Result<()> {
+    let profile = input.unwrap_or(profile);
     options.check_symbol_paths()?;
     let is_piped = profile == Path::new("-");
     let target = match &options.output.path {

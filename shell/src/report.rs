@@ -1,6 +1,7 @@
 //! `perfql report`.
 
-use std::io::BufWriter;
+use std::io::{BufWriter, Write};
+use std::path::PathBuf;
 
 use anyhow::Result;
 use clap::ValueHint;
@@ -8,24 +9,60 @@ use perfql_engine::sql::Parameters;
 use perfql_engine::usage::UsageError;
 use perfql_report::{Report, ReportOptions, header_text, names_help};
 
-use crate::app::{App, DEFAULT_PROFILE};
+use crate::app::App;
 use crate::options::Options;
 use crate::output::Destination;
+use crate::subject::ProfileArg;
 
 #[derive(Debug, clap::Args)]
-#[command(after_long_help = names_help(), args_override_self = true)]
+#[command(after_long_help = names_help(), args_override_self = true, infer_long_args = true)]
 pub struct Args {
-    /// The profile [default: perf.data]
-    #[arg(value_name = "PROFILE", value_hint = ValueHint::AnyPath, conflicts_with = "input")]
-    profile: Option<String>,
-
-    /// The profile, as perf names it
-    #[arg(short, long, value_name = "PROFILE", value_hint = ValueHint::AnyPath)]
-    input: Option<String>,
+    #[command(flatten)]
+    profile: ProfileArg,
 
     /// Print the query, which gives the rows of --format, and do not run it
     #[arg(long)]
     show_sql: bool,
+
+    /// Open the browser, which takes the filters
+    #[arg(long)]
+    tui: bool,
+
+    /// First print what the header says about the machine and the run
+    #[arg(long)]
+    header: bool,
+
+    /// Count the records of each kind, and the samples of each event
+    #[arg(long)]
+    stats: bool,
+
+    /// List the threads
+    #[arg(long)]
+    tasks: bool,
+
+    /// List the threads, and their processes' mappings
+    #[arg(long)]
+    mmaps: bool,
+
+    /// List each thread's total of each event
+    #[arg(short = 'T', long)]
+    threads: bool,
+
+    /// The same as --vmlinux
+    #[arg(short = 'k', value_name = "FILE", value_hint = ValueHint::FilePath)]
+    kernel_image: Option<PathBuf>,
+
+    /// List each kind of trouble in the profile, too
+    #[arg(short, long, action = clap::ArgAction::Count)]
+    verbose: u8,
+
+    /// Accepted for perf's sake: the text has no colors
+    #[arg(long, value_name = "WHEN", num_args = 0..=1, default_missing_value = "always", value_parser = ["always", "never", "auto"])]
+    stdio_color: Option<String>,
+
+    /// Accepted for perf's sake: each event has a table of its own
+    #[arg(long)]
+    group: bool,
 
     /// Print only what the header says about the machine and the run
     #[arg(long)]
@@ -36,17 +73,39 @@ pub struct Args {
     show_info: bool,
 
     /// Accepted for perf's sake, and change nothing
-    #[arg(long, short = 'f', visible_aliases = ["disable-order", "force", "no-group", "demangle"], action = clap::ArgAction::Count)]
+    #[arg(long, short = 'f', visible_aliases = ["disable-order", "force", "no-group", "demangle", "skip-empty"], action = clap::ArgAction::Count)]
     stdio: u8,
 
     #[command(flatten)]
     report: ReportOptions,
 }
 
+const STATS: &str = "SELECT kind, count(*) AS records FROM records GROUP BY 1 ORDER BY min(type);
+    SELECT event, count(*) AS samples FROM samples GROUP BY 1 ORDER BY 1";
+const TASKS: &str =
+    "SELECT t.pid, tid, ppid, t.comm FROM threads t LEFT JOIN processes USING (profile, upid) ORDER BY 1, 2, utid";
+const MMAPS: &str = "SELECT pid, to_hex(start_address) AS start_address, to_hex(end_address) AS end_address,
+    to_hex(file_offset) AS file_offset, is_executable, dso_path FROM mappings ORDER BY pid, seq";
+const THREADS: &str = "SELECT pid, tid, event, sum(period) AS total FROM samples GROUP BY ALL ORDER BY 1, 2, 3";
+
+impl Args {
+    /// The queries of the flags that ask for a list in place of the report.
+    fn lists(&self) -> Vec<&'static str> {
+        let lists =
+            [(self.stats, STATS), (self.tasks || self.mmaps, TASKS), (self.mmaps, MMAPS), (self.threads, THREADS)];
+        lists.into_iter().filter_map(|(is_asked, sql)| is_asked.then_some(sql)).collect()
+    }
+}
+
 pub async fn run(mut args: Args, options: &Options) -> Result<()> {
     args.report.filters.reads_files = true;
-    let source = args.input.as_deref().or(args.profile.as_deref()).unwrap_or(DEFAULT_PROFILE);
-    let app = App::open(options, &[source.into()]).await?;
+    let (source, mut options) = (args.profile.source(), options.clone());
+    options.vmlinux = args.kernel_image.clone().or(options.vmlinux);
+    options.output.max_rows.get_or_insert(0);
+    if args.tui {
+        return crate::browse::run(source, &args.report.filters, &options).await;
+    }
+    let app = App::open(&options, &[source.into()]).await?;
     let (is_text, path) = (options.output.chosen_format().is_none(), options.output.path.as_deref());
     let inquiry = app.inquiry();
     if args.header_only && is_text {
@@ -59,11 +118,31 @@ pub async fn run(mut args: Args, options: &Options) -> Result<()> {
             "a report is of one profile, and {source} has {count}; for several, query the view by_symbol"
         )));
     }
+    if let lists @ [_, ..] = &args.lists()[..] {
+        let sql = lists.join(";\n") + ";\n";
+        return if args.show_sql {
+            Destination::open(path)?.put(&sql)
+        } else {
+            app.print(&sql, &Parameters::default()).await
+        };
+    }
+    if args.group {
+        crate::messages::note(
+            "each event has a table of its own; for columns side by side, use sum(period) FILTER (WHERE event = ...) in SQL",
+        );
+    }
+    if args.verbose > 0 {
+        let troubles = app.wait(&inquiry, inquiry.rows("SELECT message FROM diagnostics")).await?;
+        perfql_render::texts(&troubles, 0)?.into_iter().flatten().for_each(crate::messages::note);
+    }
     let report = app.wait(&inquiry, Report::new(&inquiry, None, &args.report)).await?;
     if args.show_sql {
         Destination::open(path)?.put(&app.wait(&inquiry, report.sql()).await?)
     } else if is_text {
         let mut out = BufWriter::with_capacity(1 << 16, Destination::open(path)?);
+        if args.header {
+            out.write_all(app.wait(&inquiry, header_text(&inquiry, args.show_info)).await?.as_bytes())?;
+        }
         app.wait(&inquiry, report.text()).await?.write(&mut out)?;
         out.into_inner().map_err(|error| error.into_error())?.commit()
     } else {

@@ -21,8 +21,12 @@ const DRAIN: Duration = Duration::from_secs(30);
 #[derive(Debug, clap::Args)]
 pub struct Args {
     /// A file, a --threads directory, NAME=PATH, or a folder or quoted glob, which is listed anew for each query
-    #[arg(value_name = "PROFILE", required = true, value_hint = ValueHint::AnyPath)]
+    #[arg(value_name = "PROFILE", required_unless_present = "input", value_hint = ValueHint::AnyPath)]
     profiles: Vec<String>,
+
+    /// A profile, as perf names it
+    #[arg(short, long, value_name = "PROFILE", value_hint = ValueHint::AnyPath)]
+    input: Vec<String>,
 
     /// HOST:PORT, or a port of this machine's loopback
     #[arg(long, value_name = "ADDR", default_value = "127.0.0.1:50051")]
@@ -73,7 +77,8 @@ struct TlsFiles {
     tls_key: Option<PathBuf>,
 }
 
-pub async fn run(args: Args, options: &Options) -> Result<()> {
+pub async fn run(mut args: Args, options: &Options) -> Result<()> {
+    args.profiles.append(&mut args.input);
     let listener = bind(&args.listen, args.tls, options)?;
     let app = App::for_serving(&with_memory_limit(options)).await?;
     for profile in &args.profiles {

@@ -26,6 +26,7 @@ extern "C" fn explain(_signal: c_int, info: *mut libc::siginfo_t, _context: *mut
         "\nerror: {} shrank or became unreadable while it was open. Run again once nothing is writing to it.\n",
         perfql_render::printable(&file)
     );
+    crate::tui::restore_terminal();
     let _ = rustix::io::write(rustix::stdio::stderr(), message.as_bytes());
     // SAFETY: `_exit` has no preconditions. It runs no destructor that might read the file again.
     unsafe { libc::_exit(1) }

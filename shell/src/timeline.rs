@@ -3,22 +3,21 @@
 use std::io::Write;
 
 use anyhow::{Result, ensure};
-use clap::ValueHint;
 use perfql_engine::sql::Parameters;
 use perfql_engine::usage::UsageError;
 use perfql_render::Format;
 use perfql_render::timeline::{svg, text};
 use perfql_report::{TimelineOptions, TimelineQuery};
 
-use crate::app::{App, DEFAULT_PROFILE};
+use crate::app::App;
 use crate::options::Options;
 use crate::output::Destination;
+use crate::subject::ProfileArg;
 
 #[derive(Debug, clap::Args)]
 pub struct Args {
-    /// A profile that was recorded with switch events
-    #[arg(default_value = DEFAULT_PROFILE, value_hint = ValueHint::AnyPath)]
-    profile: String,
+    #[command(flatten)]
+    profile: ProfileArg,
 
     /// How many slices to cut the run into [default: what fits]
     #[arg(long, value_name = "N", value_parser = clap::value_parser!(u16).range(1..=10_000))]
@@ -33,7 +32,7 @@ pub async fn run(args: Args, options: &Options) -> Result<()> {
     if matches!(format, Format::Folded | Format::Pprof) {
         return Err(UsageError::of("a timeline has no stacks: try perfql flamegraph"));
     }
-    let app = App::open(options, &[args.profile]).await?;
+    let app = App::open(options, &[args.profile.source().into()]).await?;
     let [name] = &app.session.profile_names()[..] else { return Err(UsageError::of("a timeline shows one profile")) };
     let mut destination = Destination::open(options.output.path.as_deref())?;
     let fitting = match format {

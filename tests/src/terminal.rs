@@ -7,8 +7,9 @@ use std::process::{Child, Command};
 use std::sync::mpsc::{Receiver, channel};
 use std::time::Duration;
 
+use rustix::process::{Pid, Signal, kill_process};
 use rustix::pty::{OpenptFlags, ioctl_tiocgptpeer, openpt, unlockpt};
-use rustix::termios::{Winsize, tcsetwinsize};
+use rustix::termios::{LocalModes, Winsize, tcgetattr, tcsetwinsize};
 
 use crate::Scratch;
 
@@ -18,12 +19,15 @@ const PATIENCE: Duration = Duration::from_secs(120);
 /// The line editor turns bracketed paste on when it takes the keys, and off when it has a whole input.
 const EDITOR_STARTS: &str = "\x1b[?2004h";
 const EDITOR_ENDS: &str = "\x1b[?2004l";
+const HIDE_CURSOR: &str = "\x1b[?25l";
 
 pub struct Terminal {
     child: Child,
     keys: File,
     screen: Receiver<Vec<u8>>,
     unread: Vec<u8>,
+    /// The screen that a full-screen program has drawn, as far as [`Terminal::showing`] has read.
+    emulator: vt100::Parser,
     _home: Scratch,
 }
 
@@ -61,7 +65,7 @@ impl Terminal {
                 let _ = sender.send(buffer[..count].to_vec());
             }
         });
-        Terminal { child, keys, screen, unread: Vec::new(), _home: home }
+        Terminal { child, keys, screen, unread: Vec::new(), emulator: vt100::Parser::new(50, columns, 0), _home: home }
     }
 
     pub fn press(&mut self, keys: &str) {
@@ -77,10 +81,59 @@ impl Terminal {
                 return String::from_utf8_lossy(&read).replace("\r\n", "\n");
             }
             let Ok(more) = self.screen.recv_timeout(PATIENCE) else {
-                panic!("{text:?} never came after:\n{}", String::from_utf8_lossy(&self.unread));
+                panic!(
+                    "{text:?} never came after:\n{}{}",
+                    self.emulator.screen().contents(),
+                    String::from_utf8_lossy(&self.unread)
+                );
             };
             self.unread.extend(more);
         }
+    }
+
+    /// Waits for a screen whose rows, with one space between words and a line end after each, hold `text`. It gives them.
+    #[track_caller]
+    pub fn showing(&mut self, text: &str) -> String {
+        // The browser ends each screen by hiding the cursor.
+        loop {
+            let drawn = self.until(HIDE_CURSOR);
+            self.emulator.process(drawn.as_bytes());
+            let rows = self
+                .emulator
+                .screen()
+                .rows(0, u16::MAX)
+                .map(|row| row.split_whitespace().collect::<Vec<_>>().join(" ") + "\n");
+            let screen: String = rows.collect();
+            if screen.contains(text) {
+                return screen;
+            }
+        }
+    }
+
+    /// Presses keys, and waits as [`Terminal::showing`] does.
+    #[track_caller]
+    pub fn press_for(&mut self, keys: &str, text: &str) -> String {
+        self.press(keys);
+        self.showing(text)
+    }
+
+    pub fn has_colors(&self) -> bool {
+        let (screen, (rows, columns)) = (self.emulator.screen(), self.emulator.screen().size());
+        let mut cells = (0..rows).flat_map(|row| (0..columns).filter_map(move |column| screen.cell(row, column)));
+        cells.any(|cell| (cell.fgcolor(), cell.bgcolor()) != Default::default())
+    }
+
+    pub fn resize(&mut self, columns: u16, rows: u16) {
+        self.emulator.screen_mut().set_size(rows, columns);
+        tcsetwinsize(&self.keys, Winsize { ws_row: rows, ws_col: columns, ws_xpixel: 0, ws_ypixel: 0 }).unwrap();
+    }
+
+    pub fn signal(&self, signal: Signal) {
+        kill_process(Pid::from_child(&self.child), signal).unwrap();
+    }
+
+    pub fn echoes(&self) -> bool {
+        tcgetattr(&self.keys).unwrap().local_modes.contains(LocalModes::ECHO)
     }
 
     /// Waits for the next prompt, and gives what came before it.

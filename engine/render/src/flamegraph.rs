@@ -1,7 +1,9 @@
 //! A flame graph as SVG, drawn by inferno.
 
 use anyhow::{Result, ensure};
+use inferno::flamegraph::color::{Color, PaletteMap};
 use inferno::flamegraph::{self, Options, TextTruncateDirection};
+use itertools::Itertools;
 
 use super::folded::Folded;
 use crate::printable::printable;
@@ -15,10 +17,18 @@ pub(super) fn write(folded: &Folded, title: Option<&str>, out: &mut Vec<u8>) -> 
     ensure!((total * scale).round() > 0.0, "there is nothing to draw: no stack has any weight");
     ensure!(total < 4e18, "the weights add up to {total:e}, which is too large to draw: divide them");
 
+    let names: Vec<String> = folded.frames.iter().map(|name| frame_name(name)).collect();
+    let (mut palette, mut legend) = (PaletteMap::default(), Vec::new());
+    for (name, (meaning, color)) in names.iter().filter(|_| drawn == 0).filter_map(|name| Some((name, color_of(name)?)))
+    {
+        palette.insert(name, color);
+        legend.push(meaning);
+    }
     let mut options = Options::default();
+    options.palette_map = Some(&mut palette);
     options.title = printable(title.unwrap_or("Flame graph")).into();
-    let unit = printable(folded.weight_names[drawn].trim_start_matches("new_"));
-    options.count_name = if scale == 1.0 { unit.into() } else { format!("millionths of {unit}") };
+    let unit = printable(folded.weight_names[drawn].trim_start_matches("new_")).into_owned();
+    options.count_name = if scale == 1.0 { unit.clone() } else { format!("millionths of {unit}") };
     options.deterministic = true;
     options.text_truncate_direction = TextTruncateDirection::Right;
     options.min_width = NARROWEST;
@@ -31,11 +41,38 @@ pub(super) fn write(folded: &Folded, title: Option<&str>, out: &mut Vec<u8>) -> 
         options.subtitle =
             Some(format!("Widths are new. Red grew and blue shrank. {gone:.1}% of old is in stacks that are gone."));
     }
-    let names: Vec<String> = folded.frames.iter().map(|name| frame_name(name)).collect();
+    let totals = (0..=drawn).map(|side| amount(folded.total(side), &unit)).join(" to ");
+    let notes = [format!("Total: {totals}.")].into_iter().chain(options.subtitle.take());
+    options.subtitle = Some(notes.chain(legend.into_iter().sorted().dedup().map(String::from)).join(" "));
     // Most stacks of a large profile end in frames that are too narrow, and inferno would hold them all as text.
     let folded = folded.cut_below(total * NARROWEST / 101.0);
     let lines: Vec<String> = folded.lines(&names, |weight| (weight * scale).round()).rev().collect();
     Ok(flamegraph::from_lines(&mut options, lines.iter().map(String::as_str), out)?)
+}
+
+/// A name, and the ending that tells its kind of frame, as flamegraph.pl has them. Inferno does not show those.
+pub(super) fn split_mark(name: &str) -> (&str, &str) {
+    name.split_at(name.strip_suffix("_[k]").or(name.strip_suffix("_[i]")).unwrap_or(name).len())
+}
+
+/// With its sentence of the legend. Other frames have inferno's reds and yellows.
+fn color_of(name: &str) -> Option<(&'static str, Color)> {
+    match split_mark(name) {
+        (_, "_[k]") => Some(("Green is the kernel.", Color::new(120, 200, 110))),
+        (_, "_[i]") => Some(("Aqua is inlined.", Color::new(110, 215, 215))),
+        ("[blocked]" | "[blocked some time later]" | "[preempted]", _) => {
+            Some(("Blue is waiting.", Color::new(130, 150, 245)))
+        }
+        _ => None,
+    }
+}
+
+fn amount(total: f64, unit: &str) -> String {
+    match unit.ends_with("_ns") {
+        true if total >= 1e9 => format!("{:.2} s", total / 1e9),
+        true => format!("{:.3} ms", total / 1e6),
+        false => format!("{} {unit}", (total * 1e3).round() / 1e3),
+    }
 }
 
 /// Inferno reads folded text, in which `;`, a leading `# ` and a last number have meanings. Lookalikes stand in.

@@ -63,7 +63,9 @@ impl Stacks {
 
     fn frame_id(&mut self, name: &str) -> u32 {
         let name = if name.trim().is_empty() { "[unknown]" } else { name };
-        let object = unnamed_object(name).filter(|_| self.format == Format::Svg).map(|object| format!("[{object}]"));
+        let (label, mark) = flamegraph::split_mark(name);
+        let object =
+            unnamed_object(label).filter(|_| self.format == Format::Svg).map(|object| format!("[{object}]{mark}"));
         let name = object.as_deref().unwrap_or(name);
         if let Some(id) = self.frame_ids.get(name) {
             return *id;

@@ -41,7 +41,7 @@ pub async fn find(session: &Session, typed: &[String]) -> Result<Vec<ColumnKey>>
             keys.push(key);
             continue;
         }
-        let sort_keys = Definitions::load(session, Mode::Normal, &[]).await?.keys;
+        let sort_keys = Definitions::load(session, Mode::Normal, &[], &[]).await?.keys;
         let of_sort_key = |fits: &dyn Fn(&str) -> bool| {
             let key = sort_keys.iter().find(|key| fits(&key.name.to_lowercase()))?;
             Some(ColumnKey { name: key.name.clone(), text: format!("CAST({} AS TEXT)", key.expr) })

@@ -14,6 +14,7 @@ pub struct Facts {
     pub has_stacks: bool,
     pub has_branches: bool,
     pub has_cpus: bool,
+    pub has_counters: bool,
     pub cpus: Option<u32>,
     /// In the header's order, without the dummy event.
     pub events: Vec<EventFacts>,
@@ -30,12 +31,12 @@ impl Facts {
     pub async fn of(inquiry: &Inquiry, profile: &str) -> Result<Facts> {
         let named = format!("profile = {}", literal(profile));
         let header = format!(
-            "SELECT has_switches, has_stacks, has_branches, has_cpus, cpus_available FROM profiles WHERE {named}"
+            "SELECT has_switches, has_stacks, has_branches, has_cpus, has_counters, cpus_available FROM profiles WHERE {named}"
         );
         let events =
             format!("SELECT event, field_names, event_name, flags FROM events WHERE {named} ORDER BY position");
         let (mut header, mut events) = futures::try_join!(inquiry.text_rows(&header), inquiry.text_rows(&events))?;
-        let Some([switches, stacks, branches, cpus, cpu_count]) = header.pop() else {
+        let Some([switches, stacks, branches, cpus, counters, cpu_count]) = header.pop() else {
             bail!("{profile} cannot be read")
         };
         let is_true = |flag: Option<String>| flag.as_deref() == Some("true");
@@ -54,9 +55,20 @@ impl Facts {
             has_stacks: is_true(stacks),
             has_branches: is_true(branches),
             has_cpus: is_true(cpus),
+            has_counters: is_true(counters),
             cpus: cpu_count.and_then(|count| count.parse().ok()),
             events: events.into_iter().map(event).collect(),
         })
+    }
+
+    pub fn require_samples(&self) -> Result<()> {
+        if self.has_counters {
+            bail!(
+                "{} is from perf stat record, and has counts but no samples; query them with SELECT * FROM counters",
+                self.profile
+            );
+        }
+        Ok(())
     }
 
     /// `what` is the flag or key that needs them.

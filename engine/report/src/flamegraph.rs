@@ -43,6 +43,10 @@ pub struct FlamegraphOptions {
     #[arg(short, long, value_name = "KEY,...", value_delimiter = ',')]
     pub sort: Vec<String>,
 
+    /// Whether the names of kernel and inlined frames get the endings that a picture colors them by.
+    #[arg(skip)]
+    pub marks_frames: bool,
+
     #[command(flatten)]
     pub filters: Filters,
 }
@@ -138,9 +142,10 @@ impl Flamegraph {
 )
 SELECT array_append(CASE WHEN top IS NULL THEN {stack} ELSE array_prepend(top, {stack}) END, comm) AS stack,
        {}
-FROM weights LEFT JOIN stacks USING (profile, stack_id)",
+FROM weights LEFT JOIN {} USING (profile, stack_id)",
             where_all(&tests),
             options.weights(unit, sides),
+            options.stacks(),
         );
         Ok(Self { sql, subject: subject.into() })
     }
@@ -229,8 +234,13 @@ impl FlamegraphOptions {
 )
 SELECT {stack} AS stack,
        {weights}
-FROM weights LEFT JOIN stacks USING (profile, stack_id)"
+FROM weights LEFT JOIN {} USING (profile, stack_id)",
+            self.stacks()
         )
+    }
+
+    fn stacks(&self) -> &'static str {
+        if self.marks_frames { "_marked_stacks" } else { "stacks" }
     }
 
     /// The columns of one weight or, for two sides, of the old and the new.

@@ -1,4 +1,4 @@
-//! perf's report, diff and flame graph over a [`Session`]. Options become SQL, and rows become perf's text. Nothing is
+//! perf's commands over a [`Session`]. Options become SQL, and rows become perf's text. Nothing is
 //! printed: warnings and notes wait in the [`Inquiry`].
 //!
 //! ```no_run
@@ -20,6 +20,8 @@
 //! # }
 //! ```
 
+pub mod annotate;
+pub mod browse;
 mod call_graph;
 mod column_keys;
 mod columns;
@@ -27,6 +29,7 @@ mod diff;
 mod facts;
 mod fields;
 mod filters;
+mod firefox;
 mod flamegraph;
 mod function;
 mod graph;
@@ -38,22 +41,29 @@ mod options;
 mod query;
 mod report;
 mod rows;
+mod script;
 mod selection;
 mod sql;
+mod stacks;
+mod subject;
 mod text;
 mod timeline;
+mod values;
 
 use std::sync::Arc;
 
 pub use call_graph::{Amount, GraphOptions, Shape};
 pub use diff::{Diff, DiffOptions};
 pub use filters::{Filters, Percentage};
+pub use firefox::write_firefox_profile;
 pub use flamegraph::{Flamegraph, FlamegraphOptions, Weight};
 pub use header::header_text;
 pub use inquiry::{Inquiry, Message};
 pub use options::{ReportOptions, names_help};
 use perfql_engine::Session;
 pub use report::Report;
+pub use script::{Script, ScriptOptions};
+pub use subject::Subject;
 pub use text::Text;
 pub use timeline::{Lanes, TimelineOptions, TimelineQuery};
 

@@ -37,6 +37,10 @@ pub struct ReportOptions {
     #[arg(short = 'g', long, value_name = "HOW", num_args = 0..=1, default_value = "graph", default_missing_value = "graph")]
     pub call_graph: GraphOptions,
 
+    /// The same as -g none
+    #[arg(long)]
+    pub no_call_graph: bool,
+
     /// The same as -g caller
     #[arg(short = 'G', long)]
     pub inverted: bool,
@@ -76,6 +80,18 @@ pub struct ReportOptions {
     /// Add the columns sys and usr
     #[arg(long, alias = "showcpuutilization")]
     pub show_cpu_utilization: bool,
+
+    /// Show functions as their symbol tables spell them
+    #[arg(long)]
+    pub no_demangle: bool,
+
+    /// Show whole paths in the sort keys srcline and srcfile
+    #[arg(long)]
+    pub full_source_path: bool,
+
+    /// The width of each column, from the left; 0 is as wide as it needs
+    #[arg(short = 'w', long, value_name = "WIDTH,...", value_delimiter = ',')]
+    pub column_widths: Vec<u16>,
 
     /// Put this between columns, and do not align them
     #[arg(short = 't', long, value_name = "TEXT", value_parser = clap::builder::NonEmptyStringValueParser::new())]

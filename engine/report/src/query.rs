@@ -6,7 +6,7 @@ use crate::columns::{Column, Columns};
 use crate::keys::Key;
 use crate::mode::Mode;
 use crate::selection::Source;
-use crate::sql::{Named, select, where_all};
+use crate::sql::{Named, select, table_where, where_all};
 
 /// Everything that decides a report's rows.
 #[derive(Clone, Debug)]
@@ -28,6 +28,7 @@ pub struct Children {
     /// What a frame must pass, by its function alone.
     pub functions: Vec<String>,
     pub max_stack: Option<MaxStack>,
+    pub is_mangled: bool,
 }
 
 /// Keeps so many calls of a stack, and always the sampled one.
@@ -77,7 +78,7 @@ fn names<'a>(parts: &'a [&Named]) -> impl Iterator<Item = String> + 'a {
 impl Query {
     /// The rows that a table has for the report's profile.
     pub fn table(&self, name: &str) -> String {
-        self.of_profile.as_ref().map_or(name.into(), |test| format!("(SELECT * FROM {name} WHERE {test}) AS {name}"))
+        table_where(name, self.of_profile.as_deref())
     }
 
     /// The parts of keys that are the same for a whole stack.

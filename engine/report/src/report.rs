@@ -1,7 +1,7 @@
 //! One report of one profile: from its options to its query, and to its text.
 
 use anyhow::{Result, bail};
-use perfql_engine::usage::{UsageError, did_you_mean};
+use perfql_engine::usage::UsageError;
 
 use crate::call_graph::{GraphOptions, Shape};
 use crate::columns::{Column, Columns};
@@ -15,6 +15,7 @@ use crate::query::{Children, MaxStack, NOT_INLINED, Query};
 use crate::rows::Rows;
 use crate::selection::{Selection, Source};
 use crate::sql::literal;
+use crate::subject::chosen;
 use crate::text::Text;
 
 pub struct Report<'a> {
@@ -28,25 +29,6 @@ pub struct Report<'a> {
     undropped: Source,
     single_values: Vec<(&'static str, String)>,
     graph: Option<GraphOptions>,
-}
-
-/// The open profile that is named, or else the only one.
-fn chosen<'a>(open: &'a [String], named: Option<&'a str>) -> Result<&'a str> {
-    match (named, open) {
-        (Some(named), _) if open.iter().any(|name| name == named) => Ok(named),
-        (Some(named), _) => {
-            bail!("no open profile is named {named}{}", did_you_mean(named, open.iter().map(String::as_str)))
-        }
-        (None, [only]) => Ok(only),
-        (None, []) => bail!("no profile is open"),
-        (None, [first, ..]) => {
-            bail!(
-                "a report is of one profile, and {} are open; name one, as in input => {}",
-                open.len(),
-                literal(first)
-            )
-        }
-    }
 }
 
 fn mode_of(options: &ReportOptions, facts: &Facts) -> Result<Mode> {
@@ -71,6 +53,16 @@ fn key_settings(options: &ReportOptions, has_callers: bool) -> Vec<(&'static str
     settings.into_iter().filter_map(|(name, value)| Some((name, value?))).collect()
 }
 
+/// The columns of `samples` that the options spell otherwise.
+fn substitutes(options: &ReportOptions) -> Vec<(&'static str, &'static str)> {
+    let all = [
+        (options.no_demangle, ("signature", "mangled")),
+        (options.full_source_path, ("srcline", "full_srcline")),
+        (options.full_source_path, ("srcfile", "regexp_replace(full_srcline, ':[0-9]+$', '')")),
+    ];
+    all.into_iter().filter_map(|(applies, substitute)| applies.then_some(substitute)).collect()
+}
+
 impl<'a> Report<'a> {
     /// `profile` may be left out if only one is open.
     pub async fn new(inquiry: &'a Inquiry, profile: Option<&str>, options: &'a ReportOptions) -> Result<Report<'a>> {
@@ -80,6 +72,7 @@ impl<'a> Report<'a> {
         let sorts_by_symbol = options.sort.is_empty() || options.sort.iter().any(|keys| keys.contains("sym"));
         inquiry.session().read_ahead(profile, sorts_by_symbol);
         let facts = Facts::of(inquiry, profile).await?;
+        facts.require_samples()?;
         let (mode, filters) = (mode_of(options, &facts)?, &options.filters);
         if options.latency {
             facts.require_switches("--latency")?;
@@ -87,8 +80,15 @@ impl<'a> Report<'a> {
         if mode == Mode::Branch && filters.exclude_other {
             return Err(UsageError::of("--exclude-other does not describe a branch; add --no-branch-stack"));
         }
+        if mode == Mode::Branch && !substitutes(options).is_empty() {
+            return Err(UsageError::of(
+                "--no-demangle and --full-source-path do not apply to branches; add --no-branch-stack",
+            ));
+        }
         let has_callers = mode == Mode::Normal && facts.has_stacks && !options.no_children && !options.hierarchy;
-        let definitions = Definitions::load(inquiry.session(), mode, &key_settings(options, has_callers)).await?;
+        let definitions =
+            Definitions::load(inquiry.session(), mode, &key_settings(options, has_callers), &substitutes(options))
+                .await?;
         let keys = Keys { definitions, facts: &facts, mode, has_callers, inlines: has_callers && !options.no_inline };
         let mut columns = Columns::new(options, &keys, has_callers)?;
         let has_children = has_callers && (options.children || columns.fields().any(|field| field.needs_children()));
@@ -105,6 +105,7 @@ impl<'a> Report<'a> {
         let stacks = Children {
             samples: own(selection.stacks()),
             functions: frame_tests.iter().filter(|(applies, _)| *applies).map(|(_, test)| test.to_string()).collect(),
+            is_mangled: options.no_demangle,
             max_stack: options
                 .max_stack
                 .map(|calls| MaxStack { calls: calls.into(), keeps_outermost: starts_at_caller }),
@@ -120,7 +121,8 @@ impl<'a> Report<'a> {
         });
         let threshold = options.call_graph.threshold.or(options.percent_limit);
         let graph = GraphOptions { starts_at_caller: Some(starts_at_caller), threshold, ..options.call_graph.clone() };
-        let graph = (graph.shape != Shape::None && facts.has_stacks && mode != Mode::Branch).then_some(graph);
+        let graph = (graph.shape != Shape::None && !options.no_call_graph && facts.has_stacks && mode != Mode::Branch)
+            .then_some(graph);
         let (source, undropped) = (own(selection.samples(mode)), own(selection.undropped(mode)));
         let percent_limit = options.percent_limit.unwrap_or(0.0);
         let query = Query { mode, columns, source, of_profile, children, percent_limit };
@@ -230,6 +232,7 @@ impl<'a> Report<'a> {
             graphs,
             left_out,
             separator: self.options.field_separator.clone(),
+            widths: self.options.column_widths.clone(),
             is_quiet: self.options.quiet,
         })
     }

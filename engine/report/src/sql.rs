@@ -28,6 +28,11 @@ pub fn where_all<'a>(conditions: impl IntoIterator<Item = &'a String>) -> String
     if conditions.is_empty() { String::new() } else { format!("\nWHERE {}", conditions.join("\n  AND ")) }
 }
 
+/// A table under its own name, with only the rows that pass `test`.
+pub fn table_where(name: &str, test: Option<&str>) -> String {
+    test.map_or(name.into(), |test| format!("(SELECT * FROM {name} WHERE {test}) AS {name}"))
+}
+
 /// A SELECT list with one item to a line.
 pub fn select(items: impl IntoIterator<Item = String>) -> String {
     format!("SELECT {}", items.into_iter().collect::<Vec<_>>().join(",\n       "))

@@ -5,7 +5,7 @@ use std::io::Write;
 
 use anyhow::Result;
 use itertools::Itertools;
-use perfql_render::printable;
+use perfql_render::{cut, printable};
 use rayon::prelude::*;
 use unicode_width::UnicodeWidthStr;
 
@@ -30,6 +30,8 @@ pub struct Text {
     /// The names of columns that were computed but are not to be printed.
     pub(crate) left_out: Vec<&'static str>,
     pub(crate) separator: Option<String>,
+    /// From the left. 0 stands for the width that a column needs.
+    pub(crate) widths: Vec<u16>,
     pub(crate) is_quiet: bool,
 }
 
@@ -133,7 +135,13 @@ impl Text {
                 let width = widths.chain([header.width(), least]).max()?;
                 Some(Slot { column, header, width, is_key: shown.as_key().is_some(), is_right_aligned })
             });
-        slots.sorted_by_key(|slot| self.is_hierarchy && slot.is_key).collect()
+        let mut slots = slots.sorted_by_key(|slot| self.is_hierarchy && slot.is_key).collect_vec();
+        slots
+            .iter_mut()
+            .zip(&self.widths)
+            .filter(|(_, width)| **width > 0)
+            .for_each(|(slot, width)| slot.width = (*width).into());
+        slots
     }
 
     fn write_heading(&self, out: &mut impl Write, event: &str, row: usize, slots: &[Vec<Slot>]) -> Result<()> {
@@ -175,6 +183,9 @@ impl Text {
         // The last column can be thousands wide, so padding is written only once something follows it.
         let mut owed = indent;
         for (slot, cell, width) in cells {
+            // A number is never cut.
+            let short = (width > slot.width && slot.is_key && !self.widths.is_empty()).then(|| cut(cell, slot.width));
+            let (cell, width) = short.as_deref().map_or((cell, width), |short| (short, short.width()));
             let text = cell.trim_ascii_end();
             let padding = slot.width.saturating_sub(width);
             let (before, after) = if slot.is_right_aligned { (padding, 0) } else { (0, padding) };

@@ -8,6 +8,7 @@ use clap::ValueEnum;
 use datafusion::arrow::array::RecordBatch;
 use perfql_engine::usage::did_you_mean;
 use perfql_render::{Format, printable, printable_lines};
+use perfql_report::Subject;
 
 use super::{Interpreter, welcome};
 use crate::listings::{self, listing};
@@ -25,11 +26,12 @@ const fn command(name: &'static str, arguments: &'static str, meaning: &'static 
     Command { name, arguments, meaning }
 }
 
-pub const COMMANDS: [Command; 13] = [
+pub const COMMANDS: [Command; 14] = [
     command("help", "[NAME]", "Describe a table, column, function or report"),
     command("tables", "", "List the tables, views and table functions"),
     command("schema", "[TABLE]", "List a table's columns, with types and meanings"),
     command("open", "[PROFILE...]", "Open more profiles, or describe the open ones"),
+    command("browse", "[PROFILE]", "Explore an open profile with perf's keys"),
     command("run", "[REPORT [NAME=VALUE...]]", "Run a report, or list them"),
     command("read", "FILE [NAME=VALUE...]", "Run a file of SQL"),
     command("source", "NAME", "Show the SQL of a report, view or table function"),
@@ -69,6 +71,12 @@ impl Interpreter {
                     self.app.session.open(&with_home(profile).to_string_lossy())?;
                 }
                 say(&welcome::describe_profiles(&self.app).await?.0)?;
+            }
+            ["browse", profile @ ..] if profile.len() < 2 => {
+                let (inquiry, filters) = (self.app.inquiry(), Default::default());
+                let subject =
+                    self.app.wait(&inquiry, Subject::new(&inquiry, profile.first().copied(), &filters)).await?;
+                self.next_input = crate::tui::show(&self.app, &inquiry, &subject).await?;
             }
             ["run" | "reports"] => self.list(&listings::reports(&self.app.library)?)?,
             ["run" | "read", name, settings @ ..] => {

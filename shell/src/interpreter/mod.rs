@@ -29,13 +29,24 @@ pub struct Interpreter {
     output: Option<Output>,
     /// Whether earlier input has written to the file that `output_options` names.
     pub file_is_begun: bool,
+    /// What the next prompt begins with.
+    pub next_input: Option<String>,
     used_parameters: BTreeSet<String>,
 }
 
 impl Interpreter {
     pub fn new(app: App, output_options: OutputOptions, settings: Vec<(String, String)>) -> Self {
         let used_parameters = BTreeSet::new();
-        Self { app, settings, timer: false, output_options, output: None, file_is_begun: false, used_parameters }
+        Self {
+            app,
+            settings,
+            timer: false,
+            output_options,
+            output: None,
+            file_is_begun: false,
+            next_input: None,
+            used_parameters,
+        }
     }
 
     /// Runs `-f` and `-c`, or stdin if there is neither.

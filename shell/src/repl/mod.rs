@@ -42,7 +42,8 @@ pub async fn run(mut interpreter: Interpreter) -> Result<()> {
     loop {
         // The last input may have made new names to complete.
         editor.set_helper(Some(Helper::new(&interpreter.app)));
-        let line = match editor.readline(PROMPT) {
+        let line = match editor.readline_with_initial(PROMPT, (&interpreter.next_input.take().unwrap_or_default(), ""))
+        {
             Ok(line) => line,
             Err(ReadlineError::Interrupted) => continue,
             Err(ReadlineError::Eof) => return Ok(()),

@@ -1,13 +1,18 @@
 //! The command as users meet it: arguments, output, saved queries, pictures and the prompt.
 
+mod annotate;
+mod browse;
 mod command_line;
 mod docs;
+mod export;
 mod formats;
+mod perf_habits;
 mod pictures;
 mod repl;
 mod report_tables;
 mod reports;
 mod saved;
+mod script;
 mod sql;
 
 use std::process::Command;

@@ -1,20 +1,17 @@
 //! The call chains under each row of a report.
 
 mod draw;
-mod stacks;
 mod starts;
 
 use std::io::Write;
 
 use anyhow::Result;
 use datafusion::arrow::array::{AsArray, RecordBatch};
-use datafusion::arrow::datatypes::Int64Type;
 use draw::{Chain, Drawing, LEAST_SHARE};
 use itertools::Itertools;
 use perfql_render::{printable, texts};
 use rayon::prelude::*;
 use rustc_hash::FxHashMap;
-use stacks::{Location, Reading, Stacks};
 use starts::{Finder, Owner, Starts};
 
 use crate::call_graph::GraphOptions;
@@ -22,6 +19,8 @@ use crate::inquiry::Inquiry;
 use crate::query::{Children, NOT_INLINED};
 use crate::rows::{Rows, identities};
 use crate::sql::{select, where_all};
+use crate::stacks::{Location, Reading, Stacks};
+use crate::values::{in_order, integers, number};
 
 pub struct Graphs {
     options: GraphOptions,
@@ -36,20 +35,6 @@ pub struct Graphs {
     row_names_root: bool,
 }
 
-fn integers(batch: &RecordBatch, column: usize) -> &[i64] {
-    batch.column(column).as_primitive::<Int64Type>().values()
-}
-
-/// Numbers things in the order that they are first met.
-fn number<T: std::hash::Hash + Eq>(numbers: &mut FxHashMap<T, u32>, thing: T) -> u32 {
-    let next = numbers.len() as u32;
-    *numbers.entry(thing).or_insert(next)
-}
-
-fn in_order<T>(numbers: FxHashMap<T, u32>) -> impl Iterator<Item = T> {
-    numbers.into_iter().sorted_by_key(|(_, number)| *number).map(|(thing, _)| thing)
-}
-
 impl Graphs {
     /// `shown` says which samples and frames there are chains of, also where Children is off.
     pub async fn fetch(inquiry: &Inquiry, rows: &Rows, shown: &Children, options: GraphOptions) -> Result<Graphs> {
@@ -58,6 +43,9 @@ impl Graphs {
         let mut name = "coalesce(signature, '0x' || to_hex(coalesce(dso_offset, ip))) || CASE WHEN inlined THEN ' (inlined)' ELSE '' END".to_owned();
         if options.by_line {
             name += " || coalesce(' ' || srcline, '+' || CAST(symbol_offset AS VARCHAR), '')";
+        }
+        if shown.is_mangled {
+            name = name.replace("signature", "mangled");
         }
         let (pushed, tests): (Vec<_>, Vec<_>) = shown.functions.iter().partition(|test| *test == NOT_INLINED);
         let is_shown =
@@ -91,12 +79,6 @@ impl Graphs {
         let row_places = rows.identities(false, &frame_parts)?.into_iter().map(|place| number(&mut places, place));
         let row_numbers: FxHashMap<(u32, u32), usize> = row_whos.zip(row_places).zip(0..).collect();
 
-        let list = if pushed.is_empty() { "frames" } else { "calls" };
-        let stacks = format!("SELECT stack_id, {list} FROM {}", query.table("_stack_locations"));
-        let add_stacks = move |stacks: &mut Stacks, batch: RecordBatch| {
-            stacks.add(&batch, &reading);
-            Ok(())
-        };
         let owners = select(
             ["stack_id, count(*), sum(period), event".into()].into_iter().chain(parts.iter().map(|part| part.item())),
         );
@@ -115,7 +97,8 @@ impl Graphs {
         };
         // One after the other, since each holds something for every stack while it runs.
         let (_, owners) = inquiry.fold(&owners, Vec::new(), add_owners).await?;
-        let (_, Stacks { mut frames, by_id, .. }) = inquiry.fold(&stacks, Stacks::default(), add_stacks).await?;
+        let Stacks { mut frames, by_id, .. } =
+            reading.fetch(inquiry, &query.table("_stack_locations"), pushed.is_empty()).await?;
         let with_frames = |(id, owner)| Some(Owner { frames: by_id.get(&id)?.clone(), ..owner });
         let owners = Owner::merged(owners.into_par_iter().filter_map(with_frames).collect());
         let place_of = |frame: u32| located[frames[frame as usize] as usize];

@@ -43,10 +43,20 @@ pub struct Definitions {
 }
 
 impl Definitions {
-    /// `settings` replace the view's constants of the same names.
-    pub async fn load(session: &Session, mode: Mode, settings: &[(&str, String)]) -> Result<Self> {
+    /// `settings` replace the view's constants of the same names, and `substitutes` the columns of `samples`.
+    pub async fn load(
+        session: &Session,
+        mode: Mode,
+        settings: &[(&str, String)],
+        substitutes: &[(&str, &str)],
+    ) -> Result<Self> {
         let mut columns = column_names(session, "samples").await?;
         let mut sample_columns = identity(&columns);
+        for (name, meaning) in &mut sample_columns {
+            if let Some((_, sql)) = substitutes.iter().find(|(own, _)| own == name) {
+                *meaning = parse_expr(sql)?;
+            }
+        }
         if mode == Mode::Branch {
             columns = column_names(session, "branches").await?;
             for (name, meaning) in &mut sample_columns {

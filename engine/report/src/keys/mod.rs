@@ -185,13 +185,13 @@ impl Keys<'_> {
     fn of_frame(&self, column: &str) -> Option<String> {
         Some(match column {
             "ip" | "mode" | "dso" | "dso_path" | "dso_offset" | "dso_size" => column.into(),
-            "symbol" | "signature" | "symbol_start" | "symbol_offset" | "symbol_size" => column.into(),
+            "symbol" | "signature" | "mangled" | "symbol_start" | "symbol_offset" | "symbol_size" => column.into(),
             "symbol_address" => "function_address".into(),
             // The sampled frame has the line that the sample has, so that Children is never below Self.
-            "srcline" | "srcfile" if self.inlines => {
+            "srcline" | "srcfile" | "full_srcline" if self.inlines => {
                 format!("CASE WHEN inlined OR call_depth > 0 THEN {column} ELSE innermost_{column} END")
             }
-            "srcline" | "srcfile" => format!("innermost_{column}"),
+            "srcline" | "srcfile" | "full_srcline" => format!("innermost_{column}"),
             _ => return None,
         })
     }

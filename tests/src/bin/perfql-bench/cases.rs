@@ -96,6 +96,8 @@ pub const CASES: &[Case] = &[
         sql: None,
         ..DEFAULT
     },
+    Case { name: "script", command: "script -i {}", ..DEFAULT },
+    Case { name: "annotate", command: "annotate -i {} --stdio", ..DEFAULT },
     Case { name: "wall-time", profiles: &["wakeups"], ..WALL_TIME },
     Case { name: "wall-time-sched", profiles: &["sched"], ..WALL_TIME },
 ];

@@ -28,7 +28,7 @@ use measure::{Contender, Timing};
 #[derive(Parser)]
 struct Options {
     /// The cases to run; all by default.
-    #[arg(value_parser = CASES.iter().map(|case| case.name).chain(host::CASES).chain([growth::NAME, memory::NAME]).chain(shell::CASES.map(|(name, ..)| name)).chain(serving::CASES.iter().map(|case| case.0)).collect_vec())]
+    #[arg(value_parser = CASES.iter().map(|case| case.name).chain(host::CASES).chain([growth::NAME, memory::NAME, shell::BROWSE]).chain(shell::CASES.map(|(name, ..)| name)).chain(serving::CASES.iter().map(|case| case.0)).collect_vec())]
     cases: Vec<String>,
     /// Where the profiles are kept. Missing ones are recorded, which needs root and a quiet machine.
     #[arg(long, default_value = "target/bench")]
@@ -123,7 +123,8 @@ fn main() -> Result<ExitCode> {
     let whole = whole.map(|case| (case.name, bench.run(case).map(|outcome| table::rows(case, &outcome))));
     let waits =
         shell::CASES.into_iter().filter(|case| is_chosen(case.0)).map(|case| (case.0, shell::run(&bench, case)));
-    for (name, rows) in whole.chain(waits) {
+    let browsing = [shell::BROWSE].into_iter().filter(|name| is_chosen(name)).map(|name| (name, shell::browse(&bench)));
+    for (name, rows) in whole.chain(waits).chain(browsing) {
         match rows {
             Ok(rows) => print!("{rows}"),
             Err(error) => {

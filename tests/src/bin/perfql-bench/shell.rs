@@ -35,3 +35,43 @@ pub fn run(bench: &Bench, (name, profile, query): (&str, &str, Option<&str>)) ->
     let seconds = measure::median((0..bench.options.runs).map(|_| once()).collect::<Result<_>>()?);
     Ok(format!("| {name} | shell | | {seconds:.3} s | | | | | | | | |\n"))
 }
+
+pub const BROWSE: &str = "browse";
+
+/// What is pressed in the browser, in turn, and what shows that it has been answered.
+const KEYS: [(&str, &str, &str); 7] = [
+    ("first screen", "", "Children"),
+    ("open", "+", " - "),
+    ("callers", "r", "its callers"),
+    ("expand all", "E", " - "),
+    ("zoom", "d", "| object"),
+    ("flame graph", "f", "|all"),
+    ("latency", "w", "Latency of"),
+];
+
+pub fn browse(bench: &Bench) -> Result<String> {
+    let file = profiles::ensure("stacks-1m", &bench.options.dir, &bench.options.perf, &bench.perfql)?;
+    let once = || {
+        let mut command = Command::new(&bench.perfql);
+        command.arg("browse").arg(&file).env("DEBUGINFOD_URLS", "");
+        let (mut start, mut terminal) = (Instant::now(), Terminal::start(command, 120));
+        KEYS.map(|(_, keys, answer)| {
+            terminal.press_for(keys, answer);
+            let seconds = start.elapsed().as_secs_f64();
+            // A screen that comes unasked, with the strip, must not pass for the next answer.
+            std::thread::sleep(std::time::Duration::from_millis(300));
+            terminal.press_for("?", "Any key");
+            terminal.press_for("?", answer);
+            start = Instant::now();
+            seconds
+        })
+    };
+    let runs = Vec::from_iter((0..=bench.options.runs).map(|_| once()));
+    let row = |(at, (name, ..)): (usize, &(&str, &str, &str))| {
+        format!(
+            "| browse | {name} | | {:.3} s | | | | | | | | |\n",
+            measure::median(runs[1..].iter().map(|run| run[at]).collect())
+        )
+    };
+    Ok(KEYS.iter().enumerate().map(row).collect())
+}

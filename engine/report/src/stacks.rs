@@ -1,37 +1,60 @@
-//! The frames of all stacks. Those that differ only in addresses are drawn alike, and are kept once.
+//! The frames of all stacks. A frame is a number for its *kind*, which is whatever the reader tells
+//! apart, and stacks of the same kinds are kept once.
 
 use std::ops::Range;
 
+use anyhow::Result;
 use datafusion::arrow::array::{AsArray, RecordBatch};
 use datafusion::arrow::datatypes::Int64Type;
 use rustc_hash::FxHashMap;
 
-use super::integers;
+use crate::inquiry::Inquiry;
 use crate::query::MaxStack;
+use crate::values::integers;
 
 #[derive(Clone, Copy)]
-pub(super) struct Location {
-    /// The number of its name and place. `None` if a filter leaves it out.
+pub(crate) struct Location {
+    /// `None` if a filter leaves it out.
     pub kind: Option<u32>,
     pub is_inlined: bool,
 }
 
 /// How the locations of a stack become its frames.
-pub(super) struct Reading {
+pub(crate) struct Reading {
     pub locations: FxHashMap<i64, Location>,
     pub max_stack: Option<MaxStack>,
     pub starts_at_caller: bool,
 }
 
 #[derive(Default)]
-pub(super) struct Stacks {
-    /// The kinds of the frames, each stack in the order that it is drawn.
+pub(crate) struct Stacks {
+    /// The kinds of the frames, each stack in the order that was asked for.
     pub frames: Vec<u32>,
     pub by_id: FxHashMap<i64, Range<u32>>,
     starts: FxHashMap<Box<[u32]>, u32>,
 }
 
 impl Reading {
+    /// Of whole stacks, innermost first. The first column of `locations` is their ids.
+    pub fn of_kinds(locations: &RecordBatch, kinds: impl Iterator<Item = u32>) -> Reading {
+        let described = kinds.map(|kind| Location { kind: Some(kind), is_inlined: false });
+        Reading {
+            locations: integers(locations, 0).iter().copied().zip(described).collect(),
+            max_stack: None,
+            starts_at_caller: false,
+        }
+    }
+
+    /// `table` is `_stack_locations`, for one profile.
+    pub async fn fetch(self, inquiry: &Inquiry, table: &str, with_inlined: bool) -> Result<Stacks> {
+        let sql = format!("SELECT stack_id, {} FROM {table}", if with_inlined { "frames" } else { "calls" });
+        let add = move |stacks: &mut Stacks, batch: RecordBatch| {
+            stacks.add(&batch, &self);
+            Ok(())
+        };
+        Ok(Stacks { starts: FxHashMap::default(), ..inquiry.fold(&sql, Stacks::default(), add).await?.1 })
+    }
+
     fn frames(&self, ids: &[i64], frames: &mut Vec<u32>) {
         let locations = ids.iter().map(|id| self.locations[id]);
         let calls = self.max_stack.map_or(0, |_| locations.clone().filter(|it| !it.is_inlined).count() as u32);
@@ -48,8 +71,14 @@ impl Reading {
 }
 
 impl Stacks {
+    /// Empty for a NULL id.
+    pub fn of(&self, id: Option<i64>) -> &[u32] {
+        id.and_then(|id| self.by_id.get(&id))
+            .map_or(&[], |range| &self.frames[range.start as usize..range.end as usize])
+    }
+
     /// The columns of `batch` are a stack's id, and the ids of its locations.
-    pub fn add(&mut self, batch: &RecordBatch, reading: &Reading) {
+    fn add(&mut self, batch: &RecordBatch, reading: &Reading) {
         let lists = batch.column(1).as_list::<i32>();
         let (locations, mut stack) = (lists.values().as_primitive::<Int64Type>().values(), Vec::new());
         for (&id, ends) in integers(batch, 0).iter().zip(lists.offsets().windows(2)) {

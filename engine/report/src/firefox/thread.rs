@@ -1,0 +1,151 @@
+//! One thread's tables. Each is an object of columns, and rows name one another by position.
+
+use std::ops::Range;
+
+use itertools::Itertools;
+use rustc_hash::FxHashMap;
+use serde_json::{Value, json};
+
+use crate::values::{in_order, number};
+
+/// Positions among the profile's categories.
+const USER: u32 = 1;
+const KERNEL: u32 = 2;
+const WAITING: u32 = 3;
+/// A marker's phase, and a resource's type.
+const INTERVAL: u32 = 1;
+const LIBRARY: u32 = 1;
+
+/// A location of the profile.
+pub(super) struct Frame<'a> {
+    pub name: &'a str,
+    /// Its position among the libraries, and its name.
+    pub library: Option<(u32, &'a str)>,
+    pub is_kernel: bool,
+    pub is_inlined: bool,
+    pub file: Option<&'a str>,
+    pub line: Option<u32>,
+    pub function_line: Option<i64>,
+}
+
+pub(super) struct Thread<'a> {
+    locations: &'a [Frame<'a>],
+    /// By location and inline depth.
+    frames: FxHashMap<(u32, u32), u32>,
+    /// By the stack of the caller, and frame.
+    stacks: FxHashMap<(Option<u32>, u32), u32>,
+    /// The time, stack and microseconds on a CPU.
+    samples: Vec<(f64, Option<u32>, f64)>,
+    waits: Vec<(Range<f64>, Value)>,
+}
+
+fn column<T, V: Into<Value>>(rows: &[T], value: impl FnMut(&T) -> V) -> Value {
+    rows.iter().map(value).collect()
+}
+
+fn constant<T>(rows: &[T], value: Value) -> Value {
+    vec![value; rows.len()].into()
+}
+
+impl<'a> Thread<'a> {
+    pub fn new(locations: &'a [Frame<'a>]) -> Self {
+        let (frames, stacks, samples, waits) = Default::default();
+        Thread { locations, frames, stacks, samples, waits }
+    }
+
+    /// `locations` are innermost first.
+    fn stack(&mut self, locations: &[u32]) -> Option<u32> {
+        let (mut stack, mut depth) = (None, 0);
+        for &location in locations.iter().rev() {
+            depth = if self.locations[location as usize].is_inlined { depth + 1 } else { 0 };
+            stack = Some(number(&mut self.stacks, (stack, number(&mut self.frames, (location, depth)))));
+        }
+        stack
+    }
+
+    pub fn add_sample(&mut self, time: f64, locations: &[u32], cpu_time: f64) {
+        let stack = self.stack(locations);
+        self.samples.push((time, stack, cpu_time));
+    }
+
+    pub fn add_wait(&mut self, times: Range<f64>, cause: &str, locations: &[u32]) {
+        let mut data = json!({"type": "Wait", "endedBy": cause});
+        if let Some(stack) = self.stack(locations) {
+            data["cause"] = json!({"stack": stack, "time": times.start});
+        }
+        self.waits.push((times, data));
+    }
+
+    /// Adds the tables to the object that says `who` the thread is.
+    pub fn finish(self, mut who: Value) -> Value {
+        let (mut strings, mut functions, mut resources) =
+            (FxHashMap::default(), FxHashMap::default(), FxHashMap::default());
+        let frames =
+            in_order(self.frames).map(|(location, depth)| (&self.locations[location as usize], depth)).collect_vec();
+        let of_frames = column(&frames, |(frame, _)| {
+            number(&mut functions, (frame.name, frame.library, frame.file, frame.function_line))
+        });
+        let (functions, stacks) = (in_order(functions).collect_vec(), in_order(self.stacks).collect_vec());
+        let of_functions =
+            column(&functions, |function| function.1.map_or(-1, |library| i64::from(number(&mut resources, library))));
+        let (resources, samples, waits) = (in_order(resources).collect_vec(), &self.samples, &self.waits);
+        let category = |frame: &Frame| if frame.is_kernel { KERNEL } else { USER };
+        let tables = [
+            (
+                "samples",
+                json!({
+                    "length": samples.len(), "time": column(samples, |it| it.0), "stack": column(samples, |it| it.1),
+                    "threadCPUDelta": column(samples, |it| it.2), "weight": null, "weightType": "samples",
+                }),
+            ),
+            (
+                "markers",
+                json!({
+                    "length": waits.len(), "name": constant(waits, number(&mut strings, "Wait").into()), "data": column(waits, |it| it.1.clone()),
+                    "startTime": column(waits, |it| it.0.start), "endTime": column(waits, |it| it.0.end),
+                    "phase": constant(waits, INTERVAL.into()), "category": constant(waits, WAITING.into()),
+                }),
+            ),
+            (
+                "stackTable",
+                json!({
+                    "length": stacks.len(), "prefix": column(&stacks, |it| it.0), "frame": column(&stacks, |it| it.1),
+                    "category": column(&stacks, |it| category(frames[it.1 as usize].0)), "subcategory": constant(&stacks, 0.into()),
+                }),
+            ),
+            (
+                "frameTable",
+                json!({
+                    "length": frames.len(), "func": of_frames, "inlineDepth": column(&frames, |it| it.1), "line": column(&frames, |it| it.0.line),
+                    "category": column(&frames, |it| category(it.0)), "subcategory": constant(&frames, 0.into()),
+                    "address": constant(&frames, (-1).into()), "innerWindowID": constant(&frames, 0.into()), "column": constant(&frames, Value::Null),
+                    "nativeSymbol": constant(&frames, Value::Null), "implementation": constant(&frames, Value::Null),
+                }),
+            ),
+            (
+                "funcTable",
+                json!({
+                    "length": functions.len(), "name": column(&functions, |it| number(&mut strings, it.0)), "resource": of_functions,
+                    "fileName": column(&functions, |it| it.2.map(|file| number(&mut strings, file))), "lineNumber": column(&functions, |it| it.3),
+                    "columnNumber": constant(&functions, Value::Null), "isJS": constant(&functions, false.into()),
+                    "relevantForJS": constant(&functions, false.into()),
+                }),
+            ),
+            (
+                "resourceTable",
+                json!({
+                    "length": resources.len(), "lib": column(&resources, |it| it.0), "name": column(&resources, |it| number(&mut strings, it.1)),
+                    "host": constant(&resources, Value::Null), "type": constant(&resources, LIBRARY.into()),
+                }),
+            ),
+            ("nativeSymbols", json!({"length": 0, "libIndex": [], "address": [], "name": [], "functionSize": []})),
+            ("stringArray", in_order(strings).collect()),
+            ("processType", "default".into()),
+            ("processStartupTime", 0.into()),
+            ("processShutdownTime", Value::Null),
+            ("pausedRanges", json!([])),
+        ];
+        tables.into_iter().for_each(|(name, table)| who[name] = table);
+        who
+    }
+}

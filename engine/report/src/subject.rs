@@ -1,0 +1,97 @@
+//! The samples that a command is about: one profile's, under the report's filters.
+
+use anyhow::{Result, bail};
+use perfql_engine::usage::did_you_mean;
+
+use crate::facts::Facts;
+use crate::filters::Filters;
+use crate::inquiry::Inquiry;
+use crate::mode::Mode;
+use crate::selection::{Selection, Source};
+use crate::sql::{literal, table_where};
+
+/// The open profile that is named, or else the only one.
+pub fn chosen<'a>(open: &'a [String], named: Option<&'a str>) -> Result<&'a str> {
+    match (named, open) {
+        (Some(named), _) if open.iter().any(|name| name == named) => Ok(named),
+        (Some(named), _) => {
+            bail!("no open profile is named {named}{}", did_you_mean(named, open.iter().map(String::as_str)))
+        }
+        (None, [only]) => Ok(only),
+        (None, []) => bail!("no profile is open"),
+        (None, [first, ..]) => {
+            bail!(
+                "a report is of one profile, and {} are open; name one, as in input => {}",
+                open.len(),
+                literal(first)
+            )
+        }
+    }
+}
+
+pub struct Subject {
+    pub(crate) facts: Facts,
+    source: Source,
+    /// The test for the profile, if others are open too.
+    of_profile: Option<String>,
+    pub(crate) is_filtered: bool,
+}
+
+impl Subject {
+    /// `profile` may be left out if only one is open.
+    pub async fn new(inquiry: &Inquiry, profile: Option<&str>, filters: &Filters) -> Result<Subject> {
+        let open = inquiry.session().profile_names();
+        let profile = chosen(&open, profile)?;
+        inquiry.session().read_ahead(profile, true);
+        let facts = Facts::of(inquiry, profile).await?;
+        facts.require_samples()?;
+        let selection = Selection::new(inquiry, filters, std::slice::from_ref(&facts)).await?;
+        let (mut source, of_profile) =
+            (selection.samples(Mode::Normal), (open.len() > 1).then(|| format!("profile = {}", literal(profile))));
+        source.drop.extend(of_profile.clone());
+        Ok(Subject { facts, source, of_profile, is_filtered: !selection.is_everything() })
+    }
+
+    pub fn profile(&self) -> &str {
+        &self.facts.profile
+    }
+
+    /// The rows that a table has for the profile.
+    pub(crate) fn table(&self, name: &str) -> String {
+        table_where(name, self.of_profile.as_deref())
+    }
+
+    /// `FROM` and `WHERE` for the samples that also pass `tests`.
+    pub(crate) fn samples(&self, tests: impl IntoIterator<Item = String>) -> String {
+        let mut source = self.source.clone();
+        source.drop.extend(tests);
+        source.shown()
+    }
+
+    /// The events that have samples: the one with the most first, but the scheduler's last. Never empty.
+    pub async fn events(&self, inquiry: &Inquiry) -> Result<Vec<String>> {
+        let sql =
+            format!("SELECT event {} GROUP BY 1 ORDER BY event LIKE 'sched:%', count(*) DESC, 1", self.samples([]));
+        let events = Vec::from_iter(inquiry.text_rows(&sql).await?.into_iter().filter_map(|[event]| event));
+        if events.is_empty() {
+            bail!("{} has no samples{}", self.profile(), if self.is_filtered { " that pass the filters" } else { "" });
+        }
+        Ok(events)
+    }
+
+    /// The event that is `wanted`, with or without its modifiers, or else the first of [`Subject::events`].
+    pub async fn event(&self, inquiry: &Inquiry, wanted: Option<&str>) -> Result<String> {
+        let events = self.events(inquiry).await?;
+        let Some(wanted) = wanted else {
+            if events.len() > 1 {
+                inquiry.note(format!("this shows {}; --event chooses among {}", events[0], events.join(", ")));
+            }
+            return Ok(events[0].clone());
+        };
+        let is_modified = |event: &&String| event.strip_prefix(wanted).is_some_and(|rest| rest.starts_with([':', '/']));
+        match events.iter().find(|event| *event == wanted).or_else(|| events.iter().find(is_modified)) {
+            Some(event) => Ok(event.clone()),
+            None => bail!("{} has no samples of {wanted}, only of {}", self.profile(), events.join(", ")),
+        }
+    }
+}

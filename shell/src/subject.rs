@@ -1,0 +1,36 @@
+//! What the commands that are about one profile's samples share.
+
+use anyhow::Result;
+use clap::ValueHint;
+use perfql_engine::usage::UsageError;
+use perfql_report::{Filters, Inquiry, Subject};
+
+use crate::app::{App, DEFAULT_PROFILE};
+use crate::options::Options;
+
+#[derive(Debug, clap::Args)]
+pub struct ProfileArg {
+    /// The profile [default: perf.data]
+    #[arg(value_name = "PROFILE", value_hint = ValueHint::AnyPath, conflicts_with = "input")]
+    profile: Option<String>,
+
+    /// The profile, as perf names it
+    #[arg(short, long, value_name = "PROFILE", value_hint = ValueHint::AnyPath)]
+    input: Option<String>,
+}
+
+impl ProfileArg {
+    pub fn source(&self) -> &str {
+        self.input.as_deref().or(self.profile.as_deref()).unwrap_or(DEFAULT_PROFILE)
+    }
+}
+
+pub async fn open(options: &Options, source: &str, filters: &Filters) -> Result<(App, Inquiry, Subject)> {
+    let app = App::open(options, &[source.into()]).await?;
+    if let count @ (0 | 2..) = app.session.profile_names().len() {
+        return Err(UsageError::of(format!("this command takes one profile, and {source} has {count}")));
+    }
+    let (inquiry, filters) = (app.inquiry(), Filters { reads_files: true, ..filters.clone() });
+    let subject = app.wait(&inquiry, Subject::new(&inquiry, None, &filters)).await?;
+    Ok((app, inquiry, subject))
+}

@@ -1,0 +1,222 @@
+//! What the browser shows, and the queries that fill it.
+
+use std::sync::Arc;
+use std::time::Instant;
+
+use anyhow::Result;
+use futures::FutureExt;
+use futures::future::LocalBoxFuture;
+use perfql_report::annotate::{Annotation, Function, LineKind, Look};
+use perfql_report::browse::{Code, Measure, Question, Sums};
+use perfql_report::{Inquiry, Message, Subject};
+use tokio::sync::OnceCell;
+use tokio::task::unconstrained;
+
+use super::flame::Flame;
+use super::functions::Functions;
+use super::scroll::Scroll;
+use super::strip::{Picking, SLICES, Strip};
+use super::zoom::Zoom;
+
+pub struct Listing {
+    pub annotation: Annotation,
+    pub scroll: Scroll,
+}
+
+impl Listing {
+    pub fn go_to_hottest(&mut self) {
+        let instructions = self
+            .annotation
+            .lines
+            .iter()
+            .enumerate()
+            .filter(|(_, line)| matches!(line.kind, LineKind::Instruction { .. }));
+        self.scroll
+            .center_on(instructions.rev().max_by(|a, b| a.1.percent.total_cmp(&b.1.percent)).map_or(0, |(at, _)| at));
+    }
+}
+
+/// What takes the keys, on top of the view.
+pub enum Dialog {
+    Help,
+    Messages,
+    Filter(String),
+    Times(Picking),
+}
+
+enum Outcome {
+    Sums(Question, Sums),
+    Listing(Annotation),
+}
+
+struct Job<'a> {
+    work: LocalBoxFuture<'a, Result<Outcome>>,
+    start: Instant,
+}
+
+type Activity = ((i64, i64), Vec<f64>);
+
+pub struct Browser<'a> {
+    inquiry: &'a Inquiry,
+    pub subject: &'a Subject,
+    code: &'a OnceCell<Arc<Code>>,
+    pub events: Vec<String>,
+    /// What `sums` answers.
+    pub question: Question,
+    pub sums: Option<Sums>,
+    pub zooms: Vec<Zoom>,
+    /// The view is the last listing, or else the flame graph, or else the functions.
+    pub listings: Vec<Listing>,
+    pub flame: Option<Flame>,
+    pub functions: Functions,
+    pub strip: Strip,
+    pub dialog: Option<Dialog>,
+    /// It stands in the last line until the next key.
+    pub notice: Option<String>,
+    pub messages: Vec<Message>,
+    job: Option<Job<'a>>,
+    activity: Option<LocalBoxFuture<'a, Result<Activity>>>,
+    /// How long the job has run, in tenths of a second.
+    pub waited: Option<u128>,
+}
+
+impl<'a> Browser<'a> {
+    pub fn new(inquiry: &'a Inquiry, subject: &'a Subject, code: &'a OnceCell<Arc<Code>>, events: Vec<String>) -> Self {
+        let question = Question { event: events[0].clone(), measure: Measure::Cpu, times: None };
+        let mut browser = Browser {
+            inquiry,
+            subject,
+            code,
+            events,
+            question: question.clone(),
+            sums: None,
+            zooms: Vec::new(),
+            listings: Vec::new(),
+            flame: None,
+            functions: Functions::new(),
+            strip: Strip::default(),
+            dialog: None,
+            notice: None,
+            messages: Vec::new(),
+            job: None,
+            activity: None,
+            waited: None,
+        };
+        browser.ask(question);
+        browser
+    }
+
+    fn start(&mut self, work: impl Future<Output = Result<Outcome>> + 'a) {
+        // The browser never yields to the runtime, which would otherwise stop answering a task that polls so often.
+        self.job = Some(Job { work: unconstrained(work).boxed_local(), start: Instant::now() });
+    }
+
+    pub fn ask(&mut self, question: Question) {
+        let Browser { inquiry, subject, code, .. } = *self;
+        self.start(async move {
+            let code = async {
+                code.get_or_try_init(async || Code::fetch(inquiry, subject).await.map(Arc::new)).await.cloned()
+            };
+            let sums = question.sums(inquiry, subject, code).await?;
+            Ok(Outcome::Sums(question, sums))
+        });
+    }
+
+    pub fn annotate(&mut self, name: String, dso: Option<String>) {
+        let (inquiry, subject, event) = (self.inquiry, self.subject, self.question.event.clone());
+        self.start(async move {
+            let function = Function::find(inquiry, subject, &event, Some(&name), dso.as_deref()).await?;
+            anyhow::ensure!(function.symbol == name || function.signature == name, "{name} has no samples of its own");
+            Ok(Outcome::Listing(Annotation::new(inquiry, subject, function, Look::default()).await?))
+        });
+    }
+
+    pub fn is_busy(&self) -> bool {
+        self.job.is_some() || self.activity.is_some()
+    }
+
+    /// Says whether there was work to cancel.
+    pub fn cancel(&mut self) -> bool {
+        self.job.take().is_some()
+    }
+
+    /// Takes in the work that has ended, and says whether the screen has changed. It fails if there is nothing to show.
+    pub fn advance(&mut self) -> Result<bool> {
+        let activity = self.activity.as_mut().and_then(|work| work.now_or_never());
+        let outcome = self.job.as_mut().and_then(|job| (&mut job.work).now_or_never());
+        let has_changed = activity.is_some() || outcome.is_some();
+        if let Some(activity) = activity {
+            // Samples without times have no strip, which the key for it says.
+            (self.activity, (self.strip.span, self.strip.periods)) = (None, activity.unwrap_or_default());
+        }
+        if let Some(outcome) = outcome {
+            self.job = None;
+            self.take_messages();
+            match outcome {
+                Ok(Outcome::Sums(question, sums)) => self.show(question, sums),
+                Ok(Outcome::Listing(annotation)) => {
+                    self.listings.push(Listing { annotation, scroll: Scroll::default() })
+                }
+                Err(error) if self.sums.is_none() => return Err(error),
+                Err(error) => self.notice = Some(format!("{error:#}")),
+            }
+        }
+        let waited = self.job.as_ref().map(|job| job.start.elapsed().as_millis() / 100);
+        Ok(std::mem::replace(&mut self.waited, waited) != waited || has_changed)
+    }
+
+    fn take_messages(&mut self) {
+        for message in self.inquiry.take_messages() {
+            if !self.messages.contains(&message) {
+                let (Message::Warning(text) | Message::Note(text)) = &message;
+                self.notice = Some(text.clone());
+                self.messages.push(message);
+            }
+        }
+    }
+
+    fn show(&mut self, question: Question, sums: Sums) {
+        if self.sums.is_none() || question.event != self.question.event {
+            let (inquiry, subject, question) = (self.inquiry, self.subject, question.clone());
+            self.activity =
+                Some(unconstrained(async move { question.activity(inquiry, subject, SLICES).await }).boxed_local());
+        }
+        if question.times != self.question.times {
+            self.zooms.retain(|zoom| *zoom != Zoom::Times);
+            self.zooms.extend(question.times.map(|_| Zoom::Times));
+        }
+        (self.question, self.sums) = (question, Some(sums));
+        self.refill(self.flame.is_some());
+    }
+
+    /// Lays the view out anew, after a change of sums or zooms.
+    pub fn refill(&mut self, as_flame: bool) {
+        let Some(sums) = &self.sums else { return };
+        self.functions.fill(sums, &self.zooms);
+        self.show_flame(as_flame);
+    }
+
+    pub fn show_flame(&mut self, is_wanted: bool) {
+        self.flame = self.sums.as_ref().filter(|_| is_wanted).map(|sums| {
+            let comm =
+                self.zooms.iter().find_map(|zoom| if let Zoom::Command(comm) = zoom { Some(comm) } else { None });
+            // A command that has no weight here gets a number that no stack has.
+            Flame::new(sums, comm.map(|comm| sums.comms.iter().take_while(|it| *it != comm).count() as u32))
+        });
+    }
+
+    /// The zooms that bear on the view. A flame graph keeps whole stacks, so those by function do not.
+    pub fn zooms_in_force(&self) -> impl Iterator<Item = &Zoom> {
+        self.zooms.iter().filter(|zoom| self.flame.is_none() || matches!(zoom, Zoom::Command(_) | Zoom::Times))
+    }
+
+    /// The query behind the view.
+    pub fn sql(&self) -> String {
+        let tests = Vec::from_iter(self.zooms_in_force().filter_map(Zoom::sql));
+        match self.listings.last() {
+            Some(listing) => listing.annotation.function.sql(self.subject) + ";",
+            None if self.flame.is_some() => self.question.stacks_sql(self.subject, &tests),
+            None => self.question.functions_sql(self.subject, &tests),
+        }
+    }
+}

@@ -1,0 +1,142 @@
+//! The list of functions, each of which opens into its callers or callees.
+
+use std::ops::Range;
+
+use perfql_report::browse::{Direction, Path, Sums};
+
+use super::scroll::Scroll;
+use super::zoom::Zoom;
+
+/// Expanding a whole tree stops at branches below this share, as perf's call graphs do.
+const SMALLEST_EXPANDED: f64 = 0.005;
+
+#[derive(Clone, Copy, PartialEq)]
+pub enum Fold {
+    Leaf,
+    Closed,
+    /// It opens, and so do its branches, when it comes into view. All trees at once would take seconds.
+    Opening,
+    Open,
+}
+
+pub struct Row {
+    /// The number of the entry at the root of its tree.
+    pub entry: usize,
+    pub function: u32,
+    pub depth: usize,
+    pub weight: f64,
+    pub fold: Fold,
+    /// `None` at a root.
+    path: Option<Path>,
+}
+
+pub struct Functions {
+    pub rows: Vec<Row>,
+    pub scroll: Scroll,
+    pub direction: Direction,
+    pub is_by_self: bool,
+}
+
+impl Functions {
+    pub fn new() -> Self {
+        Self { rows: Vec::new(), scroll: Scroll::default(), direction: Direction::Callees, is_by_self: false }
+    }
+
+    /// Lists the entries anew, with the cursor at the top.
+    pub fn fill(&mut self, sums: &Sums, zooms: &[Zoom]) {
+        let kept =
+            sums.entries.iter().enumerate().filter(|(_, entry)| zooms.iter().all(|zoom| zoom.keeps(entry, sums)));
+        self.rows = Vec::from_iter(kept.map(|(entry, it)| Row {
+            entry,
+            function: it.function,
+            depth: 0,
+            weight: it.children,
+            fold: Fold::Closed,
+            path: None,
+        }));
+        if self.is_by_self {
+            self.rows.sort_by(|a, b| sums.entries[b.entry].own.total_cmp(&sums.entries[a.entry].own));
+        }
+        self.scroll.cursor = 0;
+    }
+
+    pub fn selected(&self) -> Option<&Row> {
+        self.rows.get(self.scroll.cursor)
+    }
+
+    pub fn toggle(&mut self, sums: &Sums) {
+        match self.selected().map(|row| row.fold) {
+            Some(Fold::Open) => self.collapse(),
+            Some(Fold::Closed | Fold::Opening) => self.open(self.scroll.cursor, sums),
+            Some(Fold::Leaf) | None => {}
+        }
+    }
+
+    pub fn collapse(&mut self) {
+        let at = self.scroll.cursor;
+        let Some(depth) = self.selected().filter(|row| row.fold != Fold::Leaf).map(|row| row.depth) else { return };
+        let beneath = self.rows[at + 1..].iter().take_while(|row| row.depth > depth).count();
+        self.rows.drain(at + 1..at + 1 + beneath);
+        self.rows[at].fold = Fold::Closed;
+    }
+
+    pub fn expand(&mut self) {
+        self.collapse();
+        if let Some(row) = self.rows.get_mut(self.scroll.cursor) {
+            row.fold = Fold::Opening;
+        }
+    }
+
+    /// Gives every root that fold. The cursor goes to the root of its tree.
+    pub fn fold_all(&mut self, fold: Fold) {
+        let roots = self.rows.iter().take(self.scroll.cursor + 1).filter(|row| row.depth == 0).count();
+        self.rows.retain(|row| row.depth == 0);
+        self.rows.iter_mut().for_each(|row| row.fold = fold);
+        self.scroll.cursor = roots.saturating_sub(1);
+    }
+
+    pub fn reverse(&mut self, sums: &Sums) {
+        self.direction = if self.direction == Direction::Callees { Direction::Callers } else { Direction::Callees };
+        self.fold_all(Fold::Closed);
+        self.toggle(sums);
+    }
+
+    fn open(&mut self, at: usize, sums: &Sums) {
+        let (row, direction) = (&self.rows[at], self.direction);
+        let branches = match &row.path {
+            Some(path) => sums.branches(path, direction),
+            None => sums.branches(&sums.path_of(&sums.entries[row.entry], direction), direction),
+        };
+        let rows = Vec::from_iter(branches.into_iter().map(|branch| {
+            let fold = match sums.goes_on(&branch.path, direction) {
+                false => Fold::Leaf,
+                true if row.fold == Fold::Opening && branch.weight >= SMALLEST_EXPANDED * sums.total => Fold::Opening,
+                true => Fold::Closed,
+            };
+            Row {
+                entry: row.entry,
+                function: branch.function,
+                depth: row.depth + 1,
+                weight: branch.weight,
+                fold,
+                path: Some(branch.path),
+            }
+        }));
+        self.rows[at].fold = if rows.is_empty() { Fold::Leaf } else { Fold::Open };
+        if at < self.scroll.cursor {
+            self.scroll.cursor += rows.len();
+        }
+        self.rows.splice(at + 1..at + 1, rows);
+    }
+
+    /// The rows on a screen of that height.
+    pub fn reveal(&mut self, height: usize, sums: &Sums) -> Range<usize> {
+        loop {
+            let window = self.scroll.window(height, self.rows.len());
+            match window.clone().find(|&at| self.rows[at].fold == Fold::Opening) {
+                Some(at) => self.open(at, sums),
+                None => return window,
+            }
+        }
+    }
+}

@@ -1,0 +1,52 @@
+//! The ways to narrow what is shown.
+
+use std::fmt;
+
+use perfql_report::browse::{Entry, Sums, literal};
+
+#[derive(Clone, Debug, PartialEq)]
+pub enum Zoom {
+    Command(String),
+    Object(String),
+    Kernel,
+    /// A part of a function's name.
+    Name(String),
+    /// It stands for the question's times, so that Esc leaves those in their turn.
+    Times,
+}
+
+impl Zoom {
+    pub fn keeps(&self, entry: &Entry, sums: &Sums) -> bool {
+        let function = &sums.code.functions[entry.function as usize];
+        match self {
+            Zoom::Command(comm) => sums.comms[entry.comm as usize] == *comm,
+            Zoom::Object(dso) => function.dso == *dso,
+            Zoom::Kernel => function.is_kernel,
+            Zoom::Name(part) => function.name.contains(part),
+            Zoom::Times => true,
+        }
+    }
+
+    /// The same test as [`Zoom::keeps`].
+    pub fn sql(&self) -> Option<String> {
+        Some(match self {
+            Zoom::Command(comm) => format!("comm = {}", literal(comm)),
+            Zoom::Object(dso) => format!("dso = {}", literal(dso)),
+            Zoom::Kernel => "mode = 'kernel'".into(),
+            Zoom::Name(part) => format!("contains(name, {})", literal(part)),
+            Zoom::Times => return None,
+        })
+    }
+}
+
+impl fmt::Display for Zoom {
+    fn fmt(&self, out: &mut fmt::Formatter) -> fmt::Result {
+        match self {
+            Zoom::Command(comm) => write!(out, "command {comm}"),
+            Zoom::Object(dso) => write!(out, "object {dso}"),
+            Zoom::Kernel => write!(out, "kernel only"),
+            Zoom::Name(part) => write!(out, "names with {part}"),
+            Zoom::Times => write!(out, "part of the run"),
+        }
+    }
+}
