@@ -20,12 +20,19 @@ type Answers = BTreeMap<String, Vec<String>>;
 fn answers(profile: &Path, with_reports: bool) -> Answers {
     let db = Db::open([profile]);
     let tables = db.session.tables().iter().map(|table| table.name.clone()).collect_vec();
-    let is_of_the_run =
-        |name: &String| !name.starts_with("host.") && !["records", "features", "_thread_path"].contains(&&**name);
+    let is_of_the_run = |name: &String| {
+        !name.starts_with("host.") && !["records", "features", "_thread_path", "_stack_locations"].contains(&&**name)
+    };
     let reports =
         db.session.table_functions().reports().all().keys().map(|name| format!("reports.{name}")).collect_vec();
     let rows_of = |name: &str| {
-        let rows = match block_on(db.try_query(&format!("SELECT * FROM {name}"))) {
+        let sql = match name {
+            // Lines and names are kept only for the addresses that have samples.
+            "instructions" => "SELECT dso, dso_offset, text, CASE WHEN is_sampled THEN line END AS line FROM instructions
+                LEFT JOIN (SELECT DISTINCT dso_path, dso_offset, true AS is_sampled FROM samples) USING (dso_path, dso_offset)".into(),
+            _ => format!("SELECT * FROM {name}"),
+        };
+        let rows = match block_on(db.try_query(&sql)) {
             Ok(rows) => rows,
             // Some reports need arguments, or two profiles.
             Err(error) if name.starts_with("reports.") => return vec![error.to_string()],
@@ -39,7 +46,9 @@ fn answers(profile: &Path, with_reports: bool) -> Answers {
             |row: &Vec<String>| row.iter().zip(&rows.columns).filter(|it| is_kept(it.1)).map(|it| it.0).join("|");
         let folder = profile.parent().unwrap().to_str().unwrap();
         let without_path = |row: String| if name == "reports.summary" { row.replace(folder, "") } else { row };
-        rows.rows.iter().map(cells).map(without_path).sorted().collect()
+        // Which stacks are checked follows the file's layout.
+        let without_probe = |row: String| row.split_inclusive("|broken_stacks|").next().unwrap_or_default().to_owned();
+        rows.rows.iter().map(cells).map(without_path).map(without_probe).sorted().collect()
     };
     let names = tables.into_iter().filter(is_of_the_run).chain(reports.into_iter().filter(|_| with_reports));
     names.map(|name| (name.clone(), rows_of(&name))).collect()
