@@ -5,7 +5,7 @@ use std::time::Instant;
 
 use anyhow::Result;
 use futures::FutureExt;
-use futures::future::LocalBoxFuture;
+use futures::future::{LocalBoxFuture, MaybeDone, maybe_done};
 use perfql_report::annotate::{Annotation, Function, LineKind, Look};
 use perfql_report::browse::{Code, Measure, Question, Sums};
 use perfql_report::{Inquiry, Message, Subject};
@@ -49,8 +49,10 @@ enum Outcome {
     Listing(Annotation),
 }
 
+type Work<'a> = LocalBoxFuture<'a, Result<Outcome>>;
+
 struct Job<'a> {
-    work: LocalBoxFuture<'a, Result<Outcome>>,
+    work: Work<'a>,
     start: Instant,
 }
 
@@ -75,6 +77,8 @@ pub struct Browser<'a> {
     pub notice: Option<String>,
     pub messages: Vec<Message>,
     job: Option<Job<'a>>,
+    /// The sums by latency, which are made unasked so that the key for them need not wait.
+    prepared: Option<(Question, MaybeDone<Work<'a>>)>,
     activity: Option<LocalBoxFuture<'a, Result<Activity>>>,
     /// How long the job has run, in tenths of a second.
     pub waited: Option<u128>,
@@ -99,6 +103,7 @@ impl<'a> Browser<'a> {
             notice: None,
             messages: Vec::new(),
             job: None,
+            prepared: None,
             activity: None,
             waited: None,
         };
@@ -112,14 +117,23 @@ impl<'a> Browser<'a> {
     }
 
     pub fn ask(&mut self, question: Question) {
+        match self.prepared.take().filter(|(prepared, _)| *prepared == question) {
+            Some((_, MaybeDone::Done(outcome))) => self.start(std::future::ready(outcome)),
+            Some((_, MaybeDone::Future(work))) => self.start(work),
+            _ => self.start(self.answer(question)),
+        }
+    }
+
+    fn answer(&self, question: Question) -> Work<'a> {
         let Browser { inquiry, subject, code, .. } = *self;
-        self.start(async move {
+        let work = async move {
             let code = async {
                 code.get_or_try_init(async || Code::fetch(inquiry, subject).await.map(Arc::new)).await.cloned()
             };
             let sums = question.sums(inquiry, subject, code).await?;
             Ok(Outcome::Sums(question, sums))
-        });
+        };
+        unconstrained(work).boxed_local()
     }
 
     pub fn annotate(&mut self, name: String, dso: Option<String>) {
@@ -132,7 +146,7 @@ impl<'a> Browser<'a> {
     }
 
     pub fn is_busy(&self) -> bool {
-        self.job.is_some() || self.activity.is_some()
+        self.job.is_some() || self.activity.is_some() || matches!(self.prepared, Some((_, MaybeDone::Future(_))))
     }
 
     /// Says whether there was work to cancel.
@@ -142,6 +156,7 @@ impl<'a> Browser<'a> {
 
     /// Takes in the work that has ended, and says whether the screen has changed. It fails if there is nothing to show.
     pub fn advance(&mut self) -> Result<bool> {
+        self.prepared.as_mut().and_then(|(_, work)| work.now_or_never());
         let activity = self.activity.as_mut().and_then(|work| work.now_or_never());
         let outcome = self.job.as_mut().and_then(|job| (&mut job.work).now_or_never());
         let has_changed = activity.is_some() || outcome.is_some();
@@ -184,6 +199,10 @@ impl<'a> Browser<'a> {
         if question.times != self.question.times {
             self.zooms.retain(|zoom| *zoom != Zoom::Times);
             self.zooms.extend(question.times.map(|_| Zoom::Times));
+        }
+        if question.measure == Measure::Cpu && question.measures(self.subject).contains(&Measure::Latency) {
+            let next = Question { measure: Measure::Latency, ..question.clone() };
+            self.prepared = Some((next.clone(), maybe_done(self.answer(next))));
         }
         (self.question, self.sums) = (question, Some(sums));
         self.refill(self.flame.is_some());

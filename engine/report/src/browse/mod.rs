@@ -6,8 +6,10 @@ mod tree;
 use std::sync::Arc;
 
 use anyhow::{Result, ensure};
+use datafusion::common::runtime::SpawnedTask;
 use perfql_render::printable;
 use rustc_hash::FxHashMap;
+use tree::StackKey;
 pub use tree::{Branch, Direction, Entry, Path, Sums};
 
 use crate::inquiry::Inquiry;
@@ -124,15 +126,21 @@ impl Question {
         let sql =
             format!("SELECT comm, stack_id, {state} AS top, CAST(sum({weight}) AS DOUBLE) {source} GROUP BY 1, 2, 3");
         let (rows, code) = futures::try_join!(inquiry.rows(&sql), code)?;
-        let (mut comms, mut weights) = (FxHashMap::default(), FxHashMap::default());
-        for row in rows_of(&rows).filter(|row| row.float(3) > Some(0.0)) {
-            let frames = row.integer(1).and_then(|id| code.stacks.by_id.get(&id)).cloned().unwrap_or(0..0);
-            let state = row.integer(2).map(|state| state as u32).or(frames.is_empty().then_some(2));
-            let comm = number(&mut comms, row.text(0).unwrap_or("[unknown]"));
-            *weights.entry((frames.start, frames.end, comm, state)).or_insert(0.0) += row.float(3).unwrap_or(0.0);
-        }
-        ensure!(!weights.is_empty(), "nothing of {} has any weight there", printable(&self.event));
-        Ok(Sums::new(code, in_order(comms).map(String::from).collect(), weights))
+        // It takes too long for the thread that answers keys.
+        let add_up = SpawnedTask::spawn_blocking(move || {
+            let mut comms = FxHashMap::default();
+            let weights = Vec::from_iter(rows_of(&rows).filter_map(|row| {
+                let weight = row.float(3).filter(|weight| *weight > 0.0)?;
+                let frames = row.integer(1).and_then(|id| code.stacks.by_id.get(&id)).cloned().unwrap_or(0..0);
+                let top = row.integer(2).map(|state| state as u32).or(frames.is_empty().then_some(2));
+                let comm = number(&mut comms, row.text(0).unwrap_or("[unknown]"));
+                Some((StackKey { comm, start: frames.start, end: frames.end, top }, weight))
+            }));
+            Sums::new(code, in_order(comms).map(String::from).collect(), weights)
+        });
+        let sums = add_up.await?;
+        ensure!(!sums.entries.is_empty(), "nothing of {} has any weight there", printable(&self.event));
+        Ok(sums)
     }
 
     /// The times of the event's first and last sample, and its period in each of so many slices between them.

@@ -4,6 +4,7 @@ use std::ops::Range;
 use std::sync::Arc;
 
 use itertools::Itertools;
+use rayon::prelude::*;
 use rustc_hash::FxHashMap;
 
 use super::Code;
@@ -23,6 +24,15 @@ pub struct Entry {
     pub own: f64,
     /// The stacks that hold it.
     stacks: Vec<u32>,
+}
+
+/// A name, a range of the code's frames, and a frame to put on top.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub(super) struct StackKey {
+    pub comm: u32,
+    pub start: u32,
+    pub end: u32,
+    pub top: Option<u32>,
 }
 
 /// The samples with one name and stack.
@@ -55,23 +65,23 @@ pub struct Sums {
 }
 
 impl Sums {
-    /// The keys of `weights` are a range of the code's frames, a name, and a frame to put on top.
-    pub(super) fn new(
-        code: Arc<Code>,
-        comms: Vec<String>,
-        weights: FxHashMap<(u32, u32, u32, Option<u32>), f64>,
-    ) -> Sums {
-        let (mut stacks, mut frames, mut entries) = (Vec::new(), Vec::new(), FxHashMap::default());
-        for (((start, end, comm, top), weight), number) in
-            weights.into_iter().sorted_unstable_by_key(|(key, _)| *key).zip(0..)
-        {
-            let first = frames.len();
+    pub(super) fn new(code: Arc<Code>, comms: Vec<String>, mut weights: Vec<(StackKey, f64)>) -> Sums {
+        weights.par_sort_unstable_by_key(|(key, _)| *key);
+        let (mut stacks, mut frames, mut entries) = (Vec::new(), Vec::new(), Vec::<Entry>::new());
+        // Each function's last entry. The stacks come by name, so an entry for an earlier name is complete.
+        let mut last_entries = vec![usize::MAX; code.functions.len()];
+        for (alike, number) in weights.chunk_by(|a, b| a.0 == b.0).zip(0..) {
+            let (StackKey { comm, start, end, top }, first) = (alike[0].0, frames.len());
+            let weight = alike.iter().map(|(_, weight)| weight).sum();
             frames.extend(top.iter().chain(&code.stacks.frames[start as usize..end as usize]));
             stacks.push(Stack { comm, frames: first as u32..frames.len() as u32, weight });
             for (depth, &function) in frames[first..].iter().enumerate() {
-                let entry = entries.entry((comm, function));
-                let entry =
-                    entry.or_insert_with(|| Entry { comm, function, children: 0.0, own: 0.0, stacks: Vec::new() });
+                let last = &mut last_entries[function as usize];
+                if entries.get(*last).is_none_or(|entry| entry.comm != comm) {
+                    *last = entries.len();
+                    entries.push(Entry { comm, function, children: 0.0, own: 0.0, stacks: Vec::new() });
+                }
+                let entry = &mut entries[*last];
                 entry.own += if depth == 0 { weight } else { 0.0 };
                 // Recursion counts once.
                 if entry.stacks.last() != Some(&number) {
@@ -84,7 +94,7 @@ impl Sums {
         let by_weight = |a: &Entry, b: &Entry| {
             b.children.total_cmp(&a.children).then(a.own.total_cmp(&b.own)).then_with(|| name(a).cmp(&name(b)))
         };
-        let entries = entries.into_values().sorted_by(by_weight).collect();
+        entries.sort_by(by_weight);
         Sums { total: stacks.iter().map(|stack| stack.weight).sum(), code, comms, entries, stacks, frames }
     }
 

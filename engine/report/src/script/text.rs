@@ -65,6 +65,17 @@ fn write_code(out: &mut String, row: Values, fields: Fields, is_inlined: bool) -
     out.write_str(if is_inlined { " (inlined)" } else { "" })
 }
 
+/// Writes `text` at the right of so many columns, and then `end`. With `write!`, this took a quarter of all the time.
+fn put(out: &mut String, fill: char, width: usize, text: &str, end: &str) {
+    out.extend(std::iter::repeat_n(fill, width.saturating_sub(text.chars().count())));
+    out.push_str(text);
+    out.push_str(end);
+}
+
+fn put_number(out: &mut String, fill: char, width: usize, number: impl itoa::Integer, end: &str) {
+    put(out, fill, width, itoa::Buffer::new().format(number), end);
+}
+
 impl Writer {
     pub fn new(events: Vec<EventLook>, frames: Vec<String>, stacks: Stacks, options: &ScriptOptions) -> Writer {
         let name_width = events.iter().map(|event| event.name.len()).max().unwrap_or(0);
@@ -80,7 +91,7 @@ impl Writer {
     }
 
     pub fn text(&self, batch: &RecordBatch, rows: Range<usize>) -> String {
-        let mut text = String::with_capacity(rows.len() * 128);
+        let mut text = String::with_capacity(rows.len() * if self.frames.is_empty() { 128 } else { 1024 });
         rows.for_each(|row| _ = self.write_sample(&mut text, Values::at(batch, row)));
         text
     }
@@ -93,28 +104,29 @@ impl Writer {
         };
         let shown = |field, column| row.integer(column).filter(|_| fields.has(field));
         if fields.has(Field::Comm) {
-            write!(out, "{:>1$} ", printable(row.text(comm).unwrap_or_default()), if has_chain { 0 } else { 16 })?;
+            put(out, ' ', if has_chain { 0 } else { 16 }, &printable(row.text(comm).unwrap_or_default()), " ");
         }
         match [(Field::Pid, pid), (Field::Tid, tid)]
             .map(|(field, column)| fields.has(field).then(|| row.integer(column).unwrap_or(-1)))
         {
             [Some(pid), Some(tid)] => write!(out, "{pid:7}/{tid:<7} ")?,
-            [Some(id), None] | [None, Some(id)] => write!(out, "{id:7} ")?,
+            [Some(id), None] | [None, Some(id)] => put_number(out, ' ', 7, id, " "),
             [None, None] => {}
         }
         if let Some(cpu) = shown(Field::Cpu, cpu) {
-            write!(out, "[{cpu:03}] ")?;
+            out.push('[');
+            put_number(out, '0', 3, cpu, "] ");
         }
-        match shown(Field::Time, time).map(|time| (time / 1_000_000_000, time % 1_000_000_000)) {
-            Some((seconds, nanoseconds)) if self.is_in_nanoseconds => write!(out, "{seconds:5}.{nanoseconds:09}: ")?,
-            Some((seconds, nanoseconds)) => write!(out, "{seconds:5}.{:06}: ", nanoseconds / 1000)?,
-            None => {}
+        if let Some(time) = shown(Field::Time, time) {
+            let (digits, unit) = if self.is_in_nanoseconds { (9, 1) } else { (6, 1000) };
+            put_number(out, ' ', 5, time / 1_000_000_000, ".");
+            put_number(out, '0', digits, time % 1_000_000_000 / unit, ": ");
         }
         if let Some(period) = shown(Field::Period, period) {
-            write!(out, "{:10} ", period as u64)?;
+            put_number(out, ' ', 10, period as u64, " ");
         }
         if fields.has(Field::Event) {
-            write!(out, "{:>1$}: ", printable(name), self.name_width)?;
+            put(out, ' ', self.name_width, &printable(name), ": ");
         }
         if let Some(trace) = row.text(trace).filter(|_| fields.has(Field::Trace)) {
             out.push_str(&printable(trace));

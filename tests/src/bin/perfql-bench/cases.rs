@@ -96,8 +96,10 @@ pub const CASES: &[Case] = &[
         sql: None,
         ..DEFAULT
     },
-    Case { name: "script", command: "script -i {}", ..DEFAULT },
-    Case { name: "annotate", command: "annotate -i {} --stdio", ..DEFAULT },
+    // With inlined frames, perf takes minutes.
+    Case { name: "script", command: "script -i {} --no-inline", ..DEFAULT },
+    // The hottest function. Without a name, perf annotates all.
+    Case { name: "annotate", command: "annotate -i {} --stdio -s f3_29", ..DEFAULT },
     Case { name: "wall-time", profiles: &["wakeups"], ..WALL_TIME },
     Case { name: "wall-time-sched", profiles: &["sched"], ..WALL_TIME },
 ];

@@ -39,7 +39,7 @@ pub fn run(bench: &Bench, (name, profile, query): (&str, &str, Option<&str>)) ->
 pub const BROWSE: &str = "browse";
 
 /// What is pressed in the browser, in turn, and what shows that it has been answered.
-const KEYS: [(&str, &str, &str); 7] = [
+const KEYS: [(&str, &str, &str); 8] = [
     ("first screen", "", "Children"),
     ("open", "+", " - "),
     ("callers", "r", "its callers"),
@@ -47,6 +47,7 @@ const KEYS: [(&str, &str, &str); 7] = [
     ("zoom", "d", "| object"),
     ("flame graph", "f", "|all"),
     ("latency", "w", "Latency of"),
+    ("wall-clock time", "w", "Wall-clock time"),
 ];
 
 pub fn browse(bench: &Bench) -> Result<String> {
