@@ -1,9 +1,10 @@
 -- The reports callers and callees. Without a symbol, it takes the function that ran most or whose direct callees did.
-CREATE FUNCTION _neighbours(symbol TEXT, top BIGINT, of_callers BOOLEAN) RETURNS TABLE AS
+CREATE FUNCTION _neighbours(symbol TEXT, top BIGINT, of_callers BOOLEAN, pooled BOOLEAN DEFAULT false) RETURNS TABLE AS
 WITH _weights AS (
   SELECT profile, event_name, stack_id, count(*) AS samples, sum(period) AS period FROM samples GROUP BY 1, 2, 3
 ), _weighed AS (
-  SELECT profile, event_name, call_stack, stack, samples, period FROM _weights JOIN stacks USING (profile, stack_id)
+  SELECT CASE WHEN $pooled THEN '(pooled)' ELSE profile END AS profile, event_name, call_stack, stack, samples, period
+  FROM _weights JOIN stacks USING (profile, stack_id)
 ), _chosen AS (
   SELECT profile, event_name,
          coalesce(nullif(_function_name($symbol), ''), first_value(name ORDER BY period DESC, name)) AS symbol

@@ -2,6 +2,7 @@
 --
 --   $symbol = '': The function. By default, the one that ran most.
 --   $top = 20: How many rows for each profile and event.
+--   $pooled = false: Whether all profiles count as one.
 --   percent: The share of all that was sampled in or under the function.
 --   samples: How many samples.
 --   caller: The function that called it, or NULL where the stack ends.
@@ -10,5 +11,5 @@
 --   profile: The profile's name.
 -- If empty: no stack holds that function. Check its name with hot_functions, and record with -g.
 SELECT percent, samples, neighbour AS caller, symbol, event_name, profile
-FROM _neighbours($symbol, $top, true)
+FROM _neighbours($symbol, $top, true, $pooled)
 ORDER BY profile, event_name, percent DESC, caller;

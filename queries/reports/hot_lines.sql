@@ -2,6 +2,7 @@
 --
 --   $top = 20: How many rows for each profile and event.
 --   $symbol = '': Only the lines of this function.
+--   $pooled = false: Whether all profiles count as one.
 --   percent: The share of the event's period.
 --   samples: How many samples.
 --   srcline: file:line, or NULL without debug information.
@@ -14,7 +15,8 @@
 WITH lines AS (
   SELECT profile, event_name, own_srcline, srcline, symbol, dso, count(*) AS samples,
          100 * ratio(sum(period), sum(sum(period)) OVER (PARTITION BY profile, event_name)) AS percent
-  FROM samples GROUP BY profile, event_name, own_srcline, srcline, symbol, dso
+  FROM (SELECT CASE WHEN $pooled THEN '(pooled)' ELSE profile END AS profile, event_name, own_srcline, srcline, symbol, dso, period FROM samples)
+  GROUP BY profile, event_name, own_srcline, srcline, symbol, dso
 ), own AS (
   SELECT sum(percent) AS percent, sum(samples) AS samples, own_srcline AS srcline, symbol, dso, event_name, profile,
          array_agg(concat(lines.srcline, ' ', round(percent, 1), '%') ORDER BY percent DESC, lines.srcline)

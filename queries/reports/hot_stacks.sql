@@ -2,6 +2,7 @@
 --
 --   $top = 20: How many rows for each profile and event.
 --   $depth = 6: How many of the innermost frames count.
+--   $pooled = false: Whether all profiles count as one.
 --   percent: The share of the event's period.
 --   samples: How many samples.
 --   stack: The frames, innermost first.
@@ -11,7 +12,8 @@
 WITH weights AS (
   SELECT profile, event_name, stack_id, count(*) AS samples, sum(period) AS period FROM samples GROUP BY 1, 2, 3
 ), named AS (
-  SELECT profile, event_name, array_to_string(array_slice(stack, 1, $depth), ' < ') AS stack,
+  SELECT CASE WHEN $pooled THEN '(pooled)' ELSE profile END AS profile, event_name,
+         array_to_string(array_slice(stack, 1, $depth), ' < ') AS stack,
          sum(samples) AS samples, sum(period) AS period
   FROM weights LEFT JOIN stacks USING (profile, stack_id)
   GROUP BY 1, 2, 3

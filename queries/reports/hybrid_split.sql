@@ -1,6 +1,7 @@
 -- Each command's work on each kind of core.
 --
 --   $top = 20: How many commands for each profile and event.
+--   $pooled = false: Whether all profiles count as one.
 --   comm: The command.
 --   pmu: The kind of core, such as cpu_core or cpu_atom.
 --   percent: The share of the command's period.
@@ -14,14 +15,14 @@ WITH kinds AS (
   SELECT profile, event_name, comm, pmu, cpu, count(*) AS samples, sum(period) AS period FROM samples GROUP BY 1, 2, 3, 4, 5
 ), placed AS (
   -- A software event has no core PMU, but its CPU has.
-  SELECT w.profile, event_name, comm, k.pmu, sum(samples) AS samples, sum(period) AS period,
-         sum(sum(period)) OVER (PARTITION BY w.profile, event_name, comm) AS total
+  SELECT CASE WHEN $pooled THEN '(pooled)' ELSE w.profile END AS profile, event_name, comm, k.pmu,
+         sum(samples) AS samples, sum(period) AS period
   FROM weights w
   LEFT JOIN cpus c ON c.profile = w.profile AND c.cpu = w.cpu
   JOIN kinds k ON k.profile = w.profile AND k.pmu = coalesce(c.pmu, w.pmu)
   GROUP BY 1, 2, 3, 4
 )
 SELECT comm, pmu, 100 * ratio(period, total) AS percent, samples, event_name, profile
-FROM placed
+FROM (SELECT *, sum(period) OVER (PARTITION BY profile, event_name, comm) AS total FROM placed)
 QUALIFY dense_rank() OVER (PARTITION BY profile, event_name ORDER BY total DESC, comm) <= $top
 ORDER BY profile, event_name, total DESC, comm, pmu;

@@ -2,6 +2,7 @@
 -- suggests. The report wall_time also has the waits.
 --
 --   $top = 20: How many rows for each profile and event.
+--   $pooled = false: Whether all profiles count as one.
 --   percent: The share of the event's latency.
 --   overhead: The share of the event's period, for comparison.
 --   threads: How many threads ran meanwhile, on average.
@@ -14,7 +15,7 @@ SELECT 100 * ratio(sum(latency), sum(sum(latency)) OVER (PARTITION BY profile, e
        100 * ratio(sum(period), sum(sum(period)) OVER (PARTITION BY profile, event_name)) AS overhead,
        round(ratio(sum(period), sum(latency)), 2) AS threads,
        symbol, dso, event_name, profile
-FROM samples
+FROM (SELECT CASE WHEN $pooled THEN '(pooled)' ELSE profile END AS profile, event_name, symbol, dso, period, latency FROM samples)
 WHERE latency > 0 AND event_name NOT LIKE 'sched:%' AND event_name <> 'offcpu-time'
 GROUP BY profile, event_name, symbol, dso
 QUALIFY row_number() OVER (PARTITION BY profile, event_name ORDER BY sum(latency) DESC, symbol, dso) <= $top

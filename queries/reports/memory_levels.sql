@@ -1,5 +1,6 @@
 -- Which level of memory served accesses, at what cost.
 --
+--   $pooled = false: Whether all profiles count as one.
 --   percent: The share of the event's weight or, where it has none, of its samples.
 --   samples: How many samples.
 --   op: load, store, prefetch or exec.
@@ -10,7 +11,8 @@
 --   profile: The profile's name.
 -- If empty: the samples do not say where their data came from. Record with perf mem record.
 WITH levels AS (
-  SELECT profile, event_name, mem_op(data_src) AS op, mem_level(data_src) AS level, mem_hit(data_src) AS hit,
+  SELECT CASE WHEN $pooled THEN '(pooled)' ELSE profile END AS profile, event_name,
+         mem_op(data_src) AS op, mem_level(data_src) AS level, mem_hit(data_src) AS hit,
          count(*) AS samples, sum(weight) AS weight
   FROM samples
   WHERE mem_op(data_src) IS NOT NULL OR mem_level(data_src) IS NOT NULL

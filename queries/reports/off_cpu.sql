@@ -3,6 +3,7 @@
 --
 --   $top = 20: How many rows for each profile.
 --   $depth = 4: How many of the program's innermost frames count.
+--   $pooled = false: Whether all profiles count as one.
 --   percent: The share of the time off a CPU, of the threads that did more than wait.
 --   ms: That time in milliseconds.
 --   waits: How many waits.
@@ -20,9 +21,11 @@ WITH named AS (
     SELECT profile, stack_id, syscall, array_to_string(array_slice(frames, 1, $depth), ' < ') AS frames FROM _wait_stacks
   ) s ON s.profile = a.profile AND s.stack_id = a.stack_id
 ), sums AS (
-  SELECT profile, is_idle, CASE WHEN is_idle THEN 'blocked' ELSE state END AS state,
+  SELECT CASE WHEN $pooled THEN '(pooled)' ELSE profile END AS profile,
+         is_idle, CASE WHEN is_idle THEN 'blocked' ELSE state END AS state,
          CASE WHEN NOT is_idle THEN comm END AS comm, CASE WHEN NOT is_idle THEN stack END AS stack,
-         sum(duration) AS duration, sum(waits) AS waits, count(DISTINCT CASE WHEN is_idle THEN utid END) AS idle_threads
+         sum(duration) AS duration, sum(waits) AS waits,
+         count(DISTINCT CASE WHEN is_idle THEN concat(profile, ' ', utid) END) AS idle_threads
   FROM named GROUP BY 1, 2, 3, 4, 5
 ), ranked AS (
   SELECT CASE WHEN NOT is_idle THEN 100 * ratio(duration, sum(duration) OVER (PARTITION BY profile, is_idle)) END AS percent,

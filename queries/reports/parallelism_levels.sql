@@ -1,5 +1,6 @@
 -- How long each number of threads was running.
 --
+--   $pooled = false: Whether all profiles count as one.
 --   running: How many threads were on a CPU.
 --   percent: The share of the recording's wall-clock time.
 --   ms: That time in milliseconds.
@@ -7,7 +8,7 @@
 -- If empty: the profile has no context switches. Record with --switch-events.
 SELECT running, 100 * ratio(sum(duration), sum(sum(duration)) OVER (PARTITION BY profile)) AS percent,
        sum(duration) / 1e6 AS ms, profile
-FROM parallelism
+FROM (SELECT CASE WHEN $pooled THEN '(pooled)' ELSE profile END AS profile, running, duration FROM parallelism)
 WHERE duration > 0
 GROUP BY profile, running
 ORDER BY profile, running;

@@ -1,6 +1,7 @@
 -- The functions that ran while no other thread did, or was waiting for a CPU.
 --
 --   $top = 20: How many rows for each profile and event.
+--   $pooled = false: Whether all profiles count as one.
 --   percent: The share of the event's serial period.
 --   samples: How many samples.
 --   symbol: The function.
@@ -10,7 +11,7 @@
 -- If empty: no sample was taken while one thread ran alone, or the profile was recorded without --switch-events.
 SELECT 100 * ratio(sum(period), sum(sum(period)) OVER (PARTITION BY profile, event_name)) AS percent,
        count(*) AS samples, symbol, dso, event_name, profile
-FROM samples
+FROM (SELECT CASE WHEN $pooled THEN '(pooled)' ELSE profile END AS profile, event_name, symbol, dso, period, latency, runnable FROM samples)
 WHERE runnable = 1 AND latency > 0 AND event_name NOT LIKE 'sched:%'
 GROUP BY profile, event_name, symbol, dso
 QUALIFY row_number() OVER (PARTITION BY profile, event_name ORDER BY sum(period) DESC, symbol, dso) <= $top

@@ -2,6 +2,7 @@
 --
 --   $top = 20: How many rows for each profile.
 --   $depth = 2: How many frames name each side.
+--   $pooled = false: Whether all profiles count as one.
 --   percent: The share of the time blocked, of the threads that did more than wait.
 --   ms: That time in milliseconds.
 --   waits: How many waits.
@@ -22,7 +23,8 @@ WITH sums AS (
          nullif(concat_ws(' < ', syscall, nullif(array_to_string(array_slice(frames, 1, $depth), ' < '), '')), '') AS in_program
   FROM _wait_stacks
 ), named AS (
-  SELECT w.profile, i.utid IS NOT NULL AS is_idle, w.comm, own.in_program AS stack, cause, t.comm AS waker,
+  SELECT CASE WHEN $pooled THEN '(pooled)' ELSE w.profile END AS profile,
+         i.utid IS NOT NULL AS is_idle, w.comm, own.in_program AS stack, cause, t.comm AS waker,
          CASE WHEN cause = 'interrupt' THEN other.in_kernel ELSE other.in_program END AS waker_stack,
          sum(duration) AS duration, sum(waits) AS waits
   FROM sums w

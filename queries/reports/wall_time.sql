@@ -3,6 +3,7 @@
 --   $top = 20: How many rows for each profile.
 --   $by = 'function': function, or process to add up all of a process's code.
 --   $depth = 3: How many of the program's frames name a wait.
+--   $pooled = false: Whether all profiles count as one.
 --   percent: The share of the run's length.
 --   ms: That time in milliseconds.
 --   state: running, preempted or blocked.
@@ -13,7 +14,8 @@
 --   profile: The profile's name.
 -- If empty: the profile has no context switches. Record with perfql record, or with --switch-events.
 WITH places AS (
-  SELECT profile, state, CASE WHEN $by = 'function' THEN place END AS place, comm, cmdline, basis, sum(wall) AS wall
+  SELECT CASE WHEN $pooled THEN '(pooled)' ELSE profile END AS profile,
+         state, CASE WHEN $by = 'function' THEN place END AS place, comm, cmdline, basis, sum(wall) AS wall
   FROM _wall_places($depth)
   WHERE _refuse(CASE WHEN $by NOT IN ('function', 'process') THEN 'by is function or process, not ' || $by END)
   GROUP BY 1, 2, 3, 4, 5, 6

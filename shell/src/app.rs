@@ -38,6 +38,7 @@ impl App {
 
     async fn open_with(options: &Options, profiles: &[String], reads_files: bool) -> Result<Self> {
         options.check_symbol_paths()?;
+        options.limit_heap()?;
         let session = Session::new(options.session_options())?;
         session.allow_files(reads_files);
         session.allow_source(SourceAccess { folder: options.source_dir.clone(), reads_recorded_paths: reads_files });

@@ -3,7 +3,7 @@
 use clap::error::{ContextKind, ContextValue, ErrorKind};
 use clap::{CommandFactory, FromArgMatches, Parser, Subcommand, ValueHint};
 
-use crate::options::{Options, Script};
+use crate::options::{Options, Script, profile_parser};
 use crate::perf_habits;
 
 const EXAMPLES: &str = "\
@@ -22,12 +22,12 @@ pub struct Cli {
     #[command(subcommand)]
     pub command: Option<Command>,
 
-    /// A file, a --threads directory, a folder or glob of profiles, - for a pipe, or NAME=PATH [default: perf.data]
-    #[arg(value_name = "PROFILE", value_hint = ValueHint::AnyPath)]
+    /// A file, a --threads directory, a folder or glob of profiles, s3://BUCKET/PREFIX, - for a pipe, or NAME=PATH [default: perf.data]
+    #[arg(value_name = "PROFILE", value_parser = profile_parser(), value_hint = ValueHint::AnyPath)]
     pub profiles: Vec<String>,
 
     /// A profile, as perf names it
-    #[arg(short, long, value_name = "PROFILE", value_hint = ValueHint::AnyPath)]
+    #[arg(short, long, value_name = "PROFILE", value_parser = profile_parser(), value_hint = ValueHint::AnyPath)]
     pub input: Vec<String>,
 
     #[command(flatten)]
@@ -104,6 +104,9 @@ impl Cli {
 
 fn advice_on_flag(error: &clap::Error) -> Option<&'static str> {
     let usage = error.get(ContextKind::Usage).filter(|_| error.kind() == ErrorKind::UnknownArgument)?.to_string();
+    if usage.contains("perfql diff") && !error.get(ContextKind::InvalidArg)?.to_string().starts_with('-') {
+        return Some("a diff has two sides; for several runs a side, give a folder, or put the glob in quotes");
+    }
     if usage.contains("perfql record") {
         return Some("if it is a flag of `perf record`, record with perf: perfql reads its files");
     }

@@ -11,20 +11,24 @@ use perfql_report::{Flamegraph, FlamegraphOptions};
 use crate::app::{App, DEFAULT_PROFILE};
 use crate::interpreter::Interpreter;
 use crate::messages;
-use crate::options::{Options, Script, parse_setting};
+use crate::options::{Options, Script, parse_setting, profile_parser};
 use crate::output::{Destination, OutputOptions};
 
 const DEFAULT_FILE: &str = "flamegraph.svg";
 
 #[derive(Debug, clap::Args)]
 pub struct Args {
-    /// One PROFILE, or OLD and NEW for a differential graph [default: perf.data]
-    #[arg(value_name = "PROFILE", num_args = 0..=2, value_hint = ValueHint::AnyPath)]
+    /// Profiles to add up, or just two, OLD and NEW, for a differential graph [default: perf.data]
+    #[arg(value_name = "PROFILE", value_parser = profile_parser(), value_hint = ValueHint::AnyPath)]
     profiles: Vec<String>,
 
     /// The profile, as for perf
-    #[arg(short, long, value_name = "PROFILE", conflicts_with = "profiles", value_hint = ValueHint::AnyPath)]
+    #[arg(short, long, value_name = "PROFILE", value_parser = profile_parser(), value_hint = ValueHint::AnyPath)]
     input: Option<String>,
+
+    /// Add the profiles up, even if they are two
+    #[arg(long)]
+    pooled: bool,
 
     /// Draw a query of your own, which gives a stack and a weight: SQL, or a saved query
     #[arg(long, value_name = "SQL|FILE", conflicts_with_all = ["weight", "latency", "event", "normalize", "no_inline", "sort", "show_sql"])]
@@ -47,12 +51,16 @@ pub async fn run(mut args: Args, options: &Options) -> Result<()> {
     let mut options = options.clone();
     let names_file = !args.show_sql && choose_output(&mut options.output);
     args.graph.marks_frames = options.output.format == Some(Format::Svg) && !args.show_sql;
-    let mut sources: Vec<String> = args.profiles.iter().chain(&args.input).cloned().collect();
+    let mut sources: Vec<String> = args.input.iter().chain(&args.profiles).cloned().collect();
     if sources.is_empty() {
         sources.push(DEFAULT_PROFILE.into());
     }
     let app = App::open(&options, &[]).await?;
     let mut sides = sources.iter().map(|source| app.session.open(source)).collect::<Result<Vec<_>, _>>()?;
+    // A shell has expanded a glob.
+    if sources.len() > 2 || sources.len() == 2 && (args.pooled || args.input.is_some()) {
+        (sources, sides) = (vec![format!("{} and {} more", sources[0], sources.len() - 1)], vec![sides.concat()]);
+    }
     let inquiry = app.inquiry();
     let profiles = app.wait(&inquiry, inquiry.readable_profiles()).await?;
     for (side, source) in sides.iter_mut().zip(&sources) {

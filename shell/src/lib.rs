@@ -28,7 +28,6 @@ mod running;
 pub mod saved;
 mod script;
 mod serve;
-mod sigbus;
 mod subject;
 mod timeline;
 mod tui;
@@ -47,7 +46,8 @@ const STACK_BYTES: usize = 64 << 20;
 
 /// Runs the command line of this process.
 pub fn run() -> ExitCode {
-    sigbus::explain_when_raised();
+    // With a handler, passing a limit on file sizes fails the write. Without one, it ends the process.
+    let _ = signal_hook::flag::register(signal_hook::consts::SIGXFSZ, Default::default());
     let cli = Cli::from_command_line();
     let outcome = runtime().map_err(anyhow::Error::from).and_then(|runtime| {
         let outcome = runtime.block_on(dispatch(cli));

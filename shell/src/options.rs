@@ -4,6 +4,7 @@ use std::num::NonZeroUsize;
 use std::path::PathBuf;
 
 use anyhow::Context;
+use clap::builder::{OsStringValueParser, TypedValueParser};
 use clap::{Args, ValueHint};
 use perfql_engine::{ParallelismRule, SessionOptions, SymbolOptions};
 
@@ -103,6 +104,11 @@ impl Options {
         Ok(())
     }
 
+    /// Holds the whole process to `--memory-limit`.
+    pub fn limit_heap(&self) -> std::io::Result<()> {
+        self.memory_limit.map_or(Ok(()), |limit| perfql_engine::limit_heap(limit, || mimalloc::collect(true)))
+    }
+
     pub fn session_options(&self) -> SessionOptions {
         let mut symbols = SymbolOptions::from_env();
         symbols.symfs = self.symfs.clone().or(symbols.symfs);
@@ -119,6 +125,11 @@ impl Options {
             workers: self.network.workers(),
         }
     }
+}
+
+/// Takes a PROFILE argument whatever bytes it has, as a shell's glob may give them.
+pub(crate) fn profile_parser() -> impl TypedValueParser<Value = String> {
+    OsStringValueParser::new().map(|argument| perfql_engine::path_text(argument.as_ref()))
 }
 
 pub(crate) fn parse_setting(text: &str) -> Result<(String, String), String> {

@@ -4,7 +4,6 @@ use std::fs;
 use std::io::{self, BufWriter};
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
-use std::sync::atomic::AtomicBool;
 
 use anyhow::{Context, Result, anyhow, ensure};
 use clap::ValueHint;
@@ -51,8 +50,6 @@ pub fn run(Args { profile, input }: Args, options: &Options) -> Result<()> {
 
     let cannot_write = || format!("cannot write {}", target.display());
     ensure!(folder_of(&target).is_dir(), "{}: there is no such folder; create it first", cannot_write());
-    // Without a handler, passing a limit on file sizes would end the process with no message.
-    signal_hook::flag::register(signal_hook::consts::SIGXFSZ, Arc::new(AtomicBool::new(false)))?;
     let mut packed = tempfile::tempfile_in(folder_of(&target)).with_context(cannot_write)?;
     let private = std::os::unix::fs::PermissionsExt::from_mode(0o600);
     let like_source = recording.file().paths().next().and_then(|path| path.metadata().ok()).filter(|it| it.is_file());

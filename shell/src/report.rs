@@ -9,16 +9,20 @@ use perfql_engine::sql::Parameters;
 use perfql_engine::usage::UsageError;
 use perfql_report::{Report, ReportOptions, header_text, names_help};
 
-use crate::app::App;
-use crate::options::Options;
+use crate::app::{App, DEFAULT_PROFILE};
+use crate::options::{Options, profile_parser};
 use crate::output::Destination;
-use crate::subject::ProfileArg;
 
 #[derive(Debug, clap::Args)]
 #[command(after_long_help = names_help(), args_override_self = true, infer_long_args = true)]
 pub struct Args {
-    #[command(flatten)]
-    profile: ProfileArg,
+    /// The profile, or with --pooled any number [default: perf.data]
+    #[arg(value_name = "PROFILE", value_parser = profile_parser(), value_hint = ValueHint::AnyPath)]
+    profiles: Vec<String>,
+
+    /// The profile, as perf names it
+    #[arg(short, long, value_name = "PROFILE", value_parser = profile_parser(), value_hint = ValueHint::AnyPath)]
+    input: Option<String>,
 
     /// Print the query, which gives the rows of --format, and do not run it
     #[arg(long)]
@@ -99,13 +103,16 @@ impl Args {
 
 pub async fn run(mut args: Args, options: &Options) -> Result<()> {
     args.report.filters.reads_files = true;
-    let (source, mut options) = (args.profile.source(), options.clone());
+    let (mut sources, mut options) =
+        (Vec::from_iter(args.input.iter().chain(&args.profiles).cloned()), options.clone());
+    sources.extend(sources.is_empty().then(|| DEFAULT_PROFILE.into()));
     options.vmlinux = args.kernel_image.clone().or(options.vmlinux);
     options.output.max_rows.get_or_insert(0);
     if args.tui {
+        let [source] = &sources[..] else { return Err(UsageError::of("the browser takes one profile")) };
         return crate::browse::run(source, &args.report.filters, &options).await;
     }
-    let app = App::open(&options, &[source.into()]).await?;
+    let app = App::open(&options, &sources).await?;
     let (is_text, path) = (options.output.chosen_format().is_none(), options.output.path.as_deref());
     let inquiry = app.inquiry();
     if args.header_only && is_text {
@@ -113,9 +120,11 @@ pub async fn run(mut args: Args, options: &Options) -> Result<()> {
     } else if args.header_only {
         return app.print("SELECT * FROM features", &Parameters::default()).await;
     }
-    if let count @ (0 | 2..) = app.session.profile_names().len() {
+    if let count @ 2.. = app.session.profile_names().len()
+        && !args.report.pooled
+    {
         return Err(UsageError::of(format!(
-            "a report is of one profile, and {source} has {count}; for several, query the view by_symbol"
+            "a report is of one profile, and {count} are given; --pooled adds them up, and the view by_symbol keeps them apart"
         )));
     }
     if let lists @ [_, ..] = &args.lists()[..] {

@@ -13,19 +13,19 @@ use tokio::sync::oneshot;
 
 use crate::app::App;
 use crate::messages;
-use crate::options::Options;
+use crate::options::{Options, profile_parser};
 
 /// How long running queries get after SIGTERM.
 const DRAIN: Duration = Duration::from_secs(30);
 
 #[derive(Debug, clap::Args)]
 pub struct Args {
-    /// A file, a --threads directory, NAME=PATH, or a folder or quoted glob, which is listed anew for each query
-    #[arg(value_name = "PROFILE", required_unless_present = "input", value_hint = ValueHint::AnyPath)]
+    /// A file, a --threads directory, NAME=PATH, or a folder, quoted glob or s3://BUCKET/PREFIX, which is listed anew for each query
+    #[arg(value_name = "PROFILE", value_parser = profile_parser(), required_unless_present = "input", value_hint = ValueHint::AnyPath)]
     profiles: Vec<String>,
 
     /// A profile, as perf names it
-    #[arg(short, long, value_name = "PROFILE", value_hint = ValueHint::AnyPath)]
+    #[arg(short, long, value_name = "PROFILE", value_parser = profile_parser(), value_hint = ValueHint::AnyPath)]
     input: Vec<String>,
 
     /// HOST:PORT, or a port of this machine's loopback
@@ -54,7 +54,7 @@ pub struct Args {
 
 #[derive(Debug, clap::Args)]
 pub struct WorkerArgs {
-    /// Read only profiles under this folder, which has the same path as on the calling machine
+    /// Read only profiles under this folder, which has the same path as on the calling machine, or under s3://BUCKET/PREFIX
     #[arg(long, value_name = "DIR", value_hint = ValueHint::DirPath)]
     root: PathBuf,
 
@@ -84,6 +84,9 @@ pub async fn run(mut args: Args, options: &Options) -> Result<()> {
     for profile in &args.profiles {
         app.session.watch(profile)?;
     }
+    if app.session.profile_names().is_empty() {
+        messages::note("no profile is there yet; for those in folders beneath a folder, give 'FOLDER/**/*.data'");
+    }
     let limits = ServerOptions {
         query_timeout: Duration::from_secs(args.query_timeout.into()),
         max_queries: args.max_queries.into(),
@@ -99,7 +102,9 @@ pub async fn run_worker(args: WorkerArgs, options: &Options) -> Result<()> {
         return Err(UsageError::of("a worker has no workers of its own: give --workers to a query or to serve"));
     }
     let listener = bind(&args.listen, args.tls, options)?;
-    run_until_signalled(Server::worker(listener, &args.root, with_memory_limit(options).session_options())?).await
+    let options = with_memory_limit(options);
+    options.limit_heap()?;
+    run_until_signalled(Server::worker(listener, &args.root, options.session_options())?).await
 }
 
 fn bind(address: &str, files: TlsFiles, options: &Options) -> Result<Listener> {

@@ -6,16 +6,16 @@ use perfql_engine::usage::UsageError;
 use perfql_report::{Filters, Inquiry, Subject};
 
 use crate::app::{App, DEFAULT_PROFILE};
-use crate::options::Options;
+use crate::options::{Options, profile_parser};
 
 #[derive(Debug, clap::Args)]
 pub struct ProfileArg {
     /// The profile [default: perf.data]
-    #[arg(value_name = "PROFILE", value_hint = ValueHint::AnyPath, conflicts_with = "input")]
+    #[arg(value_name = "PROFILE", value_parser = profile_parser(), value_hint = ValueHint::AnyPath, conflicts_with = "input")]
     profile: Option<String>,
 
     /// The profile, as perf names it
-    #[arg(short, long, value_name = "PROFILE", value_hint = ValueHint::AnyPath)]
+    #[arg(short, long, value_name = "PROFILE", value_parser = profile_parser(), value_hint = ValueHint::AnyPath)]
     input: Option<String>,
 }
 

@@ -155,6 +155,7 @@ impl Maker {
             old_symbol_files: None,
             symbol_files: None,
             kept_names: Some(KeptNames(vec![1, 2, 3])),
+            labels: Some(Labels { version: 1, labels: vec![Label { key: "host".into(), value: "a=b".into() }] }),
             packed_from: Some(PackedFrom { version: 1, flaws: Vec::new(), event_updates: Vec::new() }),
             command_lines: Some(CommandLines {
                 version: 1,

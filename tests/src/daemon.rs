@@ -67,6 +67,12 @@ impl Daemon {
         eventually("its end", || self.child.try_wait().unwrap())
     }
 
+    /// The most memory that it has had resident, mapped files included.
+    pub fn peak_bytes(&self) -> usize {
+        let status = fs::read_to_string(format!("/proc/{}/status", self.pid())).unwrap();
+        status.split_once("VmHWM:").unwrap().1.split_whitespace().next().unwrap().parse::<usize>().unwrap() << 10
+    }
+
     /// The files that it has mapped.
     pub fn mapped_files(&self) -> Vec<String> {
         let maps = fs::read_to_string(format!("/proc/{}/maps", self.pid())).unwrap();

@@ -11,6 +11,7 @@ use datafusion::physical_plan::{ExecutionPlan, execute_stream};
 use futures::{Stream, StreamExt, TryStreamExt};
 
 use crate::error::{Error, Result};
+use crate::memory::run_watched;
 use crate::sought::Sought;
 use crate::warning::{Warning, collect_warnings};
 
@@ -19,15 +20,22 @@ pub struct Answer {
     plan: Arc<dyn ExecutionPlan>,
     batches: SendableRecordBatchStream,
     sought: Sought,
+    /// Those from before the query began.
+    warnings: Vec<Warning>,
 }
 
 impl Answer {
     pub(crate) fn start(plan: Arc<dyn ExecutionPlan>, context: Arc<TaskContext>) -> Result<Answer> {
-        Ok(Answer { batches: execute_stream(plan.clone(), context)?, plan, sought: Sought::default() })
+        let batches = run_watched(context, |context| execute_stream(plan.clone(), context))?;
+        Ok(Answer { batches, plan, sought: Sought::default(), warnings: Vec::new() })
     }
 
     pub(crate) fn seeking(self, sought: Sought) -> Answer {
         Answer { sought, ..self }
+    }
+
+    pub(crate) fn warning_of(self, warnings: Vec<Warning>) -> Answer {
+        Answer { warnings, ..self }
     }
 
     /// Without columns for a statement that gives no rows, such as `CREATE VIEW`.
@@ -37,7 +45,7 @@ impl Answer {
 
     /// Complete once the stream has ended.
     pub fn warnings(&self) -> Vec<Warning> {
-        [collect_warnings(self.plan.as_ref()), self.sought.warnings()].concat()
+        [self.warnings.clone(), collect_warnings(self.plan.as_ref()), self.sought.warnings()].concat()
     }
 
     /// All the batches that remain.

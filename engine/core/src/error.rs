@@ -1,5 +1,7 @@
 //! Why a profile did not open or a statement did not run.
 
+use std::io;
+
 use datafusion::error::DataFusionError;
 use perfql_profile::FileError;
 use perfql_udfs::AssertionFailed;
@@ -29,6 +31,10 @@ pub enum Error {
 
 fn describe(error: &DataFusionError) -> String {
     match error.find_root() {
+        root if let Some(cause) = lack_of_room(root) => format!(
+            "cannot write: {cause}. What passes --memory-limit goes to TMPDIR, which is {}; make room there or where COPY writes, or set TMPDIR to another folder",
+            std::env::temp_dir().display()
+        ),
         DataFusionError::ResourcesExhausted(detail) => {
             format!("the query needs more memory than its limit; raise --memory-limit or narrow the query ({detail})")
         }
@@ -36,6 +42,14 @@ fn describe(error: &DataFusionError) -> String {
         DataFusionError::Plan(message) => in_plain_words(message),
         root => in_plain_words(&root.strip_backtrace()),
     }
+}
+
+/// Arrow and DataFusion pass an error of the system on as text, and without the file's name.
+fn lack_of_room(error: &DataFusionError) -> Option<io::Error> {
+    let text = error.to_string();
+    let causes = [libc::ENOSPC, libc::EDQUOT, libc::EFBIG].map(io::Error::from_raw_os_error);
+    let is_worded_here = matches!(error, DataFusionError::External(cause) if cause.is::<Error>());
+    causes.into_iter().find(|cause| !is_worded_here && text.contains(&cause.to_string()))
 }
 
 impl From<perfql_perfdata::Error> for Error {

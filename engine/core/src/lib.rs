@@ -16,11 +16,14 @@
 //! ```
 //!
 //! Queries need a tokio runtime, of any kind: scans run on threads of the engine's own. The default feature `workers`
-//! adds scans on other processes, and gRPC with them.
+//! adds scans on other processes, and gRPC with them. The default feature `s3` adds `s3://` sources.
+//!
+//! Profiles and binaries are mapped. So that one that shrinks fails only its queries, the engine installs a handler of
+//! SIGBUS, which passes other faults on. [`limit_heap`] holds the whole process to a memory limit.
 //!
 //! [`Session::context`] takes functions and tables of one's own; use
 //! the [`datafusion`] that is exported here, so that the versions agree. By default the only environment
-//! variable read is `SYSFS_PATH`: [`SymbolOptions::from_env`] adds perf's build-id cache and debuginfod.
+//! variables read are `SYSFS_PATH` and, for S3, `AWS_*`: [`SymbolOptions::from_env`] adds perf's build-id cache and debuginfod.
 
 mod answer;
 mod catalog;
@@ -31,8 +34,10 @@ mod distributed;
 mod error;
 mod frame_columns;
 mod generators;
+mod heap;
 mod host;
 mod library;
+mod memory;
 mod options;
 mod planner;
 mod profile;
@@ -52,10 +57,12 @@ pub use datafusion;
 pub use distributed::worker;
 pub use error::{Error, Result};
 pub use library::Library;
+pub use memory::limit_heap;
 pub use options::{SessionOptions, Token, WorkerAddress, WorkerOptions};
 pub use perfql_profile::parallelism::ParallelismRule;
 pub use perfql_profile::{FileError, FileErrorKind};
 pub use perfql_symbols::SymbolOptions;
+pub use profile::path_text;
 pub use scan::{ColumnDoc, ScanExec, TableDoc};
 pub use session::{QueryWriter, Session};
 pub use source_files::SourceAccess;

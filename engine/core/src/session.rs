@@ -15,10 +15,11 @@ use perfql_profile::resolve::Detail;
 use crate::answer::Answer;
 use crate::catalog::Catalog;
 use crate::error::{Error, Result};
+use crate::memory::CountHeldRows;
 use crate::options::SessionOptions;
 use crate::planner::{Planner, StreamRunningWindows, reads, statistics_registry};
 use crate::profile::{Library, ProfileSet};
-use crate::scan::{Reach, TableDoc, read_ahead};
+use crate::scan::{Reach, TableDoc, label_function, read_ahead};
 use crate::sought::{Sought, names_in};
 use crate::source_files::SourceAccess;
 use crate::sql::{self, Header, NamedArguments, Parameters, Statement, TableFunctions, Views, Writers};
@@ -96,16 +97,20 @@ impl Session {
             .with_physical_optimizer_rule(Arc::new(StreamRunningWindows))
             .with_statistics_registry(statistics_registry())
             .with_query_planner(Arc::new(Planner));
-        let mut state = match &options.workers {
-            None => state.build(),
+        let state = match &options.workers {
+            None => state,
             #[cfg(feature = "workers")]
-            Some(workers) => crate::distributed::coordinate(state, workers, &options)?.build(),
+            Some(workers) => crate::distributed::coordinate(state, workers, &options)?,
             #[cfg(not(feature = "workers"))]
             Some(_) => {
                 return Err(Error::Query(datafusion::common::plan_datafusion_err!(
                     "SessionOptions::workers is set, but workers are left out; turn on the feature `workers` of perfql-engine"
                 )));
             }
+        };
+        let mut state = match options.memory_limit {
+            Some(_) => state.with_physical_optimizer_rule(Arc::new(CountHeldRows)).build(),
+            None => state.build(),
         };
         perfql_udfs::register(&mut state)?;
         state.register_expr_planner(Arc::new(sql::AddressArithmetic))?;
@@ -116,12 +121,13 @@ impl Session {
         let profiles = Arc::new(ProfileSet::new(Library::new(options, None, crate::shipped_steps::compute)));
         let functions = Arc::new(TableFunctions::new(perfql_queries::FUNCTIONS));
         Catalog::install(&context, &profiles, &functions)?;
+        context.register_udf(label_function(&profiles));
         crate::host::install(&context)?;
         Ok(Session { context, profiles, functions, views: Arc::default(), has_workers, writers: Arc::default() })
     }
 
-    /// Opens a file, a `--threads` directory, a folder or glob of profiles, `-` for standard input,
-    /// or `NAME=PATH`, and gives the names of the profiles. One of the same name is replaced.
+    /// Opens a file, a `--threads` directory, a folder or glob of profiles, `s3://BUCKET/PREFIX`, `-` for standard
+    /// input, or `NAME=PATH`, and gives the names of the profiles. One of the same name is replaced.
     ///
     /// The files of a folder or glob are not read until a query needs them.
     pub fn open(&self, source: &str) -> Result<Vec<String>> {
@@ -150,7 +156,7 @@ impl Session {
     /// Starts to index a profile and, with `with_symbols`, to load the symbols that its samples need most. That saves a
     /// query that is still to be written or planned some time, and changes no answer.
     pub fn read_ahead(&self, name: &str, with_symbols: bool) {
-        let handle = self.profiles.handles().into_iter().find(|handle| handle.name() == name);
+        let handle = self.profiles.named(name);
         handle.filter(|_| !self.has_workers).into_iter().for_each(|handle| read_ahead(handle, with_symbols));
     }
 
@@ -239,7 +245,7 @@ impl Session {
     // Boxed, or each crate that awaits it would compile much of DataFusion's planner again.
     pub fn execute(&self, plan: LogicalPlan) -> BoxFuture<'_, Result<Answer>> {
         Box::pin(async {
-            self.profiles.refresh();
+            let warnings = self.profiles.refresh();
             let (mut state, plan) = self.context.execute_logical_plan(plan).await?.into_parts();
             if let [only] = self.profiles.handles().as_slice() {
                 if !matches!(plan, LogicalPlan::Explain(_)) && reads(&plan, |table| table.reach != Reach::Header)? {
@@ -251,7 +257,9 @@ impl Session {
                 }
             }
             let sought = Sought::of(&plan, || self.profiles.handles())?;
-            Ok(Answer::start(state.create_physical_plan(&plan).await?, state.task_ctx())?.seeking(sought))
+            Ok(Answer::start(state.create_physical_plan(&plan).await?, state.task_ctx())?
+                .seeking(sought)
+                .warning_of(warnings))
         })
     }
 }

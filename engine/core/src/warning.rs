@@ -29,9 +29,14 @@ impl fmt::Display for Warning {
 const WARNING: &str = "warning";
 const SUMMED_EVENT: &str = "summed_event";
 
+/// The kinds that the table `diagnostics` does not have.
+const OF_QUERIES: [&str; 6] =
+    ["deleted_profile", "lost_worker", "missing_source", "newer_source", "no_code", "skipped_profile"];
+
 /// A fleet can have thousands of one kind.
 const SHOWN_PER_KIND: usize = 5;
 
+/// `profile` is empty if it concerns no single one.
 pub(crate) fn record(metrics: &ExecutionPlanMetricsSet, profile: &str, kind: &str, message: &str) {
     let labels = [("profile", profile), ("kind", kind), ("message", message)];
     let metric = labels
@@ -73,7 +78,9 @@ pub fn collect_warnings(plan: &dyn ExecutionPlan) -> Vec<Warning> {
     });
     let mixed = mixed.collect_vec();
 
-    let recorded = named(WARNING).map(|it| (label(it, "kind"), Some(label(it, "profile")), label(it, "message")));
+    let recorded = named(WARNING).map(|it| {
+        (label(it, "kind"), Some(label(it, "profile")).filter(|name| !name.is_empty()), label(it, "message"))
+    });
     let mut by_kind: BTreeMap<&str, FxHashSet<(Option<&str>, &str)>> = BTreeMap::new();
     for (kind, profile, message) in recorded.chain(mixed.iter().map(|it| ("mixed_events", None, it.as_str()))) {
         by_kind.entry(kind).or_default().insert((profile, message));
@@ -84,7 +91,8 @@ pub fn collect_warnings(plan: &dyn ExecutionPlan) -> Vec<Warning> {
             |profile: Option<&str>, message| Warning { kind: kind.into(), profile: profile.map(String::from), message };
         shown.extend(all.iter().k_smallest(SHOWN_PER_KIND).map(|&(profile, message)| warning(profile, message.into())));
         if let more @ 1.. = all.len().saturating_sub(SHOWN_PER_KIND) {
-            let message = format!("{more} more warnings of the kind {kind}; SELECT * FROM diagnostics lists them");
+            let advice = if OF_QUERIES.contains(&kind) { "" } else { "; SELECT * FROM diagnostics lists them" };
+            let message = format!("{more} more warnings of the kind {kind}{advice}");
             shown.push(warning(None, message));
         }
     }

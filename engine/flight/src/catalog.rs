@@ -9,9 +9,12 @@ use perfql_engine::Session;
 use tonic::Status;
 
 use perfql_engine::describe::{Kind, Relation, relations, reports};
-use perfql_render::portable;
+
+use super::encoding::sent_schema;
 
 const TABLE: &str = "TABLE";
+/// The standard's name for it, by which some tools ask.
+const BASE_TABLE: &str = "BASE TABLE";
 const VIEW: &str = "VIEW";
 
 /// The catalog and schema of a table that is named without them.
@@ -61,16 +64,21 @@ pub(super) fn table_types(request: CommandGetTableTypes) -> Result<RecordBatch, 
     Ok(rows.build()?)
 }
 
-pub(super) async fn tables(session: Session, request: CommandGetTables) -> Result<RecordBatch, Status> {
+pub(super) async fn tables(
+    session: Session,
+    request: CommandGetTables,
+    wants_decimals: bool,
+) -> Result<RecordBatch, Status> {
     let (catalog, _) = defaults(&session);
     let mut rows = request.clone().into_builder();
+    let table_kind = if request.table_types.iter().any(|kind| kind == BASE_TABLE) { BASE_TABLE } else { TABLE };
     for (schema, table, relation) in listed(&session)? {
-        let kind = if relation.kind == Kind::Table { TABLE } else { VIEW };
+        let kind = if relation.kind == Kind::Table { table_kind } else { VIEW };
         // Columns take planning, and tools ask for them one table at a time, so the filters are tried first.
         let mut trial = request.clone().into_builder();
         trial.append(&catalog, &schema, &table, kind, &Schema::empty())?;
         let is_wanted = request.include_schema && trial.build()?.num_rows() > 0;
-        let columns = if is_wanted { columns(&session, &relation).await } else { Ok(Schema::empty()) };
+        let columns = if is_wanted { columns(&session, &relation, wants_decimals).await } else { Ok(Schema::empty()) };
         let columns = match columns {
             Ok(columns) => columns,
             // A report is not planned until it is read, and a broken one must not hide the other tables.
@@ -83,9 +91,10 @@ pub(super) async fn tables(session: Session, request: CommandGetTables) -> Resul
 }
 
 /// As a query would send them, with the SQL type and the meaning that JDBC shows.
-async fn columns(session: &Session, relation: &Relation) -> anyhow::Result<Schema> {
-    let schema = portable(relation.schema(session).await?.as_ref());
+async fn columns(session: &Session, relation: &Relation, wants_decimals: bool) -> anyhow::Result<Schema> {
+    let schema = sent_schema(relation.schema(session).await?.as_ref(), wants_decimals);
     let fields = schema.fields().iter().zip(relation.columns(session).await?).map(|(field, [_, sql_type, meaning])| {
+        let sql_type = if wants_decimals { sql_type.replace("BIGINT UNSIGNED", "DECIMAL") } else { sql_type };
         let facts = [("TYPE_NAME", sql_type), ("REMARKS", meaning), ("IS_READ_ONLY", "1".into())];
         let metadata = facts.map(|(key, value)| (format!("ARROW:FLIGHT:SQL:{key}"), value));
         Field::clone(field).with_metadata(HashMap::from(metadata))

@@ -14,6 +14,7 @@
 
 mod access;
 mod catalog;
+mod encoding;
 mod keys;
 mod listener;
 mod parameters;

@@ -9,19 +9,17 @@ use std::time::Duration;
 
 use anyhow::Result;
 use arrow_flight::FlightData;
-use arrow_flight::encode::FlightDataEncoderBuilder;
-use arrow_flight::error::FlightError;
 use datafusion::arrow::array::{ArrayRef, RecordBatch, StringArray};
 use datafusion::arrow::datatypes::SchemaRef;
 use datafusion::common::runtime::SpawnedTask;
-use futures::stream::{self, BoxStream};
-use futures::{Stream, StreamExt, TryStreamExt};
+use futures::{StreamExt, TryStreamExt, stream};
 use perfql_engine::{Session, Warning};
 use prost::bytes::Bytes;
 use tokio::runtime::Runtime;
 use tokio::sync::{Semaphore, mpsc, oneshot};
 use tonic::Status;
 
+use super::encoding::{Messages, encode, messages_of};
 use super::statement::{BoundStatement, engine_status, status};
 use crate::{Log, ServerOptions};
 use perfql_render::{convert, printable};
@@ -34,8 +32,6 @@ const REMEMBERED: usize = 1024;
 
 /// A client's connection.
 pub(super) type Peer = Option<SocketAddr>;
-
-pub(super) type Messages = BoxStream<'static, Result<FlightData, Status>>;
 
 pub(super) fn random_id() -> Bytes {
     Bytes::copy_from_slice(&rand::random::<[u8; 16]>())
@@ -219,14 +215,6 @@ async fn send_rows(
     Ok(warnings)
 }
 
-pub(super) fn encode(
-    schema: SchemaRef,
-    batches: impl Stream<Item = Result<RecordBatch, Status>> + Send + 'static,
-) -> Messages {
-    let encoder = FlightDataEncoderBuilder::new().with_schema(schema).build(batches.map_err(FlightError::from));
-    encoder.map_err(Status::from).boxed()
-}
-
 /// A batch of no rows that carries the warnings as JSON. Some drivers fail on a message without a batch.
 fn warning_message(schema: &SchemaRef, warnings: &[Warning]) -> Result<FlightData, Status> {
     let list = warnings.iter().map(
@@ -234,6 +222,6 @@ fn warning_message(schema: &SchemaRef, warnings: &[Warning]) -> Result<FlightDat
     );
     let metadata = serde_json::json!({"warnings": list.collect::<Vec<_>>()}).to_string();
     let empty = vec![RecordBatch::new_empty(schema.clone())];
-    let mut messages = arrow_flight::utils::batches_to_flight_data(schema, empty).map_err(status)?;
+    let mut messages = messages_of(schema, empty)?;
     Ok(messages.pop().unwrap_or_default().with_app_metadata(metadata))
 }

@@ -23,9 +23,10 @@ use prost::Message;
 use prost::bytes::Bytes;
 use tonic::{Request, Response, Status, Streaming};
 
+use super::encoding::{Messages, encode, wants_decimals};
 use super::parameters::only_row;
 use super::prepared::PreparedStatements;
-use super::queries::{Messages, Peer, Queries, encode, random_id};
+use super::queries::{Peer, Queries, random_id};
 use super::statement::{BoundStatement, status};
 use super::{catalog, keys, read_only, sql_info};
 
@@ -56,13 +57,26 @@ enum Subject {
     Listing(RecordBatch),
 }
 
+/// Who calls, and with which options.
+#[derive(Clone, Copy)]
+struct Caller {
+    peer: Peer,
+    wants_decimals: bool,
+}
+
+impl Caller {
+    fn of<T>(request: &Request<T>) -> Result<Caller, Status> {
+        Ok(Caller { peer: request.remote_addr(), wants_decimals: wants_decimals(request.metadata())? })
+    }
+}
+
 impl Service {
-    async fn subject(&self, command: &[u8], peer: Peer) -> Result<Subject, Status> {
+    async fn subject(&self, command: &[u8], Caller { peer, wants_decimals }: Caller) -> Result<Subject, Status> {
         let statement = match decode_command(command)? {
-            Command::CommandStatementQuery(query) => BoundStatement::new(query.query),
+            Command::CommandStatementQuery(query) => BoundStatement::new(query.query, wants_decimals),
             Command::CommandPreparedStatementQuery(query) => self.prepared.get(&query.prepared_statement_handle)?,
             Command::TicketStatementQuery(ticket) => decode(&ticket.statement_handle)?,
-            other => return self.listing(other).await.map(Subject::Listing),
+            other => return self.listing(other, wants_decimals).await.map(Subject::Listing),
         };
         if statement.shows_warnings() {
             return self.queries.last_warnings(peer).map(Subject::Listing);
@@ -70,12 +84,14 @@ impl Service {
         Ok(Subject::Statement(statement))
     }
 
-    async fn listing(&self, command: Command) -> Result<RecordBatch, Status> {
+    async fn listing(&self, command: Command, wants_decimals: bool) -> Result<RecordBatch, Status> {
         let session = &self.session;
         match command {
             Command::CommandGetCatalogs(request) => catalog::catalogs(session, request),
             Command::CommandGetDbSchemas(request) => catalog::schemas(session, request),
-            Command::CommandGetTables(request) => self.queries.run(catalog::tables(session.clone(), request)).await,
+            Command::CommandGetTables(request) => {
+                self.queries.run(catalog::tables(session.clone(), request, wants_decimals)).await
+            }
             Command::CommandGetTableTypes(request) => catalog::table_types(request),
             Command::CommandGetXdbcTypeInfo(request) => sql_info::types(request),
             Command::CommandGetSqlInfo(request) => sql_info::facts(session, &self.queries, request),
@@ -95,15 +111,15 @@ impl Service {
         }
     }
 
-    async fn flight_info(&self, descriptor: FlightDescriptor, peer: Peer) -> Result<FlightInfo, Status> {
-        let (schema, ticket) = match self.subject(&descriptor.cmd, peer).await? {
+    async fn flight_info(&self, descriptor: FlightDescriptor, caller: Caller) -> Result<FlightInfo, Status> {
+        let (schema, ticket) = match self.subject(&descriptor.cmd, caller).await? {
             Subject::Listing(rows) => (rows.schema(), descriptor.cmd.clone()),
             Subject::Statement(statement) => {
                 let statement = BoundStatement { id: random_id(), ..statement };
                 let ticket = TicketStatementQuery { statement_handle: statement.encode_to_vec().into() };
                 let session = self.session.clone();
                 let planning = self.queries.run(async move { Ok(statement.plan(&session).await?.1) });
-                (planning.await.inspect_err(|error| self.queries.log(peer, error.message()))?, pack(&ticket))
+                (planning.await.inspect_err(|error| self.queries.log(caller.peer, error.message()))?, pack(&ticket))
             }
         };
         // An endpoint without a location is fetched on the same connection, whatever name the server goes by.
@@ -120,8 +136,12 @@ impl Service {
         planning.await.inspect_err(|error| self.queries.log(peer, error.message()))
     }
 
-    async fn prepare(&self, sql: String, peer: Peer) -> Result<ActionCreatePreparedStatementResult, Status> {
-        let statement = BoundStatement::new(sql);
+    async fn prepare(
+        &self,
+        sql: String,
+        Caller { peer, wants_decimals }: Caller,
+    ) -> Result<ActionCreatePreparedStatementResult, Status> {
+        let statement = BoundStatement::new(sql, wants_decimals);
         let (rows, parameters) = self.describe(statement.clone(), peer).await?;
         Ok(ActionCreatePreparedStatementResult {
             dataset_schema: schema_bytes(&rows)?,
@@ -150,8 +170,8 @@ impl Service {
     }
 
     async fn get_flight_info(&self, request: Request<FlightDescriptor>) -> Reply<FlightInfo> {
-        let peer = request.remote_addr();
-        self.flight_info(request.into_inner(), peer).await.map(Response::new)
+        let caller = Caller::of(&request)?;
+        self.flight_info(request.into_inner(), caller).await.map(Response::new)
     }
 
     async fn poll_flight_info(&self, request: Request<FlightDescriptor>) -> Reply<PollInfo> {
@@ -159,23 +179,23 @@ impl Service {
     }
 
     async fn get_schema(&self, request: Request<FlightDescriptor>) -> Reply<SchemaResult> {
-        let peer = request.remote_addr();
-        let schema = match self.subject(&request.get_ref().cmd, peer).await? {
+        let caller = Caller::of(&request)?;
+        let schema = match self.subject(&request.get_ref().cmd, caller).await? {
             Subject::Listing(rows) => rows.schema(),
-            Subject::Statement(statement) => self.describe(statement, peer).await?.0,
+            Subject::Statement(statement) => self.describe(statement, caller.peer).await?.0,
         };
         Ok(Response::new(SchemaResult { schema: schema_bytes(&schema)? }))
     }
 
     async fn do_get(&self, request: Request<Ticket>) -> Reply<Messages> {
-        let peer = request.remote_addr();
-        Ok(Response::new(match self.subject(&request.get_ref().ticket, peer).await? {
+        let caller = Caller::of(&request)?;
+        Ok(Response::new(match self.subject(&request.get_ref().ticket, caller).await? {
             Subject::Listing(rows) => encode(rows.schema(), stream::iter([Ok(rows)])),
             Subject::Statement(mut statement) => {
                 if statement.id.is_empty() {
                     statement.id = random_id();
                 }
-                self.queries.stream(self.session.clone(), statement, peer)?
+                self.queries.stream(self.session.clone(), statement, caller.peer)?
             }
         }))
     }
@@ -193,10 +213,10 @@ impl Service {
     }
 
     async fn do_action(&self, request: Request<Action>) -> Reply<Items<arrow_flight::Result>> {
-        let (peer, Action { r#type: name, body }) = (request.remote_addr(), request.into_inner());
+        let (caller, Action { r#type: name, body }) = (Caller::of(&request)?, request.into_inner());
         let body = match name.as_str() {
             "CreatePreparedStatement" => {
-                pack(&self.prepare(unpack::<ActionCreatePreparedStatementRequest>(&body)?.query, peer).await?)
+                pack(&self.prepare(unpack::<ActionCreatePreparedStatementRequest>(&body)?.query, caller).await?)
             }
             "ClosePreparedStatement" => {
                 self.prepared.close(&unpack::<ActionClosePreparedStatementRequest>(&body)?.prepared_statement_handle);

@@ -28,10 +28,8 @@ const TRUE: &[SqlInfo] = &[
     SqlSupportsTableCorrelationNames,
     SqlSupportsExpressionsInOrderBy,
     SqlSupportsOrderByUnrelated,
-    SqlSupportsLikeEscapeClause,
     SqlSupportsNonNullableColumns,
     SqlCatalogAtStart,
-    SqlCorrelatedSubqueriesSupported,
 ];
 
 const FALSE: &[SqlInfo] = &[
@@ -54,6 +52,9 @@ const FALSE: &[SqlInfo] = &[
     SqlNamedParametersSupported,
     SqlLocatorsUpdateCopy,
     SqlStoredFunctionsUsingCallSyntaxSupported,
+    // These work only in part: with a backslash, and in the shapes that can become a join.
+    SqlSupportsLikeEscapeClause,
+    SqlCorrelatedSubqueriesSupported,
 ];
 
 /// Bit N stands for value N of the protocol's enum of that name.

@@ -4,9 +4,9 @@ use std::collections::HashMap;
 use std::sync::Arc;
 
 use datafusion::arrow::array::RecordBatch;
-use datafusion::arrow::datatypes::{DataType, Field, Schema, SchemaRef};
+use datafusion::arrow::datatypes::{DataType, Field, Schema, SchemaRef, TimeUnit};
 use datafusion::common::ScalarValue;
-use datafusion::common::tree_node::TreeNodeRecursion;
+use datafusion::common::tree_node::{TreeNode, TreeNodeRecursion};
 use datafusion::error::DataFusionError;
 use datafusion::logical_expr::{Expr, LogicalPlan};
 use perfql_engine::sql::{Parameters, Statement};
@@ -14,6 +14,7 @@ use perfql_engine::{Answer, Error, Session};
 use prost::bytes::Bytes;
 use tonic::{Code, Status};
 
+use super::encoding::sent_schema;
 use super::parameters::BoundRow;
 use super::read_only;
 use perfql_render::portable;
@@ -31,11 +32,13 @@ pub(super) struct BoundStatement {
     pub sql: String,
     #[prost(message, optional, boxed, tag = 3)]
     pub parameters: Option<Box<BoundRow>>,
+    #[prost(bool, tag = 4)]
+    pub wants_decimals: bool,
 }
 
 impl BoundStatement {
-    pub fn new(sql: String) -> Self {
-        Self { sql, ..Self::default() }
+    pub fn new(sql: String, wants_decimals: bool) -> Self {
+        Self { sql, wants_decimals, ..Self::default() }
     }
 
     /// Whether it asks for the warnings of the connection's last query.
@@ -60,19 +63,20 @@ impl BoundStatement {
             Err(error) if !names.is_empty() => plan(session, &statement, &nulls(true)).await.map_err(|_| error)?,
             outcome => outcome?,
         };
-        let types = parameter_types(&plan);
-        let parameters = names.iter().map(|name| {
-            let known = types.get(&format!("${name}")).cloned().flatten().filter(|known| !known.is_null());
-            Field::new(format!("${name}"), known.unwrap_or(DataType::Utf8), true)
-        });
-        Ok((portable(plan.schema().as_arrow()), portable(&Schema::new(parameters.collect::<Vec<_>>()))))
+        let types = parameter_types(session, &statement, &names).await;
+        let parameters =
+            names.iter().zip(types).map(|(name, data_type)| Field::new(format!("${name}"), data_type, true));
+        Ok((
+            sent_schema(plan.schema().as_arrow(), self.wants_decimals),
+            portable(&Schema::new(parameters.collect::<Vec<_>>())),
+        ))
     }
 
     /// The plan, and the schema in which its rows are sent.
     pub async fn plan(&self, session: &Session) -> Result<(LogicalPlan, SchemaRef), Status> {
         let statement = read_only::parse(&self.sql)?;
         let plan = plan(session, &statement, &self.values(&parameter_names(&statement))?).await?;
-        let schema = portable(plan.schema().as_arrow());
+        let schema = sent_schema(plan.schema().as_arrow(), self.wants_decimals);
         Ok((plan, schema))
     }
 
@@ -115,18 +119,42 @@ fn parameter_names(statement: &Statement) -> Vec<String> {
     names
 }
 
-/// DataFusion infers them from comparisons, but not for `LIMIT` and `OFFSET`.
-fn parameter_types(plan: &LogicalPlan) -> HashMap<String, Option<DataType>> {
+/// The type to announce for each. JDBC takes no value of another type. One that nothing tells of is text.
+async fn parameter_types(session: &Session, statement: &Statement, names: &[String]) -> Vec<DataType> {
+    let mut open = Parameters::default();
+    names.iter().for_each(|name| open.leave_open(name));
+    let plan = if names.is_empty() { None } else { plan(session, statement, &open).await.ok() };
+    let types = plan.as_ref().map(placeholder_types).unwrap_or_default();
+    let announced = |name: &String| match types.get(&format!("${name}")).cloned().flatten() {
+        None | Some(DataType::Null) => DataType::Utf8,
+        // JDBC binds milliseconds, whatever the unit.
+        Some(DataType::Timestamp(_, zone)) => DataType::Timestamp(TimeUnit::Millisecond, zone),
+        Some(known) => known,
+    };
+    names.iter().map(announced).collect()
+}
+
+/// DataFusion infers them from comparisons, but not for `LIMIT` and `OFFSET`, nor from a cast, which is how a table
+/// function takes an argument.
+fn placeholder_types(plan: &LogicalPlan) -> HashMap<String, Option<DataType>> {
     let mut types = plan.get_parameter_types().unwrap_or_default();
+    let mut note = |expr: &Expr, data_type: &DataType| {
+        if let Expr::Placeholder(placeholder) = expr {
+            types.entry(placeholder.id.clone()).or_default().get_or_insert_with(|| data_type.clone());
+        }
+    };
     let _cannot_fail = plan.apply_with_subqueries(|node| {
         if let LogicalPlan::Limit(limit) = node {
-            for count in limit.fetch.iter().chain(&limit.skip) {
-                if let Expr::Placeholder(placeholder) = &**count {
-                    types.insert(placeholder.id.clone(), Some(DataType::Int64));
-                }
-            }
+            limit.fetch.iter().chain(&limit.skip).for_each(|count| note(count, &DataType::Int64));
         }
-        Ok(TreeNodeRecursion::Continue)
+        node.apply_expressions(|expr| {
+            expr.apply(|part| {
+                if let Expr::Cast(cast) = part {
+                    note(&cast.expr, cast.field.data_type());
+                }
+                Ok(TreeNodeRecursion::Continue)
+            })
+        })
     });
     types
 }

@@ -3,7 +3,7 @@
 use std::fs::{self, File};
 use std::io::{self, Read, Write};
 use std::path::{Path, PathBuf};
-use std::sync::Arc;
+use std::sync::{Arc, Mutex, PoisonError};
 
 use rayon::prelude::*;
 
@@ -21,6 +21,8 @@ pub struct PerfFile {
     main: Segment,
     /// The `data.N` files of a directory, in numeric order.
     parts: Vec<PathBuf>,
+    /// Their bytes, as they were last mapped.
+    mapped_parts: Mutex<Vec<Arc<Storage>>>,
 }
 
 impl PerfFile {
@@ -80,7 +82,7 @@ impl PerfFile {
             is_cut_short: header.is_cut_short(),
             flaws: Vec::new(),
         };
-        Ok(PerfFile { header, main, parts: Vec::new() })
+        Ok(PerfFile { header, main, parts: Vec::new(), mapped_parts: Mutex::default() })
     }
 
     #[inline]
@@ -104,6 +106,13 @@ impl PerfFile {
         std::iter::once(self.main.path()).chain(self.parts.iter().map(PathBuf::as_path))
     }
 
+    /// A file that has shrunk or been overwritten since it was mapped. What was read from it may be zeros.
+    pub fn changed_file(&self) -> Option<&Path> {
+        let parts = self.mapped_parts.lock().unwrap_or_else(PoisonError::into_inner);
+        let stored = std::iter::once(&self.main.storage).chain(parts.iter());
+        self.paths().zip(stored).find(|(_, storage)| storage.has_changed()).map(|(path, _)| path)
+    }
+
     /// The records, a segment for each file. Compressed data is expanded on each call.
     pub fn segments(&self) -> Result<Vec<Segment>, Error> {
         let parts = self.parts.iter().map(|path| {
@@ -114,6 +123,8 @@ impl PerfFile {
             if compression::is_compressed(&segment) { compression::expand(&segment) } else { Ok(segment) }
         };
         let stored = std::iter::once(Ok(self.main.clone())).chain(parts).collect::<Result<Vec<_>, Error>>()?;
+        *self.mapped_parts.lock().unwrap_or_else(PoisonError::into_inner) =
+            stored[1..].iter().map(|part| part.storage.clone()).collect();
         // Each file of a directory is a zstd frame of its own.
         stored.into_par_iter().map(plain).collect()
     }
@@ -123,7 +134,7 @@ fn map(path: &Path) -> Result<Storage, Error> {
     if !fs::metadata(path).map_err(Error::io(path))?.is_file() {
         return Err(Error::Foreign { path: path.into(), found: "there is no regular file" });
     }
-    File::open(path).and_then(|file| Storage::map(&file)).map_err(Error::io(path))
+    File::open(path).and_then(|file| Storage::map(&file, path)).map_err(Error::io(path))
 }
 
 fn numbered_parts(folder: &Path) -> io::Result<Vec<PathBuf>> {

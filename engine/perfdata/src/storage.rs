@@ -3,8 +3,10 @@
 use std::fs::File;
 use std::io::{self, Write};
 use std::ops::Deref;
+use std::path::Path;
 
-use memmap2::{Mmap, MmapMut};
+use memmap2::MmapMut;
+use perfql_mapped::FileMap;
 
 /// Piped or decompressed data beyond this goes to a temporary file.
 pub(crate) const MEMORY_LIMIT: usize = 256 << 20;
@@ -13,17 +15,19 @@ const HUGE_PAGE: usize = 2 << 20;
 
 #[derive(Debug)]
 pub(crate) struct Storage {
-    map: Mmap,
+    map: FileMap,
     len: usize,
 }
 
 impl Storage {
-    pub(crate) fn map(file: &File) -> io::Result<Storage> {
-        // SAFETY: the bytes are only read, and every offset taken from them is bounds-checked at
-        // each use, so a file rewritten meanwhile gives wrong values but no stray access. A file
-        // that shrinks raises SIGBUS, as it does in every reader that maps.
-        let map = unsafe { Mmap::map(file) }?;
+    pub(crate) fn map(file: &File, path: &Path) -> io::Result<Storage> {
+        // A recorder rewrites its header when it ends, so no head is fixed.
+        let map = FileMap::new(file, path, 0)?;
         Ok(Storage { len: map.len(), map })
+    }
+
+    pub(crate) fn has_changed(&self) -> bool {
+        self.map.changed_path().is_some()
     }
 }
 
@@ -56,8 +60,8 @@ impl Spool {
 
     pub(crate) fn finish(self) -> io::Result<Storage> {
         match self {
-            Spool::Memory { map, len } => Ok(Storage { map: map.make_read_only()?, len }),
-            Spool::File(file) => Storage::map(&file),
+            Spool::Memory { map, len } => Ok(Storage { map: map.make_read_only()?.into(), len }),
+            Spool::File(file) => Storage::map(&file, &std::env::temp_dir()),
         }
     }
 }

@@ -1,6 +1,6 @@
 //! Why a recording cannot be read.
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::{fmt, io};
 
 use perfql_perfdata::Error;
@@ -33,6 +33,14 @@ pub enum FileErrorKind {
 impl FileError {
     pub fn new(kind: FileErrorKind, path: impl Into<PathBuf>, message: String) -> FileError {
         FileError { kind, path: path.into(), offset: None, message }
+    }
+
+    pub(crate) fn changed(path: &Path) -> FileError {
+        let message = format!(
+            "{} shrank or was overwritten while it was being read; run this again once nothing is writing to it",
+            path.display()
+        );
+        FileError::new(FileErrorKind::Io(io::ErrorKind::UnexpectedEof), path, message)
     }
 }
 

@@ -32,6 +32,7 @@ pub enum WriteError {
 /// a whole recording at every moment. Gives the reasons why objects have no names.
 pub fn keep_names(recording: &Recording, path: &Path, progress: Progress) -> Result<Vec<Diagnostic>, WriteError> {
     let (names, lacks) = resolve_all(recording, true, progress)?;
+    recording.check_all_files()?;
     let features = Features { kept_names: Some(names), ..Features::default() };
     for (feature, section) in features.sections(recording.header().endian) {
         append_feature(&File::options().read(true).write(true).open(path)?, feature, &section)?;

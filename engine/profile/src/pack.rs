@@ -88,6 +88,7 @@ pub fn pack(recording: &Recording, out: impl Write + Seek, progress: Progress) -
         .map(|(it, bytes)| (it, bytes.into()))
         .collect();
     sections.extend(changed.sections(header.endian));
+    recording.check_all_files()?;
     writer.file.finish_with(&Vec::from_iter(sections))?;
     Ok(lacks)
 }

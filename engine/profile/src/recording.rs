@@ -70,6 +70,18 @@ impl Recording {
         self.header().records_switches() || Roles::of(self.header()).has(Role::Switch)
     }
 
+    /// Fails if the recording has shrunk or been overwritten since it was opened. Nothing read from it can then be trusted.
+    pub fn check_own_files(&self) -> Result<(), FileError> {
+        self.file.changed_file().map_or(Ok(()), |path| Err(FileError::changed(path)))
+    }
+
+    /// As [`check_own_files`](Self::check_own_files), and of the binaries that have been read too.
+    pub fn check_all_files(&self) -> Result<(), FileError> {
+        self.check_own_files()?;
+        let binary = self.index.get().and_then(|index| index.as_ref().ok()?.objects.changed_file());
+        binary.map_or(Ok(()), |path| Err(FileError::changed(&path)))
+    }
+
     pub fn header_diagnostics(&self) -> impl Iterator<Item = Diagnostic> {
         self.header().flaws.iter().map(Diagnostic::from)
     }

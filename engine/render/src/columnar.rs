@@ -30,7 +30,9 @@ enum Writer {
 
 impl Columnar {
     pub fn parquet(schema: &Schema) -> Result<Self> {
-        let schema = portable(schema);
+        // Parquet's own interval has neither nanoseconds nor a sign.
+        let as_text = |data_type: &DataType| matches!(data_type, DataType::Interval(_)).then_some(DataType::Utf8);
+        let schema = Arc::new(map_types(&portable(schema), &as_text));
         let properties = WriterProperties::builder()
             .set_compression(Compression::SNAPPY)
             .set_max_row_group_row_count(Some(ROW_GROUP_ROWS));
@@ -89,23 +91,33 @@ pub fn portable(schema: &Schema) -> SchemaRef {
     let fields = schema.fields().iter().map(|field| {
         let names = std::iter::once(field.name().clone()).chain((2..).map(|n| format!("{}_{n}", field.name())));
         let name = names.into_iter().find(|name| taken.insert(name.clone())).expect("endless");
-        Field::new(name, plain_type(field.data_type()), true)
+        Field::new(name, field.data_type().clone(), true)
     });
-    Arc::new(Schema::new(fields.collect::<Vec<_>>()))
+    let plain = |data_type: &DataType| match data_type {
+        DataType::Utf8View => Some(DataType::Utf8),
+        DataType::BinaryView => Some(DataType::Binary),
+        DataType::Dictionary(_, values) => Some((**values).clone()),
+        DataType::ListView(item) => Some(DataType::List(item.clone())),
+        _ => None,
+    };
+    Arc::new(map_types(&Schema::new(fields.collect::<Vec<_>>()), &plain))
 }
 
-fn plain_type(data_type: &DataType) -> DataType {
-    let plain = |field: &Arc<Field>| Arc::new(Field::clone(field).with_data_type(plain_type(field.data_type())));
-    match data_type {
-        DataType::Utf8View => DataType::Utf8,
-        DataType::BinaryView => DataType::Binary,
-        DataType::Dictionary(_, values) => plain_type(values),
-        DataType::List(item) | DataType::ListView(item) => DataType::List(plain(item)),
-        DataType::LargeList(item) => DataType::LargeList(plain(item)),
-        DataType::Map(entries, is_sorted) => DataType::Map(plain(entries), *is_sorted),
-        DataType::Struct(fields) => DataType::Struct(fields.iter().map(plain).collect()),
-        other => other.clone(),
-    }
+/// Replaces types, also inside lists, maps and structs, for as long as `replacement` gives another.
+pub fn map_types(schema: &Schema, replacement: &dyn Fn(&DataType) -> Option<DataType>) -> Schema {
+    Schema::new(Vec::from_iter(schema.fields().iter().map(|field| map_field(field, replacement))))
+}
+
+fn map_field(field: &Field, replacement: &dyn Fn(&DataType) -> Option<DataType>) -> Arc<Field> {
+    let inner = |field: &Arc<Field>| map_field(field, replacement);
+    let replaced = std::iter::successors(Some(field.data_type().clone()), replacement).last();
+    Arc::new(field.clone().with_data_type(match replaced.expect("at least the type itself") {
+        DataType::List(item) => DataType::List(inner(&item)),
+        DataType::LargeList(item) => DataType::LargeList(inner(&item)),
+        DataType::Map(entries, is_sorted) => DataType::Map(inner(&entries), is_sorted),
+        DataType::Struct(fields) => DataType::Struct(fields.iter().map(inner).collect()),
+        other => other,
+    }))
 }
 
 /// The rows in a schema that [`portable`] gave.

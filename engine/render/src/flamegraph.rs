@@ -5,7 +5,7 @@ use inferno::flamegraph::color::{Color, PaletteMap};
 use inferno::flamegraph::{self, Options, TextTruncateDirection};
 use itertools::Itertools;
 
-use super::folded::Folded;
+use super::folded::{Folded, unlike_weight};
 use crate::printable::printable;
 
 /// In percent. Narrower frames are not drawn.
@@ -13,7 +13,7 @@ const NARROWEST: f64 = 0.05;
 
 pub(super) fn write(folded: &Folded, title: Option<&str>, out: &mut Vec<u8>) -> Result<()> {
     let drawn = folded.weight_names.len() - 1;
-    let (scale, total) = (folded.scale(), folded.total(drawn));
+    let (scale, total) = (folded.scale(0..drawn + 1), folded.total(drawn));
     ensure!((total * scale).round() > 0.0, "there is nothing to draw: no stack has any weight");
     ensure!(total < 4e18, "the weights add up to {total:e}, which is too large to draw: divide them");
 
@@ -78,11 +78,9 @@ fn amount(total: f64, unit: &str) -> String {
 /// Inferno reads folded text, in which `;`, a leading `# ` and a last number have meanings. Lookalikes stand in.
 fn frame_name(name: &str) -> String {
     let name = printable(name.trim()).replace(';', "\u{37e}");
-    let ends_in_number =
-        name.rsplit(' ').next().is_some_and(|word| word.chars().all(|c| c.is_ascii_digit() || c == '.'));
     match name.as_str() {
-        _ if ends_in_number || name.starts_with("# ") => name.replace(' ', "\u{a0}"),
+        _ if name.starts_with("# ") => name.replace(' ', "\u{a0}"),
         "#" => "#\u{200b}".into(),
-        _ => name,
+        _ => unlike_weight(name),
     }
 }

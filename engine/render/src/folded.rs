@@ -1,5 +1,7 @@
 //! Stacks with their total weights.
 
+use std::ops::Range;
+
 /// Distinct stacks in the order of their names, so that callers come before their callees.
 pub(super) struct Folded {
     pub weight_names: Vec<String>,
@@ -13,10 +15,11 @@ impl Folded {
         self.stacks.iter().map(|(_, weights)| weights[weight]).sum()
     }
 
-    /// What to multiply weights by before rounding them: 1, unless they are small and have fractions.
-    pub fn scale(&self) -> f64 {
-        let has_fractions = self.stacks.iter().flat_map(|(_, weights)| weights).any(|weight| weight.fract() != 0.0);
-        if has_fractions && self.total(self.weight_names.len() - 1) < 1e6 { 1e6 } else { 1.0 }
+    /// What to multiply these weights by before rounding them: 1, unless they are small and have fractions.
+    pub fn scale(&self, which: Range<usize>) -> f64 {
+        let has_fractions =
+            self.stacks.iter().flat_map(|(_, weights)| &weights[which.clone()]).any(|it| it.fract() != 0.0);
+        if has_fractions && self.total(which.end - 1) < 1e6 { 1e6 } else { 1.0 }
     }
 
     /// Ends each stack at its first frame that has less than `least` of the last weight under it, and adds up those that
@@ -44,5 +47,15 @@ impl Folded {
             let frames: Vec<&str> = stack.iter().map(|frame| names[*frame as usize].as_str()).collect();
             weights.iter().fold(frames.join(";"), |line, weight| format!("{line} {}", round(*weight)))
         })
+    }
+}
+
+/// Readers of folded stacks take the 7 of a last frame `Worker 7` for another weight, unless its space is unbreakable.
+pub(super) fn unlike_weight(name: String) -> String {
+    match name.trim_end().rsplit_once(' ') {
+        Some((start, end)) if end.chars().all(|c| c.is_ascii_digit() || c == '.') => {
+            format!("{}\u{a0}{end}", start.trim_end())
+        }
+        _ => name,
     }
 }

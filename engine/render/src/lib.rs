@@ -27,7 +27,7 @@ pub mod timeline;
 
 use anyhow::Result;
 pub use cells::{numbers, texts};
-pub use columnar::{convert, portable};
+pub use columnar::{convert, map_types, portable};
 use datafusion::arrow::array::RecordBatch;
 use datafusion::arrow::datatypes::SchemaRef;
 pub use format::Format;

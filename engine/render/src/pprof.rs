@@ -85,15 +85,15 @@ pub(super) fn write(folded: &Folded, out: &mut Vec<u8>) -> Result<()> {
     };
     let functions: Vec<Function> =
         (1..).zip(&folded.frames).map(|(id, name)| Function { id, name: add(name) }).collect();
-    let scale = folded.scale();
-    let sample_types = folded.weight_names.iter().map(|name| match name.strip_suffix("_ns") {
+    let scales = Vec::from_iter((0..folded.weight_names.len()).map(|weight| folded.scale(weight..weight + 1)));
+    let sample_types = folded.weight_names.iter().zip(&scales).map(|(name, &scale)| match name.strip_suffix("_ns") {
         _ if scale != 1.0 => ValueType { name: add(name), unit: add("millionths") },
         Some(name) => ValueType { name: add(name), unit: add("nanoseconds") },
         None => ValueType { name: add(name), unit: add("count") },
     });
     let samples = folded.stacks.iter().map(|(stack, weights)| Sample {
         location_ids: stack.iter().rev().map(|frame| u64::from(*frame) + 1).collect(),
-        values: weights.iter().map(|weight| (weight * scale).round() as i64).collect(),
+        values: weights.iter().zip(&scales).map(|(weight, scale)| (weight * scale).round() as i64).collect(),
     });
     let location = |&Function { id, .. }| Location { id, mapping_id: 1, lines: vec![Line { function_id: id }] };
     let profile = Profile {

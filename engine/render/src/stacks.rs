@@ -8,7 +8,7 @@ use datafusion::arrow::compute::cast;
 use datafusion::arrow::datatypes::{DataType, Schema};
 use rustc_hash::{FxHashMap, FxHashSet};
 
-use super::folded::Folded;
+use super::folded::{Folded, unlike_weight};
 use super::{Encoder, Format, flamegraph, numbers, pprof};
 use crate::printable::printable;
 
@@ -138,8 +138,9 @@ impl Encoder for Stacks {
             Format::Svg => flamegraph::write(&folded, self.title.as_deref(), out),
             Format::Pprof => pprof::write(&folded, out),
             _ => {
-                let names: Vec<String> = folded.frames.iter().map(|name| printable(name).replace(';', ":")).collect();
-                let scale = folded.scale();
+                let names: Vec<String> =
+                    folded.frames.iter().map(|name| unlike_weight(printable(name).replace(';', ":"))).collect();
+                let scale = folded.scale(0..folded.weight_names.len());
                 folded
                     .lines(&names, |weight| (weight * scale).round() / scale)
                     .try_for_each(|line| Ok(writeln!(out, "{line}")?))

@@ -35,7 +35,21 @@ impl Facts {
         );
         let events =
             format!("SELECT event, field_names, event_name, flags FROM events WHERE {named} ORDER BY position");
-        let (mut header, mut events) = futures::try_join!(inquiry.text_rows(&header), inquiry.text_rows(&events))?;
+        Facts::read(inquiry, profile, &header, &events).await
+    }
+
+    /// Of all the open profiles as one, whose events go by `event_name`. A column is there only if all can fill it.
+    pub async fn pooled(inquiry: &Inquiry) -> Result<Facts> {
+        let header = "SELECT bool_and(has_switches), bool_or(has_stacks), bool_and(has_branches), bool_and(has_cpus),
+            bool_and(has_counters), max(cpus_available) FROM profiles HAVING count(*) > 0";
+        let events = "SELECT event_name, max(field_names), event_name AS meaning, bit_or(flags) FROM events
+            GROUP BY 1 ORDER BY min(position), 1";
+        let facts = Facts::read(inquiry, "a profile of the pool", header, events).await?;
+        Ok(Facts { has_switch_records: facts.has_switch_records && facts.has_switches, ..facts })
+    }
+
+    async fn read(inquiry: &Inquiry, profile: &str, header: &str, events: &str) -> Result<Facts> {
+        let (mut header, mut events) = futures::try_join!(inquiry.text_rows(header), inquiry.text_rows(events))?;
         let Some([switches, stacks, branches, cpus, counters, cpu_count]) = header.pop() else {
             bail!("{profile} cannot be read")
         };

@@ -16,7 +16,7 @@ use crate::report::Report;
 
 const HEADER: &str = "\
 -- The rows of perfql report --format csv: event, the fields, and then the sort keys. An argument is a long flag of that
--- command, with _ for -. With several profiles open, input names one.
+-- command, with _ for -. With several profiles open, input names one, or pooled adds them up.
 --
 --   SELECT * FROM report(sort => 'comm,dso', children => false, parallelism => '1-4')
 ";

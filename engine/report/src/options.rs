@@ -21,6 +21,10 @@ pub struct ReportOptions {
     #[arg(long)]
     pub latency: bool,
 
+    /// Add up all the profiles, by the events' names without PMU and modifiers
+    #[arg(long)]
+    pub pooled: bool,
+
     /// Also count what a function calls [default: if there are call stacks]
     #[arg(long, overrides_with = "no_children")]
     pub children: bool,

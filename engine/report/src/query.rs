@@ -16,6 +16,8 @@ pub struct Query {
     pub source: Source,
     /// The test for the report's profile, if others are open too.
     pub of_profile: Option<String>,
+    /// What rows call their event, as an item of a SELECT list.
+    pub event: &'static str,
     /// Set if callers get rows too.
     pub children: Option<Children>,
     pub percent_limit: f64,
@@ -202,8 +204,9 @@ impl Query {
         let aggregates =
             self.columns.keys().flat_map(|key| &key.aggregates).unique_by(|sum| &sum.name).map(Named::item);
         let sums = self.own_sums().into_iter().map(|sum| sum.item());
-        let list =
-            select(["event".into()].into_iter().chain(items(&self.parts())).chain(shown).chain(sums).chain(aggregates));
+        let list = select(
+            [self.event.into()].into_iter().chain(items(&self.parts())).chain(shown).chain(sums).chain(aggregates),
+        );
         format!("{list}\n{}\nGROUP BY ALL", self.source.counted())
     }
 
@@ -212,7 +215,9 @@ impl Query {
         let (sample_parts, frame_parts, weights) = (self.sample_parts(), self.frame_parts(), self.weights());
         let event = || ["event".to_owned()].into_iter();
         let summed = || weights.iter().map(|weight| format!("sum({weight}) AS {weight}"));
-        let stacked = select(event().chain(items(&sample_parts)).chain(["stack_id".into()]).chain(summed()));
+        let stacked = select(
+            [self.event.into()].into_iter().chain(items(&sample_parts)).chain(["stack_id".into()]).chain(summed()),
+        );
         let mut steps = vec![("stacked", format!("{stacked}\n{}\nGROUP BY ALL", children.samples.shown()))];
 
         // `is_first_copy` has each function once, which is right for these two keys alone.

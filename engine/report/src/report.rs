@@ -1,4 +1,4 @@
-//! One report of one profile: from its options to its query, and to its text.
+//! One report of one profile, or of a pool of them: from its options to its query, and to its text.
 
 use anyhow::{Result, bail};
 use perfql_engine::usage::UsageError;
@@ -64,14 +64,18 @@ fn substitutes(options: &ReportOptions) -> Vec<(&'static str, &'static str)> {
 }
 
 impl<'a> Report<'a> {
-    /// `profile` may be left out if only one is open.
+    /// `profile` may be left out if only one is open, or to pool all.
     pub async fn new(inquiry: &'a Inquiry, profile: Option<&str>, options: &'a ReportOptions) -> Result<Report<'a>> {
         let open = inquiry.session().profile_names();
-        let profile = chosen(&open, profile)?;
-        let is_this_profile = format!("profile = {}", literal(profile));
-        let sorts_by_symbol = options.sort.is_empty() || options.sort.iter().any(|keys| keys.contains("sym"));
-        inquiry.session().read_ahead(profile, sorts_by_symbol);
-        let facts = Facts::of(inquiry, profile).await?;
+        let profile = (profile.is_some() || !options.pooled).then(|| chosen(&open, profile)).transpose()?;
+        let facts = match profile {
+            Some(profile) => {
+                let sorts_by_symbol = options.sort.is_empty() || options.sort.iter().any(|keys| keys.contains("sym"));
+                inquiry.session().read_ahead(profile, sorts_by_symbol);
+                Facts::of(inquiry, profile).await?
+            }
+            None => Facts::pooled(inquiry).await?,
+        };
         facts.require_samples()?;
         let (mode, filters) = (mode_of(options, &facts)?, &options.filters);
         if options.latency {
@@ -94,8 +98,12 @@ impl<'a> Report<'a> {
         let has_children = has_callers && (options.children || columns.fields().any(|field| field.needs_children()));
         columns.retain(|column| has_children || !column.as_field().is_some_and(|field| field.needs_children()));
 
-        let selection = Selection::new(inquiry, filters, std::slice::from_ref(&facts)).await?;
-        let of_profile = (open.len() > 1).then_some(is_this_profile);
+        let selection = match profile {
+            Some(_) => Selection::new(inquiry, filters, std::slice::from_ref(&facts)).await?,
+            None => Selection::of_profiles(inquiry, filters, &inquiry.readable_profiles().await?).await?,
+        };
+        let of_profile = profile.filter(|_| open.len() > 1).map(|profile| format!("profile = {}", literal(profile)));
+        let event = if profile.is_some() { "event" } else { "event_name AS event" };
         let own = |mut source: Source| {
             source.drop.extend(of_profile.clone());
             source
@@ -125,7 +133,7 @@ impl<'a> Report<'a> {
             .then_some(graph);
         let (source, undropped) = (own(selection.samples(mode)), own(selection.undropped(mode)));
         let percent_limit = options.percent_limit.unwrap_or(0.0);
-        let query = Query { mode, columns, source, of_profile, children, percent_limit };
+        let query = Query { mode, columns, source, of_profile, event, children, percent_limit };
         let single_values = selection.single_values();
         Ok(Report { options, inquiry, facts, query, stacks, undropped, single_values, graph })
     }
@@ -159,7 +167,7 @@ impl<'a> Report<'a> {
 
     /// Looks only until it has seen more parallel samples than 1% of all that there can be.
     async fn is_plainly_parallel(&self) -> Result<bool> {
-        let query = format!("SELECT sample_records FROM {}", self.query.table("runs"));
+        let query = format!("SELECT sum(sample_records) FROM {}", self.query.table("runs"));
         let [records] = self.inquiry.text_rows(&query).await?.pop().unwrap_or_default();
         let Some(records) = records.filter(|_| self.query.mode != Mode::Branch) else { return Ok(false) };
         let enough = records.parse::<usize>()? * self.facts.events.len() / 100 + 1;
@@ -183,7 +191,7 @@ impl<'a> Report<'a> {
             .shown
             .iter()
             .any(|column| column.name().starts_with("latency") || column.name() == "parallelism");
-        let runs = format!("SELECT lost, rule FROM {}", self.query.table("runs"));
+        let runs = format!("SELECT sum(lost), max(rule) FROM {}", self.query.table("runs"));
         let [lost, rule] = self.inquiry.text_rows(&runs).await?.pop().unwrap_or_default();
         Ok((lost, rule.filter(|_| reads_parallelism || self.options.filters.parallelism.is_some())))
     }

@@ -21,7 +21,7 @@ pub fn chosen<'a>(open: &'a [String], named: Option<&'a str>) -> Result<&'a str>
         (None, []) => bail!("no profile is open"),
         (None, [first, ..]) => {
             bail!(
-                "a report is of one profile, and {} are open; name one, as in input => {}",
+                "a report is of one profile, and {} are open; name one, as in input => {}, or add them up with pooled => true",
                 open.len(),
                 literal(first)
             )

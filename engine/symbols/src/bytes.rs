@@ -4,16 +4,19 @@ use std::fs::{self, File, OpenOptions};
 use std::io::{self, Read};
 use std::ops::{Deref, Range};
 use std::os::unix::fs::OpenOptionsExt;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
-use memmap2::Mmap;
+use perfql_mapped::FileMap;
 
 /// The most that is read or unpacked into memory from one file. Name offsets are 32 bits wide.
 pub(crate) const MAX_IN_MEMORY: u64 = 2 << 30;
 
+/// So many first bytes of a binary hold its build id, which tells a rebuilt one of the same size apart.
+const FIXED_HEAD: usize = 1024;
+
 enum Storage {
-    Mapped(Mmap),
+    Mapped(FileMap),
     Owned(Vec<u8>),
 }
 
@@ -25,11 +28,17 @@ pub(crate) struct Bytes {
 }
 
 impl Bytes {
-    pub fn map(file: &File) -> io::Result<Self> {
-        // SAFETY: the map is read-only, and every access is bounds-checked. Linkers and package
-        // managers replace binaries instead of rewriting them, so the bytes do not change.
-        let map = unsafe { Mmap::map(file) }?;
+    pub fn map(file: &File, path: &Path) -> io::Result<Self> {
+        let map = FileMap::new(file, path, FIXED_HEAD)?;
         Ok(Self { range: 0..map.len(), storage: Arc::new(Storage::Mapped(map)) })
+    }
+
+    /// The mapped file, if it has shrunk or been overwritten.
+    pub fn changed_file(&self) -> Option<PathBuf> {
+        match &*self.storage {
+            Storage::Mapped(map) => map.changed_path().map(Path::to_owned),
+            Storage::Owned(_) => None,
+        }
     }
 
     pub fn part(&self, offset: u64, len: u64) -> Option<Self> {

@@ -91,6 +91,10 @@ impl KallsymsFile {
         self.head.get_or_init(|| self.read_head()).as_ref().map_err(Problem::clone)
     }
 
+    pub fn changed_file(&self) -> Option<PathBuf> {
+        self.head.get()?.as_ref().ok()?.text.changed_file()
+    }
+
     pub fn whole(&self) -> Option<&Part> {
         let head = self.head().ok()?;
         if head.end.is_none() {
@@ -114,7 +118,7 @@ impl KallsymsFile {
     fn read_head(&self) -> Result<Part, Problem> {
         let unreadable = |error| Problem::unreadable(&self.path, &error);
         let mut file = bytes::open_regular(&self.path).map_err(unreadable)?;
-        let (text, end) = read_code(&mut file).map_err(unreadable)?;
+        let (text, end) = read_code(&mut file, &self.path).map_err(unreadable)?;
         let part = self.part(text, end);
         let reason = |what| format!("{} {what}", self.path.display());
         if part.table.is_empty() {
@@ -141,14 +145,14 @@ impl KallsymsFile {
 
 /// Maps a saved file whole, since it need not be sorted. Reads one that the kernel generates up
 /// to `_etext`, and returns that symbol's address, or just far enough to see that it is hidden.
-fn read_code(file: &mut File) -> io::Result<(Bytes, Option<u64>)> {
+fn read_code(file: &mut File, path: &Path) -> io::Result<(Bytes, Option<u64>)> {
     const STEP: u64 = 32 << 10;
     let size = file.metadata()?.len();
     if size > MAX_IN_MEMORY {
         return Err(bytes::too_large());
     }
     if size > 0 {
-        return Ok((Bytes::map(file)?, None));
+        return Ok((Bytes::map(file, path)?, None));
     }
     let mut text = Vec::with_capacity(8 << 20);
     let end_of_code = memmem::Finder::new(b" _etext\n");

@@ -100,7 +100,11 @@ impl<'a> Kernel<'a> {
         if path == self.sources.live_kallsyms.path {
             return self.sources.live_kallsyms.clone();
         }
-        self.sources.kallsyms.get_or_insert(path.to_owned(), |path| KallsymsFile::new(path))
+        self.sources.kallsyms.get_valid(
+            path.to_owned(),
+            |file| file.changed_file().is_none(),
+            |path| KallsymsFile::new(path),
+        )
     }
 
     fn names_from_kallsyms(&self, path: &Path, reference: Reference) -> Result<Names, Problem> {

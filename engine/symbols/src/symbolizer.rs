@@ -67,7 +67,8 @@ impl Symbolizer {
             _ => Evidence { kallsyms: evidence.kallsyms.clone(), ..Evidence::default() },
         };
         let key = (spec, origin, deciding, self.sources.debuginfod.timeouts());
-        self.objects.get_or_insert(key, |(spec, origin, deciding, _)| {
+        let is_unchanged = |object: &Object| object.changed_file().is_none();
+        self.objects.get_valid(key, is_unchanged, |(spec, origin, deciding, _)| {
             let evidence = Evidence { pids: evidence.pids.clone(), ..deciding.clone() };
             Object::new(spec.clone(), origin.clone(), evidence, self.sources.clone())
         })

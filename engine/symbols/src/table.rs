@@ -220,6 +220,10 @@ pub struct SymbolTable {
 }
 
 impl SymbolTable {
+    pub(crate) fn changed_file(&self) -> Option<std::path::PathBuf> {
+        self.sources.iter().find_map(Bytes::changed_file)
+    }
+
     pub fn is_empty(&self) -> bool {
         self.entries.is_empty()
     }

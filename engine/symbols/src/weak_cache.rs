@@ -16,8 +16,13 @@ impl<K, V> Default for WeakCache<K, V> {
 impl<K: Eq + Hash, V> WeakCache<K, V> {
     /// `make` runs under the lock, so it must be quick.
     pub fn get_or_insert(&self, key: K, make: impl FnOnce(&K) -> V) -> Arc<V> {
+        self.get_valid(key, |_| true, make)
+    }
+
+    /// As [`get_or_insert`](Self::get_or_insert), but a value that is no longer valid is replaced.
+    pub(crate) fn get_valid(&self, key: K, is_valid: impl FnOnce(&V) -> bool, make: impl FnOnce(&K) -> V) -> Arc<V> {
         let mut values = self.0.lock().unwrap_or_else(PoisonError::into_inner);
-        if let Some(value) = values.get(&key).and_then(Weak::upgrade) {
+        if let Some(value) = values.get(&key).and_then(Weak::upgrade).filter(|value| is_valid(value)) {
             return value;
         }
         if values.len() == values.capacity() {

@@ -14,6 +14,8 @@ use crate::messages::wants_color;
 
 pub struct Destination {
     writer: BufWriter<File>,
+    /// For messages.
+    name: String,
     is_terminal: bool,
     /// Set while the writer is a file without a name, which vanishes however the process ends.
     target: Option<PathBuf>,
@@ -23,11 +25,13 @@ pub struct Destination {
 impl Destination {
     /// `None` and `-` are stdout.
     pub fn open(path: Option<&Path>) -> Result<Self> {
-        let (file, target) = match path.filter(|path| !["-", "/dev/stdout"].map(Path::new).contains(path)) {
+        let path = path.filter(|path| !["-", "/dev/stdout"].map(Path::new).contains(path));
+        let name = path.map_or("standard output".into(), |path| path.display().to_string());
+        let (file, target) = match path {
             None => (File::from(io::stdout().as_fd().try_clone_to_owned()?), None),
             Some(path) => open_file(path).with_context(|| format!("cannot write {}", path.display()))?,
         };
-        Ok(Self { is_terminal: file.is_terminal(), writer: BufWriter::new(file), target, appends: false })
+        Ok(Self { name, is_terminal: file.is_terminal(), writer: BufWriter::new(file), target, appends: false })
     }
 
     pub fn is_terminal(&self) -> bool {
@@ -43,6 +47,13 @@ impl Destination {
         terminal_width(self.writer.get_ref())
     }
 
+    fn named(&self, cause: io::Error) -> io::Error {
+        use io::ErrorKind::{FileTooLarge, QuotaExceeded, StorageFull};
+        let is_full = matches!(cause.kind(), StorageFull | QuotaExceeded | FileTooLarge);
+        let advice = if is_full { "; make room, or name another file with -o" } else { "" };
+        io::Error::new(cause.kind(), format!("cannot write {}: {cause}{advice}", self.name))
+    }
+
     pub(super) fn append(&mut self) {
         self.appends = true;
     }
@@ -56,7 +67,7 @@ impl Destination {
 
     /// Puts the file in its place. Without this call, what was there stays.
     pub fn commit(mut self) -> Result<()> {
-        self.writer.flush()?;
+        self.flush()?;
         let Some(target) = &self.target else { return Ok(()) };
         let written = self.writer.get_mut();
         written.rewind()?;
@@ -123,10 +134,10 @@ pub fn replace(target: &Path, written: &mut File) -> io::Result<()> {
 
 impl Write for Destination {
     fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
-        self.writer.write(bytes)
+        self.writer.write(bytes).map_err(|cause| self.named(cause))
     }
 
     fn flush(&mut self) -> io::Result<()> {
-        self.writer.flush()
+        self.writer.flush().map_err(|cause| self.named(cause))
     }
 }

@@ -73,6 +73,9 @@ pub struct Args {
     #[arg(long, value_name = "WHEN", num_args = 0..=1, require_equals = true, default_missing_value = "signal")]
     #[arg(value_parser = parse_switch_output)]
     switch_output: Option<SwitchOutput>,
+    /// Keep a label in the file, for profiles.labels, such as version=1.2
+    #[arg(long, value_name = "KEY=VALUE", value_parser = parse_label)]
+    label: Vec<(String, String)>,
     /// Do not keep names and lines in the file, so that reading it needs the binaries
     #[arg(long)]
     pub(super) no_keep_names: bool,
@@ -102,6 +105,11 @@ pub struct Args {
 
 fn parse_pid(text: &str) -> Result<i32, &'static str> {
     text.trim().parse().ok().filter(|&pid| pid > 0).ok_or("a pid is a number from 1 up")
+}
+
+fn parse_label(text: &str) -> Result<(String, String), &'static str> {
+    let label = text.split_once('=').filter(|(key, _)| !key.trim().is_empty());
+    label.map(|(key, value)| (key.trim().into(), value.trim().into())).ok_or("write it as KEY=VALUE")
 }
 
 fn parse_frequency(text: &str) -> Result<NonZeroU64, &'static str> {
@@ -158,7 +166,7 @@ impl Args {
         (extras.data_addresses, extras.cgroups, extras.filters) = (self.data, self.all_cgroups, self.events.filters);
         (extras.delay, extras.clock) = (self.delay.unwrap_or_default(), self.clockid.unwrap_or_default());
         extras.compression_level = self.compression_level.filter(|level| *level > 0);
-        extras.switch_output = self.switch_output;
+        (extras.switch_output, extras.labels) = (self.switch_output, self.label);
         let options = Options {
             events: self.events.lists,
             rate: self.freq.map(Rate::Frequency).or(self.count.and_then(NonZeroU64::new).map(Rate::Period)),

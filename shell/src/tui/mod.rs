@@ -20,7 +20,6 @@ use perfql_engine::usage::UsageError;
 use perfql_report::{Inquiry, Subject};
 use ratatui::crossterm::event::{self, Event};
 use screen::Screen;
-pub use screen::restore_terminal;
 
 use crate::app::App;
 

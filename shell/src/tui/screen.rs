@@ -20,7 +20,7 @@ static USUAL_MODE: OnceLock<Termios> = OnceLock::new();
 static IS_TAKEN: AtomicBool = AtomicBool::new(false);
 
 /// It makes only system calls, so a signal handler may call it. It says whether the terminal was taken.
-pub fn restore_terminal() -> bool {
+fn restore_terminal() -> bool {
     let mode = USUAL_MODE.get().filter(|_| IS_TAKEN.swap(false, Ordering::SeqCst));
     if let Some(mode) = mode {
         // A terminal that has hung up needs no restoring.

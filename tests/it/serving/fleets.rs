@@ -75,6 +75,47 @@ fn listings_count_each_recording_once() {
 }
 
 #[test]
+fn paths_are_read_as_fleets_really_have_them() {
+    let scratch = Scratch::new();
+    let paths: [&[u8]; 6] =
+        [b"host=a/p.data", b"host=b/p.data", b"other/p.data", b"runs/one/p.data", b"odd/a\xff.data", b"odd/a\xfe.data"];
+    for (path, samples) in paths.into_iter().zip([1, 2, 4, 8, 16, 32]) {
+        let path = scratch.join(OsStr::from_bytes(path));
+        fs::create_dir_all(path.parent().unwrap()).unwrap();
+        profile_of(samples).write(path);
+    }
+    symlink("one", scratch.join("runs/latest")).unwrap();
+    symlink(".", scratch.join("runs/self")).unwrap();
+    let run = || perfql().dir(&scratch);
+    for (source, total) in [
+        ("host=*/p.data", "2 3"),
+        ("old=host=*/p.data", "2 3"),
+        ("old=o*/p.data", "1 4"),
+        ("runs/**/*.data", "1 8"),
+        ("runs/**", "1 8"),
+        ("runs/*/p.data", "1 8"),
+        ("runs/l*/p.data", "1 8"),
+        ("odd", "2 48"),
+        ("odd/*.data", "2 48"),
+        (r"odd/a\xff.data", "1 16"),
+    ] {
+        assert_eq!(run().arg(source).query(TOTAL).lines(), [total], "{source}");
+    }
+    assert!(
+        run().args(["host=*/none.data", "-c", TOTAL]).exits_with(1).stderr.contains("host=*/none.data: no profile")
+    );
+    assert!(run().args(["runs/", "-c", TOTAL]).exits_with(1).stderr.contains("give 'runs/**/*.data'"));
+
+    let expanded = paths.map(OsStr::from_bytes);
+    assert_eq!(run().args(expanded).query(TOTAL).lines(), ["6 63"]);
+    for command in ["flamegraph --format folded", "report --pooled"] {
+        let quoted = run().words(command).arg("**/*.data").succeeds().stdout;
+        assert_eq!(run().words(command).args(expanded).succeeds().stdout, quoted);
+    }
+    assert!(run().arg("diff").args(&expanded[..3]).exits_with(2).stderr.contains("put the glob in quotes"));
+}
+
+#[test]
 fn profiles_of_one_build_share_its_symbols() {
     let scratch = Scratch::new();
     let (folder, app) = (fleet(&scratch, 0), fixtures::app(&scratch));

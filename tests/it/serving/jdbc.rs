@@ -9,8 +9,8 @@ use arrow_flight::sql::{
     CommandGetPrimaryKeys, CommandGetTables, CommandGetXdbcTypeInfo,
 };
 use arrow_flight::{Action, FlightInfo, IpcMessage};
-use datafusion::arrow::array::{Array, AsArray, Int64Array, RecordBatch, StringArray};
-use datafusion::arrow::datatypes::{DataType, Schema, UInt32Type};
+use datafusion::arrow::array::{Array, AsArray, Int64Array, RecordBatch, StringArray, TimestampMillisecondArray};
+use datafusion::arrow::datatypes::{DataType, Schema, TimeUnit, UInt32Type};
 use perfql_tests::flight::{Client, lines};
 use perfql_tests::{Daemon, Scratch, block_on};
 
@@ -178,5 +178,67 @@ fn parameters_are_announced_in_the_types_of_their_columns() {
         let values = vec![Arc::new(StringArray::from(vec!["timeline"])) as _, number(after), number(2)];
         statement.set_parameters(RecordBatch::try_new(schema.clone(), values).unwrap()).unwrap();
         assert_eq!(lines(&client.fetch(block_on(statement.execute()).unwrap()).unwrap()), expected);
+    }
+}
+
+#[test]
+fn named_parameters_arguments_and_timestamps_are_announced_as_the_driver_binds_them() {
+    let scratch = Scratch::new();
+    let (_server, mut client) = connect(&scratch);
+    let mut prepare = |sql: &str| block_on(client.0.prepare(sql.into(), None)).expect(sql);
+    for (sql, is_number) in [
+        ("SELECT * FROM timeline(?)", &[true][..]),
+        ("SELECT * FROM callers(?) LIMIT ?", &[false, true]),
+        ("SELECT * FROM reports.hot_functions(top => $top)", &[true]),
+        ("SELECT 1 FROM samples WHERE pid = $Pid AND comm = $comm AND $pid > 0", &[false, true]),
+    ] {
+        let announced = prepare(sql).parameter_schema().unwrap().clone();
+        assert_eq!(Vec::from_iter(announced.fields().iter().map(|it| it.data_type().is_integer())), is_number, "{sql}");
+    }
+    let mut statement = prepare("SELECT count(*) FROM range(10) WHERE to_timestamp_nanos(value * 1000000000) < ?");
+    let schema = Arc::new(statement.parameter_schema().unwrap().clone());
+    assert_eq!(*schema.field(0).data_type(), DataType::Timestamp(TimeUnit::Millisecond, None));
+    statement
+        .set_parameters(
+            RecordBatch::try_new(schema, vec![Arc::new(TimestampMillisecondArray::from(vec![2500]))]).unwrap(),
+        )
+        .unwrap();
+    assert_eq!(lines(&client.fetch(block_on(statement.execute()).unwrap()).unwrap()), ["3"]);
+}
+
+/// The driver sends each option of its URL that it does not know as a header.
+#[test]
+fn addresses_come_as_decimals_on_request() {
+    let scratch = Scratch::new();
+    let (_server, mut client) = connect(&scratch);
+    let sql = "SELECT 0xffffffff81000000 AS ip, [0xffffffff81000000] AS ips";
+    assert_eq!(*execute_query(&mut client, sql)["ip"].data_type(), DataType::UInt64);
+    client.0.set_header("unsigned", "decimal");
+    let result = execute_query(&mut client, sql);
+    assert_eq!(lines(&result), ["18446744071578845184 [18446744071578845184]"]);
+    assert_eq!(*result["ips"].as_list::<i32>().values().data_type(), DataType::Decimal128(20, 0));
+    let samples = CommandGetTables {
+        table_name_filter_pattern: Some("samples".into()),
+        // Grafana's plugin asks by this name.
+        table_types: vec!["BASE TABLE".into()],
+        include_schema: true,
+        ..Default::default()
+    };
+    let listed = rows(&mut client, async |it| it.0.get_tables(samples).await)["table_schema"]
+        .as_binary::<i32>()
+        .value(0)
+        .to_vec();
+    let listed = Schema::try_from(IpcMessage(listed.into())).unwrap();
+    assert_eq!(*listed.field_with_name("ip").unwrap().data_type(), DataType::Decimal128(20, 0));
+}
+
+#[test]
+fn a_skewed_batch_comes_in_messages_of_the_usual_size() {
+    let scratch = Scratch::new();
+    let (_server, mut client) = connect(&scratch);
+    let length = "CASE WHEN value < 20 THEN 500000 ELSE 1 END";
+    for column in [format!("repeat('x', {length})"), format!("[repeat('x', {length})]")] {
+        // This client keeps gRPC's limit of 4 MiB.
+        assert_eq!(execute_query(&mut client, &format!("SELECT {column} FROM range(8000)")).num_rows(), 8000);
     }
 }

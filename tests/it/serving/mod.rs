@@ -4,7 +4,11 @@ mod adbc;
 mod fleets;
 mod guards;
 mod jdbc;
+mod labels;
+mod pools;
+mod s3;
 mod server;
+mod survival;
 mod workers;
 
 use std::fs;

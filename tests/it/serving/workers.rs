@@ -186,23 +186,71 @@ fn a_worker_speaks_tls() {
     assert!(failure(perfql().arg(&folder).args(["--workers", &workers[0].url.replace("+tls", "")])).contains("TLS"));
 }
 
+/// A list of so many numbers that do not compress.
+fn noise(count: usize) -> String {
+    format!("[{}]", (1..=count).map(|factor| format!("sin(time * {factor})")).join(", "))
+}
+
 #[test]
-fn a_worker_that_dies_mid_query_gives_an_error_and_may_come_back() {
+fn the_profiles_of_a_lost_worker_go_to_the_others_and_no_row_counts_twice() {
     let scratch = Scratch::new();
-    let profiles = ["a.data", "b.data"].map(|name| profile_of(20_000).write(scratch.join(name)));
+    let profiles = ["a.data", "b.data", "c.data"].map(|name| profile_of(20_000).write(scratch.join(name)));
+    let mut workers = [(); 3].map(|()| worker(&scratch, &[]));
+    let db = Db::with(SessionOptions { batch_size: Some(500), ..options(&workers, 2) }, &profiles);
+    // 20 MB from each task: far more than buffers hold, so none can have finished.
+    let sql = format!("SELECT profile || time, {} FROM samples", noise(250));
+    let (mut answer, mut seen) = (block_on(db.session.sql(&sql)).unwrap(), Vec::new());
+    while let Some(batch) = block_on(answer.try_next()).unwrap() {
+        seen.extend(perfql_tests::flight::lines(&batch.project(&[0]).unwrap()));
+        if let Some(lost) =
+            [4000, 12_000].iter().position(|rows| (*rows..rows + batch.num_rows()).contains(&seen.len()))
+        {
+            workers[lost].signal(Signal::KILL);
+            workers[lost].wait();
+        }
+    }
+    assert_eq!((seen.len(), seen.iter().unique().count()), (60_000, 60_000));
+    let warnings = answer.warnings().iter().join("\n");
+    assert!(
+        workers[..2].iter().all(|lost| warnings.contains(&format!("{} was lost, so the others", lost.url))),
+        "{warnings}"
+    );
+
+    let rows = db.query(COUNT);
+    assert!(rows.lines() == ["60000"] && rows.warns_of(&workers[0].url) && !rows.warns_of(&workers[2].url), "{rows:?}");
+    assert!(db.lines(&format!("EXPLAIN ANALYZE {COUNT}")).concat().contains("NetworkCoalesceExec"));
+    for back in &mut workers[..2] {
+        *back = worker(&scratch, &["--listen", back.url.trim_start_matches("grpc://")]);
+    }
+    assert_eq!((db.count(COUNT), db.query(COUNT).warnings), (60_000, vec![]));
+}
+
+#[test]
+fn a_moved_task_brings_its_warnings_and_chance_stays_with_the_caller() {
+    let scratch = Scratch::new();
+    let folder = fleet(&scratch, 2);
+    ["fleet/bad.data", "fleet/worse.data"].iter().for_each(|name| drop(scratch.write(name, "not a profile")));
     let mut workers = two_workers(&scratch);
-    let db = Db::with(SessionOptions { batch_size: Some(500), ..options(&workers, 1) }, &profiles);
-    // 60 MB from each worker that do not compress: far more than buffers hold, so neither can have finished.
-    let sql = format!("SELECT [{}] FROM samples", ["random()"; 380].join(", "));
-    let mut answer = block_on(db.session.sql(&sql)).unwrap();
-    block_on(answer.try_next()).unwrap().unwrap();
-    workers[1].signal(Signal::KILL);
-    workers[1].wait();
-    let message = block_on(answer.collect()).map(drop).unwrap_err().to_string();
-    assert!(message.contains(&workers[1].url) && message.contains("incomplete"), "{message}");
-    assert!(db.error(COUNT).contains(&workers[1].url));
-    workers[1] = worker(&scratch, &["--listen", workers[1].url.trim_start_matches("grpc://")]);
-    assert_eq!(db.count(COUNT), 40_000);
+    workers[0].signal(Signal::KILL);
+    workers[0].wait();
+    let rows = on(&workers).arg(&folder).query(COUNT);
+    assert!(rows.lines() == ["3"] && ["bad.data", "worse.data"].iter().all(|name| rows.warns_of(name)), "{rows:?}");
+    let plan =
+        on(&workers).arg(&folder).query("EXPLAIN SELECT time + random() FROM samples").rows.pop().unwrap().concat();
+    assert!(!plan.split_once("NetworkCoalesceExec").unwrap().1.contains("random"), "{plan}");
+}
+
+#[test]
+fn workers_have_the_sessions_time_zone() {
+    let scratch = Scratch::new();
+    let (profiles, workers) = ([profile_of(1).write(scratch.join("a.data"))], [worker(&scratch, &[])]);
+    let sql = "SELECT to_timestamp(concat('2026-01-0', time, ' 12:00:00')), from_unixtime(time), to_timestamp(time) FROM samples";
+    let [here, there] = [Db::open(&profiles), Db::with(options(&workers, 1), &profiles)].map(|db| {
+        db.query("SET datafusion.execution.time_zone = '+05:00'");
+        db.lines(sql)
+    });
+    assert!(here[0].starts_with("2026-01-01T12:00:00+05:00"), "{here:?}");
+    assert_eq!(there, here);
 }
 
 /// The first refusal cancels the query's other calls, some of them while they connect.
@@ -230,7 +278,7 @@ fn a_merge_of_more_rows_than_buffers_hold_does_not_stall() {
     let profile = profile_of(60_000).write(scratch.join("a.data"));
     let workers = [worker(&scratch, &[])];
     let db = Db::with(SessionOptions { batch_size: Some(500), ..options(&workers, 3) }, [profile]);
-    let sql = format!("SELECT time, [{}] FROM samples ORDER BY time", ["random()"; 80].join(", "));
+    let sql = format!("SELECT time, {} FROM samples ORDER BY time", noise(80));
     let batches = block_on(async { db.session.sql(&sql).await?.collect().await }).unwrap();
     assert_eq!(batches.iter().map(|batch| batch.num_rows()).sum::<usize>(), 60_000);
 }

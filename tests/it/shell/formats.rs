@@ -126,6 +126,17 @@ fn the_format_follows_the_file_name() {
 }
 
 #[test]
+fn parquet_has_an_interval_as_text() {
+    let scratch = Scratch::new();
+    let sql = "SELECT INTERVAL '-1 day 2 nanoseconds' AS gap, [INTERVAL '1 month'] AS gaps";
+    perfql().dir(&scratch).args(["-o", "gaps.parquet", "-c", sql]).succeeds();
+    assert_eq!(
+        perfql().dir(&scratch).query("SELECT gap, gaps[1] FROM 'gaps.parquet'").lines(),
+        ["-1 days 0.000000002 secs 1 mons"]
+    );
+}
+
+#[test]
 fn only_success_replaces_a_file() {
     let scratch = Scratch::new();
     let file = scratch.write("out/kept.csv", "precious");

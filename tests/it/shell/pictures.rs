@@ -129,6 +129,12 @@ fn any_query_of_a_stack_and_a_weight_can_be_drawn() {
 }
 
 #[test]
+fn a_last_frame_cannot_pass_for_a_weight() {
+    let folded = perfql().args(["--format", "folded", "-c", "SELECT 'pool;Worker 7', 3"]).succeeds().stdout;
+    assert_eq!(folded, "pool;Worker\u{a0}7 3\n");
+}
+
+#[test]
 fn names_stay_text_in_pictures() {
     let scratch = Scratch::new();
     write_hostile(&scratch);
@@ -175,6 +181,9 @@ fn pprof_reads_the_export() {
     for row in ["Type: cpu", "850ns 85.00% 85.00% 850ns 85.00% hash", "100ns 10.00% 95.00% 500ns 50.00% parse"] {
         assert!(rows.iter().any(|line| line == row), "no {row} in:\n{top}");
     }
+    perfql().dir(&scratch).args(["-o", "mixed.pb.gz", "-c", "SELECT 'f', 3 AS calls, 0.5 AS share"]).succeeds();
+    let raw = Run::tool("go").dir(&scratch).words("tool pprof -raw mixed.pb.gz").succeeds().stdout;
+    assert_has(&raw.split_whitespace().collect::<Vec<_>>().join(" "), "calls/count share/millionths 3 500000:");
 }
 
 #[test]

@@ -12,7 +12,7 @@ use super::job::{Job, Reading};
 use super::scans::TaskScanExec;
 use crate::error::Error;
 use crate::options::SessionOptions;
-use crate::profile::{Library, OnError, ProfilePath, Root};
+use crate::profile::{Library, OnError, ProfileHandle, ProfilePath, Root};
 use crate::scan::ScanExec;
 
 /// How many sets of options keep their profiles open.
@@ -52,10 +52,15 @@ impl Host {
                 name: entry.name.clone(),
                 path: entry.path.clone().into(),
                 base: job.base.clone().into(),
+                object: entry.object.clone(),
             };
             // Opening checks again, but there a file of a folder would only be skipped.
-            self.root.check(&place.location()).map_err(Error::File)?;
-            profiles.push(library.handle(place, if entry.may_skip { OnError::Skip } else { OnError::Message }));
+            self.root.check(&place).map_err(Error::File)?;
+            profiles.push(ProfileHandle::new(
+                &library,
+                place,
+                if entry.may_skip { OnError::Skip } else { OnError::Message },
+            ));
         }
         ScanExec::new(job.plan.clone(), profiles, job.partitions.max(1))
     }
@@ -83,7 +88,7 @@ impl Host {
             // Symbols are looked up without the layout that may follow a comma.
             [SymbolOptions::split_symfs(path).0, path]
                 .into_iter()
-                .try_for_each(|path| self.root.check(path))
+                .try_for_each(|path| self.root.check_file(path))
                 .map_err(Error::File)?;
             own.clone_from(asked);
         }

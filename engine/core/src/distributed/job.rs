@@ -7,6 +7,7 @@ use datafusion::common::Result;
 use serde::{Deserialize, Serialize};
 
 use crate::options::SessionOptions;
+use crate::profile::ObjectVersion;
 use crate::scan::{AnyTable, Filters, ScanPlan};
 
 #[derive(Serialize, Deserialize)]
@@ -36,6 +37,7 @@ struct SentPlan {
 pub(super) struct Entry {
     pub name: String,
     pub path: OsString,
+    pub object: Option<ObjectVersion>,
     pub may_skip: bool,
 }
 

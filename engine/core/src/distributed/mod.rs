@@ -8,15 +8,20 @@
 //!                     TaskScanExec
 //! ```
 //!
-//! Workers never call each other, and run only the few kinds of node that [`stages`] sends.
+//! Workers never call each other, and run only the few kinds of node that [`stages`] sends. The tasks of a lost one
+//! move to the others, in [`task`].
 
 mod channel;
 mod codec;
 mod connection;
+mod errors;
 mod host;
 mod job;
+mod replay;
 mod scans;
+mod settings;
 mod stages;
+mod task;
 mod worker;
 
 use std::sync::Arc;
@@ -67,7 +72,7 @@ pub(crate) fn coordinate(
         .with_distributed_user_codec(codec::Codec::default())
         .with_distributed_route_tasks_handler(stages::route)
         .with_distributed_worker_resolver(channels.clone())
-        .with_distributed_channel_resolver(channels)
+        .with_distributed_channel_resolver(task::Tasks { channels, sent: Arc::default() })
         // The library's own planner then adds no stage, and only serves EXPLAIN ANALYZE.
         .with_distributed_max_tasks_per_stage(1)?
         .with_distributed_shuffle_batch_size(batch_size)?

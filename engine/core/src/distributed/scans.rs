@@ -50,7 +50,12 @@ impl SharedScanExec {
             let share: Vec<_> = profiles[turn..].iter().step_by(workers).cloned().collect();
             let entry = |profile: &Arc<ProfileHandle>| {
                 let place = profile.place()?;
-                Some(Entry { name: place.name.clone(), path: place.path.clone().into(), may_skip: profile.may_skip() })
+                Some(Entry {
+                    name: place.name.clone(),
+                    path: place.path.clone().into(),
+                    object: place.object.clone(),
+                    may_skip: profile.may_skip(),
+                })
             };
             let job = Arc::new(Job {
                 id: Uuid::new_v4().as_u128(),
@@ -80,6 +85,7 @@ pub(super) struct TaskScanExec {
     /// Its place in the coordinator's list.
     pub worker: usize,
     scan: ScanExec,
+    divided_bytes: u64,
     /// Keeps the job's scan alive, for the worker to find when the next task arrives.
     _whole: Arc<ScanExec>,
     properties: Arc<PlanProperties>,
@@ -91,7 +97,20 @@ impl TaskScanExec {
             return exec_err!("the scan has no partition {partition}; run one version everywhere");
         }
         let (scan, properties) = (whole.for_one_task(), with_partitions(whole, 1));
-        Ok(TaskScanExec { job, partition, worker: 0, scan, _whole: whole.clone(), properties })
+        Ok(TaskScanExec {
+            job,
+            partition,
+            worker: 0,
+            divided_bytes: scan.divided_bytes(),
+            scan,
+            _whole: whole.clone(),
+            properties,
+        })
+    }
+
+    /// Whether a profile that it shares with other tasks has changed its size, so that another worker would divide it otherwise.
+    pub fn has_stale_share(&self) -> bool {
+        self.scan.divided_bytes() != self.divided_bytes
     }
 }
 

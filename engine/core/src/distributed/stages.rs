@@ -5,9 +5,11 @@
 
 use std::sync::Arc;
 
+use datafusion::common::tree_node::TreeNodeRecursion;
 use datafusion::common::{Result, internal_err};
 use datafusion::config::ConfigOptions;
 use datafusion::execution::{SessionStateBuilder, TaskContext};
+use datafusion::physical_expr_common::physical_expr::is_volatile;
 use datafusion::physical_optimizer::PhysicalOptimizerRule;
 use datafusion::physical_plan::aggregates::AggregateExec;
 use datafusion::physical_plan::analyze::AnalyzeExec;
@@ -41,6 +43,13 @@ pub(super) fn runs_on_workers(node: &Plan) -> bool {
         || node.is::<LocalLimitExec>()
 }
 
+/// A task that moves to another worker must give the same rows again, which one with `random()` would not.
+fn is_repeatable(node: &Plan) -> bool {
+    let stop_if_volatile =
+        &mut |expr: &_| Ok(if is_volatile(expr) { TreeNodeRecursion::Stop } else { TreeNodeRecursion::Continue });
+    node.apply_expressions(stop_if_volatile).is_ok_and(|end| end != TreeNodeRecursion::Stop)
+}
+
 fn partitions(node: &Plan) -> usize {
     node.properties().partitioning.partition_count()
 }
@@ -66,7 +75,7 @@ impl SendScansToWorkers {
     fn scan_of_stage<'a>(&self, node: &'a Plan) -> Option<&'a SharedScanExec> {
         match node.children()[..] {
             [] => node.downcast_ref(),
-            [input] if runs_on_workers(node) && partitions(node) == partitions(input) => {
+            [input] if runs_on_workers(node) && is_repeatable(node) && partitions(node) == partitions(input) => {
                 self.scan_of_stage(input).filter(|_| self.survives_the_trip(node, input))
             }
             _ => None,

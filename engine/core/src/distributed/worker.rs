@@ -9,7 +9,7 @@ use datafusion::common::tree_node::{TreeNode, TreeNodeRecursion};
 use datafusion::common::{Result, exec_err};
 use datafusion::execution::memory_pool::FairSpillPool;
 use datafusion::execution::runtime_env::RuntimeEnvBuilder;
-use datafusion::execution::{SendableRecordBatchStream, TaskContext};
+use datafusion::execution::{FunctionRegistry, SendableRecordBatchStream, TaskContext};
 use datafusion::physical_expr::PhysicalExpr;
 use datafusion::physical_plan::metrics::MetricsSet;
 use datafusion::physical_plan::stream::RecordBatchStreamAdapter;
@@ -23,6 +23,7 @@ use super::codec::Codec;
 use super::host::Host;
 use super::scans::TaskScanExec;
 use super::stages::runs_on_workers;
+use crate::memory::run_watched;
 use crate::options::SessionOptions;
 use crate::profile::Root;
 
@@ -36,10 +37,18 @@ pub fn worker(root: &Path, options: SessionOptions) -> crate::Result<Worker> {
     }
     let host = Arc::new(Host::new(Root::new(root)?, options));
     let worker = Worker::from_session_builder(move |query: WorkerQueryContext| {
-        let builder = query.builder.with_distributed_user_codec(Codec(Some(host.clone())));
+        let mut builder = query.builder.with_distributed_user_codec(Codec(Some(host.clone())));
         async move {
+            super::settings::receive(&query.headers, builder.config().get_or_insert_default().options_mut())?;
             let mut state = builder.with_distributed_worker_plan_rewrite_handler(admit).build();
             perfql_udfs::register(&mut state)?;
+            // Functions such as to_timestamp take the time zone when they are made.
+            let functions = state.scalar_functions().values();
+            for function in
+                Vec::from_iter(functions.filter_map(|it| it.inner().with_updated_config(state.config_options())))
+            {
+                state.register_udf(Arc::new(function))?;
+            }
             crate::generators::bound(&mut state)?;
             Ok(state)
         }
@@ -95,7 +104,8 @@ impl ExecutionPlan for PanicIsError {
     }
 
     fn execute(&self, partition: usize, context: Arc<TaskContext>) -> Result<SendableRecordBatchStream> {
-        let batches = AssertUnwindSafe(self.0.execute(partition, context)?).catch_unwind();
+        let batches =
+            AssertUnwindSafe(run_watched(context, |context| self.0.execute(partition, context))?).catch_unwind();
         let batches = batches.map(|batch| batch.unwrap_or_else(|_| exec_err!("a fault in perfql; its log has more")));
         Ok(Box::pin(RecordBatchStreamAdapter::new(self.schema(), batches)))
     }

@@ -12,7 +12,8 @@ pub struct SessionOptions {
     pub parallelism_rule: ParallelismRule,
     /// Counts only this process's threads, by the lanes rule. Other samples have a latency of 0.
     pub parallelism_of: Option<i32>,
-    /// Bytes for sorts, joins and aggregations, which spill to disk or refuse past it.
+    /// Bytes for sorts, joins, aggregations and windows, which spill to disk or refuse past it. For open profiles too,
+    /// see [`limit_heap`](crate::limit_heap).
     pub memory_limit: Option<usize>,
     /// By default, one for each CPU.
     pub partitions: Option<usize>,

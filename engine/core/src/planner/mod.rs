@@ -1,6 +1,7 @@
 //! The rewrites that perfql applies to a plan after DataFusion's optimizers.
 
 mod join_sizes;
+mod joined_labels;
 mod mixed_events;
 mod running_window;
 mod totals;
@@ -27,7 +28,8 @@ pub(crate) struct Planner;
 #[async_trait]
 impl QueryPlanner for Planner {
     async fn create_physical_plan(&self, plan: &LogicalPlan, state: &dyn Session) -> Result<Arc<dyn ExecutionPlan>> {
-        let plan = totals::aggregate_in_scans(mixed_events::watch_sums(plan.clone())?)?;
+        let plan = joined_labels::carry_across_joins(plan.clone())?;
+        let plan = totals::aggregate_in_scans(mixed_events::watch_sums(plan)?)?;
         DefaultPhysicalPlanner::default().create_physical_plan(&plan, state).await
     }
 }

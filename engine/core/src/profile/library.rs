@@ -1,6 +1,7 @@
 //! Opening profiles on demand, and keeping only the recent ones open.
 
 use std::collections::VecDeque;
+use std::os::unix::fs::MetadataExt;
 use std::path::Path;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError, Weak};
@@ -10,9 +11,9 @@ use perfql_perfdata::PerfFile;
 use perfql_profile::FileError;
 use perfql_symbols::{Symbolizer, WeakCache};
 
-use super::open::{ComputeSteps, Settings};
-use super::{Profile, ProfilePath, Root};
-use crate::error::{Error, Result};
+use super::open::{ComputeSteps, Settings, Summary};
+use super::{Profile, ProfilePath, Root, s3};
+use crate::heap::heap_bytes;
 use crate::options::SessionOptions;
 
 /// These bound the memory and mappings of a fleet. An older profile is indexed again when next read.
@@ -25,6 +26,8 @@ const KEPT_BYTES: u64 = 4 << 30;
 /// However large they are: a comparison reads each of its profiles several times.
 const ALWAYS_KEPT: usize = 4;
 
+static LIBRARIES: Mutex<Vec<Weak<Library>>> = Mutex::new(Vec::new());
+
 pub(crate) struct Library {
     settings: Arc<Settings>,
     /// Handles of one file share a slot, so that listing a folder again, or a worker's next query, finds it open.
@@ -33,32 +36,66 @@ pub(crate) struct Library {
     recent: Mutex<VecDeque<Opened>>,
 }
 
-type Slot = Mutex<Weak<Profile>>;
+/// What is known of one file.
+#[derive(Default)]
+pub(super) struct Slot(Mutex<Known>);
+
+#[derive(Default)]
+struct Known {
+    profile: Weak<Profile>,
+    /// It outlives the open profile, so that planning a query of a fleet need not open each file again.
+    summary: Option<(Option<Version>, Arc<Summary>)>,
+}
+
+impl Slot {
+    pub fn profile(&self) -> Option<Arc<Profile>> {
+        lock(&self.0).profile.upgrade()
+    }
+
+    pub fn summary(&self, place: &ProfilePath) -> Option<Arc<Summary>> {
+        let known = lock(&self.0);
+        let (version, summary) = known.summary.as_ref()?;
+        (known.profile.strong_count() > 0 || *version == Version::of(&place.location())).then(|| summary.clone())
+    }
+}
 
 struct Opened {
     profile: Arc<Profile>,
-    versions: Vec<Option<(u64, SystemTime)>>,
+    versions: Vec<Option<Version>>,
     bytes: u64,
     slot: Arc<Slot>,
 }
 
 impl Opened {
+    /// It also notes whether the file is gone, which is no change.
     fn is_changed(&self) -> bool {
-        // A file that is gone can still be read through its mapping.
-        versions(self.profile.file()).iter().zip(&self.versions).any(|(now, then)| now.is_some() && now != then)
+        let versions =
+            self.profile.file().paths().map(Version::of).zip(&self.versions).filter(|(now, then)| now != *then);
+        let (replaced, gone): (Vec<_>, Vec<_>) = versions.partition(|(now, _)| now.is_some());
+        self.profile.is_deleted.store(!gone.is_empty(), Relaxed);
+        !replaced.is_empty() || self.profile.check_all_files().is_err()
     }
 }
 
-fn versions(file: &PerfFile) -> Vec<Option<(u64, SystemTime)>> {
-    let version =
-        |path: &Path| path.metadata().ok().and_then(|metadata| Some((metadata.len(), metadata.modified().ok()?)));
-    file.paths().map(version).collect()
+/// What tells one content of a path from the next.
+#[derive(Clone, Copy, PartialEq)]
+struct Version {
+    inode: u64,
+    bytes: u64,
+    modified: Option<SystemTime>,
 }
 
-/// The process's resident memory, without mapped files.
-fn heap_bytes() -> Option<usize> {
-    let status = std::fs::read_to_string("/proc/self/status").ok()?;
-    Some(status.split_once("RssAnon:")?.1.split_whitespace().next()?.parse::<usize>().ok()? << 10)
+impl Version {
+    fn of(path: &Path) -> Option<Version> {
+        let file = path.metadata().ok()?;
+        Some(Version { inode: file.ino(), bytes: file.len(), modified: file.modified().ok() })
+    }
+}
+
+/// Closes the profiles of all sessions that no query is reading.
+pub(crate) fn close_idle_profiles() {
+    let libraries = Vec::from_iter(lock(&LIBRARIES).iter().filter_map(Weak::upgrade));
+    libraries.iter().for_each(|library| library.forget(|opened| Arc::strong_count(&opened.profile) == 1));
 }
 
 pub(super) fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
@@ -68,7 +105,11 @@ pub(super) fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
 impl Library {
     pub fn new(options: SessionOptions, root: Option<Root>, compute_steps: ComputeSteps) -> Arc<Library> {
         let symbolizer = Arc::new(Symbolizer::new(options.symbols.clone()));
-        Library::with_settings(Arc::new(Settings { options, symbolizer, root, compute_steps }))
+        let library = Library::with_settings(Arc::new(Settings { options, symbolizer, root, compute_steps }));
+        let mut all = lock(&LIBRARIES);
+        all.retain(|library| library.strong_count() > 0);
+        all.push(Arc::downgrade(&library));
+        library
     }
 
     pub fn with_settings(settings: Arc<Settings>) -> Arc<Library> {
@@ -79,24 +120,51 @@ impl Library {
         &self.settings.options
     }
 
-    /// A handle that has read nothing yet.
-    pub fn handle(self: &Arc<Self>, place: ProfilePath, on_error: OnError) -> Arc<ProfileHandle> {
-        let slot = self.slots.get_or_insert(place.clone(), |_| Slot::default());
-        Arc::new(ProfileHandle { place, on_error, library: self.clone(), held: None, slot, is_closed: false.into() })
+    pub(super) fn slot(&self, place: &ProfilePath) -> Arc<Slot> {
+        self.slots.get_or_insert(place.clone(), |_| Slot::default())
     }
 
-    /// A handle that keeps `profile` open, for data that cannot be read twice.
-    pub fn hold(self: &Arc<Self>, profile: Arc<Profile>, on_error: OnError) -> Arc<ProfileHandle> {
-        let place = ProfilePath::new(profile.name.clone(), profile.path.clone());
-        let (library, slot) = (self.clone(), Arc::default());
-        Arc::new(ProfileHandle { place, on_error, library, held: Some(profile), slot, is_closed: false.into() })
+    /// The profile in `slot`, which is opened if need be, and kept open unless `is_closed`.
+    pub(super) fn open(
+        &self,
+        place: &ProfilePath,
+        slot: &Arc<Slot>,
+        is_closed: &AtomicBool,
+    ) -> Result<Arc<Profile>, FileError> {
+        let (mut known, location) = (lock(&slot.0), place.location());
+        if let Some(profile) = known.profile.upgrade() {
+            return Ok(profile);
+        }
+        let before = Version::of(&location);
+        let file = match (&self.settings.root, &place.object) {
+            (root, Some(_)) => {
+                root.iter().try_for_each(|root| root.check(place)).and_then(|()| s3::fetch(&location))?
+            }
+            (Some(root), None) => root.open(&location)?,
+            (None, None) => PerfFile::open(&location)?,
+        };
+        let profile = self.profile(&place.name, &place.path, file);
+        *known = Known { profile: Arc::downgrade(&profile), summary: Some((before, profile.summary.clone())) };
+        let mut versions = Vec::from_iter(profile.file().paths().map(Version::of));
+        // Were the file replaced just now, the new one's version would vouch for the old one's content.
+        if profile.file().paths().next() == Some(&location) {
+            versions[0] = before;
+        }
+        let bytes =
+            place.object.as_ref().map_or_else(|| versions.iter().flatten().map(|it| it.bytes).sum(), |it| it.bytes);
+        self.keep_open(Opened { versions, bytes, profile: profile.clone(), slot: slot.clone() }, is_closed);
+        Ok(profile)
+    }
+
+    pub(super) fn close(&self, slot: &Arc<Slot>) {
+        self.forget(|opened| Arc::ptr_eq(&opened.slot, slot));
     }
 
     pub fn profile(&self, name: &str, path: &Path, file: PerfFile) -> Arc<Profile> {
         Arc::new(Profile::new(name, path, file, self.settings.clone()))
     }
 
-    /// Closes profiles whose files have grown, shrunk or been replaced, so that they are read afresh.
+    /// Closes profiles whose files have grown, shrunk or been replaced, or whose binaries were overwritten, so that they are read afresh.
     pub fn forget_changed_files(&self) {
         self.forget(Opened::is_changed);
     }
@@ -107,7 +175,7 @@ impl Library {
         *recent = kept;
         drop(recent);
         for opened in unwanted {
-            *lock(&opened.slot) = Weak::new();
+            lock(&opened.slot.0).profile = Weak::new();
         }
     }
 
@@ -128,89 +196,5 @@ impl Library {
         }
         // Unmapping is slow, so it happens outside the lock.
         drop(recent);
-    }
-}
-
-/// What a query does about a profile that cannot be read.
-#[derive(Clone, Copy, PartialEq)]
-pub(crate) enum OnError {
-    /// Warns, and goes on without it.
-    Skip,
-    /// Fails with [`Error::Profile`].
-    Message,
-    /// Fails with [`Error::File`].
-    File,
-}
-
-/// A profile's name and path, and the way to the open profile.
-pub(crate) struct ProfileHandle {
-    place: ProfilePath,
-    on_error: OnError,
-    library: Arc<Library>,
-    held: Option<Arc<Profile>>,
-    is_closed: AtomicBool,
-    slot: Arc<Slot>,
-}
-
-impl ProfileHandle {
-    pub fn name(&self) -> &str {
-        &self.place.name
-    }
-
-    /// `None` for a pipe, which no other process can read.
-    #[cfg(feature = "workers")]
-    pub fn place(&self) -> Option<&ProfilePath> {
-        self.held.is_none().then_some(&self.place)
-    }
-
-    pub fn may_skip(&self) -> bool {
-        self.on_error == OnError::Skip
-    }
-
-    /// Stops keeping the profile open. A query that was planned before can still read it.
-    pub fn close(&self) {
-        self.is_closed.store(true, Relaxed);
-        self.library.forget(|opened| Arc::ptr_eq(&opened.slot, &self.slot));
-    }
-
-    /// The error that a query gets if this profile cannot be read.
-    pub fn error(&self, cause: FileError) -> Error {
-        match self.on_error {
-            OnError::File => Error::File(cause),
-            OnError::Skip | OnError::Message => Error::Profile(cause.to_string()),
-        }
-    }
-
-    /// The size of the recording on disk, or of a pipe's data. It reads no content.
-    pub fn bytes(&self) -> u64 {
-        if let Some(profile) = &self.held {
-            return profile.file().main_len() as u64;
-        }
-        let location = self.place.location();
-        match location.read_dir() {
-            Ok(parts) => parts.filter_map(|part| Some(part.ok()?.metadata().ok()?.len())).sum(),
-            Err(_) => location.metadata().map_or(0, |file| file.len()),
-        }
-    }
-
-    pub fn if_open(&self) -> Option<Arc<Profile>> {
-        self.held.clone().or_else(|| lock(&self.slot).upgrade())
-    }
-
-    pub fn get(self: &Arc<Self>) -> Result<Arc<Profile>, FileError> {
-        let mut open = lock(&self.slot);
-        if let Some(profile) = self.held.clone().or_else(|| open.upgrade()) {
-            return Ok(profile);
-        }
-        let file = match &self.library.settings.root {
-            Some(root) => root.open(&self.place.location())?,
-            None => PerfFile::open(&self.place.location())?,
-        };
-        let profile = self.library.profile(&self.place.name, &self.place.path, file);
-        *open = Arc::downgrade(&profile);
-        let (versions, slot) = (versions(profile.file()), self.slot.clone());
-        let bytes = versions.iter().flatten().map(|(bytes, _)| bytes).sum();
-        self.library.keep_open(Opened { versions, bytes, profile: profile.clone(), slot }, &self.is_closed);
-        Ok(profile)
     }
 }

@@ -1,17 +1,20 @@
 //! An open profile: a recording, and what queries have worked out about it.
 
+use std::collections::BTreeMap;
 use std::ops::Deref;
 use std::path::{Path, PathBuf};
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::sync::{Arc, Mutex, OnceLock, PoisonError};
 
 use perfql_perfdata::PerfFile;
 use perfql_profile::parallelism::{RuleChoice, Steps};
 use perfql_profile::resolve::{Detail, Frames};
 use perfql_profile::schedule::{GlobalIds, Load, PathEnd, Schedule, Share, wall_shares};
-use perfql_profile::{FileError, Recording};
+use perfql_profile::{Diagnostic, FileError, Recording};
 use perfql_symbols::Symbolizer;
 
 use super::Root;
+use super::path::folder_labels;
 use crate::error::Result;
 use crate::frame_columns::FrameColumns;
 use crate::options::SessionOptions;
@@ -29,10 +32,20 @@ pub(crate) struct Settings {
     pub compute_steps: ComputeSteps,
 }
 
+/// What planning a query asks of a profile's header.
+pub(crate) struct Summary {
+    /// Each one's name as recorded, and without PMU and modifiers.
+    pub events: Vec<(String, String)>,
+    /// A folder's label wins over one that was recorded, so that a filter on it need not open the file.
+    pub labels: BTreeMap<String, String>,
+}
+
 pub(crate) struct Profile {
     recording: Recording,
+    pub summary: Arc<Summary>,
     pub path: PathBuf,
     pub settings: Arc<Settings>,
+    pub(super) is_deleted: AtomicBool,
     /// Without and with `runnable`, which takes the whole schedule.
     steps: [OnceLock<Option<Steps>>; 2],
     computing_steps: Mutex<()>,
@@ -59,10 +72,16 @@ impl Profile {
         let recording = Recording::new(name.into(), file, settings.symbolizer.clone());
         let (steps, computing_steps, stack_frames, branch_frames) = Default::default();
         let (global_ids, schedule, load, wall_shares) = Default::default();
+        let events = recording.machine.events.iter().map(|event| (event.name.clone(), event.meaning.clone())).collect();
+        let recorded =
+            recording.features().labels.iter().flat_map(|it| &it.labels).map(|it| (it.key.clone(), it.value.clone()));
+        let labels = recorded.chain(folder_labels(path)).collect();
         Profile {
+            summary: Arc::new(Summary { events, labels }),
             recording,
             path: path.into(),
             settings,
+            is_deleted: false.into(),
             steps,
             computing_steps,
             global_ids,
@@ -72,6 +91,12 @@ impl Profile {
             stack_frames,
             branch_frames,
         }
+    }
+
+    /// A warning if its file is gone. It can still be read through its mapping.
+    pub fn deletion(&self) -> Option<Diagnostic> {
+        let message = || format!("{} has been deleted; this answer is from what it held before", self.path.display());
+        self.is_deleted.load(Relaxed).then(|| Diagnostic::warning("deleted_profile", 1, message()))
     }
 
     pub fn rule_choice(&self) -> RuleChoice {

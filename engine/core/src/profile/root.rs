@@ -1,4 +1,4 @@
-//! The folder that a worker may read profiles from.
+//! The folder, or the prefix in S3, that a worker may read profiles from.
 
 use std::io::ErrorKind::PermissionDenied;
 use std::path::{Path, PathBuf};
@@ -6,24 +6,42 @@ use std::path::{Path, PathBuf};
 use perfql_perfdata::PerfFile;
 use perfql_profile::{FileError, FileErrorKind};
 
+use super::path::{ProfilePath, S3_SCHEME};
+
 #[derive(Clone, Debug)]
 pub(crate) struct Root(PathBuf);
 
 impl Root {
     #[cfg(feature = "workers")]
     pub fn new(folder: &Path) -> crate::error::Result<Root> {
+        if folder.to_string_lossy().starts_with(S3_SCHEME) {
+            return Ok(Root(folder.into()));
+        }
         let real = folder.read_dir().and_then(|_| folder.canonicalize());
         real.map(Root)
             .map_err(|cause| crate::error::Error::Profile(format!("cannot read --root {}: {cause}", folder.display())))
     }
 
+    /// A key cannot leave its prefix: the client refuses one that has `..` in it.
+    pub fn check(&self, place: &ProfilePath) -> Result<(), FileError> {
+        match place.object {
+            Some(_) if place.path.starts_with(S3_SCHEME) && place.path.starts_with(&self.0) => Ok(()),
+            Some(_) => Err(self.outside(&place.path)),
+            None => self.check_file(&place.location()),
+        }
+    }
+
     /// Follows links and `..`. A missing file is judged by its folder, so that the answer does not tell whether a
     /// file outside exists.
-    pub fn check(&self, path: &Path) -> Result<(), FileError> {
-        if path.ancestors().find_map(|path| path.canonicalize().ok()).is_some_and(|real| real.starts_with(&self.0)) {
-            return Ok(());
+    pub fn check_file(&self, path: &Path) -> Result<(), FileError> {
+        match path.ancestors().find_map(|path| path.canonicalize().ok()) {
+            Some(real) if real.starts_with(&self.0) => Ok(()),
+            _ => Err(self.outside(path)),
         }
-        Err(FileError::new(
+    }
+
+    fn outside(&self, path: &Path) -> FileError {
+        FileError::new(
             FileErrorKind::Io(PermissionDenied),
             path,
             format!(
@@ -31,14 +49,14 @@ impl Root {
                 path.display(),
                 self.0.display()
             ),
-        ))
+        )
     }
 
     /// Opens a recording if each of its files is inside.
     pub fn open(&self, path: &Path) -> Result<PerfFile, FileError> {
-        self.check(path)?;
+        self.check_file(path)?;
         if path.is_dir() {
-            self.check(&path.join("data"))?;
+            self.check_file(&path.join("data"))?;
         } else if path.exists() && !path.is_file() {
             return Err(FileError::new(
                 FileErrorKind::Io(PermissionDenied),
@@ -47,7 +65,7 @@ impl Root {
             ));
         }
         let file = PerfFile::open(path)?;
-        file.paths().try_for_each(|part| self.check(part))?;
+        file.paths().try_for_each(|part| self.check_file(part))?;
         Ok(file)
     }
 }

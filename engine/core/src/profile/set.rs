@@ -4,13 +4,14 @@ use std::path::Path;
 use std::sync::{Arc, Mutex};
 
 use perfql_perfdata::PerfFile;
-use perfql_profile::{FileError, FileErrorKind};
-use rustc_hash::FxHashSet;
+use perfql_profile::FileError;
+use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::library::lock;
-use super::source::Source;
+use super::source::{Source, no_profiles_in};
 use super::{Library, OnError, Profile, ProfileHandle, ProfilePath};
 use crate::error::{Error, Result};
+use crate::warning::Warning;
 
 pub(crate) struct ProfileSet {
     library: Arc<Library>,
@@ -21,7 +22,7 @@ pub(crate) struct ProfileSet {
 #[derive(Default)]
 struct Members {
     handles: Vec<Arc<ProfileHandle>>,
-    names: FxHashSet<String>,
+    by_name: FxHashMap<String, Arc<ProfileHandle>>,
 }
 
 /// A folder or glob that is listed again for each query.
@@ -31,16 +32,19 @@ struct Watched {
 }
 
 impl Members {
-    fn remove<'a>(&mut self, names: impl Iterator<Item = &'a str>) {
-        if names.filter(|name| self.names.remove(*name)).count() > 0 {
-            self.handles.retain(|handle| self.names.contains(handle.name()));
+    /// Gives those that were there.
+    fn remove<'a>(&mut self, names: impl Iterator<Item = &'a str>) -> Vec<Arc<ProfileHandle>> {
+        let removed = Vec::from_iter(names.filter_map(|name| self.by_name.remove(name)));
+        if !removed.is_empty() {
+            self.handles.retain(|handle| self.by_name.contains_key(handle.name()));
         }
+        removed
     }
 
     /// Replaces profiles of the same names.
     fn add(&mut self, added: Vec<Arc<ProfileHandle>>) {
         self.remove(added.iter().map(|handle| handle.name()));
-        self.names.extend(added.iter().map(|handle| handle.name().to_owned()));
+        self.by_name.extend(added.iter().map(|handle| (handle.name().to_owned(), handle.clone())));
         self.handles.extend(added);
     }
 }
@@ -58,7 +62,7 @@ impl ProfileSet {
     /// A set of one profile that is already open.
     pub fn only(profile: &Arc<Profile>) -> ProfileSet {
         let set = ProfileSet::new(Library::with_settings(profile.settings.clone()));
-        lock(&set.members).add(vec![set.library.hold(profile.clone(), OnError::Message)]);
+        lock(&set.members).add(vec![ProfileHandle::holding(&set.library, profile.clone(), OnError::Message)]);
         set
     }
 
@@ -66,30 +70,51 @@ impl ProfileSet {
         lock(&self.members).handles.clone()
     }
 
-    /// Catches up with the disk: files that have changed, and watched folders.
-    pub fn refresh(&self) {
+    pub fn named(&self, name: &str) -> Option<Arc<ProfileHandle>> {
+        lock(&self.members).by_name.get(name).cloned()
+    }
+
+    /// Catches up with files that have changed, and with watched folders. It warns of those that cannot be listed.
+    pub fn refresh(&self) -> Vec<Warning> {
         self.library.forget_changed_files();
+        let mut warnings = Vec::new();
         for Watched { argument, listed } in lock(&self.watched).iter_mut() {
-            // If the folder cannot be listed, scans will say so of each of its files.
-            if let Ok(Source::Many(now)) = Source::parse(argument)
-                && now != *listed
-            {
-                let (handles, mut members) = (self.lazy_handles(&now, OnError::Message), lock(&self.members));
-                members.remove(listed.iter().map(|place| place.name.as_str()));
-                members.add(handles);
+            let now = match Source::parse(argument) {
+                Ok(Source::Many(now)) => now,
+                Ok(Source::One(object)) if object.object.is_some() => vec![object],
+                // The folder is gone, which scans will say of each of its files.
+                Ok(_) => continue,
+                Err(error) => {
+                    let message = format!("{error} (its last listing is used)");
+                    warnings.push(Warning { kind: "stale_listing".into(), profile: None, message });
+                    continue;
+                }
+            };
+            if now != *listed {
+                let (before, after) = (FxHashSet::from_iter(&*listed), FxHashSet::from_iter(&now));
+                let added = Vec::from_iter(now.iter().filter(|place| !before.contains(place)).cloned());
+                let mut members = lock(&self.members);
+                let gone = members.remove(before.difference(&after).map(|place| place.name.as_str()));
+                members.add(self.lazy_handles(&added, OnError::Message));
+                drop(members);
+                // A deleted file takes room on its disk for as long as it is mapped.
+                gone.iter().for_each(|handle| handle.close());
                 *listed = now;
             }
         }
+        warnings
     }
 
     fn lazy_handles(&self, places: &[ProfilePath], if_strict: OnError) -> Vec<Arc<ProfileHandle>> {
         let on_error = if self.library.options().strict { if_strict } else { OnError::Skip };
-        places.iter().map(|place| self.library.handle(place.clone(), on_error)).collect()
+        places.iter().map(|place| ProfileHandle::new(&self.library, place.clone(), on_error)).collect()
     }
 
     pub fn watch(&self, argument: &str) -> Result<()> {
-        let Source::Many(listed) = Source::parse(argument).map_err(message_only)? else {
-            return self.open(argument).map(drop);
+        let listed = match Source::parse(argument).map_err(message_only)? {
+            Source::Many(listed) => listed,
+            Source::One(object) if object.object.is_some() => vec![object],
+            source => return self.add(source, argument.as_ref(), OnError::Message).map(drop).map_err(message_only),
         };
         lock(&self.members).add(self.lazy_handles(&listed, OnError::Message));
         lock(&self.watched).push(Watched { argument: argument.into(), listed });
@@ -108,11 +133,8 @@ impl ProfileSet {
 
     /// Whether a profile had that name.
     pub fn close(&self, name: &str) -> bool {
-        let mut members = lock(&self.members);
-        let handle = members.handles.iter().find(|handle| handle.name() == name).cloned();
-        members.remove([name].into_iter());
-        drop(members);
-        handle.inspect(|handle| handle.close()).is_some()
+        let removed = lock(&self.members).remove([name].into_iter()).pop();
+        removed.inspect(|handle| handle.close()).is_some()
     }
 
     /// `given` is the source as the user wrote it.
@@ -121,26 +143,17 @@ impl ProfileSet {
         let added = match source {
             Source::Stdin(name) => {
                 let file = PerfFile::from_reader(std::io::stdin().lock(), "standard input".as_ref())?;
-                vec![library.hold(library.profile(&name, "-".as_ref(), file), on_error)]
+                vec![ProfileHandle::holding(library, library.profile(&name, "-".as_ref(), file), on_error)]
             }
-            Source::One(ProfilePath { name, path, .. }) if !path.is_file() && !path.is_dir() => {
-                vec![library.hold(library.profile(&name, &path, PerfFile::open(&path)?), on_error)]
+            Source::One(ProfilePath { name, path, object: None, .. }) if !path.is_file() && !path.is_dir() => {
+                vec![ProfileHandle::holding(library, library.profile(&name, &path, PerfFile::open(&path)?), on_error)]
             }
             Source::One(place) => {
-                let handle = library.handle(place, on_error);
+                let handle = ProfileHandle::new(library, place, on_error);
                 handle.get()?;
                 vec![handle]
             }
-            Source::Many(places) if places.is_empty() => {
-                return Err(FileError::new(
-                    FileErrorKind::Empty,
-                    given,
-                    format!(
-                        "{}: no profile is there; name a perf.data file, or a folder or glob that has some",
-                        given.display()
-                    ),
-                ));
-            }
+            Source::Many(places) if places.is_empty() => return Err(no_profiles_in(given)),
             Source::Many(places) => self.lazy_handles(&places, on_error),
         };
         let names = added.iter().map(|handle| handle.name().to_owned()).collect();

@@ -1,111 +1,79 @@
 //! From a PROFILE argument to names and paths.
 
-use std::io;
-use std::path::{Path, PathBuf};
+use std::path::Path;
 
-use perfql_perfdata::PerfFile;
 use perfql_profile::{FileError, FileErrorKind};
 
-use super::ProfilePath;
+use super::listing::{WILDCARDS, is_folder, matches_folder, profiles_in, profiles_matching};
+use super::path::{S3_SCHEME, path_of, path_text};
+use super::{ProfilePath, s3};
 
 pub(super) enum Source {
     /// Standard input, under this name.
     Stdin(String),
     One(ProfilePath),
-    /// A folder or glob. It may be empty.
+    /// A folder, glob or prefix. It may be empty.
     Many(Vec<ProfilePath>),
 }
 
+/// The two parts of `NAME=PATH`. A path that exists wins over that reading, as does one that starts in a `key=value` folder.
+fn split_name(argument: &str) -> (Option<&str>, &str) {
+    let first = argument.split('/').next().unwrap_or_default();
+    match argument.split_once('=') {
+        Some((name, path))
+            if !name.is_empty()
+                && !name.contains('/')
+                && !path_of(argument).exists()
+                && !matches_folder(&path_of(first)) =>
+        {
+            (Some(name), path)
+        }
+        _ => (None, argument),
+    }
+}
+
 impl Source {
-    /// A path that exists wins over reading it as `NAME=PATH` or as a glob.
     pub fn parse(argument: &str) -> Result<Source, FileError> {
-        let (name, text) = match argument.split_once('=') {
-            Some((name, path)) if !name.is_empty() && !name.contains('/') && !Path::new(argument).exists() => {
-                (Some(name), path)
-            }
-            _ => (None, argument),
-        };
-        let path = Path::new(text);
-        let paths = if text == "-" {
+        let (name, text) = split_name(argument);
+        let path = path_of(text);
+        let mut source = if text == "-" {
             return Ok(Source::Stdin(name.unwrap_or(text).into()));
-        } else if is_folder(path) {
-            list_folder(path)?
-        } else if !path.exists() && text.contains(['*', '?', '[']) {
-            matches_of(text)?
-        } else {
-            return Ok(Source::One(ProfilePath::new(name.unwrap_or(text).into(), path.into())));
-        };
-        let named = |path: PathBuf| match name {
-            Some(name) => {
-                ProfilePath::new(format!("{name}/{}", path.strip_prefix(text).unwrap_or(&path).display()), path)
+        } else if text.starts_with(S3_SCHEME) {
+            match s3::list(text)? {
+                listed if listed.len() == 1 && listed[0].name == text => Source::One(listed[0].clone()),
+                listed => Source::Many(listed),
             }
-            None => ProfilePath::new(path.display().to_string(), path),
+        } else if !path.exists() && text.contains(WILDCARDS) {
+            Source::Many(profiles_matching(&path)?.into_iter().map(ProfilePath::of).collect())
+        } else {
+            Source::of_path(&path)?
         };
-        Ok(Source::Many(paths.into_iter().map(named).collect()))
+        match (name, &mut source) {
+            (Some(name), Source::One(place)) => place.name = name.into(),
+            (Some(name), Source::Many(places)) => places.iter_mut().for_each(|place| {
+                place.name = format!("{name}/{}", path_text(place.path.strip_prefix(&path).unwrap_or(&place.path)))
+            }),
+            _ => {}
+        }
+        Ok(source)
     }
 
     /// A file or folder, whatever characters its name has.
     pub fn of_path(path: &Path) -> Result<Source, FileError> {
-        let named = |path: PathBuf| ProfilePath::new(path.display().to_string(), path);
         if is_folder(path) {
-            return Ok(Source::Many(list_folder(path)?.into_iter().map(named).collect()));
+            return Ok(Source::Many(profiles_in(path)?.into_iter().map(ProfilePath::of).collect()));
         }
-        Ok(Source::One(named(path.into())))
+        Ok(Source::One(ProfilePath::of(path.into())))
     }
 }
 
-fn is_folder(path: &Path) -> bool {
-    path.is_dir() && !PerfFile::is_directory_form(path)
-}
-
-fn list_folder(folder: &Path) -> Result<Vec<PathBuf>, FileError> {
-    profiles_in(folder).map_err(|cause| {
-        let message = format!("{}: cannot list the folder: {cause}", folder.display());
-        FileError::new(FileErrorKind::Io(cause.kind()), folder, message)
-    })
-}
-
-/// Leaves out hidden files, and the `.old` copy that a recorder keeps of its last output.
-fn profiles_in(folder: &Path) -> io::Result<Vec<PathBuf>> {
-    let mut paths = Vec::new();
-    for entry in folder.read_dir()? {
-        let entry = entry?;
-        let path = entry.path();
-        // The listing tells plain files apart, which saves a call for each.
-        if !is_hidden(&path)
-            && path.extension().is_none_or(|ending| ending != "old")
-            && (entry.file_type().is_ok_and(|kind| kind.is_file()) || could_be_profile(&path))
-        {
-            paths.push(path);
-        }
-    }
-    paths.sort();
-    Ok(paths)
-}
-
-fn is_hidden(path: &Path) -> bool {
-    path.file_name().is_some_and(|name| name.as_encoded_bytes().starts_with(b"."))
-}
-
-/// A broken link counts, so that it is reported.
-fn could_be_profile(path: &Path) -> bool {
-    path.is_file() || PerfFile::is_directory_form(path) || path.is_symlink() && !path.exists()
-}
-
-/// As in a shell, `*` matches no hidden file.
-fn matches_of(pattern: &str) -> Result<Vec<PathBuf>, FileError> {
-    let refuse = |kind, cause: &dyn std::fmt::Display| {
-        FileError::new(FileErrorKind::Io(kind), pattern, format!("{pattern}: {cause}"))
+/// Why a folder or glob, as the user wrote it, cannot be opened.
+pub(super) fn no_profiles_in(given: &Path) -> FileError {
+    let text = path_text(given);
+    let beneath = path_of(split_name(&text).1).join("*");
+    let advice = match profiles_matching(&beneath).is_ok_and(|found| !found.is_empty()) || matches_folder(&beneath) {
+        true => format!("for those in the folders beneath, give '{}/**/*.data'", text.trim_end_matches('/')),
+        false => "name a perf.data file, or a folder or glob that has some".into(),
     };
-    let names_hidden_files = pattern.rsplit('/').next().is_some_and(|name| name.starts_with('.'));
-    let mut paths: Vec<PathBuf> = glob::glob(pattern)
-        .map_err(|cause| refuse(io::ErrorKind::InvalidInput, &cause))?
-        .collect::<Result<_, _>>()
-        .map_err(|cause| refuse(cause.error().kind(), &cause))?;
-    // glob's own option for this panics on a name that is not UTF-8.
-    paths.retain(|path| (names_hidden_files || !is_hidden(path)) && could_be_profile(path));
-    paths.sort();
-    // `**` matches a --threads directory and then its files, which would count its samples twice.
-    paths.dedup_by(|later, earlier| later.starts_with(earlier));
-    Ok(paths)
+    FileError::new(FileErrorKind::Empty, given, format!("{text}: no profile is there; {advice}"))
 }

@@ -1,6 +1,7 @@
 //! The scan node: a plain description of what to read, and partitions that read it.
 
 use std::fmt;
+use std::panic::{AssertUnwindSafe, catch_unwind, resume_unwind};
 use std::sync::{Arc, OnceLock};
 
 use datafusion::arrow::array::RecordBatch;
@@ -23,9 +24,11 @@ use tokio::sync::{mpsc, oneshot};
 
 use super::claims::Claims;
 use super::own_steps::OwnSteps;
+use super::read_ahead::Prefetch;
 use super::sink::Emit;
 use super::threads::SCAN_THREADS;
 use super::{AnyTable, Filters, Reach, Scan, leaf};
+use crate::memory::note_reading;
 use crate::profile::{Profile, ProfileHandle};
 use crate::warning;
 
@@ -56,6 +59,7 @@ pub struct ScanExec {
     shared: Option<Arc<[Divided]>>,
     /// Who reads each profile that is not divided. `None` if partitions keep to fixed shares, of blocks too.
     claims: Option<Arc<Claims>>,
+    prefetch: Arc<Prefetch>,
     own_steps: Option<Arc<OwnSteps>>,
     estimated_rows: OnceLock<usize>,
     properties: Arc<PlanProperties>,
@@ -92,6 +96,7 @@ impl ScanExec {
             shared: is_divided.then(|| profiles.iter().map(|_| Divided::default()).collect()),
             claims: Some(Arc::default()),
             profiles: profiles.into(),
+            prefetch: Arc::default(),
             own_steps: None,
             estimated_rows: OnceLock::new(),
             properties: Arc::new(properties.with_scheduling_type(SchedulingType::Cooperative)),
@@ -119,17 +124,28 @@ impl ScanExec {
         ScanExec { metrics: ExecutionPlanMetricsSet::new(), claims: None, ..self.clone() }
     }
 
-    /// The profile, with its index built if the table needs that.
+    /// The size of the profiles that its partitions each read a part of.
+    #[cfg(feature = "workers")]
+    pub(crate) fn divided_bytes(&self) -> u64 {
+        self.shared.as_ref().map_or(0, |_| self.profiles.iter().map(|handle| handle.bytes()).sum())
+    }
+
     fn open(&self, number: usize) -> Result<Arc<Profile>, FileError> {
         let handle = &self.profiles[number];
-        let profile = match &self.shared {
-            Some(shared) => shared[number].profile.get_or_init(|| handle.get()).clone()?,
-            None => handle.get()?,
-        };
-        if self.plan.table.reach != Reach::Header {
-            profile.index()?;
+        match &self.shared {
+            Some(shared) => shared[number].profile.get_or_init(|| handle.get()).clone(),
+            None => handle.get(),
         }
-        Ok(profile)
+    }
+
+    /// Warns of a profile that cannot be read, or fails.
+    fn skip(&self, handle: &ProfileHandle, error: FileError) -> Result<()> {
+        if !handle.may_skip() {
+            return Err(handle.error(error).into());
+        }
+        let message = format!("{error} (it is skipped; --strict makes this an error)");
+        warning::record(&self.metrics, handle.name(), "skipped_profile", &message);
+        Ok(())
     }
 
     fn run(
@@ -149,14 +165,15 @@ impl ScanExec {
             _ => number % partitions == partition,
         };
         for number in (0..count).filter(is_own).take_while(|_| !is_cancelled()) {
+            let handle = &self.profiles[number];
+            self.prefetch.after(number, &self.profiles);
+            note_reading(context, || handle.bytes());
             let profile = match self.open(number) {
                 Ok(profile) => profile,
-                Err(error) if self.profiles[number].may_skip() => {
-                    let message = format!("{error} (it is skipped; --strict makes this an error)");
-                    warning::record(&self.metrics, self.profiles[number].name(), "skipped_profile", &message);
+                Err(error) => {
+                    self.skip(handle, error)?;
                     continue;
                 }
-                Err(error) => return Err(self.profiles[number].error(error).into()),
             };
             let scan = Scan {
                 profile: &profile,
@@ -173,14 +190,40 @@ impl ScanExec {
                 metrics: &self.metrics,
                 is_cancelled,
             };
-            scan.warn(profile.header_diagnostics());
-            if table.reach != Reach::Header {
-                scan.warn(scan.index()?.diagnostics.iter().cloned());
-            }
-            (table.scan)(&scan, emit)?;
+            emit_if_unchanged(handle, &profile, emit, |emit| {
+                let index = match (table.reach != Reach::Header).then(|| profile.index()).transpose() {
+                    Ok(index) => index,
+                    Err(error) => return self.skip(handle, error),
+                };
+                scan.warn(profile.header_diagnostics().chain(profile.deletion()));
+                scan.warn(index.into_iter().flat_map(|index| index.diagnostics.iter().cloned()));
+                (table.scan)(&scan, emit)
+            })?;
         }
         Ok(())
     }
+}
+
+/// Runs `read`, and lets no batch through that may have been made from a file that has shrunk or been overwritten.
+fn emit_if_unchanged(
+    handle: &ProfileHandle,
+    profile: &Profile,
+    emit: Emit,
+    read: impl FnOnce(Emit) -> Result<()>,
+) -> Result<()> {
+    let mut faults_seen = None;
+    let mut checked = |batch| {
+        // A profile may have thousands of binaries, so between its first batch and its end only a fault has them checked.
+        let faults = Some(perfql_mapped::fault_count());
+        let is_calm = std::mem::replace(&mut faults_seen, faults) == faults;
+        if is_calm { profile.check_own_files() } else { profile.check_all_files() }
+            .map_err(|cause| handle.error(cause))?;
+        emit(batch)
+    };
+    // Zeros in place of what was indexed may cause any error or panic. The changed file is the one to report.
+    let outcome = catch_unwind(AssertUnwindSafe(|| read(&mut checked)));
+    profile.check_all_files().map_err(|cause| handle.error(cause))?;
+    outcome.unwrap_or_else(|panic| resume_unwind(panic))
 }
 
 fn send(batches: &mpsc::Sender<Result<RecordBatch>>, batch: RecordBatch) -> Result<()> {

@@ -14,11 +14,13 @@ use datafusion::logical_expr::expr_rewriter::unnormalize_col;
 use datafusion::logical_expr::{Expr, TableProviderFilterPushDown, TableType};
 use datafusion::physical_plan::ExecutionPlan;
 use datafusion::prelude::SessionConfig;
+use itertools::Itertools;
 
 use super::exec::ScanPlan;
 use super::filters::Constraint;
+use super::read_ahead::read_summaries;
 use super::threads::SCAN_THREADS;
-use super::{AnyTable, Facets, Filters, OwnStepsTable, ScanExec};
+use super::{AnyTable, Facets, Filters, OwnStepsTable, ScanExec, labels};
 use crate::cell::text_array;
 use crate::profile::{ProfileHandle, ProfileSet};
 
@@ -40,7 +42,7 @@ type PlaceScan = fn(&ScanPlan, &[Arc<ProfileHandle>], &SessionConfig) -> Result<
 
 /// How a filter is applied before any row is made.
 enum Pushdown<'e> {
-    /// Any expression of the profile's name alone, or the constant that the optimizer made of one.
+    /// What [`ProfileTable::profile_test`] accepts.
     Profiles,
     /// Any expression of the event's names alone.
     Events,
@@ -60,19 +62,33 @@ impl ProfileTable {
         ProfileTable { table, ..self.clone() }
     }
 
+    /// The filter as an expression of the profile's name alone, if it reads only that, labels or nothing.
+    pub fn profile_test(&self, filter: &Expr) -> Option<Expr> {
+        let columns = filter.column_refs();
+        let may_be = columns.iter().all(|column| ["profile", "labels"].contains(&column.name.as_str()));
+        let test = (may_be && is_self_contained(filter)).then(|| labels::as_calls(filter, &self.profiles).ok())??;
+        test.column_refs().iter().all(|column| column.name == "profile").then_some(test)
+    }
+
     fn pushdown<'e>(&self, filter: &'e Expr) -> Option<Pushdown<'e>> {
         let columns = filter.column_refs();
         let reads_only = |names: &[&str]| columns.iter().all(|column| names.contains(&column.name.as_str()));
-        let is_self_contained = !filter.is_volatile() && !has_subquery(filter);
-        if is_self_contained && reads_only(&["profile"]) {
+        if self.profile_test(filter).is_some() {
             Some(Pushdown::Profiles)
-        } else if is_self_contained && self.table.filtered.contains(&"event") && reads_only(&["event", "event_name"]) {
+        } else if is_self_contained(filter)
+            && self.table.filtered.contains(&"event")
+            && reads_only(&["event", "event_name"])
+        {
             Some(Pushdown::Events)
         } else {
             let (column, constraint) = Constraint::of(filter)?;
             self.table.filtered.contains(&column).then_some(Pushdown::Column(column, constraint))
         }
     }
+}
+
+fn is_self_contained(filter: &Expr) -> bool {
+    !filter.is_volatile() && !has_subquery(filter)
 }
 
 pub(crate) fn has_subquery(expr: &Expr) -> bool {
@@ -96,11 +112,21 @@ fn passes(state: &dyn Session, filter: &Expr, columns: &[(&str, Vec<&str>)]) -> 
     Ok(verdicts.as_boolean().iter().map(|verdict| verdict == Some(true)).collect())
 }
 
+/// Keeps the profiles that pass `test`. One whose labels cannot be read is left for the scan to report.
+fn retain_passing(state: &dyn Session, test: &Expr, profiles: &mut Vec<Arc<ProfileHandle>>) -> Result<()> {
+    let keys = labels::keys_in(test);
+    let unreadable = read_summaries(profiles.iter().filter(|it| keys.iter().any(|key| it.folder_label(key).is_none())));
+    let names = profiles.iter().map(|handle| handle.name()).filter(|name| !unreadable.contains(*name)).collect();
+    let mut verdicts = passes(state, test, &[("profile", names)])?.into_iter();
+    profiles.retain(|handle| unreadable.contains(handle.name()) || verdicts.next() == Some(true));
+    Ok(())
+}
+
 /// The events that pass `filter`. A profile that does not open is left for the scan to report.
 fn passing_events(state: &dyn Session, filter: &Expr, profiles: &[Arc<ProfileHandle>]) -> Result<Constraint> {
-    let mut events = BTreeSet::new();
-    for profile in profiles.iter().filter_map(|handle| handle.get().ok()) {
-        events.extend(profile.machine.events.iter().map(|event| (event.name.clone(), event.meaning.clone())));
+    let (unreadable, mut events) = (read_summaries(profiles.iter()), BTreeSet::new());
+    for summary in profiles.iter().filter(|it| !unreadable.contains(it.name())).filter_map(|it| it.summary().ok()) {
+        events.extend(summary.events.iter().cloned());
     }
     let (names, meanings) = events.iter().map(|(name, meaning)| (name.as_str(), meaning.as_str())).unzip();
     let verdicts = passes(state, filter, &[("event", names), ("event_name", meanings)])?;
@@ -141,12 +167,14 @@ impl TableProvider for ProfileTable {
         _limit: Option<usize>,
     ) -> Result<Arc<dyn ExecutionPlan>> {
         let mut profiles = self.profiles.handles();
-        let on_profiles: Vec<Expr> =
-            pushed.iter().filter(|filter| matches!(self.pushdown(filter), Some(Pushdown::Profiles))).cloned().collect();
-        for filter in &on_profiles {
-            let names = profiles.iter().map(|handle| handle.name()).collect();
-            let mut verdicts = passes(state, filter, &[("profile", names)])?.into_iter();
-            profiles.retain(|_| verdicts.next() == Some(true));
+        let on_profiles = Vec::from_iter(pushed.iter().filter_map(|filter| self.profile_test(filter)));
+        // A test that the paths answer spares the others some headers.
+        let headers_needed = |test: &&Expr| {
+            let keys = labels::keys_in(test);
+            profiles.iter().filter(|it| keys.iter().any(|key| it.folder_label(key).is_none())).count()
+        };
+        for test in on_profiles.iter().sorted_by_cached_key(headers_needed) {
+            retain_passing(state, test, &mut profiles)?;
         }
         let mut filters = Filters::default();
         for filter in pushed {

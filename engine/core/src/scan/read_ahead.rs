@@ -2,15 +2,51 @@
 
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::Arc;
+use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 
 use itertools::Itertools;
 use perfql_profile::index::{Block, Index};
 use perfql_profile::resolve::{MappedAddress, SampleRow, probe};
+use rustc_hash::FxHashSet;
 
 use super::threads::SCAN_THREADS;
-use crate::profile::ProfileHandle;
+use crate::profile::{KEPT_OPEN, ProfileHandle};
 
 const PROBED_SAMPLES: usize = 1024;
+/// Fewer than stay open, or an object would be closed before it is read.
+const FETCHED_AHEAD: usize = KEPT_OPEN / 2;
+
+/// Fetches the next objects of a list while one is read, since a store is slow to answer but answers many at once.
+#[derive(Default)]
+pub(super) struct Prefetch {
+    /// The first that has not been asked for.
+    next: AtomicUsize,
+}
+
+impl Prefetch {
+    /// Any error comes again from the reader's own attempt.
+    pub fn after(&self, number: usize, profiles: &[Arc<ProfileHandle>]) {
+        if profiles[number].is_remote() {
+            let end = profiles.len().min(number + 1 + FETCHED_AHEAD);
+            let start = self.next.fetch_max(end, Relaxed).clamp(number + 1, end);
+            for handle in profiles[start..end].iter().filter(|handle| handle.is_remote()) {
+                let handle = handle.clone();
+                SCAN_THREADS.spawn(move |started| _ = started.map(|()| SCAN_THREADS.wait(|| handle.get())));
+            }
+        }
+    }
+}
+
+/// Reads the headers that are not known yet. It gives the names of the profiles that cannot be read.
+pub(super) fn read_summaries<'a>(profiles: impl Iterator<Item = &'a Arc<ProfileHandle>>) -> FxHashSet<String> {
+    let (unknown, prefetch) =
+        (profiles.filter(|it| it.known_summary().is_none()).cloned().collect_vec(), Prefetch::default());
+    let fails = |&(number, handle): &(usize, &Arc<ProfileHandle>)| {
+        prefetch.after(number, &unknown);
+        handle.summary().is_err()
+    };
+    unknown.iter().enumerate().filter(fails).map(|(_, handle)| handle.name().into()).collect()
+}
 
 /// Indexes a profile while a query is planned. Any error comes again from the query's own scan.
 pub(crate) fn read_ahead(handle: Arc<ProfileHandle>, with_symbols: bool) {

@@ -26,6 +26,7 @@ pub struct Parameters {
 enum Given {
     Untyped(String),
     Typed(ScalarValue),
+    Open,
 }
 
 impl Parameters {
@@ -38,6 +39,11 @@ impl Parameters {
     /// Sets a value of a known type.
     pub fn set_value(&mut self, name: impl AsRef<str>, value: ScalarValue) {
         self.values.insert(key(name.as_ref()), Given::Typed(value));
+    }
+
+    /// Lets `$name` stay a placeholder in the plan, as `$1` may. Such a plan tells its type, but cannot run.
+    pub fn leave_open(&mut self, name: impl AsRef<str>) {
+        self.values.insert(key(name.as_ref()), Given::Open);
     }
 
     pub(super) fn binder<'a>(&'a self, statement: &'a Statement) -> Binder<'a> {
@@ -122,6 +128,7 @@ impl VisitorMut for Binder<'_> {
                 }
                 *expr = literal(value);
             }
+            (None, Some(Given::Open)) => *expr = Expr::value(Value::Placeholder(format!("${name}"))),
             (None, None) if name.parse::<u16>().is_ok() => {}
             (None, None) => {
                 let known = self.arguments.keys().chain(self.parameters.values.keys()).map(String::as_str);

@@ -1,11 +1,12 @@
 //! `profiles`: what each recording's header says about the run.
 
+use datafusion::arrow::array::{ArrayBuilder, ArrayRef, MapBuilder, StringBuilder};
 use datafusion::common::Result;
 use perfql_perfdata::Form;
 use perfql_perfdata::attr::field;
 use perfql_perfdata::features::Feature;
 
-use crate::profile::Profile;
+use crate::profile::{Profile, path_text};
 use crate::scan::{Columns, Reach, Scan, Sink, Table};
 use perfql_profile::index::{Role, Roles, known_time};
 
@@ -21,7 +22,7 @@ impl Table for Profiles {
     fn columns<'a>(columns: &mut Columns<'a, &'a Profile>) {
         let text = |text: &'a Option<String>| text.as_deref().filter(|text| !text.is_empty());
         columns
-            .add("path", "As it was given.", |profile| profile.path.display().to_string())
+            .add("path", "As it was given.", |profile| path_text(&profile.path))
             .add("hostname", "The recorded machine's name.", move |profile| text(&profile.features().hostname))
             .add("os_release", "The kernel's release.", move |profile| text(&profile.features().os_release))
             .add("arch", "The machine's architecture.", move |profile| text(&profile.features().arch))
@@ -68,10 +69,26 @@ impl Table for Profiles {
                 "has_counters",
                 "Whether perf stat record wrote it, so that it has counters and no samples.",
                 |profile| profile.header().feature_sizes.iter().any(|(feature, _)| *feature == Feature::STAT),
+            )
+            .array(
+                "labels",
+                "From the key=value folders of its path, and from perfql record --label. See label().",
+                label_maps(&[]).data_type().clone(),
+                label_maps,
             );
     }
 
     fn rows<'a>(scan: &'a Scan<'a>, out: &mut Sink<'a, '_, &'a Profile>) -> Result<()> {
         out.push(scan.profile)
     }
+}
+
+fn label_maps(profiles: &[&Profile]) -> ArrayRef {
+    let mut maps = MapBuilder::new(None, StringBuilder::new(), StringBuilder::new());
+    for profile in profiles {
+        maps.keys().extend(profile.summary.labels.keys().map(Some));
+        maps.values().extend(profile.summary.labels.values().map(Some));
+        maps.append(true).expect("as many values as keys");
+    }
+    ArrayBuilder::finish(&mut maps)
 }

@@ -75,4 +75,6 @@ pub struct Extras {
     /// Conditions on tracepoints' fields, each with the position in [`Options::events`] that it is for.
     pub filters: Vec<(usize, String)>,
     pub switch_output: Option<SwitchOutput>,
+    /// Keys and values, for the header.
+    pub labels: Vec<(String, String)>,
 }

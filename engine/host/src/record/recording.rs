@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use perfql_perfdata::attr::flag;
-use perfql_perfdata::features::{ClockData, EventDescs, RawSection};
+use perfql_perfdata::features::{ClockData, EventDescs, Label, Labels, RawSection};
 use perfql_perfdata::{Encoder, Endian, Event, Features, RecordKind};
 
 use super::command_lines::ExecWatcher;
@@ -53,7 +53,7 @@ impl<'a> Recording<'a> {
         notes: &mut Vec<String>,
     ) -> Result<Recording<'a>, Error> {
         let events = sampler.described();
-        let features = initial_features(&sampler, &events, tree, options, extras.clock)?;
+        let features = initial_features(&sampler, &events, tree, options, extras)?;
         let mut piece = Piece::create(&events, &features, options, extras)?;
         if piece.output.is_pipe() && extras.switch_output.is_some() {
             return Err(Error::Unusable("--switch-output makes several files; name a regular file with -o".into()));
@@ -186,8 +186,10 @@ fn initial_features(
     events: &[Event],
     tree: &PmuTree,
     options: &Options,
-    clock: Clock,
+    extras: &Extras,
 ) -> Result<Features, Error> {
+    let clock = extras.clock;
+    let labels = Vec::from_iter(extras.labels.iter().cloned().map(|(key, value)| Label { key, value }));
     let tracepoints: BTreeSet<_> = sampler.events.iter().filter_map(|event| event.tracepoint.as_ref()).collect();
     let tracing_data = (!tracepoints.is_empty()).then(|| Tracefs::find(tree.sysfs()).tracing_data(&tracepoints));
     let [now, wall] = [clock, Clock::Realtime].map(Clock::now);
@@ -198,6 +200,7 @@ fn initial_features(
         branch_stack: options.branches.then_some(()),
         clock_resolution: Some(clock.resolution()),
         clock_data: Some(ClockData { version: 1, clockid: clock.id() as u32, wall, clock: now }),
+        labels: (!labels.is_empty()).then_some(Labels { version: 1, labels }),
         ..describe_machine(tree)
     })
 }

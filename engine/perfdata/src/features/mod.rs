@@ -132,14 +132,18 @@ features! {
     213 COMMAND_LINES command_lines: CommandLines,
     214 KEPT_NAMES kept_names: KeptNames,
     215 PACKED_FROM packed_from: PackedFrom,
+    216 LABELS labels: Labels,
 }
 
 /// The version that some sections start with. Only the first of each has been defined.
 fn layout_version(feature: Feature, mut reader: Reader) -> Option<u64> {
     match feature {
-        Feature::CACHE | Feature::CLOCK_DATA | Feature::COMMAND_LINES | Feature::KEPT_NAMES | Feature::PACKED_FROM => {
-            reader.u32().map(u64::from)
-        }
+        Feature::CACHE
+        | Feature::CLOCK_DATA
+        | Feature::COMMAND_LINES
+        | Feature::KEPT_NAMES
+        | Feature::PACKED_FROM
+        | Feature::LABELS => reader.u32().map(u64::from),
         Feature::MEM_TOPOLOGY => reader.u64(),
         _ => None,
     }

@@ -32,6 +32,9 @@ sequences! {
     ClockData { version: u32, clockid: u32, wall: u64, clock: u64 }
     HybridPmu { pmu: String, cpus: String }
     ElfMachine { machine: u32, flags: u32 }
+    Labels { version: u32, labels: Vec<Label> }
+    /// What `perfql record --label` was given.
+    Label { key: String, value: String }
     CommandLines { version: u32, lines: Vec<CommandLine> }
     /// A process's arguments from an exec on, with spaces between them. The time is 0 for one that was running already.
     CommandLine { pid: u32, time: u64, text: String }

@@ -80,7 +80,9 @@ impl Graphs {
         let row_numbers: FxHashMap<(u32, u32), usize> = row_whos.zip(row_places).zip(0..).collect();
 
         let owners = select(
-            ["stack_id, count(*), sum(period), event".into()].into_iter().chain(parts.iter().map(|part| part.item())),
+            [format!("stack_id, count(*), sum(period), {}", query.event)]
+                .into_iter()
+                .chain(parts.iter().map(|part| part.item())),
         );
         let owners = format!("{owners}\n{}\nGROUP BY ALL", query.source.shown());
         let (first_place, place_count) = (4 + sample_parts.len(), places.len());

@@ -39,6 +39,10 @@ impl Files {
         Self { main: main.path.clone(), endian, neighbours, packages: None, kept: Vec::new() }
     }
 
+    pub fn changed_file(&self) -> Option<PathBuf> {
+        self.kept.iter().find_map(Bytes::changed_file)
+    }
+
     pub fn corrupt(&self, error: gimli::Error) -> Problem {
         Problem::corrupt(&self.main, format!("damaged DWARF: {error}"))
     }

@@ -56,6 +56,10 @@ fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
 }
 
 impl DebugInfo {
+    pub fn changed_file(&self) -> Option<std::path::PathBuf> {
+        lock(&self.files).changed_file()
+    }
+
     pub fn load(binary: &Binary, sources: &Sources) -> Result<Self, Problem> {
         let file = binary.file_with(sources, Elf::has_dwarf).map_err(|note| {
             let reason = format!("{} has no debug information", binary.elf.path.display());

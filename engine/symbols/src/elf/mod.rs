@@ -80,7 +80,7 @@ impl Elf {
     }
 
     pub fn from_file(path: &Path, file: &File) -> Result<Self, Problem> {
-        let mut data = Bytes::map(file).map_err(|error| Problem::unreadable(path, &error))?;
+        let mut data = Bytes::map(file, path).map_err(|error| Problem::unreadable(path, &error))?;
         // Kernel modules are installed compressed. Other mapped archives are not worth unpacking.
         if memchr::memmem::find(path.as_os_str().as_encoded_bytes(), b".ko.").is_some() {
             data = bytes::unpack(data).map_err(|error| Problem::corrupt(path, error))?;

@@ -5,6 +5,7 @@ mod kept;
 use std::borrow::Cow;
 use std::fmt;
 use std::ops::Range;
+use std::path::PathBuf;
 use std::sync::atomic::{AtomicU64, Ordering};
 use std::sync::{Arc, OnceLock};
 use std::time::SystemTime;
@@ -70,6 +71,18 @@ impl Object {
     /// The object that reads files: this one, unless its answers are kept.
     pub(crate) fn live(&self) -> &Object {
         self.kept.as_ref().map_or(self, |kept| &kept.live)
+    }
+
+    /// A file that it has read, and that has shrunk or been overwritten since. Its answers may then be wrong.
+    pub fn changed_file(&self) -> Option<PathBuf> {
+        let Object { binary, names, debug_info, .. } = self.live();
+        let of_binary = || (**binary.get()?).as_ref().ok()?.elf.data.changed_file();
+        let of_names = || match &names.get()?.table {
+            Table::Plain(table) => table.changed_file(),
+            Table::Kallsyms(file) => file.changed_file(),
+            Table::Jit(_) | Table::Kept(_) | Table::Single { .. } => None,
+        };
+        of_binary().or_else(of_names).or_else(|| (**debug_info.get()?).as_ref().ok()?.changed_file())
     }
 
     /// Whether the symbol table is loaded.

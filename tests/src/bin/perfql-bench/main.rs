@@ -6,9 +6,11 @@ mod growth;
 mod host;
 mod measure;
 mod memory;
+mod packed_fleet;
 mod profiles;
 mod serving;
 mod shell;
+mod soak;
 mod table;
 mod workload;
 
@@ -45,6 +47,9 @@ struct Options {
     /// Time perfql alone, as when tuning it.
     #[arg(long)]
     no_perf: bool,
+    /// How long the case soak runs.
+    #[arg(long, default_value_t = 20, value_parser = clap::value_parser!(u64).range(1..=600))]
+    soak_minutes: u64,
     /// Run the cases of servers, fleets, workers and growth on tiny profiles, only to see that they work.
     #[arg(long)]
     small: bool,

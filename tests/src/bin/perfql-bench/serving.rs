@@ -18,16 +18,30 @@ use crate::{Bench, profiles, run};
 /// A name, and what gives its rows of the table.
 type Case = (&'static str, fn(&Setting) -> Result<String>);
 
-pub const CASES: &[Case] =
-    &[("clients", clients), ("fetch", fetch), ("fleet", fleet), ("small-files", small_files), ("workers", workers)];
+pub const CASES: &[Case] = &[
+    ("clients", clients),
+    ("fetch", fetch),
+    ("fleet", fleet),
+    ("packed-fleet", crate::packed_fleet::run),
+    ("small-files", small_files),
+    ("soak", crate::soak::run),
+    ("workers", workers),
+];
 
 pub const HEADING: &str = "\n| Case | Measured | Result | Goal |\n|---|---|--:|--:|";
 
 const LATENCY: &str = "SELECT symbol, sum(latency) AS wall FROM samples GROUP BY 1 ORDER BY 2 DESC, 1 LIMIT 20";
 
+pub const QUERIES: [&str; 4] = [
+    LATENCY,
+    "SELECT level, sum(duration) FROM parallelism GROUP BY 1 ORDER BY 1",
+    "SELECT time, tid, symbol FROM samples ORDER BY time, seq LIMIT 1000",
+    "SELECT f.symbol, sum(period) FROM samples JOIN frames f USING (stack_id) GROUP BY 1 ORDER BY 1",
+];
+
 pub struct Setting<'a> {
-    bench: &'a Bench,
-    scratch: Scratch,
+    pub bench: &'a Bench,
+    pub scratch: Scratch,
 }
 
 impl<'a> Setting<'a> {
@@ -35,11 +49,11 @@ impl<'a> Setting<'a> {
         Setting { bench, scratch: Scratch::new() }
     }
 
-    fn size<T>(&self, full: T, small: T) -> T {
+    pub fn size<T>(&self, full: T, small: T) -> T {
         if self.bench.options.small { small } else { full }
     }
 
-    fn synthetic(&self, records: u64) -> PathBuf {
+    pub fn synthetic(&self, records: u64) -> PathBuf {
         fixtures::busy(&fixtures::app(&self.scratch), 4, records).write(self.scratch.join("synthetic.data"))
     }
 
@@ -53,7 +67,7 @@ impl<'a> Setting<'a> {
     }
 
     /// A folder with so many copies of a profile. They share its pages.
-    fn folder(&self, profile: &Path, copies: usize) -> Result<PathBuf> {
+    pub fn folder(&self, profile: &Path, copies: usize) -> Result<PathBuf> {
         let folder = self.scratch.join(format!("{copies}-copies"));
         fs::create_dir(&folder)?;
         fs::copy(profile, folder.join("0.data"))?;
@@ -61,7 +75,7 @@ impl<'a> Setting<'a> {
         Ok(folder)
     }
 
-    fn serve(&self, profiles: &Path) -> Daemon {
+    pub fn serve(&self, profiles: &Path) -> Daemon {
         Daemon::start(&self.bench.perfql, ["serve".as_ref(), profiles])
     }
 
@@ -88,12 +102,6 @@ fn timed(work: impl FnOnce() -> Result<()>) -> Result<f64> {
 fn clients(setting: &Setting) -> Result<String> {
     const CLIENTS: usize = 32;
     const MOST_QUERIES_EACH: usize = 100_000;
-    const QUERIES: [&str; 4] = [
-        LATENCY,
-        "SELECT level, sum(duration) FROM parallelism GROUP BY 1 ORDER BY 1",
-        "SELECT time, tid, symbol FROM samples ORDER BY time, seq LIMIT 1000",
-        "SELECT f.symbol, sum(period) FROM samples JOIN frames f USING (stack_id) GROUP BY 1 ORDER BY 1",
-    ];
     let server = setting.serve(&setting.folder(&setting.synthetic(setting.size(50_000, 500)), 4)?);
     let expected = QUERIES.map(|sql| Client::connect(&server.url).lines(sql));
     let seconds = setting.size(60, 4);

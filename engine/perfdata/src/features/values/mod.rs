@@ -77,6 +77,7 @@ describe! {
     BuildId: |it, out| out.put(&it.path.to_string_lossy(), hex::encode(&it.id));
     CommandLines: |it, out| it.lines.describe(out);
     CommandLine: |it, out| out.put("pid", it.pid).put("time", it.time).put("cmdline", &it.text);
+    Labels: |it, out| out.each(&it.labels, |out, label| out.put(&label.key, &label.value));
     KeptNames: |it, out| out.put("size", it.0.len());
     PackedFrom: |it, out| out.each(&it.flaws, |out, flaw| out.put("flaw", &flaw.message));
     ToEnd<SymbolFile>: |it, out| it.0.describe(out);

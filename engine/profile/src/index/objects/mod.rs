@@ -107,6 +107,11 @@ pub struct Objects {
 }
 
 impl Objects {
+    /// A binary or debug file that has been read, and has shrunk or been overwritten since.
+    pub fn changed_file(&self) -> Option<std::path::PathBuf> {
+        self.entries.iter().find_map(|entry| entry.symbols.get()?.changed_file())
+    }
+
     pub fn all(&self) -> &[ObjectEntry] {
         &self.entries
     }

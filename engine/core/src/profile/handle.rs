@@ -1,0 +1,122 @@
+//! A profile that may or may not be open.
+
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+
+use perfql_profile::FileError;
+
+use super::library::{Library, Slot};
+use super::open::{Profile, Summary};
+use super::path::{ProfilePath, folder_labels};
+use crate::error::Error;
+
+/// What a query does about a profile that cannot be read.
+#[derive(Clone, Copy, PartialEq)]
+pub(crate) enum OnError {
+    /// Warns, and goes on without it.
+    Skip,
+    /// Fails with [`Error::Profile`].
+    Message,
+    /// Fails with [`Error::File`].
+    File,
+}
+
+/// A profile's name and path, and the way to the open profile.
+pub(crate) struct ProfileHandle {
+    place: ProfilePath,
+    on_error: OnError,
+    library: Arc<Library>,
+    held: Option<Arc<Profile>>,
+    is_closed: AtomicBool,
+    slot: Arc<Slot>,
+}
+
+impl ProfileHandle {
+    /// It has read nothing yet.
+    pub fn new(library: &Arc<Library>, place: ProfilePath, on_error: OnError) -> Arc<ProfileHandle> {
+        let (library, slot) = (library.clone(), library.slot(&place));
+        Arc::new(ProfileHandle { place, on_error, library, held: None, slot, is_closed: false.into() })
+    }
+
+    /// It keeps `profile` open, for data that cannot be read twice.
+    pub fn holding(library: &Arc<Library>, profile: Arc<Profile>, on_error: OnError) -> Arc<ProfileHandle> {
+        let place = ProfilePath::new(profile.name.clone(), profile.path.clone());
+        let (library, slot) = (library.clone(), Arc::default());
+        Arc::new(ProfileHandle { place, on_error, library, held: Some(profile), slot, is_closed: false.into() })
+    }
+
+    /// Whether opening it fetches all of it over the network.
+    pub fn is_remote(&self) -> bool {
+        self.place.object.is_some()
+    }
+
+    pub fn name(&self) -> &str {
+        &self.place.name
+    }
+
+    /// `None` for a pipe, which no other process can read.
+    #[cfg(feature = "workers")]
+    pub fn place(&self) -> Option<&ProfilePath> {
+        self.held.is_none().then_some(&self.place)
+    }
+
+    pub fn may_skip(&self) -> bool {
+        self.on_error == OnError::Skip
+    }
+
+    /// Stops keeping the profile open. A query that was planned before can still read it.
+    pub fn close(&self) {
+        self.is_closed.store(true, Relaxed);
+        self.library.close(&self.slot);
+    }
+
+    /// The error that a query gets if this profile cannot be read.
+    pub fn error(&self, cause: FileError) -> Error {
+        match self.on_error {
+            OnError::File => Error::File(cause),
+            OnError::Skip | OnError::Message => Error::Profile(cause.to_string()),
+        }
+    }
+
+    /// The size of the recording on disk, or of a pipe's data. It reads no content.
+    pub fn bytes(&self) -> u64 {
+        if let Some(profile) = &self.held {
+            return profile.file().main_len() as u64;
+        }
+        if let Some(object) = &self.place.object {
+            return object.bytes;
+        }
+        let location = self.place.location();
+        match location.read_dir() {
+            Ok(parts) => parts.filter_map(|part| Some(part.ok()?.metadata().ok()?.len())).sum(),
+            Err(_) => location.metadata().map_or(0, |file| file.len()),
+        }
+    }
+
+    pub fn if_open(&self) -> Option<Arc<Profile>> {
+        self.held.clone().or_else(|| self.slot.profile())
+    }
+
+    pub fn get(&self) -> Result<Arc<Profile>, FileError> {
+        self.held.clone().map_or_else(|| self.library.open(&self.place, &self.slot, &self.is_closed), Ok)
+    }
+
+    /// The summary, if it is known without opening the profile.
+    pub fn known_summary(&self) -> Option<Arc<Summary>> {
+        self.held.as_ref().map(|profile| profile.summary.clone()).or_else(|| self.slot.summary(&self.place))
+    }
+
+    pub fn summary(&self) -> Result<Arc<Summary>, FileError> {
+        self.known_summary().map_or_else(|| Ok(self.get()?.summary.clone()), Ok)
+    }
+
+    /// A label that the path gives, and that needs no reading therefore.
+    pub fn folder_label(&self, key: &str) -> Option<String> {
+        folder_labels(&self.place.path).into_iter().rfind(|(known, _)| known == key).map(|(_, value)| value)
+    }
+
+    /// `None` too if the profile cannot be read.
+    pub fn label(&self, key: &str) -> Option<String> {
+        self.folder_label(key).or_else(|| self.summary().ok()?.labels.get(key).cloned())
+    }
+}
