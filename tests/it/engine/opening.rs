@@ -29,10 +29,10 @@ fn empty_db(strict: bool) -> Db {
 #[test]
 fn no_character_of_a_path_is_special() {
     let (scratch, db) = (Scratch::new(), empty_db(false));
-    for name in [&b"a=b.data"[..], b"*.data", b"\xff.data"] {
+    for (name, shown) in [(&b"a=b.data"[..], "a=b.data"), (b"*.data", "*.data"), (b"\xff.data", r"\xff.data")] {
         let path = scratch.join(OsStr::from_bytes(name));
         std::fs::write(&path, one_sample()).unwrap();
-        assert_eq!(db.session.open_path(&path).unwrap(), [path.display().to_string()]);
+        assert_eq!(db.session.open_path(&path).unwrap(), [scratch.join(shown).display().to_string()]);
     }
     assert!(db.session.open_path(&scratch.join("?.data")).is_err());
     assert_eq!(db.count(COUNT), 3);
