@@ -40,7 +40,8 @@ fn answers(profile: &Path, with_reports: bool) -> Answers {
         };
         let is_kept = |column: &str| {
             let is_of_the_file = name == "profiles" && ["path", "form"].contains(&column);
-            !(is_of_the_file || ["seq", "_id", "_locations"].iter().any(|ending| column.ends_with(ending)))
+            // Kept names are demangled.
+            !(is_of_the_file || ["mangled", "seq", "_id", "_locations"].iter().any(|ending| column.ends_with(ending)))
         };
         let cells =
             |row: &Vec<String>| row.iter().zip(&rows.columns).filter(|it| is_kept(it.1)).map(|it| it.0).join("|");

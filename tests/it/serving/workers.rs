@@ -244,7 +244,8 @@ fn a_moved_task_brings_its_warnings_and_chance_stays_with_the_caller() {
 fn workers_have_the_sessions_time_zone() {
     let scratch = Scratch::new();
     let (profiles, workers) = ([profile_of(1).write(scratch.join("a.data"))], [worker(&scratch, &[])]);
-    let sql = "SELECT to_timestamp(concat('2026-01-0', time, ' 12:00:00')), from_unixtime(time), to_timestamp(time) FROM samples";
+    let sql = "SELECT concat('2026-01-0', time, ' 12:00:00')::TIMESTAMPTZ, to_timestamp(time),
+        date_part('hour', to_timestamp(time * 1e4)) FROM samples";
     let [here, there] = [Db::open(&profiles), Db::with(options(&workers, 1), &profiles)].map(|db| {
         db.query("SET datafusion.execution.time_zone = '+05:00'");
         db.lines(sql)

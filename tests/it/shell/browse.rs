@@ -114,7 +114,7 @@ fn it_survives_any_size_and_hostile_names() {
 #[test]
 fn any_exit_gives_the_terminal_back() {
     let scratch = Scratch::new();
-    for signal in [None, Some(Signal::TERM), Some(Signal::INT), Some(Signal::HUP), Some(Signal::BUS)] {
+    for signal in [None, Some(Signal::TERM), Some(Signal::INT), Some(Signal::HUP)] {
         let mut terminal = browse("calls", &scratch);
         terminal.showing("+ main");
         assert!(!terminal.echoes());

@@ -9,7 +9,7 @@ use datafusion::common::tree_node::{TreeNode, TreeNodeRecursion};
 use datafusion::common::{Result, exec_err};
 use datafusion::execution::memory_pool::FairSpillPool;
 use datafusion::execution::runtime_env::RuntimeEnvBuilder;
-use datafusion::execution::{FunctionRegistry, SendableRecordBatchStream, TaskContext};
+use datafusion::execution::{SendableRecordBatchStream, TaskContext};
 use datafusion::physical_expr::PhysicalExpr;
 use datafusion::physical_plan::metrics::MetricsSet;
 use datafusion::physical_plan::stream::RecordBatchStreamAdapter;
@@ -39,16 +39,10 @@ pub fn worker(root: &Path, options: SessionOptions) -> crate::Result<Worker> {
     let worker = Worker::from_session_builder(move |query: WorkerQueryContext| {
         let mut builder = query.builder.with_distributed_user_codec(Codec(Some(host.clone())));
         async move {
+            // These come first, since functions such as to_timestamp take the time zone when the state is built.
             super::settings::receive(&query.headers, builder.config().get_or_insert_default().options_mut())?;
             let mut state = builder.with_distributed_worker_plan_rewrite_handler(admit).build();
             perfql_udfs::register(&mut state)?;
-            // Functions such as to_timestamp take the time zone when they are made.
-            let functions = state.scalar_functions().values();
-            for function in
-                Vec::from_iter(functions.filter_map(|it| it.inner().with_updated_config(state.config_options())))
-            {
-                state.register_udf(Arc::new(function))?;
-            }
             crate::generators::bound(&mut state)?;
             Ok(state)
         }

@@ -34,11 +34,13 @@ pub(crate) fn run_watched(
     let schema = batches.schema();
     let watched = stream::unfold(Some((batches, account)), async |running| {
         let (mut batches, account) = running?;
+        account.is_at_work.store(true, Relaxed);
         let batch = tokio::select! {
             biased;
             detail = account.refusal.wait() => return Some((Err(DataFusionError::ResourcesExhausted(detail.clone())), None)),
             batch = batches.next() => batch?,
         };
+        account.is_at_work.store(false, Relaxed);
         Some((batch, Some((batches, account))))
     });
     Ok(Box::pin(RecordBatchStreamAdapter::new(schema, watched.fuse())))

@@ -1,6 +1,6 @@
 //! A thread that keeps the heap of the process under its limit.
 
-use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
+use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering::Relaxed};
 use std::sync::{Arc, Condvar, Mutex, MutexGuard, OnceLock, PoisonError, Weak};
 use std::time::Duration;
 use std::{io, thread};
@@ -33,6 +33,8 @@ pub(super) struct Account {
     pub most_reserved: AtomicUsize,
     /// The size of the largest profile that it has read.
     pub most_read: AtomicUsize,
+    /// Whether its client is waiting for a batch. If not, it is paused.
+    pub is_at_work: AtomicBool,
     pub refusal: SetOnce<String>,
 }
 
@@ -40,10 +42,22 @@ impl Account {
     /// A guess at what it holds. An index takes about an eighth of its file. Growth since the query began counts a
     /// little, which singles it out when nothing has been told of.
     fn blame(&self, heap: usize) -> usize {
-        self.most_reserved.load(Relaxed)
-            + self.most_read.load(Relaxed) / 8
-            + heap.saturating_sub(self.heap_at_start) / 4
+        let growth = if self.is_at_work.load(Relaxed) { heap.saturating_sub(self.heap_at_start) } else { 0 };
+        self.most_reserved.load(Relaxed) + self.most_read.load(Relaxed) / 8 + growth / 4
     }
+}
+
+/// The query to refuse, of `queries` in the order in which they began. None that seems to hold `small` bytes or less is.
+///
+/// A refused query is chosen again until its memory is free, so no other is refused for the same bytes.
+fn culprit(queries: &[Arc<Account>], heap: usize, small: usize) -> Option<&Arc<Account>> {
+    // A paused query frees nothing until its client comes back, and must not shield the others until then.
+    let is_stuck = |query: &Account| query.refusal.initialized() && !query.is_at_work.load(Relaxed);
+    let blamed = Vec::from_iter(queries.iter().filter(|it| !is_stuck(it)).map(|query| (query, query.blame(heap))));
+    let most = blamed.iter().map(|(_, blame)| *blame).max().filter(|most| *most > small)?;
+    // Every query that began earlier has seen the culprit's growth too, so of those near the most, the newest is chosen.
+    let suspects = blamed.into_iter().filter(|(_, blame)| *blame >= most / 4 * 3).map(|(query, _)| query);
+    suspects.max_by_key(|query| query.refusal.initialized())
 }
 
 /// Keeps the resident memory of this process, without mapped files, within `bytes` and 128 MiB for perfql itself. Past
@@ -98,18 +112,49 @@ impl Watch {
                 self.measure() > self.ceiling()
             };
             if [|| (), self.release_freed, close_idle_profiles, self.release_freed].into_iter().all(is_past_after) {
-                self.refuse_largest();
+                self.refuse_culprit();
             }
         }
     }
 
-    /// A refused query stays the largest until its memory is free, so no other is refused for the same bytes.
-    fn refuse_largest(&self) {
-        let heap = self.heap.load(Relaxed);
-        let largest = self.queries().iter().filter_map(Weak::upgrade).max_by_key(|query| query.blame(heap));
+    fn refuse_culprit(&self) {
+        let (heap, queries) =
+            (self.heap.load(Relaxed), Vec::from_iter(self.queries().iter().filter_map(Weak::upgrade)));
         // Where tables that a user has made fill the heap, a small query must still run, such as the one that drops them.
-        if let Some(query) = largest.filter(|query| query.blame(heap) > self.ceiling() / 64) {
+        if let Some(query) = culprit(&queries, heap, self.ceiling() / 64) {
             let _ = query.refusal.set(format!("the process holds {} MiB, open profiles included", heap >> 20));
         }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn query(heap_at_start: usize, reserved: usize, is_at_work: bool) -> Arc<Account> {
+        let (most_reserved, is_at_work) = (reserved.into(), is_at_work.into());
+        Arc::new(Account { heap_at_start, most_reserved, is_at_work, ..Account::default() })
+    }
+
+    fn chosen(queries: &[Arc<Account>]) -> Option<usize> {
+        let culprit = culprit(queries, 1100, 16)?;
+        queries.iter().position(|query| Arc::ptr_eq(query, culprit))
+    }
+
+    #[test]
+    fn growth_is_blamed_on_the_query_with_which_it_began() {
+        let (busy, growing) = (query(80, 20, true), query(100, 0, true));
+        assert_eq!(chosen(&[busy, growing, query(100, 0, false), query(1000, 0, true)]), Some(1));
+        assert_eq!(chosen(&[query(80, 900, true), query(100, 0, true)]), Some(0));
+        assert_eq!(chosen(&[query(1090, 10, true)]), None);
+    }
+
+    #[test]
+    fn a_refused_query_shields_the_others_only_while_it_is_ending() {
+        let queries = [query(100, 900, true), query(100, 800, true)];
+        queries[0].refusal.set(String::new()).unwrap();
+        assert_eq!(chosen(&queries), Some(0));
+        queries[0].is_at_work.store(false, Relaxed);
+        assert_eq!(chosen(&queries), Some(1));
     }
 }
