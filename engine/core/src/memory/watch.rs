@@ -28,7 +28,8 @@ pub(super) struct Watch {
 /// What is known of one query's memory. It lives until the last of the query's threads has ended.
 #[derive(Debug, Default)]
 pub(super) struct Account {
-    heap_at_start: usize,
+    /// How far the heap has grown while it was at work, less what has been freed or blamed on another query since.
+    growth: AtomicUsize,
     pub reserved: AtomicUsize,
     pub most_reserved: AtomicUsize,
     /// The size of the largest profile that it has read.
@@ -39,25 +40,37 @@ pub(super) struct Account {
 }
 
 impl Account {
-    /// A guess at what it holds. An index takes about an eighth of its file. Growth since the query began counts a
-    /// little, which singles it out when nothing has been told of.
-    fn blame(&self, heap: usize) -> usize {
-        let growth = if self.is_at_work.load(Relaxed) { heap.saturating_sub(self.heap_at_start) } else { 0 };
-        self.most_reserved.load(Relaxed) + self.most_read.load(Relaxed) / 8 + growth / 4
+    fn follow_heap(&self, before: usize, now: usize) {
+        if now < before || self.is_at_work.load(Relaxed) {
+            self.growth.store((self.growth.load(Relaxed) + now).saturating_sub(before), Relaxed);
+        }
+    }
+
+    /// A guess at what it holds. An index takes about an eighth of its file. Growth counts a little, which singles it
+    /// out when nothing has been told of.
+    fn blame(&self) -> usize {
+        self.most_reserved.load(Relaxed) + self.most_read.load(Relaxed) / 8 + self.growth.load(Relaxed) / 4
     }
 }
 
 /// The query to refuse, of `queries` in the order in which they began. None that seems to hold `small` bytes or less is.
 ///
 /// A refused query is chosen again until its memory is free, so no other is refused for the same bytes.
-fn culprit(queries: &[Arc<Account>], heap: usize, small: usize) -> Option<&Arc<Account>> {
+fn culprit(queries: &[Arc<Account>], small: usize) -> Option<&Arc<Account>> {
     // A paused query frees nothing until its client comes back, and must not shield the others until then.
     let is_stuck = |query: &Account| query.refusal.initialized() && !query.is_at_work.load(Relaxed);
-    let blamed = Vec::from_iter(queries.iter().filter(|it| !is_stuck(it)).map(|query| (query, query.blame(heap))));
+    let blamed = Vec::from_iter(queries.iter().filter(|it| !is_stuck(it)).map(|query| (query, query.blame())));
     let most = blamed.iter().map(|(_, blame)| *blame).max().filter(|most| *most > small)?;
     // Every query that began earlier has seen the culprit's growth too, so of those near the most, the newest is chosen.
     let suspects = blamed.into_iter().filter(|(_, blame)| *blame >= most / 4 * 3).map(|(query, _)| query);
     suspects.max_by_key(|query| query.refusal.initialized())
+}
+
+fn refuse_culprit(queries: &[Arc<Account>], heap: usize, small: usize) {
+    let Some(culprit) = culprit(queries, small) else { return };
+    let _ = culprit.refusal.set(format!("the process holds {} MiB, open profiles included", heap >> 20));
+    // The allocator keeps some of the culprit's memory for a while after it has ended, and no other query is to pay for that.
+    queries.iter().filter(|query| !Arc::ptr_eq(query, culprit)).for_each(|query| query.growth.store(0, Relaxed));
 }
 
 /// Keeps the resident memory of this process, without mapped files, within `bytes` and 128 MiB for perfql itself. Past
@@ -87,15 +100,22 @@ impl Watch {
     }
 
     pub fn open_account(&self) -> Arc<Account> {
-        let account = Arc::new(Account { heap_at_start: self.measure(), ..Account::default() });
+        // What the heap did before now is not this query's doing.
+        self.measure();
+        let account = Arc::<Account>::default();
         self.queries().push(Arc::downgrade(&account));
         self.has_queries.notify_one();
         account
     }
 
+    fn running(&self) -> Vec<Arc<Account>> {
+        self.queries().iter().filter_map(Weak::upgrade).collect()
+    }
+
     fn measure(&self) -> usize {
         let heap = heap_bytes().unwrap_or(0);
-        self.heap.store(heap, Relaxed);
+        let before = self.heap.swap(heap, Relaxed);
+        self.running().iter().for_each(|query| query.follow_heap(before, heap));
         heap
     }
 
@@ -112,17 +132,9 @@ impl Watch {
                 self.measure() > self.ceiling()
             };
             if [|| (), self.release_freed, close_idle_profiles, self.release_freed].into_iter().all(is_past_after) {
-                self.refuse_culprit();
+                // Where tables that a user has made fill the heap, a small query must still run, such as the one that drops them.
+                refuse_culprit(&self.running(), self.heap.load(Relaxed), self.ceiling() / 64);
             }
-        }
-    }
-
-    fn refuse_culprit(&self) {
-        let (heap, queries) =
-            (self.heap.load(Relaxed), Vec::from_iter(self.queries().iter().filter_map(Weak::upgrade)));
-        // Where tables that a user has made fill the heap, a small query must still run, such as the one that drops them.
-        if let Some(query) = culprit(&queries, heap, self.ceiling() / 64) {
-            let _ = query.refusal.set(format!("the process holds {} MiB, open profiles included", heap >> 20));
         }
     }
 }
@@ -131,14 +143,27 @@ impl Watch {
 mod tests {
     use super::*;
 
+    /// It has seen the heap grow to 1100.
     fn query(heap_at_start: usize, reserved: usize, is_at_work: bool) -> Arc<Account> {
-        let (most_reserved, is_at_work) = (reserved.into(), is_at_work.into());
-        Arc::new(Account { heap_at_start, most_reserved, is_at_work, ..Account::default() })
+        let account = Account { most_reserved: reserved.into(), is_at_work: is_at_work.into(), ..Account::default() };
+        account.follow_heap(heap_at_start, 1100);
+        Arc::new(account)
     }
 
     fn chosen(queries: &[Arc<Account>]) -> Option<usize> {
-        let culprit = culprit(queries, 1100, 16)?;
+        let culprit = culprit(queries, 16)?;
         queries.iter().position(|query| Arc::ptr_eq(query, culprit))
+    }
+
+    #[test]
+    fn what_an_ended_query_left_in_the_heap_is_not_blamed_on_a_bystander() {
+        let (busy, paused) = (query(80, 0, true), query(80, 0, false));
+        refuse_culprit(&[busy.clone(), query(100, 0, true)], 1100, 16);
+        paused.is_at_work.store(true, Relaxed);
+        assert_eq!(chosen(&[busy.clone(), paused.clone()]), None);
+        assert_eq!(chosen(&[busy.clone(), paused, query(1000, 0, true)]), Some(2));
+        busy.follow_heap(1100, 1200);
+        assert_eq!(chosen(&[busy]), Some(0));
     }
 
     #[test]
