@@ -1,6 +1,7 @@
 //! What comparisons need: naming several profiles at once, and refusing with advice.
 
-use std::sync::Arc;
+use std::collections::{HashSet, VecDeque};
+use std::sync::{Arc, Mutex, PoisonError};
 
 use datafusion::arrow::array::{ArrayRef, AsArray, BooleanArray};
 use datafusion::arrow::datatypes::DataType;
@@ -8,7 +9,7 @@ use datafusion::common::{Result, exec_err};
 use datafusion::logical_expr::Volatility;
 use glob::Pattern;
 
-use crate::scalar::{Declaration, Scalar, TEXT};
+use crate::scalar::{Declaration, LastParsed, Scalar, TEXT};
 
 pub(crate) fn functions() -> Vec<Scalar> {
     let in_profiles = Declaration::new(
@@ -31,17 +32,53 @@ pub(crate) fn functions() -> Vec<Scalar> {
 }
 
 fn are_named(arguments: &[ArrayRef]) -> Result<ArrayRef> {
-    let pairs = arguments[0].as_string_view().iter().zip(arguments[1].as_string_view());
-    Ok(Arc::new(pairs.map(|(profile, names)| Some(is_named(profile?, names?))).collect::<BooleanArray>()))
+    let (mut last_names, mut verdicts) = (LastParsed::new(), Vec::new());
+    for pair in arguments[0].as_string_view().iter().zip(arguments[1].as_string_view()) {
+        verdicts.push(match pair {
+            (Some(profile), Some(names)) => Some(last_names.get(names, |text| Ok(Names::of(text)))?.include(profile)),
+            _ => None,
+        });
+    }
+    Ok(Arc::new(BooleanArray::from(verdicts)))
 }
 
-fn is_named(profile: &str, names: &str) -> bool {
-    let names_it = |name: &str| {
-        let below = profile.strip_prefix(name.trim_end_matches('/')).filter(|_| !name.is_empty());
-        below.is_some_and(|rest| rest.is_empty() || rest.starts_with('/'))
-            || Pattern::new(name).is_ok_and(|pattern| pattern.matches(profile))
-    };
-    names_it(names) || names.split(',').map(str::trim).any(names_it)
+/// The second argument of `in_profiles`.
+struct Names {
+    text: String,
+    /// Profiles and folders, without a last slash.
+    paths: HashSet<String>,
+    globs: Vec<Pattern>,
+}
+
+impl Names {
+    /// A side of a diff lists thousands of profiles, and each profile comes in a batch of its own, so the lists that were
+    /// last asked for are kept.
+    fn of(text: &str) -> Arc<Names> {
+        const KEPT: usize = 8;
+        static RECENT: Mutex<VecDeque<Arc<Names>>> = Mutex::new(VecDeque::new());
+        let mut recent = RECENT.lock().unwrap_or_else(PoisonError::into_inner);
+        let known = recent.iter().position(|names| names.text == text).and_then(|place| recent.remove(place));
+        let names = known.unwrap_or_else(|| Arc::new(Names::parse(text)));
+        recent.push_front(names.clone());
+        recent.truncate(KEPT);
+        names
+    }
+
+    fn parse(text: &str) -> Names {
+        // The whole text counts too, since a name may hold a comma.
+        let names = || text.split(',').map(str::trim).chain([text]).filter(|name| !name.is_empty());
+        Names {
+            text: text.into(),
+            paths: names().map(|name| name.trim_end_matches('/').into()).collect(),
+            globs: names().filter(|name| name.contains(['*', '?', '['])).flat_map(Pattern::new).collect(),
+        }
+    }
+
+    fn include(&self, profile: &str) -> bool {
+        let folders = profile.match_indices('/').map(|(end, _)| &profile[..end]);
+        folders.chain([profile]).any(|path| self.paths.contains(path))
+            || self.globs.iter().any(|it| it.matches(profile))
+    }
 }
 
 fn fail_on_message(arguments: &[ArrayRef]) -> Result<ArrayRef> {

@@ -131,7 +131,8 @@ impl<'a, T> LastParsed<'a, T> {
     }
 
     pub fn get(&mut self, text: &'a str, parse: impl FnOnce(&str) -> Result<T>) -> Result<&T> {
-        let kept = self.0.take().filter(|(last, _)| *last == text);
+        // The rows of a constant share its bytes, which may be many.
+        let kept = self.0.take().filter(|(last, _)| std::ptr::eq(*last, text) || *last == text);
         Ok(&self.0.insert(kept.map_or_else(|| parse(text).map(|parsed| (text, parsed)), Ok)?).1)
     }
 }

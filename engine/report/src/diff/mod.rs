@@ -162,7 +162,8 @@ async fn check_events(inquiry: &Inquiry, sides: &str, options: &DiffOptions) -> 
     );
     let events = rows::of(&inquiry.rows(&sql).await?)?;
     let is_compared = |event: &Row| event.is("has_partner") && (!options.stream || event.is("has_streams"));
-    let left_out = events.iter().filter(|event| !is_compared(event) && events.iter().any(is_compared));
+    let compares_any = events.iter().any(is_compared);
+    let left_out = events.iter().filter(|event| compares_any && !is_compared(event));
     for event in left_out.unique_by(|event| event.text("event_name")) {
         let (name, profile) = (event.text("event_name"), event.text("profile"));
         inquiry.warn(match event.is("has_partner") {
