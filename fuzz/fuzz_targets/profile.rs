@@ -7,7 +7,7 @@ use std::hint::black_box;
 use std::sync::{Arc, LazyLock};
 
 use perfql_perfdata::PerfFile;
-use perfql_profile::index::{Index, merge_sched_events};
+use perfql_profile::index::{Index, sched_rounds};
 use perfql_profile::parallelism::RuleChoice;
 use perfql_profile::resolve::{AddressCache, Detail, Frames, MappedAddress, SampleReader};
 use perfql_profile::{FileError, Recording};
@@ -62,15 +62,8 @@ fn read(bytes: &[u8]) -> Result<(), FileError> {
 }
 
 fn check_sched_events(index: &Index) {
-    let (blocks, mut merged) = (index.blocks.iter().map(|block| &*block.sched_events), Vec::new());
+    let blocks = index.blocks.iter().map(|block| &*block.sched_events);
     let count: usize = blocks.clone().map(<[_]>::len).sum();
-    let Ok(()) = merge_sched_events::<Infallible>(
-        blocks,
-        |_| true,
-        |events| {
-            merged.extend_from_slice(events);
-            Ok(())
-        },
-    );
+    let merged = Vec::from_iter(sched_rounds(blocks).flat_map(|round| round.merged(|_| true)));
     assert!(merged.is_sorted() && merged.len() == count);
 }
