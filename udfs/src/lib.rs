@@ -1,4 +1,4 @@
-//! perfql's SQL functions. They know columns, never files, and keep no state between calls.
+//! perfql's SQL functions. They know columns, never files, and no result depends on an earlier call.
 
 mod assert;
 mod cpu_list;
