@@ -66,12 +66,13 @@ pub async fn run(args: Args, options: &Options) -> Result<()> {
         let event = subject.event(&inquiry, args.event.as_deref()).await?;
         Function::find(&inquiry, &subject, &event, args.name.as_deref().or(args.symbol.as_deref()), None).await
     };
-    let (function, path) = (app.wait(&inquiry, find).await?, options.output.path.as_deref());
+    let function = app.wait(&inquiry, find).await?;
     if args.show_sql {
-        return Destination::open(path)?.put(&format!("{};\n", function.sql(&subject)));
+        return Destination::open(&options.output)?.put(&format!("{};\n", function.sql(&subject)));
     } else if options.output.chosen_format().is_some() {
         return app.print(&function.sql(&subject), &Parameters::default()).await;
     }
     let look = Look { is_intel: args.disassembler_style == "intel", is_whole: args.all, lacks_source: args.no_source };
-    Destination::open(path)?.put(&app.wait(&inquiry, Annotation::new(&inquiry, &subject, function, look)).await?.text())
+    Destination::open(&options.output)?
+        .put(&app.wait(&inquiry, Annotation::new(&inquiry, &subject, function, look)).await?.text())
 }

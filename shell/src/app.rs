@@ -50,7 +50,10 @@ impl App {
             std::mem::forget(session.clone());
         }
         let app = Self::new(options, session, Library::load(options.library.as_deref())?);
-        app.library.define(&app.session).await;
+        let (guard, definitions) = (&options.output.guard, app.library.define(&app.session).await);
+        guard.watch(&app.session);
+        definitions.into_iter().filter_map(Statement::file).for_each(|file| guard.protect(file));
+        options.kallsyms.iter().for_each(|file| guard.protect(file));
         Ok(app)
     }
 

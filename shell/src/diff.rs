@@ -79,7 +79,7 @@ pub async fn run(mut args: Args, options: &Options) -> Result<()> {
     if !is_text && !args.show_sql {
         return app.print(&diff.sql(true), &Parameters::default()).await;
     }
-    let destination = Destination::open(options.output.path.as_deref())?;
+    let destination = Destination::open(&options.output)?;
     destination.put(&if args.show_sql { diff.sql(!is_text) + ";\n" } else { app.wait(&inquiry, diff.text()).await? })
 }
 

@@ -11,7 +11,7 @@ use perfql_report::{Filters, write_firefox_profile};
 
 use crate::messages;
 use crate::options::Options;
-use crate::output::Destination;
+use crate::output::{Destination, OutputOptions};
 use crate::subject::{self, ProfileArg};
 
 const DEFAULT_FILE: &str = "profile.json.gz";
@@ -31,13 +31,15 @@ pub struct Args {
 }
 
 pub async fn run(args: Args, options: &Options) -> Result<()> {
-    if options.output.chosen_format().is_some_and(|format| format != perfql_render::Format::Json) {
+    let path = options.output.path.as_deref().unwrap_or(Path::new(DEFAULT_FILE));
+    let is_json = |ending: &str| ending == "json" || ending == "gz";
+    let promises_other = path.extension().is_some_and(|ending| !ending.to_str().is_some_and(is_json));
+    if options.output.chosen_format().map_or(promises_other, |format| format != perfql_render::Format::Json) {
         return Err(UsageError::of(
-            "export writes the Firefox Profiler's JSON; for pprof or SVG use flamegraph, and for tables -c SQL",
+            "export writes the Firefox Profiler's JSON, as .json or .json.gz; for pprof or SVG use flamegraph, and for tables -c SQL",
         ));
     }
-    let path = options.output.path.as_deref().unwrap_or(Path::new(DEFAULT_FILE));
-    let mut destination = Destination::open(Some(path))?;
+    let mut destination = Destination::open(&OutputOptions { path: Some(path.into()), ..options.output.clone() })?;
     let (app, inquiry, subject) = subject::open(options, args.profile.source(), &args.filters).await?;
     let write = async {
         let event = subject.event(&inquiry, args.event.as_deref()).await?;

@@ -80,7 +80,7 @@ pub async fn run(mut args: Args, options: &Options) -> Result<()> {
             let Flamegraph { sql, subject } =
                 app.wait(&inquiry, Flamegraph::new(&inquiry, &sides, &args.graph)).await?;
             if args.show_sql {
-                return Destination::open(None)?.put(&format!("{sql};\n"));
+                return Destination::open(&options.output)?.put(&format!("{sql};\n"));
             }
             options.output.title.get_or_insert_with(|| format!("{}: {subject}", sources.join(" to ")));
             Script { commands: vec![sql], ..Script::default() }

@@ -75,6 +75,13 @@ async fn dispatch(cli: Cli) -> Result<ExitCode> {
     if command.is_some() && !(script.is_empty() && script.settings.is_empty() && profiles.is_empty()) {
         return Err(UsageError::of("a subcommand comes before its profiles, and before -c, -f and --set"));
     }
+    // The files of these commands have formats of their own.
+    if !matches!(
+        command,
+        Some(Command::Record(_) | Command::Pack(_) | Command::Export(_) | Command::Completions { .. })
+    ) {
+        options.output.check_ending()?;
+    }
     match command {
         None => query::run(&profiles, &script, &options).await?,
         Some(Command::Report(args)) => report::run(*args, &options).await?,
@@ -95,7 +102,7 @@ async fn dispatch(cli: Cli) -> Result<ExitCode> {
             // The generator panics if a write fails.
             let mut script = Vec::new();
             clap_complete::generate(shell, &mut Cli::described(), "perfql", &mut script);
-            let mut destination = output::Destination::open(options.output.path.as_deref())?;
+            let mut destination = output::Destination::open(&options.output)?;
             destination.write_all(&script)?;
             destination.commit()?;
         }

@@ -113,10 +113,11 @@ pub async fn run(mut args: Args, options: &Options) -> Result<()> {
         return crate::browse::run(source, &args.report.filters, &options).await;
     }
     let app = App::open(&options, &sources).await?;
-    let (is_text, path) = (options.output.chosen_format().is_none(), options.output.path.as_deref());
+    let is_text = options.output.chosen_format().is_none();
     let inquiry = app.inquiry();
     if args.header_only && is_text {
-        return Destination::open(path)?.put(&app.wait(&inquiry, header_text(&inquiry, args.show_info)).await?);
+        return Destination::open(&options.output)?
+            .put(&app.wait(&inquiry, header_text(&inquiry, args.show_info)).await?);
     } else if args.header_only {
         return app.print("SELECT * FROM features", &Parameters::default()).await;
     }
@@ -130,7 +131,7 @@ pub async fn run(mut args: Args, options: &Options) -> Result<()> {
     if let lists @ [_, ..] = &args.lists()[..] {
         let sql = lists.join(";\n") + ";\n";
         return if args.show_sql {
-            Destination::open(path)?.put(&sql)
+            Destination::open(&options.output)?.put(&sql)
         } else {
             app.print(&sql, &Parameters::default()).await
         };
@@ -146,9 +147,9 @@ pub async fn run(mut args: Args, options: &Options) -> Result<()> {
     }
     let report = app.wait(&inquiry, Report::new(&inquiry, None, &args.report)).await?;
     if args.show_sql {
-        Destination::open(path)?.put(&app.wait(&inquiry, report.sql()).await?)
+        Destination::open(&options.output)?.put(&app.wait(&inquiry, report.sql()).await?)
     } else if is_text {
-        let mut out = BufWriter::with_capacity(1 << 16, Destination::open(path)?);
+        let mut out = BufWriter::with_capacity(1 << 16, Destination::open(&options.output)?);
         if args.header {
             out.write_all(app.wait(&inquiry, header_text(&inquiry, args.show_info)).await?.as_bytes())?;
         }

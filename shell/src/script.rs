@@ -40,7 +40,7 @@ pub async fn run(args: Args, options: &Options) -> Result<()> {
     if options.output.chosen_format().is_some() && !args.show_sql {
         return app.print(&script.sql(), &Parameters::default()).await;
     }
-    let mut destination = Destination::open(options.output.path.as_deref())?;
+    let mut destination = Destination::open(&options.output)?;
     if args.show_sql {
         return destination.put(&format!("{};\n", script.sql()));
     }

@@ -34,7 +34,7 @@ pub async fn run(args: Args, options: &Options) -> Result<()> {
     }
     let app = App::open(options, &[args.profile.source().into()]).await?;
     let [name] = &app.session.profile_names()[..] else { return Err(UsageError::of("a timeline shows one profile")) };
-    let mut destination = Destination::open(options.output.path.as_deref())?;
+    let mut destination = Destination::open(&options.output)?;
     let fitting = match format {
         Format::Svg => svg::SLICES,
         _ => destination.width().unwrap_or(80).saturating_sub(text::MARGIN).max(10),

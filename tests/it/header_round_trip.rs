@@ -156,9 +156,10 @@ impl Maker {
             symbol_files: None,
             kept_names: Some(KeptNames(vec![1, 2, 3])),
             labels: Some(Labels { version: 1, labels: vec![Label { key: "host".into(), value: "a=b".into() }] }),
+            records_checksum: Some(m.u32()),
             packed_from: Some(PackedFrom { version: 1, flaws: Vec::new(), event_updates: Vec::new() }),
             command_lines: Some(CommandLines {
-                version: 1,
+                kept: [None, Some(Arguments::Admitted), Some(Arguments::All)][m.u32() as usize % 3],
                 lines: m.list(0, |m| CommandLine { pid: m.u32(), time: m.u64(), text: m.text() }),
             }),
         }

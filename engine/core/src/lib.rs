@@ -36,6 +36,7 @@ mod frame_columns;
 mod generators;
 mod heap;
 mod host;
+mod inputs;
 mod library;
 mod memory;
 mod options;

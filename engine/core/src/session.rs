@@ -1,13 +1,13 @@
 //! The entry point: open profiles, run SQL.
 
 use std::collections::{BTreeMap, BTreeSet};
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::sync::{Arc, Mutex, PoisonError};
 
 use datafusion::execution::memory_pool::FairSpillPool;
 use datafusion::execution::runtime_env::RuntimeEnvBuilder;
 use datafusion::execution::{FunctionRegistry, SessionStateBuilder};
-use datafusion::logical_expr::{LogicalPlan, LogicalPlanBuilder};
+use datafusion::logical_expr::{DdlStatement, LogicalPlan, LogicalPlanBuilder};
 use datafusion::prelude::{SessionConfig, SessionContext};
 use futures::future::BoxFuture;
 use perfql_profile::resolve::Detail;
@@ -15,6 +15,7 @@ use perfql_profile::resolve::Detail;
 use crate::answer::Answer;
 use crate::catalog::Catalog;
 use crate::error::{Error, Result};
+use crate::inputs::{DataFiles, refuse_writing};
 use crate::memory::CountHeldRows;
 use crate::options::SessionOptions;
 use crate::planner::{Planner, StreamRunningWindows, reads, statistics_registry};
@@ -31,6 +32,7 @@ pub struct Session {
     profiles: Arc<ProfileSet>,
     functions: Arc<TableFunctions>,
     views: Arc<Views>,
+    data_files: Arc<DataFiles>,
     has_workers: bool,
     writers: Arc<Mutex<BTreeMap<String, Arc<dyn QueryWriter>>>>,
 }
@@ -79,6 +81,8 @@ impl Session {
         if let Some(batch_size) = options.batch_size {
             config = config.with_batch_size(batch_size.max(1));
         }
+        let data_files = Arc::<DataFiles>::default();
+        config.set_extension(data_files.clone());
         let mut runtime = RuntimeEnvBuilder::new();
         if let Some(limit) = options.memory_limit {
             runtime = runtime.with_memory_pool(Arc::new(FairSpillPool::new(limit)));
@@ -123,7 +127,15 @@ impl Session {
         Catalog::install(&context, &profiles, &functions)?;
         context.register_udf(label_function(&profiles));
         crate::host::install(&context)?;
-        Ok(Session { context, profiles, functions, views: Arc::default(), has_workers, writers: Arc::default() })
+        Ok(Session {
+            context,
+            profiles,
+            functions,
+            views: Arc::default(),
+            data_files,
+            has_workers,
+            writers: Arc::default(),
+        })
     }
 
     /// Opens a file, a `--threads` directory, a folder or glob of profiles, `s3://BUCKET/PREFIX`, `-` for standard
@@ -163,6 +175,21 @@ impl Session {
     /// In the order that they were opened.
     pub fn profile_names(&self) -> Vec<String> {
         self.profiles.handles().iter().map(|handle| handle.name().to_owned()).collect()
+    }
+
+    /// Where each open profile is: a path, `-` or a URL.
+    pub fn profile_paths(&self) -> Vec<PathBuf> {
+        self.profiles.handles().iter().map(|handle| handle.path().to_owned()).collect()
+    }
+
+    /// The files besides profiles that queries have read so far, such as that of `FROM 'owners.csv'`.
+    pub fn data_files(&self) -> Vec<PathBuf> {
+        self.data_files.all()
+    }
+
+    /// Adds to [`Session::data_files`] one that was read to write a query.
+    pub fn note_data_file(&self, path: &Path) {
+        self.data_files.add(path.into());
     }
 
     /// The names of the sampled functions and their callers, in the first few profiles. It reads their records.
@@ -246,7 +273,14 @@ impl Session {
     pub fn execute(&self, plan: LogicalPlan) -> BoxFuture<'_, Result<Answer>> {
         Box::pin(async {
             let warnings = self.profiles.refresh();
+            if let LogicalPlan::Ddl(DdlStatement::CreateExternalTable(table)) = &plan {
+                table
+                    .locations
+                    .iter()
+                    .for_each(|place| self.note_data_file(place.trim_start_matches("file://").as_ref()));
+            }
             let (mut state, plan) = self.context.execute_logical_plan(plan).await?.into_parts();
+            refuse_writing(&plan)?;
             if let [only] = self.profiles.handles().as_slice() {
                 if !matches!(plan, LogicalPlan::Explain(_)) && reads(&plan, |table| table.reach != Reach::Header)? {
                     self.read_ahead(only.name(), false);

@@ -7,7 +7,9 @@ pub mod event;
 pub mod header;
 pub mod pmu;
 pub mod record;
+mod sudo;
 mod sysfs;
 
 pub use pmu::{Pmu, PmuTree, Scan};
+pub use sudo::SudoUser;
 pub use sysfs::Sysfs;

@@ -68,6 +68,16 @@ impl PerfFile {
         path.join("data").is_file() && (path.join("data.0").is_file() || path.join("kcore_dir").is_dir())
     }
 
+    /// Whether `path` is one of the files in the directory of a recording, most of which have no header to tell by.
+    pub fn is_part_of_directory(path: &Path) -> bool {
+        let is_part = |part: &Path| {
+            let name = part.file_name().unwrap_or_default().to_string_lossy();
+            (name == "kcore_dir" || part_number(&name).is_some())
+                && part.parent().is_some_and(PerfFile::is_directory_form)
+        };
+        path.ancestors().take(2).any(is_part)
+    }
+
     fn open_regular(path: &Path) -> Result<PerfFile, Error> {
         PerfFile::new(map(path)?, path)
     }
@@ -115,6 +125,10 @@ impl PerfFile {
 
     /// The records, a segment for each file. Compressed data is expanded on each call.
     pub fn segments(&self) -> Result<Vec<Segment>, Error> {
+        if self.header.features.records_checksum.is_some_and(|stored| stored != crc32fast::hash(self.main.bytes())) {
+            let what = "the packed records that begin there do not match their checksum".into();
+            return Err(Error::Damaged { path: self.main.path().into(), offset: self.main.range.start as u64, what });
+        }
         let parts = self.parts.iter().map(|path| {
             let storage = Arc::new(map(path)?);
             Ok(Segment { path: path.clone(), range: 0..storage.len(), storage, ..self.main.clone() })
@@ -137,11 +151,15 @@ fn map(path: &Path) -> Result<Storage, Error> {
     File::open(path).and_then(|file| Storage::map(&file, path)).map_err(Error::io(path))
 }
 
+fn part_number(name: &str) -> Option<u32> {
+    name.strip_prefix("data.")?.parse().ok()
+}
+
 fn numbered_parts(folder: &Path) -> io::Result<Vec<PathBuf>> {
     let mut parts = Vec::new();
     for entry in fs::read_dir(folder)? {
         let entry = entry?;
-        let number = entry.file_name().to_str().and_then(|name| name.strip_prefix("data.")?.parse::<u32>().ok());
+        let number = entry.file_name().to_str().and_then(part_number);
         parts.extend(number.map(|number| (number, entry.path())));
     }
     parts.sort();

@@ -19,6 +19,7 @@
 //! ```
 
 mod alike;
+pub mod arguments;
 pub mod attr;
 pub mod body;
 mod branches;
@@ -32,6 +33,7 @@ mod events;
 pub mod features;
 mod file;
 mod header;
+mod own_sections;
 mod prefetch;
 mod record;
 mod sample;
@@ -52,9 +54,10 @@ pub use events::{Event, EventIndex, SampleId};
 pub use features::Features;
 pub use file::PerfFile;
 pub use header::{Form, Header};
+pub use own_sections::append_section;
 #[doc(hidden)]
 pub use prefetch::prefetch;
 pub use record::{Mode, Record, RecordKind, Records, misc};
 pub use sample::{Counter, Registers, Sample, SampleLayout, SampleTail, context};
 pub use segment::Segment;
-pub use writer::{FileWriter, append_feature, pipe_preamble};
+pub use writer::{FileWriter, pipe_preamble};

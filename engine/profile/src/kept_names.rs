@@ -8,7 +8,7 @@ use std::path::Path;
 
 use perfql_perfdata::attr::field;
 use perfql_perfdata::features::KeptNames;
-use perfql_perfdata::{Features, append_feature};
+use perfql_perfdata::{Features, append_section};
 use perfql_symbols::{KeptObject, KeptObjects, Lookup, ObjectKey};
 use rayon::prelude::*;
 use rustc_hash::FxHashSet;
@@ -35,7 +35,7 @@ pub fn keep_names(recording: &Recording, path: &Path, progress: Progress) -> Res
     recording.check_all_files()?;
     let features = Features { kept_names: Some(names), ..Features::default() };
     for (feature, section) in features.sections(recording.header().endian) {
-        append_feature(&File::options().read(true).write(true).open(path)?, feature, &section)?;
+        append_section(&File::options().read(true).write(true).open(path)?, feature, &section)?;
     }
     Ok(lacks)
 }

@@ -5,7 +5,9 @@ use std::convert::Infallible;
 use std::io::{self, Seek, Write};
 
 use perfql_perfdata::attr::field;
-use perfql_perfdata::features::{EventDescs, Feature, FileRange, LongList, PackedFrom};
+use perfql_perfdata::features::{
+    Arguments, CommandLine, CommandLines, EventDescs, Feature, FileRange, LongList, PackedFrom,
+};
 use perfql_perfdata::{Compressor, Encoder, Features, FileWriter, Form, Mode, Record, RecordKind, Sample, context};
 use rustc_hash::FxHashMap;
 
@@ -16,7 +18,12 @@ use crate::{Diagnostic, Recording};
 const COMPRESSION_LEVEL: u32 = 6;
 
 /// Gives the reasons why objects have no names.
-pub fn pack(recording: &Recording, out: impl Write + Seek, progress: Progress) -> Result<Vec<Diagnostic>, WriteError> {
+pub fn pack(
+    recording: &Recording,
+    arguments: Arguments,
+    out: impl Write + Seek,
+    progress: Progress,
+) -> Result<Vec<Diagnostic>, WriteError> {
     let (header, index, stacks) = (recording.header(), recording.index()?, recording.stacks()?);
     let (names, lacks) = resolve_all(recording, false, progress)?;
     let mut events = header.events.clone();
@@ -27,6 +34,7 @@ pub fn pack(recording: &Recording, out: impl Write + Seek, progress: Progress) -
         file: FileWriter::new(out, header.endian, &events)?,
         compressor: Compressor::new(header.endian, COMPRESSION_LEVEL)?,
         pending: Encoder::new(header.endian),
+        checksum: crc32fast::Hasher::new(),
     };
     let has_copies = events.iter().any(|event| event.attr.samples(field::STACK_USER));
     let (mut samples, mut traces) = (SampleReader::new(index), Vec::new());
@@ -67,7 +75,13 @@ pub fn pack(recording: &Recording, out: impl Write + Seek, progress: Progress) -
     let flaws = [&header.flaws[..], &index.flaws].concat();
     let event_updates = earlier.map_or_else(|| header.event_updates.clone(), |it| it.event_updates.clone());
     let is_pipe = header.form == Form::Pipe;
+    let redacts = arguments == Arguments::Admitted && header.kept_arguments() != Some(Arguments::Admitted);
+    let lines = header.features.command_lines.iter().flat_map(|section| &section.lines);
+    let redacted = lines.map(|line| CommandLine { text: header.redact(&line.text), ..*line });
     let changed = Features {
+        cmdline: header.redacted_cmdline().filter(|_| redacts),
+        command_lines: redacts.then(|| CommandLines { kept: Some(arguments), lines: redacted.collect() }),
+        records_checksum: Some(writer.checksum.finalize()),
         build_ids: header.features.build_ids.clone().filter(|_| is_pipe),
         event_desc: (is_pipe || header.features.event_desc.is_none()).then(|| EventDescs::of(&events)),
         auxtrace: header.features.auxtrace.as_ref().map(|_| LongList(traces)),
@@ -103,19 +117,26 @@ struct Writer<W> {
     compressor: Compressor,
     /// Records that are still to be compressed.
     pending: Encoder,
+    checksum: crc32fast::Hasher,
 }
 
 impl<W: Write + Seek> Writer<W> {
     fn flush(&mut self) -> io::Result<()> {
         let empty = Encoder::new(self.pending.endian());
-        self.file.write_records(&self.compressor.compress(std::mem::replace(&mut self.pending, empty).as_bytes())?)
+        let compressed = self.compressor.compress(std::mem::replace(&mut self.pending, empty).as_bytes())?;
+        self.write(&compressed)
+    }
+
+    fn write(&mut self, records: &[u8]) -> io::Result<()> {
+        self.checksum.update(records);
+        self.file.write_records(records)
     }
 
     /// perf reads the recorder's own records only outside compressed data. Gives the record's place in the file.
     fn write_plain(&mut self, record: &[u8]) -> io::Result<u64> {
         self.flush()?;
         let offset = self.file.end();
-        self.file.write_records(record).map(|()| offset)
+        self.write(record).map(|()| offset)
     }
 }
 

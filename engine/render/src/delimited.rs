@@ -35,9 +35,7 @@ impl Delimited {
 
     fn text<'a>(&self, text: &'a str) -> Cow<'a, str> {
         let mut text = Cow::from(text);
-        // A spreadsheet takes the quotes off a field of TSV before it looks for a formula.
-        let bare = text.trim_start_matches([' ', '"']);
-        if self.spreadsheet_safe && bare.starts_with(['=', '+', '-', '@', '\t', '\r', '\n']) {
+        if self.spreadsheet_safe && is_formula(&text) {
             text = format!("'{text}").into();
         }
         if self.delimiter == b'\t' && text.contains(['\\', '\t', '\n', '\r']) {
@@ -45,6 +43,13 @@ impl Delimited {
         }
         text
     }
+}
+
+fn is_formula(text: &str) -> bool {
+    // A spreadsheet takes the quotes off a field of TSV before it looks for a formula.
+    let bare = text.trim_start_matches([' ', '"']);
+    bare.starts_with(['=', '+', '-', '@', '\t', '\r', '\n', '＝', '＋', '－', '＠'])
+        && !bare.parse::<f64>().is_ok_and(f64::is_finite)
 }
 
 impl Encoder for Delimited {

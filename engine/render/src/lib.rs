@@ -34,7 +34,7 @@ pub use format::Format;
 pub use printable::{is_plain_ascii, printable, printable_lines};
 pub use table::cut;
 
-#[derive(Clone, Debug, Default)]
+#[derive(Clone, Debug)]
 pub struct RenderOptions {
     /// A table is cut to fit this many columns.
     pub terminal_width: Option<usize>,
@@ -42,10 +42,16 @@ pub struct RenderOptions {
     pub colors: bool,
     /// A table is cut after this many rows, or never for 0. The default is 40 with a terminal's width, or else all.
     pub max_rows: Option<usize>,
-    /// In CSV and TSV, puts `'` before text that a spreadsheet would run as a formula.
+    /// In CSV and TSV, puts `'` before text that a spreadsheet would run as a formula. It is on by default.
     pub spreadsheet_safe: bool,
     /// The heading of a flame graph.
     pub title: Option<String>,
+}
+
+impl Default for RenderOptions {
+    fn default() -> Self {
+        RenderOptions { terminal_width: None, colors: false, max_rows: None, spreadsheet_safe: true, title: None }
+    }
 }
 
 /// Turns one result into bytes, a batch at a time.

@@ -97,6 +97,12 @@ impl Filters {
         *self == Filters { parent: self.parent.clone(), percentage, reads_files, ..Filters::default() }
     }
 
+    /// The files that `file://PATH` names in the lists.
+    pub(crate) fn list_files(&self) -> impl Iterator<Item = &str> {
+        let items = self.comms.iter().chain(&self.dsos).chain(&self.symbols).flat_map(|list| split_names(list));
+        items.filter_map(|item| item.strip_prefix("file://"))
+    }
+
     /// The items of `--comms`, `--dsos` and `--symbols`. A list may come from a pipe, so ask only once.
     pub(crate) fn lists(&self) -> Result<[Vec<String>; 3]> {
         let names = |flag, lists| names(flag, lists, self.reads_files);

@@ -71,6 +71,7 @@ impl<'a> Selection<'a> {
             None => None,
         };
         let lists = filters.lists()?;
+        filters.list_files().for_each(|file| inquiry.session().note_data_file(file.as_ref()));
         let ids = |ids: &[i32]| (!ids.is_empty()).then(|| format!("[{}]", ids.iter().format(", ")));
         let drops = [
             ("cpu", filters.cpu.as_ref().map(|cpus| literal(&cpus.to_string()))),

@@ -105,6 +105,7 @@ impl Interpreter {
             ["output", file] => {
                 let format = self.output_options.format.filter(|format| *format != Format::Table);
                 let options = OutputOptions { path: Some(with_home(file)), format, ..self.output_options.clone() };
+                options.check_ending()?;
                 Output::open(&options)?;
                 self.redirect(options)?;
             }
@@ -174,7 +175,7 @@ fn say(text: &str) -> Result<()> {
     Ok(io::stdout().write_all(printable_lines(text).as_bytes())?)
 }
 
-fn with_home(path: &str) -> PathBuf {
+pub(super) fn with_home(path: &str) -> PathBuf {
     path.strip_prefix("~/").and_then(|rest| Some(std::env::home_dir()?.join(rest))).unwrap_or_else(|| path.into())
 }
 

@@ -10,9 +10,11 @@ use std::ops::ControlFlow;
 use std::time::Instant;
 
 use anyhow::{Context, Result, ensure};
+use clap::ValueEnum;
 use lexer::{Piece, pieces};
-use perfql_engine::sql::{self, Parameters, Statement};
+use perfql_engine::sql::{self, CopyTo, Parameters, Statement};
 use perfql_engine::usage::did_you_mean;
+use perfql_render::Format;
 
 use crate::app::App;
 use crate::messages;
@@ -91,6 +93,7 @@ impl Interpreter {
 
     /// Runs a saved query, with `settings` for this run only.
     pub async fn run_saved(&mut self, saved: &SavedQuery, settings: &[(String, String)]) -> Result<()> {
+        self.output_options.guard.protect(&saved.file);
         let statements = saved.statements()?;
         ensure!(!statements.is_empty(), "{} holds no SQL", saved.file);
         let parameters = saved.parameters(&[&self.settings, settings].concat())?;
@@ -109,12 +112,32 @@ impl Interpreter {
         for statement in statements {
             self.used_parameters.extend(statement.parameter_names().iter().cloned());
             let start = Instant::now();
-            rows += self.app.run(statement, parameters, self.output.as_mut().expect("just opened")).await?;
+            rows += match statement.copy_to()? {
+                Some(copy) => self.copy(copy, parameters).await?,
+                None => self.app.run(statement, parameters, self.output.as_mut().expect("just opened")).await?,
+            };
             if self.timer {
                 messages::note(format!("took {:.1} ms", start.elapsed().as_secs_f64() * 1e3));
             }
         }
         Ok(rows)
+    }
+
+    /// Carries out a `COPY` as `-o` would write its rows.
+    async fn copy(&self, copy: CopyTo, parameters: &Parameters) -> Result<usize> {
+        let format = match &copy.stored_as {
+            Some(name) => Format::from_str(name, true).ok(),
+            None => Format::of_file(copy.path.as_ref()),
+        };
+        let format = match format.context("COPY needs an ending or a STORED AS, such as CSV, JSON, PARQUET or ARROW")? {
+            // As in other engines, COPY writes an object on each line.
+            Format::Json => Format::Ndjson,
+            other => other,
+        };
+        let path = Some(commands::with_home(&copy.path));
+        let mut output = Output::open(&OutputOptions { format: Some(format), path, ..self.output_options.clone() })?;
+        let rows = self.app.run(&copy.query, parameters, &mut output).await?;
+        output.commit().map(|()| rows)
     }
 
     /// A slip in a name would otherwise leave a default in force, unnoticed.

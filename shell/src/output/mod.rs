@@ -1,16 +1,20 @@
 //! Rows out: the options that choose a format, and where the bytes go.
 
 mod destination;
+mod draft;
+mod guard;
 
 use std::io::Write;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use anyhow::Result;
 use clap::Args;
 use datafusion::arrow::array::RecordBatch;
 use datafusion::arrow::datatypes::SchemaRef;
 
-pub use destination::{Destination, folder_of, replace, terminal_width};
+pub use destination::{Destination, terminal_width};
+pub use draft::Draft;
+pub use guard::Guard;
 
 use perfql_engine::usage::UsageError;
 use perfql_render::{Encoder, Format, RenderOptions, printable_lines};
@@ -29,19 +33,42 @@ pub struct OutputOptions {
     #[arg(long, global = true, value_name = "N", help_heading = "Output")]
     pub max_rows: Option<usize>,
 
-    /// In CSV and TSV, put ' before text that a spreadsheet would run as a formula
-    #[arg(long, global = true, help_heading = "Output")]
-    pub spreadsheet_safe: bool,
+    /// In CSV and TSV, put ' before text that a spreadsheet would run as a formula [default: true]
+    #[arg(long, global = true, value_name = "BOOL", help_heading = "Output")]
+    #[arg(num_args = 0..=1, require_equals = true, default_missing_value = "true")]
+    pub spreadsheet_safe: Option<bool>,
 
     /// The heading of a picture
     #[arg(long, global = true, value_name = "TEXT", help_heading = "Output")]
     pub title: Option<String>,
+
+    #[arg(skip)]
+    pub guard: Guard,
 }
+
+/// The endings that stand for a command's plain text: a table, a report, SQL, or the lines of `perf script`.
+const TEXT_ENDINGS: [&str; 9] = ["txt", "text", "log", "out", "sql", "diff", "perf", "script", "stacks"];
 
 impl OutputOptions {
     /// What `--format` or the ending of `-o` asks for, if either does.
     pub fn chosen_format(&self) -> Option<Format> {
         self.format.or_else(|| Format::of_file(self.path.as_deref()?))
+    }
+
+    /// Refuses a file whose ending promises what would not be in it, such as `.html` or `.xlsx`.
+    pub fn check_ending(&self) -> Result<()> {
+        let file = self.path.as_deref().filter(|path| path.metadata().ok().is_none_or(|existing| existing.is_file()));
+        let Some(ending) = file.and_then(Path::extension).map(|it| it.to_string_lossy().to_lowercase()) else {
+            return Ok(());
+        };
+        // A number or a date is a part of the name.
+        let names_format = ending.starts_with(char::is_alphabetic) && !TEXT_ENDINGS.contains(&ending.as_str());
+        if names_format && self.chosen_format().is_none() {
+            return Err(UsageError::of(format!(
+                "no format has the ending .{ending}; use .txt, .csv, .tsv, .json, .md, .parquet, .arrow, .svg, .folded or .pprof, or choose one with --format"
+            )));
+        }
+        Ok(())
     }
 }
 
@@ -66,7 +93,7 @@ pub struct Output {
 impl Output {
     pub fn open(options: &OutputOptions) -> Result<Self> {
         let format = options.chosen_format().unwrap_or(Format::Table);
-        let destination = Destination::open(options.path.as_deref())?;
+        let destination = Destination::open(options)?;
         if format.holds_one_result() && destination.is_terminal() {
             return Err(UsageError::of(format!("{} is not for a terminal: name a file with -o", format.name())));
         }
@@ -132,7 +159,7 @@ impl Sink for Output {
             terminal_width: self.destination.width(),
             colors: self.destination.wants_color(),
             max_rows: self.options.max_rows,
-            spreadsheet_safe: self.options.spreadsheet_safe,
+            spreadsheet_safe: self.options.spreadsheet_safe.unwrap_or(true),
             title: self.options.title.clone(),
         };
         self.encoder = Some(perfql_render::encoder(self.format, schema, &options, &mut self.pending)?);

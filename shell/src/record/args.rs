@@ -5,10 +5,11 @@ use std::num::NonZeroU64;
 use std::path::PathBuf;
 use std::time::Duration;
 
-use perfql_host::Sysfs;
 use perfql_host::event::Rate;
 use perfql_host::record::{CallGraph, Clock, Extras, Options, SwitchOutput, Target, max_frequency};
+use perfql_host::{SudoUser, Sysfs};
 use perfql_perfdata::CpuList;
+use perfql_perfdata::features::Arguments;
 
 use super::events::Events;
 use crate::options::parse_size;
@@ -79,6 +80,12 @@ pub struct Args {
     /// Do not keep names and lines in the file, so that reading it needs the binaries
     #[arg(long)]
     pub(super) no_keep_names: bool,
+    /// Keep every argument of every process, passwords included, and not only programs, flags, files and short numbers
+    #[arg(long)]
+    full_command_lines: bool,
+    /// Under sudo, run the command as the user who ran sudo, and not as root
+    #[arg(long, requires = "command")]
+    pub(super) as_user: bool,
     /// perf's flags for what perfql does anyway
     #[arg(short = 'T', long, hide = true, short_aliases = ['P', 'N'])]
     #[arg(aliases = ["period", "sample-cpu", "buildid-mmap", "buildid-all", "no-buildid-cache", "inherit"])]
@@ -167,6 +174,8 @@ impl Args {
         (extras.delay, extras.clock) = (self.delay.unwrap_or_default(), self.clockid.unwrap_or_default());
         extras.compression_level = self.compression_level.filter(|level| *level > 0);
         (extras.switch_output, extras.labels) = (self.switch_output, self.label);
+        extras.arguments = if self.full_command_lines { Arguments::All } else { Arguments::Admitted };
+        extras.command_user = SudoUser::from_env().filter(|_| self.as_user);
         let options = Options {
             events: self.events.lists,
             rate: self.freq.map(Rate::Frequency).or(self.count.and_then(NonZeroU64::new).map(Rate::Period)),

@@ -14,6 +14,7 @@ use anyhow::Result;
 pub use args::Args;
 use perfql_engine::SymbolOptions;
 use perfql_engine::usage::UsageError;
+use perfql_host::SudoUser;
 use perfql_host::record::{Summary, record_with};
 use perfql_profile::{Recording, WriteError, keep_names};
 use perfql_symbols::Symbolizer;
@@ -25,6 +26,9 @@ use crate::pack::NamingProgress;
 
 /// Exits as the command did.
 pub fn run(args: Args, global: &crate::options::Options) -> Result<ExitCode> {
+    if args.as_user && rustix::process::geteuid().is_root() && SudoUser::from_env().is_none() {
+        return Err(UsageError::of("--as-user needs the user who ran sudo, and SUDO_UID names none; run it with sudo"));
+    }
     let (is_quiet, keeps_names) = (args.quiet, !args.no_keep_names);
     let (options, extras) = args.into_options(global.output.path.clone().unwrap_or(DEFAULT_PROFILE.into()));
     if options.output.as_os_str() == "-" && io::stdout().is_terminal() {

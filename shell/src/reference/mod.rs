@@ -32,7 +32,7 @@ pub async fn run(args: Args, options: &Options) -> Result<()> {
         Some(name) => describe(&App::open(options, &[]).await?, name).await?,
         None => page::markdown(&App::without_library(options)?).await?,
     };
-    let mut destination = Destination::open(options.output.path.as_deref())?;
+    let mut destination = Destination::open(&options.output)?;
     destination.write_all(printable_lines(&text).as_bytes())?;
     destination.commit()
 }

@@ -49,3 +49,24 @@ fn the_output_is_replaced_only_on_success() {
     assert!(full.stderr.contains("make room"), "{}", full.stderr);
     assert_eq!((fs::read(&output).unwrap(), files()), (b"earlier".into(), count));
 }
+
+#[test]
+fn any_changed_byte_of_the_packed_records_fails_the_query() {
+    let (scratch, elsewhere) = (Scratch::new(), Scratch::new());
+    let bytes = fs::read(pack(&fixtures::calls(&fixtures::app(&scratch)).write(scratch.join("test.data")), &elsewhere))
+        .unwrap();
+    let [start, size] = [40, 48].map(|at| usize::from_le_bytes(bytes[at..at + 8].try_into().unwrap()));
+    for at in (start..start + size).step_by(size / 7) {
+        let mut changed = bytes.clone();
+        changed[at] ^= 1;
+        assert!(Db::open([elsewhere.write("changed.data", changed)]).error(COUNTS).contains("checksum"), "{at}");
+    }
+}
+
+#[test]
+fn a_file_that_is_cut_inside_its_own_sections_says_what_is_missing() {
+    let (scratch, elsewhere) = (Scratch::new(), Scratch::new());
+    let bytes = fs::read(pack(&fixtures::calls(&fixtures::app(&scratch)).write(scratch.join("test.data")), &elsewhere))
+        .unwrap();
+    assert!(Db::open([elsewhere.write("cut.data", &bytes[..bytes.len() - 40])]).query(COUNTS).warns_of("KEPT_NAMES"));
+}

@@ -2,6 +2,7 @@
 
 mod damage;
 mod recordings;
+mod replacing;
 
 use std::collections::BTreeMap;
 use std::fs;

@@ -1,6 +1,7 @@
 //! `perfql record`, on the running kernel.
 
 mod flags;
+mod safety;
 
 use std::fs;
 use std::os::unix::fs::PermissionsExt;

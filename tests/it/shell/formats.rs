@@ -94,12 +94,15 @@ fn names_cannot_steer_a_terminal() {
 }
 
 #[test]
-fn csv_is_exact_unless_made_safe_for_spreadsheets() {
+fn csv_is_safe_for_spreadsheets_unless_that_is_turned_off() {
     let scratch = Scratch::new();
     write_hostile(&scratch);
     let sql = "SELECT comm, -1 AS \"-n\" FROM samples ORDER BY time";
-    assert_eq!(perfql().dir(&scratch).arg("hostile.data").query(sql).column::<String>("comm"), HOSTILE_NAMES);
-    let safe = perfql().dir(&scratch).words("hostile.data --spreadsheet-safe").query(sql);
+    assert_eq!(
+        perfql().dir(&scratch).words("hostile.data --spreadsheet-safe=false").query(sql).column::<String>("comm"),
+        HOSTILE_NAMES
+    );
+    let safe = perfql().dir(&scratch).words("hostile.data").query(sql);
     assert_eq!((&*safe.columns[1], &*safe.lines()[2]), ("'-n", "'=1+1 -1"));
 }
 

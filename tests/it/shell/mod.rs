@@ -4,6 +4,7 @@ mod annotate;
 mod browse;
 mod command_line;
 mod docs;
+mod examples;
 mod export;
 mod formats;
 mod perf_habits;
@@ -14,6 +15,7 @@ mod reports;
 mod saved;
 mod script;
 mod sql;
+mod writing;
 
 use std::process::Command;
 

@@ -4,7 +4,7 @@ use std::ops::Range;
 
 use perfql_perfdata::attr::{flag, kind};
 use perfql_perfdata::body::OffCpu;
-use perfql_perfdata::features::{CommandLine, CommandLines};
+use perfql_perfdata::features::{Arguments, CommandLine, CommandLines};
 use perfql_perfdata::misc;
 use perfql_tests::{Db, Event, Profile, Program, Run, Scratch, fixtures};
 
@@ -50,7 +50,7 @@ fn job(app: &Program, nap: u64) -> Profile {
     profile.exit((woken + 40) * MS, 10);
     let line = |pid, ms, text: &str| CommandLine { pid, time: ms * MS, text: text.into() };
     let lines = vec![line(10, 100, "app --all"), line(11, 125, "app -c <one>.c")];
-    profile.features.command_lines = Some(CommandLines { version: 1, lines });
+    profile.features.command_lines = Some(CommandLines { kept: Some(Arguments::All), lines });
     profile
 }
 

@@ -54,6 +54,10 @@ impl ProfileHandle {
         &self.place.name
     }
 
+    pub fn path(&self) -> &std::path::Path {
+        &self.place.path
+    }
+
     /// `None` for a pipe, which no other process can read.
     #[cfg(feature = "workers")]
     pub fn place(&self) -> Option<&ProfilePath> {

@@ -52,7 +52,7 @@ pub use repairs::optimizer_rules;
 pub(crate) use repairs::{AddressArithmetic, analyzer_rules, physical_rules};
 pub use reports::{REPORT_SCHEMA, Reports};
 pub use saved::{SavedQuery, read_sql};
-pub use statement::{Statement, parse, parse_part};
+pub use statement::{CopyTo, Statement, parse, parse_part};
 pub use views::{ViewSource, Views, created_view};
 pub use written::NamedArguments;
 pub(crate) use written::Writers;

@@ -26,6 +26,14 @@ pub struct Statement {
     body: Option<Arc<Body>>,
 }
 
+/// `COPY query TO 'path' STORED AS format`.
+#[derive(Debug)]
+pub struct CopyTo {
+    pub query: Statement,
+    pub path: String,
+    pub stored_as: Option<String>,
+}
+
 #[derive(Debug)]
 pub(super) enum Body {
     Sql(Tree),
@@ -96,7 +104,24 @@ impl Statement {
         }
     }
 
-    /// It as it was written, without its semicolon.
+    /// The parts of a `COPY ... TO`, which the caller carries out, since the engine writes no files.
+    pub fn copy_to(&self) -> Result<Option<CopyTo>, SqlError> {
+        let Some(Tree::CopyTo(copy)) = self.tree() else { return Ok(None) };
+        if !copy.partitioned_by.is_empty() || !copy.options.is_empty() {
+            let error = self.error("COPY takes no OPTIONS and no PARTITIONED BY");
+            return Err(error.advise("write one file with each COPY; its ending or STORED AS gives the format"));
+        }
+        let query = match &copy.source {
+            CopyToSource::Relation(name) => parse(&format!("SELECT * FROM {name}"), None)?.remove(0),
+            CopyToSource::Query(query) => {
+                let tree = Tree::Statement(Box::new(ast::Statement::Query(query.clone())));
+                Statement { body: Some(Arc::new(Body::Sql(tree))), ..self.clone() }
+            }
+        };
+        Ok(Some(CopyTo { query, path: copy.target.clone(), stored_as: copy.stored_as.clone() }))
+    }
+
+    /// The statement as it was written, without its semicolon.
     pub fn text(&self) -> &str {
         let text = &self.extent.source.text;
         let offset = |at: Location| {

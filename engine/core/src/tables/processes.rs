@@ -8,6 +8,9 @@ use super::PID;
 use crate::error::Error;
 use crate::scan::{Columns, Reach, Scan, Sink, Table};
 
+pub(super) const SAFE_CMDLINE: &str =
+    "cmdline as reports and pictures show it. Where a recorder kept every argument unasked, the allow-list is applied.";
+
 pub(super) struct Processes;
 
 pub(super) struct Row<'a> {
@@ -41,13 +44,17 @@ impl Table for Processes {
             })
             .add(
                 "cmdline",
-                "Its arguments since its last exec. NULL unless perfql record wrote the file and read them in time.",
+                "Its arguments since its last exec, with *** for those that were not kept. NULL unless perfql record wrote the file and read them in time.",
                 |row| row.process.command_line(row.index),
             )
             .add("start_time", "NULL if it started before the recording.", move |row| first(row).start_time)
             .add("end_time", "NULL if it outlived the recording.", |row| row.process.end_time)
             .add("on_cpu", "The nanoseconds that its threads ran. NULL without switches.", |row| row.on_cpu)
-            .add("upid", "Unique in its profile, even when a pid is reused.", |row| row.process.first_thread);
+            .add("upid", "Unique in its profile, even when a pid is reused.", |row| row.process.first_thread)
+            .add("safe_cmdline", SAFE_CMDLINE, |row| {
+                let (header, line) = (row.index.header(), row.process.command_line(row.index)?);
+                Some(if header.kept_arguments().is_some() { line.to_owned() } else { header.redact(line) })
+            });
     }
 
     fn rows<'a>(scan: &'a Scan<'a>, out: &mut Sink<'a, '_, Row<'a>>) -> Result<()> {

@@ -6,6 +6,7 @@ use perfql_perfdata::Form;
 use perfql_perfdata::attr::field;
 use perfql_perfdata::features::Feature;
 
+use super::processes::SAFE_CMDLINE;
 use crate::profile::{Profile, path_text};
 use crate::scan::{Columns, Reach, Scan, Sink, Table};
 use perfql_profile::index::{Role, Roles, known_time};
@@ -75,7 +76,11 @@ impl Table for Profiles {
                 "From the key=value folders of its path, and from perfql record --label. See label().",
                 label_maps(&[]).data_type().clone(),
                 label_maps,
-            );
+            )
+            .add("safe_cmdline", SAFE_CMDLINE, |profile| match profile.header() {
+                header if header.kept_arguments().is_some() => Some(header.features.cmdline.as_ref()?.join(" ")),
+                header => Some(header.redacted_cmdline()?.join(" ")),
+            });
     }
 
     fn rows<'a>(scan: &'a Scan<'a>, out: &mut Sink<'a, '_, &'a Profile>) -> Result<()> {

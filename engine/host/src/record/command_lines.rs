@@ -11,7 +11,7 @@ use std::thread::JoinHandle;
 use std::time::{Duration, Instant};
 
 use perfql_perfdata::body::Comm;
-use perfql_perfdata::features::CommandLine;
+use perfql_perfdata::features::{Arguments, CommandLine};
 use perfql_perfdata::{CpuList, Endian, RecordKind, Records, misc};
 
 use super::plan::{exec_event, set_extras};
@@ -42,6 +42,7 @@ impl ExecWatcher {
     /// As for a [`Sampler`], a command must then be started from this thread.
     pub fn start(cpus: CpuList, options: &Options, extras: &Extras) -> Result<ExecWatcher, Error> {
         let options = Options { buffer_pages: Some(BUFFER_PAGES), ..options.clone() };
+        let kept = extras.arguments;
         let extras = Extras { clock: extras.clock, names_threads: extras.names_threads, ..Extras::default() };
         let mut event = exec_event(cpus, &options.target);
         set_extras(&mut event.attr, &extras);
@@ -54,7 +55,7 @@ impl ExecWatcher {
             let filled = lines.clone();
             let thread = std::thread::Builder::new()
                 .name("perfql-execs".into())
-                .spawn(move || watch(sampler, stopped, &filled))?;
+                .spawn(move || watch(sampler, stopped, kept, &filled))?;
             Ok(ExecWatcher { stop, thread, lines })
         };
         spawn().map_err(Error::system("start a thread"))
@@ -76,7 +77,7 @@ fn take(lines: &Mutex<Lines>) -> Vec<CommandLine> {
     std::mem::take(&mut *lines.lock().unwrap_or_else(PoisonError::into_inner)).all
 }
 
-fn watch(mut sampler: Sampler, mut stopped: UnixStream, lines: &Mutex<Lines>) {
+fn watch(mut sampler: Sampler, mut stopped: UnixStream, kept: Arguments, lines: &Mutex<Lines>) {
     let mut records = Vec::new();
     let mut unread: Vec<(i32, u64, Instant)> = Vec::new();
     while stopped.read(&mut [0]).is_err() {
@@ -93,7 +94,7 @@ fn watch(mut sampler: Sampler, mut stopped: UnixStream, lines: &Mutex<Lines>) {
             Some((Comm::read(&record)?.pid, time, Instant::now()))
         }));
         unread.retain(|&(pid, time, since)| {
-            let text = procfs::command_line(pid);
+            let text = procfs::command_line(pid, kept);
             if text.is_none() && since.elapsed() < PATIENCE && procfs::is_alive(pid) {
                 return true;
             }

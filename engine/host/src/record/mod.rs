@@ -11,6 +11,7 @@ mod command_lines;
 mod counter;
 mod error;
 mod fallback;
+mod losses;
 mod off_cpu;
 mod options;
 mod output;
@@ -82,7 +83,7 @@ pub fn record_with(
     let faults: BTreeSet<_> = tree.take_faults().iter().map(ToString::to_string).collect();
     notes.iter().chain(&faults).for_each(|note| notify(note));
 
-    let mut workload = Workload::launch(options)?;
+    let mut workload = Workload::launch(options, extras)?;
     let outcome = recording.run(workload.as_mut(), &mut signals, finished);
     let stop = outcome.as_ref().ok().copied().flatten();
     let summary = outcome.and_then(|_| recording.finish(finished));

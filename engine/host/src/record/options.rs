@@ -5,9 +5,11 @@ use std::path::PathBuf;
 use std::time::Duration;
 
 use perfql_perfdata::CpuList;
+use perfql_perfdata::features::Arguments;
 
 use super::Clock;
 use crate::event::Rate;
+use crate::sudo::SudoUser;
 use crate::sysfs::Sysfs;
 
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -42,7 +44,7 @@ pub struct Options {
     pub output: PathBuf,
     /// The size of each CPU's buffer, rounded up to a power of two.
     pub buffer_pages: Option<usize>,
-    /// The recorder's own arguments, for the header.
+    /// The recorder's own arguments, for the header. They end with [`Options::command`].
     pub cmdline: Vec<String>,
     pub sysfs: Sysfs,
 }
@@ -65,7 +67,7 @@ pub struct Extras {
     pub names_threads: bool,
     /// The CPUs to sample, if not all.
     pub cpus: Option<CpuList>,
-    /// Samples of this first time are left out.
+    /// The delay before samples are kept.
     pub delay: Duration,
     pub data_addresses: bool,
     pub cgroups: bool,
@@ -77,4 +79,8 @@ pub struct Extras {
     pub switch_output: Option<SwitchOutput>,
     /// Keys and values, for the header.
     pub labels: Vec<(String, String)>,
+    /// Which arguments of each process are kept.
+    pub arguments: Arguments,
+    /// Run [`Options::command`] as this user. It needs root.
+    pub command_user: Option<SudoUser>,
 }

@@ -13,6 +13,7 @@ use perfql_perfdata::{Compressor, Endian, Event, Features, FileWriter, pipe_prea
 use tempfile::TempPath;
 
 use super::Error;
+use crate::SudoUser;
 
 /// The most that fits in a record, with room for what precedes it there.
 const MAX_RECORD_CONTENT: usize = u16::MAX as usize - 256;
@@ -138,6 +139,7 @@ fn open(path: &Path) -> io::Result<(File, Option<TempPath>)> {
     let folder = path.parent().filter(|folder| *folder != "").unwrap_or(".".as_ref());
     let create_private = |name: &Path| File::options().write(true).create_new(true).mode(0o600).open(name);
     let (file, draft) = tempfile::Builder::new().prefix(".perfql-").make_in(folder, create_private)?.into_parts();
+    SudoUser::from_env().inspect(|user| user.give(&file));
     Ok((file, Some(draft)))
 }
 

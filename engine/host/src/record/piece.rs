@@ -3,7 +3,7 @@
 use std::path::PathBuf;
 use std::time::Instant;
 
-use perfql_perfdata::features::{CommandLine, CommandLines, ToEnd};
+use perfql_perfdata::features::{CommandLine, ToEnd};
 use perfql_perfdata::{Event, Features};
 
 use super::output::Output;
@@ -61,8 +61,7 @@ impl Piece {
         summary: &mut Summary,
     ) -> Result<Option<PathBuf>, Error> {
         let Piece { output, tally, command_lines, .. } = self;
-        let lines = Some([command_lines, execs].concat()).filter(|lines| !lines.is_empty());
-        features.command_lines = lines.map(|lines| CommandLines { version: 1, lines });
+        features.command_lines.get_or_insert_default().lines = [command_lines, execs].concat();
         features.build_ids = Some(tally.build_ids()).filter(|ids| !ids.is_empty()).map(ToEnd);
         features.sample_time = Some(tally.sample_time);
         let (bytes, path) = output.finish(features, is_one_of_many)?;

@@ -4,7 +4,10 @@ use std::collections::BTreeSet;
 use std::fs;
 use std::io::Read;
 
+use perfql_perfdata::arguments::redact;
 use perfql_perfdata::body::Mmap;
+use perfql_perfdata::features::Arguments;
+use rustix::fs::{AtFlags, Mode, OFlags, open, statat};
 
 use super::Error;
 use crate::header::field;
@@ -45,11 +48,25 @@ pub(super) fn name(pid: i32, tid: i32) -> Option<Vec<u8>> {
 }
 
 /// A process's arguments with spaces between them, cut at 16 KiB. `None` while it has none, as during its exec.
-pub(super) fn command_line(pid: i32) -> Option<String> {
+///
+/// For the allow-list, a file exists if the process itself would find it.
+pub(super) fn command_line(pid: i32, kept: Arguments) -> Option<String> {
+    // The descriptors outlive a process that ends while its arguments are checked.
+    let [root, cwd] = ["root", "cwd"]
+        .map(|link| open(format!("/proc/{pid}/{link}"), OFlags::PATH | OFlags::CLOEXEC, Mode::empty()).ok());
     let mut bytes = Vec::new();
     fs::File::open(format!("/proc/{pid}/cmdline")).ok()?.take(16 << 10).read_to_end(&mut bytes).ok()?;
-    Some(String::from_utf8_lossy(&bytes).trim_end_matches(['\0', ' ']).replace('\0', " "))
-        .filter(|text| !text.is_empty())
+    let text = String::from_utf8_lossy(&bytes);
+    let text = text.trim_end_matches(['\0', ' ']);
+    let is_file = |word: &str| {
+        let (folder, path) = if word.starts_with('/') { (&root, format!(".{word}")) } else { (&cwd, word.into()) };
+        folder.as_ref().is_some_and(|it| statat(it, path, AtFlags::SYMLINK_NOFOLLOW | AtFlags::NO_AUTOMOUNT).is_ok())
+    };
+    match text {
+        "" => None,
+        _ if kept == Arguments::All => Some(text.replace('\0', " ")),
+        _ => Some(redact(text.split('\0'), is_file)),
+    }
 }
 
 /// Whether a process still has its memory. A zombie has none.

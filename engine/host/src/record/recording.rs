@@ -5,11 +5,13 @@ use std::os::fd::AsFd;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
+use perfql_perfdata::arguments::redact;
 use perfql_perfdata::attr::flag;
-use perfql_perfdata::features::{ClockData, EventDescs, Label, Labels, RawSection};
+use perfql_perfdata::features::{Arguments, ClockData, CommandLines, EventDescs, Label, Labels, RawSection};
 use perfql_perfdata::{Encoder, Endian, Event, Features, RecordKind};
 
 use super::command_lines::ExecWatcher;
+use super::losses::LossLedger;
 use super::off_cpu::OffCpuFilter;
 use super::piece::Piece;
 use super::sampler::Sampler;
@@ -39,6 +41,7 @@ pub(super) struct Recording<'a> {
     round: Vec<u8>,
     /// Samples from before this time are left out.
     first_time: u64,
+    losses: LossLedger,
     off_cpu: Option<OffCpuFilter>,
     execs: Option<ExecWatcher>,
 }
@@ -70,7 +73,7 @@ impl<'a> Recording<'a> {
             execs.transpose().inspect_err(|error| notes.push(format!("command lines are not recorded: {error}")));
         // Tracking starts first, so that no task or map falls between /proc and the kernel's records.
         sampler.set_enabled(true, |attr| attr.has(flag::TASK) && !attr.has(flag::ENABLE_ON_EXEC))?;
-        let (processes, command_lines) = past::processes(&events, running_tasks(&options.target));
+        let (processes, command_lines) = past::processes(&events, running_tasks(&options.target), extras);
         piece.command_lines = command_lines;
 
         let keeps_all = options.target == Target::AllCpus;
@@ -93,6 +96,7 @@ impl<'a> Recording<'a> {
             summary,
             round,
             first_time,
+            losses: LossLedger::default(),
             off_cpu,
             execs,
         })
@@ -136,6 +140,7 @@ impl<'a> Recording<'a> {
         if records.is_empty() {
             return Ok(());
         }
+        self.losses.discount(records);
         self.piece.tally.add(records);
         let written = self.piece.output.write_compressible(records);
         records.clear();
@@ -145,9 +150,10 @@ impl<'a> Recording<'a> {
 
     /// Finishes the file, gives its path, and starts another that can be read alone.
     fn switch_output(&mut self) -> Result<Option<PathBuf>, Error> {
+        self.write_losses()?;
         let mut tasks = running_tasks(&self.options.target);
         tasks.extend(&self.piece.tally.processes);
-        let (processes, command_lines) = past::processes(&self.events, tasks);
+        let (processes, command_lines) = past::processes(&self.events, tasks, self.extras);
         let mut next = Piece::create(&self.events, &self.features, self.options, self.extras)?;
         next.command_lines = command_lines;
         let execs = self.execs.iter().flat_map(ExecWatcher::take_lines).collect();
@@ -158,17 +164,22 @@ impl<'a> Recording<'a> {
         self.piece.finish_past(&self.events, None).map(|()| path)
     }
 
-    pub fn finish(mut self, finished: &mut dyn FnMut(&Path)) -> Result<Summary, Error> {
-        let (losses, is_one_of_many) = (self.sampler.losses(), self.extras.switch_output.is_some());
+    /// Ends the piece with each counter's drops, which cover the LOST records and the drops after the last one.
+    fn write_losses(&mut self) -> Result<(), Error> {
+        let drops = self.losses.close_piece(self.sampler.losses(), self.piece.tally.lost_records);
         let mut totals = Synthesizer::new(&self.events);
-        // Totals over the whole run would be taken for those of its last piece.
-        losses.iter().filter(|_| !is_one_of_many).for_each(|&(event, id, count)| totals.lost_total(event, id, count));
-        self.piece.output.write(&totals.into_records())?;
-        // The counters' totals cover the same drops as the LOST records, and those after the last one.
-        let counted = losses.iter().map(|loss| loss.2).sum::<u64>() + self.piece.tally.lost_samples;
+        drops.iter().for_each(|&(event, id, count)| totals.lost_total(event, id, count));
+        let tally = &mut self.piece.tally;
+        tally.lost_records = tally.lost_records.max(drops.iter().map(|(_, _, count)| count).sum());
+        self.piece.output.write(&totals.into_records())
+    }
+
+    pub fn finish(mut self, finished: &mut dyn FnMut(&Path)) -> Result<Summary, Error> {
+        self.write_losses()?;
         let execs = self.execs.into_iter().flat_map(ExecWatcher::finish).collect();
+        let is_one_of_many = self.extras.switch_output.is_some();
         self.piece.finish(self.features, execs, is_one_of_many, &mut self.summary)?.inspect(|path| finished(path));
-        Ok(Summary { lost: self.summary.lost.max(counted), ..self.summary })
+        Ok(self.summary)
     }
 }
 
@@ -195,7 +206,12 @@ fn initial_features(
     let [now, wall] = [clock, Clock::Realtime].map(Clock::now);
     Ok(Features {
         tracing_data: tracing_data.transpose()?.map(RawSection),
-        cmdline: Some(options.cmdline.clone()),
+        cmdline: Some(if extras.arguments == Arguments::All {
+            options.cmdline.clone()
+        } else {
+            redacted_cmdline(options)
+        }),
+        command_lines: Some(CommandLines { kept: Some(extras.arguments), lines: Vec::new() }),
         event_desc: Some(EventDescs::of(events)),
         branch_stack: options.branches.then_some(()),
         clock_resolution: Some(clock.resolution()),
@@ -203,4 +219,11 @@ fn initial_features(
         labels: (!labels.is_empty()).then_some(Labels { version: 1, labels }),
         ..describe_machine(tree)
     })
+}
+
+/// The recorder's own flags as they were given, and then the command under the allow-list.
+fn redacted_cmdline(options: &Options) -> Vec<String> {
+    let (flags, command) = options.cmdline.split_at(options.cmdline.len().saturating_sub(options.command.len()));
+    let command = redact(command.iter().map(String::as_str), |word| Path::new(word).symlink_metadata().is_ok());
+    flags.iter().cloned().chain(command.split_whitespace().map(String::from)).collect()
 }

@@ -1,6 +1,7 @@
 //! Header features: what the recorder wrote down about the machine and the run.
 
 mod codec;
+mod command_lines;
 mod packing;
 mod sections;
 mod simpleperf;
@@ -9,6 +10,7 @@ mod values;
 use std::fmt;
 
 use codec::Field;
+pub use command_lines::{Arguments, CommandLine, CommandLines};
 pub use packing::{KeptNames, PackedFrom};
 pub use sections::*;
 pub use simpleperf::{FileSymbol, OldSymbolFile, SymbolFile};
@@ -45,7 +47,7 @@ macro_rules! features {
         impl Features {
             /// Reads one section and ignores unknown ones. The error says what is wrong with it.
             pub fn read_section(&mut self, feature: Feature, mut reader: Reader) -> Result<(), &'static str> {
-                if layout_version(feature, reader).is_some_and(|version| version != 1) {
+                if has_unknown_layout(feature, reader) {
                     return Err("has an unknown version and is left out");
                 }
                 match feature.0 {
@@ -128,24 +130,24 @@ features! {
     /// These two are simpleperf's.
     128 FILE old_symbol_files: ToEnd<OldSymbolFile>,
     132 FILE2 symbol_files: ToEnd<SymbolFile>,
-    /// From here on they are perfql's own. Their numbers are far above perf's, which skips what it does not know.
+    /// From here on they are perfql's own, which perf does not see.
     213 COMMAND_LINES command_lines: CommandLines,
     214 KEPT_NAMES kept_names: KeptNames,
     215 PACKED_FROM packed_from: PackedFrom,
     216 LABELS labels: Labels,
+    /// The CRC-32 of a packed file's data section.
+    217 RECORDS_CHECKSUM records_checksum: u32,
 }
 
-/// The version that some sections start with. Only the first of each has been defined.
-fn layout_version(feature: Feature, mut reader: Reader) -> Option<u64> {
+/// Some sections start with the version of their layout.
+fn has_unknown_layout(feature: Feature, mut reader: Reader) -> bool {
     match feature {
-        Feature::CACHE
-        | Feature::CLOCK_DATA
-        | Feature::COMMAND_LINES
-        | Feature::KEPT_NAMES
-        | Feature::PACKED_FROM
-        | Feature::LABELS => reader.u32().map(u64::from),
-        Feature::MEM_TOPOLOGY => reader.u64(),
-        _ => None,
+        Feature::CACHE | Feature::CLOCK_DATA | Feature::KEPT_NAMES | Feature::PACKED_FROM | Feature::LABELS => {
+            reader.u32().is_some_and(|version| version != 1)
+        }
+        Feature::COMMAND_LINES => reader.u32().is_some_and(|version| !matches!(version, 1 | 2)),
+        Feature::MEM_TOPOLOGY => reader.u64().is_some_and(|version| version != 1),
+        _ => false,
     }
 }
 

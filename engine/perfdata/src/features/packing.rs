@@ -1,4 +1,4 @@
-//! The two features that perfql adds to make a recording stand alone. Both are of version 1.
+//! The two sections that perfql adds to make a recording stand alone. The layout of each is of version 1.
 
 use super::codec::{Field, sequences};
 use crate::bytes::{Encoder, Reader};

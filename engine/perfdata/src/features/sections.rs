@@ -35,9 +35,6 @@ sequences! {
     Labels { version: u32, labels: Vec<Label> }
     /// What `perfql record --label` was given.
     Label { key: String, value: String }
-    CommandLines { version: u32, lines: Vec<CommandLine> }
-    /// A process's arguments from an exec on, with spaces between them. The time is 0 for one that was running already.
-    CommandLine { pid: u32, time: u64, text: String }
 }
 
 /// A section kept as bytes.

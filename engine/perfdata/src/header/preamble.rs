@@ -8,6 +8,7 @@ use crate::bytes::{Reader, text};
 use crate::error::Error;
 use crate::events::{Event, EventIndex};
 use crate::features::{BuildId, Feature};
+use crate::own_sections;
 use crate::record::{Record, RecordKind, Records};
 
 /// For all events together: a range names 65,536 CPUs in four bytes.
@@ -30,6 +31,12 @@ impl Parts<'_> {
                         ids: reader.remaining_words().iter().collect(),
                         ..Event::default()
                     });
+                }
+                RecordKind::HEADER_EVENT_TYPE if record.body.starts_with(own_sections::MAGIC) => {
+                    reader.bytes(own_sections::MAGIC.len());
+                    if let (Some(own_sections::VERSION), Some(number)) = (reader.u32(), reader.u32()) {
+                        self.read_feature(Feature(number), record.offset, reader.rest());
+                    }
                 }
                 RecordKind::HEADER_EVENT_TYPE => self.read_old_name(record.body),
                 RecordKind::HEADER_TRACING_DATA => {

@@ -8,6 +8,7 @@ use crate::bytes::Reader;
 use crate::error::{Error, Flaw, FlawKind};
 use crate::events::Event;
 use crate::features::Feature;
+use crate::own_sections;
 use crate::record::Record;
 
 impl Parts<'_> {
@@ -56,8 +57,10 @@ impl Parts<'_> {
 
     /// Tells a finished recording of no records from one whose size was never filled in.
     fn has_feature_table_at(&self, start: usize) -> bool {
+        let has_own_sections = self.own_slots().is_ok_and(|slots| !slots.is_empty());
         let is_bare = start == self.bytes.len() && self.feature_bits().is_empty();
-        is_bare
+        has_own_sections
+            || is_bare
             || self.section(start).is_some_and(|first| first.start > start)
                 && Record::at(self.bytes, start, self.endian).is_none_or(|record| record.kind.0 == 0)
     }
@@ -101,11 +104,32 @@ impl Parts<'_> {
         if !wide.contains(&Feature::HOSTNAME) && narrow.contains(&Feature::HOSTNAME) { narrow } else { wide }
     }
 
+    /// Each of perfql's own sections that the file has, and where its offset and size stand. The error is the version
+    /// of a directory that this release cannot read.
+    fn own_slots(&self) -> Result<Vec<(Feature, usize)>, u32> {
+        let directory = self.bytes.get(own_sections::DIRECTORY_AT..).unwrap_or_default();
+        let Some(directory) = directory.strip_prefix(own_sections::MAGIC) else { return Ok(Vec::new()) };
+        let [version, count] = [0, 4].map(|at| self.endian.u32(directory, at).unwrap_or(0));
+        if version != own_sections::VERSION {
+            return Err(version);
+        }
+        let is_filled = |at: usize| self.endian.u64(self.bytes, at).is_some_and(|offset| offset != 0);
+        Ok(own_sections::slots(count).filter(|(_, at)| is_filled(*at)).collect())
+    }
+
     fn read_features(&mut self, table: usize) {
+        let own_slots = self.own_slots().unwrap_or_else(|version| {
+            let message = format!(
+                "{} keeps its names, labels and command lines in a format of version {version}, so they are left out; read it with a newer perfql",
+                self.path.display()
+            );
+            self.flaws.push(Flaw { kind: FlawKind::BadFeature, message });
+            Vec::new()
+        });
         let mut missing = Vec::new();
         let mut budget = self.bytes.len();
-        for (index, feature) in self.feature_bits().into_iter().enumerate() {
-            match self.section(table + 16 * index).filter(|section| section.len() <= budget) {
+        for (feature, place_at) in self.feature_bits().into_iter().zip((table..).step_by(16)).chain(own_slots) {
+            match self.section(place_at).filter(|section| section.len() <= budget) {
                 Some(section) => {
                     budget -= section.len();
                     self.read_feature(feature, section.start, &self.bytes[section]);

@@ -24,6 +24,7 @@ use itertools::Itertools;
 
 use super::error::SqlError;
 use super::statement::Statement;
+use crate::inputs::DataFiles;
 
 /// A CSV or JSON file is held in memory.
 const MAX_TEXT_FILE: u64 = 1 << 30;
@@ -101,6 +102,7 @@ fn locate(name: &str, statement: &Statement) -> PathBuf {
 async fn scan(path: &Path, state: &SessionState) -> Result<LogicalPlan> {
     let whole = path.canonicalize().map_err(|error| anyhow::anyhow!("{error}; check the path"))?;
     ensure!(whole.is_file(), "it is not a regular file");
+    state.config().get_extension::<DataFiles>().inspect(|files| files.add(whole.clone()));
     let in_memory = |rows: RecordBatch| MemTable::try_new(rows.schema(), vec![vec![rows]]).map(Arc::new);
     let table: Arc<dyn TableProvider> = match kind_of(&path.to_string_lossy()) {
         Some(Kind::Csv) => in_memory(csv::read(&text_of(path)?)?)?,

@@ -1,0 +1,100 @@
+//! The one guard on every file that is written: what may be replaced, and who may read the result.
+
+use std::fs::{self, File, Metadata};
+use std::io::Read;
+use std::os::unix::fs::MetadataExt;
+use std::path::{Path, PathBuf};
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+
+use anyhow::{Result, bail, ensure};
+use perfql_engine::Session;
+use perfql_perfdata::PerfFile;
+
+/// The first bytes of the files that cannot be made again, and what to call them.
+const IRREPLACEABLE: [(&[u8], &str); 6] = [
+    (b"PERFILE2", "a profile"),
+    (b"2ELIFREP", "a profile"),
+    (b"PERFFILE", "a profile"),
+    (b"\x7fELF", "a program, which its profiles need"),
+    (b"DTiJ", "a jitdump, which its profile needs"),
+    (b"JiTD", "a jitdump, which its profile needs"),
+];
+
+/// What the command has read. A clone is the same guard.
+#[derive(Clone, Default)]
+pub struct Guard(Arc<Mutex<Inputs>>);
+
+#[derive(Default)]
+struct Inputs {
+    sessions: Vec<Session>,
+    /// Profiles that were read without a session.
+    profiles: Vec<PathBuf>,
+    /// Queries and symbol files. They are kept from harm, but say nothing of who may read a result.
+    others: Vec<PathBuf>,
+}
+
+impl Inputs {
+    /// The files that rows come from.
+    fn data(&self) -> Vec<PathBuf> {
+        let of_sessions = self.sessions.iter().flat_map(|session| [session.profile_paths(), session.data_files()]);
+        of_sessions.flatten().chain(self.profiles.iter().cloned()).collect()
+    }
+}
+
+impl std::fmt::Debug for Guard {
+    fn fmt(&self, out: &mut std::fmt::Formatter) -> std::fmt::Result {
+        out.write_str("Guard")
+    }
+}
+
+impl Guard {
+    fn inputs(&self) -> MutexGuard<'_, Inputs> {
+        self.0.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    /// Covers all that the session has read and will read.
+    pub fn watch(&self, session: &Session) {
+        self.inputs().sessions.push(session.clone());
+    }
+
+    pub fn add_profile(&self, path: &Path) {
+        self.inputs().profiles.push(path.into());
+    }
+
+    pub fn protect(&self, path: impl Into<PathBuf>) {
+        self.inputs().others.push(path.into());
+    }
+
+    /// Fails if `target` is a recording, a part of one, a program, or an input under any name.
+    pub(super) fn check(&self, target: &Path) -> Result<()> {
+        let Ok(existing) = fs::metadata(target) else { return Ok(()) };
+        let mut start = Vec::new();
+        File::options().read(true).write(true).open(target)?.take(8).read_to_end(&mut start)?;
+        if let Some((_, kind)) = IRREPLACEABLE.iter().find(|(magic, _)| start.starts_with(magic)) {
+            bail!("it is {kind}; choose another name");
+        }
+        ensure!(!PerfFile::is_part_of_directory(target), "it is a part of a profile; choose another name");
+        let inputs = self.inputs();
+        let is_target = |input: Metadata| (input.dev(), input.ino()) == (existing.dev(), existing.ino());
+        let mut paths = inputs.data().into_iter().chain(inputs.others.iter().cloned()).chain(["/dev/stdin".into()]);
+        ensure!(
+            !paths.any(|path| path.metadata().is_ok_and(is_target)),
+            "it is an input of this command; choose another name"
+        );
+        Ok(())
+    }
+
+    /// The permission bits that a result of the group `gid` may have, so that nobody reads it who cannot read its inputs.
+    pub(super) fn allowed_mode(&self, gid: u32) -> u32 {
+        let allowed_by = |path: PathBuf| {
+            let file = if PerfFile::is_directory_form(&path) { path.join("data") } else { path };
+            match file.metadata() {
+                Ok(input) if input.mode() & 0o044 == 0o044 => 0o777,
+                Ok(input) if input.mode() & 0o040 != 0 && input.gid() == gid => 0o770,
+                // A pipe or an object in a store does not say who may read it.
+                _ => 0o700,
+            }
+        };
+        self.inputs().data().into_iter().map(allowed_by).fold(0o777, |all, one| all & one)
+    }
+}
