@@ -11,5 +11,5 @@ FROM (
   UNION ALL
   SELECT *, true AS is_new FROM events WHERE in_profiles(profile, $new)
 )
-WHERE event_name <> 'dummy'
+WHERE role <> 'bookkeeping'
 WINDOW pair AS (PARTITION BY event_name);

@@ -15,12 +15,12 @@ CREATE FUNCTION run_diff(old TEXT, new TEXT, threshold DOUBLE DEFAULT 1) RETURNS
 WITH _chosen AS (
   SELECT profile, on_cpu, end_time - start_time AS length FROM runs WHERE in_profiles(profile, $old) OR in_profiles(profile, $new)
 ), _sampled AS (
-  SELECT profile, max(period) AS period
+  SELECT profile, sum(period) AS period
   FROM (
-    SELECT profile, event, sum(period) AS period FROM samples
-    WHERE event_name IN ('cpu-clock', 'task-clock') AND (in_profiles(profile, $old) OR in_profiles(profile, $new))
+    SELECT profile, event, sum(period) AS period FROM samples WHERE in_profiles(profile, $old) OR in_profiles(profile, $new)
     GROUP BY 1, 2
   )
+  JOIN (SELECT profile, event FROM events WHERE role = 'time' AND unit = 'ns') USING (profile, event)
   GROUP BY 1
 ), _launches AS (
   -- Bit 12 is enable_on_exec.

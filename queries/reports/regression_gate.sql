@@ -27,7 +27,7 @@ WITH opened AS (
          sum(old_weight * period) AS old_period, sum(new_weight * period) AS new_period,
          sum(power((new_weight - old_weight) * period, 2)) AS variance
   FROM weights JOIN samples USING (profile)
-  WHERE old_weight + new_weight > 0 AND event_name NOT LIKE 'sched:%'
+  WHERE old_weight + new_weight > 0 AND event_role <> 'scheduler'
   GROUP BY 1, 2
 ), changes AS (
   SELECT event_name, name IS NULL AS is_whole, coalesce(name, 'the whole run') AS name, sum(new_period) - sum(old_period) AS growth,

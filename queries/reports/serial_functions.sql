@@ -11,8 +11,8 @@
 -- If empty: no sample was taken while one thread ran alone, or the profile was recorded without --switch-events.
 SELECT 100 * ratio(sum(period), sum(sum(period)) OVER (PARTITION BY profile, event_name)) AS percent,
        count(*) AS samples, symbol, dso, event_name, profile
-FROM (SELECT CASE WHEN $pooled THEN '(pooled)' ELSE profile END AS profile, event_name, symbol, dso, period, latency, runnable FROM samples)
-WHERE runnable = 1 AND latency > 0 AND event_name NOT LIKE 'sched:%'
+FROM (SELECT CASE WHEN $pooled THEN '(pooled)' ELSE profile END AS profile, event_name, event_role, symbol, dso, period, latency, runnable FROM samples)
+WHERE runnable = 1 AND latency > 0 AND event_role IN ('time', 'count')
 GROUP BY profile, event_name, symbol, dso
 QUALIFY row_number() OVER (PARTITION BY profile, event_name ORDER BY sum(period) DESC, symbol, dso) <= $top
 ORDER BY profile, event_name, percent DESC, symbol, dso;

@@ -29,7 +29,7 @@ WITH places AS (
 ), kernels AS (
   -- Bit 5 is exclude_kernel.
   SELECT profile, bool_and(flags & 0x20 <> 0x0) AS lacks_kernel
-  FROM events WHERE event_name <> 'dummy' AND field_names IS NULL GROUP BY 1
+  FROM events WHERE role <> 'bookkeeping' AND field_names IS NULL GROUP BY 1
 ), recordings AS (
   SELECT p.profile, cmdline, has_switches, hostname, cpu_desc, cpus_online, os_release, basis, length, running, preempted,
          blocked, costliest, costliest_percent, longest, longest_wall, mean, crowded, serial, on_cpu, starved, lacks_kernel,
@@ -42,15 +42,16 @@ WITH places AS (
   LEFT JOIN cpu_times t ON t.profile = p.profile
   LEFT JOIN kernels k ON k.profile = p.profile
 ), functions AS (
-  SELECT profile, event_name, coalesce(symbol, 'unnamed code in ' || dso, 'unknown code') AS name, count(*) AS samples,
+  SELECT profile, event_name, event_role = 'scheduler' AS is_scheduler,
+         coalesce(symbol, 'unnamed code in ' || dso, 'unknown code') AS name, count(*) AS samples,
          sum(period) AS period, sum(latency) AS latency, min(time) AS first_time, max(time) AS last_time,
          sum(CASE WHEN mode = 'kernel' THEN period ELSE 0 END) AS kernel
   FROM samples
-  GROUP BY 1, 2, 3
+  GROUP BY 1, 2, 3, 4
 ), totals AS (
   SELECT profile, event_name, sum(samples) AS samples, max(last_time) - min(first_time) AS span,
          -- These count switches and wake-ups, so the function that they fire in says nothing.
-         CASE WHEN event_name NOT LIKE 'sched:%' THEN 100 END AS hundred,
+         CASE WHEN NOT bool_or(is_scheduler) THEN 100 END AS hundred,
          first_value(name ORDER BY period DESC, name) AS hottest, ratio(max(period), sum(period)) AS hottest_share,
          first_value(name ORDER BY latency DESC NULLS LAST, name) AS slowest, ratio(max(latency), sum(latency)) AS slowest_share,
          ratio(sum(kernel), sum(period)) AS kernel_share

@@ -3,7 +3,7 @@ CREATE VIEW _serial_totals AS
 WITH sampled AS (
   SELECT profile, step_id, event, dso, symbol, count(*) AS samples, sum(period) AS period
   FROM samples
-  WHERE parallelism = 1 AND (tid IS DISTINCT FROM 0) AND event_name NOT LIKE 'sched:%'
+  WHERE parallelism = 1 AND (tid IS DISTINCT FROM 0) AND event_role IN ('time', 'count')
   GROUP BY profile, step_id, event, dso, symbol
 )
 SELECT p.profile, phase AS phase_id, event, dso, symbol, sum(samples) AS samples, sum(period) AS period

@@ -7,7 +7,7 @@
 --   duration: In nanoseconds.
 --   busy: The part of duration in which a thread ran. That is serial time; in the rest, none ran.
 --   share: Percent of the whole run's duration.
---   symbol: The function with the most samples in the phase. NULL if a clock's samples cover less than half of busy.
+--   symbol: The function with the most samples of time in the phase. NULL if a clock's samples cover less than half of busy.
 --   symbol_share: Its percent of the phase's samples.
 CREATE VIEW serial_phases AS
 WITH phases AS (
@@ -23,7 +23,7 @@ WITH phases AS (
   GROUP BY 1, 2, 3
 ), hottest AS (
   SELECT profile, phase_id, symbol, 100 * ratio(symbol_period, period) AS share, CASE WHEN unit = 'ns' THEN period END AS covered
-  FROM (SELECT profile, event, unit FROM events) JOIN leaders USING (profile, event)
+  FROM (SELECT profile, event, unit FROM events WHERE role = 'time') JOIN leaders USING (profile, event)
   QUALIFY row_number() OVER (PARTITION BY profile, phase_id ORDER BY samples DESC, symbol) = 1
 )
 SELECT p.profile, p.phase_id, time, duration, busy,

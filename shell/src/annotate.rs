@@ -28,7 +28,7 @@ pub struct Args {
     #[arg(short, long, value_name = "PROFILE", value_hint = ValueHint::AnyPath)]
     input: Option<String>,
 
-    /// The event [default: the one with the most samples]
+    /// The event [default: the one that measures time, or else the one with the most samples]
     #[arg(short, long)]
     event: Option<String>,
 

@@ -22,7 +22,7 @@ pub struct Args {
     #[command(flatten)]
     profile: ProfileArg,
 
-    /// The event [default: the one with the most samples]
+    /// The event [default: the one that measures time, or else the one with the most samples]
     #[arg(short, long)]
     event: Option<String>,
 

@@ -193,7 +193,6 @@ fn core_types_stand_side_by_side() {
             "cycles render 1 100 0 0 25.0 0.0 0.0"
         ]
     );
-    assert!(!rows.warns_of("different events"));
 }
 
 #[test]

@@ -2,6 +2,7 @@
 
 mod assert;
 mod cpu_list;
+mod event_ids;
 mod hex;
 mod item_sums;
 mod lists;
@@ -21,6 +22,7 @@ pub use assert::AssertionFailed;
 use datafusion::common::Result;
 use datafusion::execution::FunctionRegistry;
 use datafusion::logical_expr::{AggregateUDF, ScalarUDF, WindowUDF};
+pub use event_ids::{CLOCKS, event_id, id_of_event};
 pub use lists::split_names;
 pub use memory::mem_classes;
 pub use numbers::whole_quotient;
@@ -40,7 +42,7 @@ pub fn scalar_functions() -> Vec<ScalarUDF> {
         stacks::functions(),
         streams::functions(),
     ];
-    let simplified = [sort_keys::grouped_by().into(), time_filter::function().into()];
+    let simplified = [sort_keys::grouped_by().into(), time_filter::function().into(), event_id()];
     groups.into_iter().flatten().map(ScalarUDF::from).chain(simplified).collect()
 }
 

@@ -1,6 +1,6 @@
 //! Warnings. A scan leaves them in its metrics, so they travel with a plan, also from a worker.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeMap;
 use std::fmt;
 
 use datafusion::physical_plan::ExecutionPlan;
@@ -27,7 +27,6 @@ impl fmt::Display for Warning {
 }
 
 const WARNING: &str = "warning";
-const SUMMED_EVENT: &str = "summed_event";
 
 /// The kinds that the table `diagnostics` does not have.
 const OF_QUERIES: [&str; 6] =
@@ -45,16 +44,10 @@ pub(crate) fn record(metrics: &ExecutionPlanMetricsSet, profile: &str, kind: &st
     metric.global_counter(WARNING).add(1);
 }
 
-/// Notes that samples of `event_name` went into the sum numbered `sum`.
-pub(crate) fn record_summed_event(metrics: &ExecutionPlanMetricsSet, sum: usize, event_name: &str) {
-    let metric = MetricBuilder::new(metrics).with_new_label("sum", sum.to_string());
-    metric.with_new_label("event_name", event_name.to_owned()).global_counter(SUMMED_EVENT).add(1);
-}
-
 /// Copies the warnings among a worker's metrics to a node of this process.
 #[cfg(feature = "workers")]
 pub(crate) fn carry_over(from: &MetricsSet, to: &ExecutionPlanMetricsSet) {
-    let warnings = from.iter().filter(|metric| [WARNING, SUMMED_EVENT].contains(&metric.value().name()));
+    let warnings = from.iter().filter(|metric| metric.value().name() == WARNING);
     warnings.for_each(|metric| to.register(metric.clone()));
 }
 
@@ -65,24 +58,12 @@ pub fn collect_warnings(plan: &dyn ExecutionPlan) -> Vec<Warning> {
         nodes.extend(node.children().into_iter().map(|child| child.as_ref()));
         metrics.extend(node.metrics());
     }
-    let named = |name| metrics.iter().flat_map(MetricsSet::iter).filter(move |metric| metric.value().name() == name);
-    let mut sums: BTreeMap<&str, BTreeSet<&str>> = BTreeMap::new();
-    for metric in named(SUMMED_EVENT) {
-        sums.entry(label(metric, "sum")).or_default().insert(label(metric, "event_name"));
-    }
-    let mixed = sums.values().filter(|events| events.len() > 1).map(|events| {
-        let events = events.iter().join(", ");
-        format!(
-            "this query adds up periods or latencies of different events ({events}), whose units differ; group or filter by event_name"
-        )
-    });
-    let mixed = mixed.collect_vec();
-
-    let recorded = named(WARNING).map(|it| {
+    let warnings = metrics.iter().flat_map(MetricsSet::iter).filter(|metric| metric.value().name() == WARNING);
+    let recorded = warnings.map(|it| {
         (label(it, "kind"), Some(label(it, "profile")).filter(|name| !name.is_empty()), label(it, "message"))
     });
     let mut by_kind: BTreeMap<&str, FxHashSet<(Option<&str>, &str)>> = BTreeMap::new();
-    for (kind, profile, message) in recorded.chain(mixed.iter().map(|it| ("mixed_events", None, it.as_str()))) {
+    for (kind, profile, message) in recorded {
         by_kind.entry(kind).or_default().insert((profile, message));
     }
     let mut shown = Vec::new();

@@ -8,7 +8,7 @@ use perfql_symbols::Symbolizer;
 
 use crate::diagnostic::Diagnostic;
 use crate::error::FileError;
-use crate::index::{Index, Role, Roles};
+use crate::index::{EventRole, Index, Role, Roles};
 use crate::machine::Machine;
 use crate::processes::Processes;
 use crate::resolve::{BranchStacks, SampledCode, Stacks, breakage};
@@ -18,6 +18,8 @@ pub struct Recording {
     /// It seeds the ids of stacks, so that those of different recordings do not meet.
     pub name: String,
     pub machine: Machine,
+    /// In the header's order.
+    pub event_roles: Vec<EventRole>,
     file: Arc<PerfFile>,
     symbolizer: Arc<Symbolizer>,
     index: OnceLock<Result<Index, FileError>>,
@@ -40,6 +42,7 @@ impl Recording {
         Recording {
             name,
             machine,
+            event_roles: EventRole::of_events(file.header()),
             file: Arc::new(file),
             symbolizer,
             index,

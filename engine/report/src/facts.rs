@@ -16,7 +16,7 @@ pub struct Facts {
     pub has_cpus: bool,
     pub has_counters: bool,
     pub cpus: Option<u32>,
-    /// In the header's order, without the dummy event.
+    /// In the header's order, without the bookkeeping events.
     pub events: Vec<EventFacts>,
 }
 
@@ -33,8 +33,7 @@ impl Facts {
         let header = format!(
             "SELECT has_switches, has_stacks, has_branches, has_cpus, has_counters, cpus_available FROM profiles WHERE {named}"
         );
-        let events =
-            format!("SELECT event, field_names, event_name, flags FROM events WHERE {named} ORDER BY position");
+        let events = format!("SELECT event, field_names, role, flags FROM events WHERE {named} ORDER BY position");
         Facts::read(inquiry, profile, &header, &events).await
     }
 
@@ -42,7 +41,7 @@ impl Facts {
     pub async fn pooled(inquiry: &Inquiry) -> Result<Facts> {
         let header = "SELECT bool_and(has_switches), bool_or(has_stacks), bool_and(has_branches), bool_and(has_cpus),
             bool_and(has_counters), max(cpus_available) FROM profiles HAVING count(*) > 0";
-        let events = "SELECT event_name, max(field_names), event_name AS meaning, bit_or(flags) FROM events
+        let events = "SELECT event_name, max(field_names), max(role), bit_or(flags) FROM events
             GROUP BY 1 ORDER BY min(position), 1";
         let facts = Facts::read(inquiry, "a profile of the pool", header, events).await?;
         Ok(Facts { has_switch_records: facts.has_switch_records && facts.has_switches, ..facts })
@@ -57,7 +56,7 @@ impl Facts {
         let asks_for_switches = |flags: &str| flags.parse::<u64>().is_ok_and(|flags| flags & flag::CONTEXT_SWITCH != 0);
         let has_switch_records =
             events.iter().any(|[.., flags]: &[Option<String>; 4]| flags.as_deref().is_some_and(asks_for_switches));
-        events.retain(|[_, _, meaning, _]| meaning.as_deref() != Some("dummy"));
+        events.retain(|[_, _, role, _]| role.as_deref() != Some("bookkeeping"));
         let event = |[name, fields, ..]: [Option<String>; 4]| EventFacts {
             name: name.unwrap_or_default(),
             fields: fields.iter().flat_map(|names| names.split(',')).map(String::from).collect(),

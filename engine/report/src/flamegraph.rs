@@ -11,11 +11,11 @@ use crate::filters::Filters;
 use crate::inquiry::Inquiry;
 use crate::mode::Mode;
 use crate::selection::{Selection, Source};
-use crate::sql::{identifier, literal, one_of, where_all};
+use crate::sql::{BEST_EVENT_FIRST, identifier, literal, one_of, where_all};
 
 const EVENTS: &str = "\
 SELECT event_name, max(unit), count(*) FILTER (WHERE NOT p.has_switches), count(*) FILTER (WHERE NOT e.has_stacks)
-FROM events e JOIN profiles p USING (profile) GROUP BY 1 ORDER BY min(position), 1";
+FROM events e JOIN profiles p USING (profile) WHERE role <> 'bookkeeping' GROUP BY 1 ORDER BY min(position), 1";
 
 #[derive(Clone, Debug, Default, clap::Args)]
 pub struct FlamegraphOptions {
@@ -27,7 +27,7 @@ pub struct FlamegraphOptions {
     #[arg(long, conflicts_with = "weight")]
     pub latency: bool,
 
-    /// The event to draw [default: the one with the most samples, but the scheduler's last]
+    /// The event to draw [default: the one that measures time, or else the one with the most samples]
     #[arg(short, long, value_name = "NAME")]
     pub event: Option<String>,
 
@@ -110,7 +110,7 @@ impl Flamegraph {
         let names = sides.iter().flatten().map(|name| literal(name));
         let mut tests = vec![one_of("profile", names)];
         let lacking = format!("SELECT min(profile) FROM profiles WHERE NOT has_switches AND {}", tests[0]);
-        let has_totals = format!("SELECT count(*) FROM events WHERE event_name = 'offcpu-time' AND {}", tests[0]);
+        let has_totals = format!("SELECT count(*) FROM events WHERE role = 'off_cpu' AND {}", tests[0]);
         if let Some([Some(profile)]) = inquiry.text_rows(&lacking).await?.pop()
             && (options.weight == Weight::Wall || inquiry.text_rows(&has_totals).await? == [[Some("0".into())]])
         {
@@ -164,9 +164,8 @@ impl Event {
             (Some(wanted), _) => wanted.into(),
             (None, [only]) => only.clone(),
             (None, _) => {
-                let sql =
-                    "SELECT event_name FROM samples GROUP BY 1 ORDER BY event_name LIKE 'sched:%', count(*) DESC, 1";
-                let sampled: Vec<String> = texts(&inquiry.rows(sql).await?, 0)?.into_iter().flatten().collect();
+                let sql = format!("SELECT event_name FROM samples GROUP BY 1 ORDER BY {BEST_EVENT_FIRST}, 1");
+                let sampled: Vec<String> = texts(&inquiry.rows(&sql).await?, 0)?.into_iter().flatten().collect();
                 let (most, others) = sampled.split_first().context("there is nothing to draw: there are no samples")?;
                 if !others.is_empty() {
                     inquiry.note(format!("this shows {most}; --event chooses among {}", sampled.join(", ")));

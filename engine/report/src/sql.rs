@@ -1,5 +1,9 @@
 //! Small pieces of SQL text.
 
+/// Orders groups of samples by how well their event suits a view that shows only one.
+pub const BEST_EVENT_FIRST: &str =
+    "bool_or(event_role = 'time') DESC, bool_or(event_role = 'scheduler'), count(*) DESC";
+
 /// A string literal. Whatever the text holds, it stays a value.
 pub fn literal(text: &str) -> String {
     format!("'{}'", text.replace('\'', "''"))

@@ -8,7 +8,7 @@ use crate::filters::Filters;
 use crate::inquiry::Inquiry;
 use crate::mode::Mode;
 use crate::selection::{Selection, Source};
-use crate::sql::{literal, table_where};
+use crate::sql::{BEST_EVENT_FIRST, literal, table_where};
 
 /// The open profile that is named, or else the only one.
 pub fn chosen<'a>(open: &'a [String], named: Option<&'a str>) -> Result<&'a str> {
@@ -68,10 +68,9 @@ impl Subject {
         source.shown()
     }
 
-    /// The events that have samples: the one with the most first, but the scheduler's last. Never empty.
+    /// The events that have samples: the one that measures time first, and the scheduler's last. Never empty.
     pub async fn events(&self, inquiry: &Inquiry) -> Result<Vec<String>> {
-        let sql =
-            format!("SELECT event {} GROUP BY 1 ORDER BY event LIKE 'sched:%', count(*) DESC, 1", self.samples([]));
+        let sql = format!("SELECT event {} GROUP BY 1 ORDER BY {BEST_EVENT_FIRST}, 1", self.samples([]));
         let events = Vec::from_iter(inquiry.text_rows(&sql).await?.into_iter().filter_map(|[event]| event));
         if events.is_empty() {
             bail!("{} has no samples{}", self.profile(), if self.is_filtered { " that pass the filters" } else { "" });

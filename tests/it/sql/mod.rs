@@ -1,6 +1,7 @@
 //! SQL against the standard and against DuckDB.
 
 mod differential;
+mod events;
 mod files;
 mod habits;
 mod joins;

@@ -1,4 +1,4 @@
-//! Addresses, running sums and totals over events.
+//! Addresses, running sums, overflow and percentiles.
 
 use perfql_tests::{Db, Scratch, fixtures};
 
@@ -41,25 +41,6 @@ fn running_sum_keeps_fractions_and_obeys_a_frame() {
     assert_eq!(sums("running_sum(value) OVER w"), "0 1 3 5");
     assert!(db().error("SELECT last_known(0.5) OVER (ORDER BY k) FROM a").contains("no fraction"));
     assert!(db().error("SELECT last_known(k) OVER (ORDER BY k ROWS 1 PRECEDING) FROM a").contains("takes no frame"));
-}
-
-#[test]
-fn a_total_of_grouping_sets_over_several_events_is_warned_of() {
-    let scratch = Scratch::new();
-    let db = Db::open([fixtures::write("two_events", &scratch)]);
-    for (keys, warns) in [
-        ("ROLLUP (event)", true),
-        ("CUBE (event, comm)", true),
-        ("GROUPING SETS ((event), (comm))", true),
-        ("GROUPING SETS ((event), (event, comm))", false),
-        ("event, ROLLUP (comm)", false),
-    ] {
-        assert_eq!(
-            db.query(&format!("SELECT sum(period) FROM samples GROUP BY {keys}")).warns_of("different events"),
-            warns,
-            "{keys}"
-        );
-    }
 }
 
 #[test]

@@ -30,7 +30,6 @@ struct SentPlan {
     table: &'static AnyTable,
     projection: Vec<usize>,
     filters: Filters,
-    sum: Option<usize>,
 }
 
 #[derive(Serialize, Deserialize)]

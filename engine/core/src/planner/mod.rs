@@ -29,7 +29,7 @@ pub(crate) struct Planner;
 impl QueryPlanner for Planner {
     async fn create_physical_plan(&self, plan: &LogicalPlan, state: &dyn Session) -> Result<Arc<dyn ExecutionPlan>> {
         let plan = joined_labels::carry_across_joins(plan.clone())?;
-        let plan = totals::aggregate_in_scans(mixed_events::watch_sums(plan)?)?;
+        let plan = totals::aggregate_in_scans(mixed_events::check_sums(plan)?)?;
         DefaultPhysicalPlanner::default().create_physical_plan(&plan, state).await
     }
 }

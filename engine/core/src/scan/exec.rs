@@ -38,7 +38,6 @@ pub(crate) struct ScanPlan {
     pub table: &'static AnyTable,
     pub projection: Vec<usize>,
     pub filters: Filters,
-    pub sum: Option<usize>,
 }
 
 /// A profile that all partitions read a part of.
@@ -155,7 +154,7 @@ impl ScanExec {
         is_cancelled: &(dyn Fn() -> bool + Sync),
         emit: Emit,
     ) -> Result<()> {
-        let ScanPlan { table, projection, filters, sum } = &*self.plan;
+        let ScanPlan { table, projection, filters } = &*self.plan;
         let partitions = self.properties.partitioning.partition_count();
         let (part, count) = (if self.shared.is_some() { (partition, partitions) } else { (0, 1) }, self.profiles.len());
         let is_own = |&number: &usize| match &self.claims {
@@ -186,7 +185,6 @@ impl ScanExec {
                 own_steps: self.own_steps.as_deref(),
                 part,
                 claims: self.claims.as_ref().and(self.shared.as_ref()).map(|shared| &shared[number].blocks),
-                sum: *sum,
                 metrics: &self.metrics,
                 is_cancelled,
             };

@@ -28,8 +28,6 @@ use crate::profile::{ProfileHandle, ProfileSet};
 pub(crate) struct ProfileTable {
     pub table: &'static AnyTable,
     profiles: Arc<ProfileSet>,
-    /// Set if the rows go into a sum that does not keep events apart. It numbers that sum.
-    pub sum: Option<usize>,
     /// Set if the user had changed `_steps` when this table was named.
     pub own_steps: Option<OwnStepsTable>,
 }
@@ -51,7 +49,11 @@ enum Pushdown<'e> {
 
 impl ProfileTable {
     pub fn new(table: &'static AnyTable, profiles: Arc<ProfileSet>) -> Self {
-        ProfileTable { table, profiles, sum: None, own_steps: None }
+        ProfileTable { table, profiles, own_steps: None }
+    }
+
+    pub fn profiles(&self) -> Vec<Arc<ProfileHandle>> {
+        self.profiles.handles()
     }
 
     pub fn has_parallelism(&self) -> bool {
@@ -186,7 +188,7 @@ impl TableProvider for ProfileTable {
             }
         }
         let projection = projection.cloned().unwrap_or_else(|| (0..self.schema().fields().len()).collect());
-        let plan = ScanPlan { table: self.table, projection, filters, sum: self.sum };
+        let plan = ScanPlan { table: self.table, projection, filters };
         let (config, needs_steps) = (state.config(), self.table.facets(&plan.projection).has(Facets::OF_STEPS));
         let partitions = SCAN_THREADS.partitions(config.target_partitions());
         // Workers know only the shipped views, so a scan by the user's steps stays here.

@@ -37,7 +37,6 @@ pub(crate) struct Scan<'a> {
     pub(super) part: (usize, usize),
     /// Of the profile's blocks, if partitions may take them from one another.
     pub(super) claims: Option<&'a Claims>,
-    pub(super) sum: Option<usize>,
     pub(super) metrics: &'a ExecutionPlanMetricsSet,
     pub(super) is_cancelled: &'a (dyn Fn() -> bool + Sync),
 }
@@ -143,13 +142,6 @@ impl<'a> Scan<'a> {
     pub fn warn(&self, diagnostics: impl IntoIterator<Item = Diagnostic>) {
         for diagnostic in diagnostics.into_iter().filter(|diagnostic| diagnostic.severity == Severity::Warning) {
             warning::record(self.metrics, &self.profile.name, diagnostic.kind, &diagnostic.message);
-        }
-    }
-
-    /// Tells that rows of an event were given, in case the query adds up different ones.
-    pub fn note_event(&self, event: usize) {
-        if let Some(sum) = self.sum {
-            warning::record_summed_event(self.metrics, sum, &self.profile.machine.events[event].meaning);
         }
     }
 }

@@ -9,7 +9,12 @@ use perfql_perfdata::tracepoint::Format;
 use super::{EVENT, EVENT_NAME};
 use crate::cell::Address;
 use crate::scan::{Columns, Reach, Scan, Sink, Table};
+use perfql_profile::index::EventRole;
 use perfql_profile::machine::EventInfo;
+
+const ROLE: &str = "time for the event that measures time on a CPU: a clock, or else cycles, or else instructions. \
+    bookkeeping for dummy and for the tracepoints that perfql record --off-cpu adds, which have no rows in samples. \
+    Otherwise scheduler (a sched: tracepoint), off_cpu (perf's offcpu-time) or count.";
 
 pub(super) struct Events;
 
@@ -17,6 +22,7 @@ pub(super) struct Row<'a> {
     position: usize,
     event: &'a Event,
     info: &'a EventInfo,
+    role: EventRole,
     leader: Option<&'a EventInfo>,
     format: Option<&'a Format>,
 }
@@ -61,7 +67,8 @@ impl Table for Events {
             .add("has_stacks", "Whether its samples hold call stacks (perf record -g).", |row| {
                 row.event.attr.has_stacks()
             })
-            .add("precise_ip", "How little skid was asked for, from 0 to 3.", |row| row.event.attr.precise_ip());
+            .add("precise_ip", "How little skid was asked for, from 0 to 3.", |row| row.event.attr.precise_ip())
+            .add("role", ROLE, |row| row.role.name());
     }
 
     fn rows<'a>(scan: &'a Scan<'a>, out: &mut Sink<'a, '_, Row<'a>>) -> Result<()> {
@@ -72,6 +79,7 @@ impl Table for Events {
                 position,
                 event,
                 info,
+                role: scan.profile.event_roles[position],
                 format: tracing
                     .filter(|_| event.attr.kind == kind::TRACEPOINT)
                     .and_then(|tracing| tracing.format(event.attr.config)),

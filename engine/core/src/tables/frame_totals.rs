@@ -42,6 +42,7 @@ impl Table for FrameTotals {
         samples::event_columns(columns, |row| &row.sample);
         samples::task_columns(columns, |row| &row.sample);
         samples::code_columns(columns, |row| &row.sample);
+        samples::add_event_role(columns, |row| &row.sample);
         samples::add_symbol_address(columns, |row| &row.sample);
         for (name, description, data_type, facets, column) in location_columns().chain(last_columns()) {
             let facets = match () {

@@ -11,6 +11,7 @@
 
 mod block;
 mod data;
+mod event_roles;
 mod group_reads;
 mod losses;
 mod mappings;
@@ -26,6 +27,7 @@ use std::sync::{Arc, OnceLock};
 
 pub use block::Block;
 pub use data::{Data, known_cpu, known_id, known_time};
+pub use event_roles::EventRole;
 pub use group_reads::Increase;
 pub use losses::{Loss, lost_count};
 pub use mappings::{AddressSpace, Mapping, Mappings};

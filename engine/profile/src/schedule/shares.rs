@@ -13,7 +13,7 @@ use rayon::prelude::*;
 use rustc_hash::FxHashMap;
 
 use super::{Absence, Cause, Load, Maybe, Schedule, State};
-use crate::index::{Block, Index, Role};
+use crate::index::{Block, EventRole, Index, Role};
 use crate::resolve::{SampleReader, Stacks};
 use crate::{FileError, Recording};
 
@@ -266,23 +266,14 @@ impl Tally<'_> {
 }
 
 /// For each event: `None` unless it measures time on a CPU, and then the nanoseconds that one sample stands for, if
-/// those are not its period. A clock is preferred to cycles, and a hybrid machine has cycles twice.
+/// those are not its period.
 fn sample_spans(recording: &Recording) -> Vec<Option<Option<f64>>> {
-    let (events, infos) = (&recording.header().events, &recording.machine.events);
-    let clock = events.iter().position(|event| event.attr.is_clock());
-    let cycles = infos
-        .iter()
-        .map(|info| info.meaning.as_str())
-        .find(|name| ["cycles", "cpu-cycles", "ref-cycles"].contains(name));
-    let span = |(number, event): (usize, &perfql_perfdata::Event)| match clock {
-        Some(clock) => (number == clock).then_some(None),
-        None => {
-            // A fixed count of cycles says nothing of time, so such samples share all of it.
-            let nanoseconds = if event.attr.has(flag::FREQ) { 1e9 / event.attr.period.max(1) as f64 } else { 1e18 };
-            (Some(infos[number].meaning.as_str()) == cycles).then_some(Some(nanoseconds))
-        }
+    let span = |(event, role): (&perfql_perfdata::Event, &EventRole)| {
+        // A fixed count of cycles says nothing of time, so such samples share all of it.
+        let nanoseconds = if event.attr.has(flag::FREQ) { 1e9 / event.attr.period.max(1) as f64 } else { 1e18 };
+        (*role == EventRole::Time).then_some((!event.attr.is_clock()).then_some(nanoseconds))
     };
-    events.iter().enumerate().map(span).collect()
+    recording.header().events.iter().zip(&recording.event_roles).map(span).collect()
 }
 
 /// The absences in one state, to be asked about rising times.

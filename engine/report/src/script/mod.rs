@@ -120,7 +120,10 @@ impl Script<'_> {
     }
 
     pub async fn write(&self, out: &mut impl Write) -> Result<()> {
-        let events = format!("SELECT event, field_names IS NOT NULL, has_stacks FROM {}", self.subject.table("events"));
+        let events = format!(
+            "SELECT event, field_names IS NOT NULL, has_stacks FROM {} WHERE role <> 'bookkeeping'",
+            self.subject.table("events")
+        );
         let (events, slices, (frames, stacks)) =
             futures::try_join!(self.inquiry.rows(&events), self.slices(), self.chains())?;
         let look = |row: crate::values::Values<'_>| {

@@ -10,6 +10,7 @@ use datafusion::logical_expr::{
 };
 
 use super::call_of;
+use crate::planner::mixed_events::CARRIED_EVENT;
 use crate::planner::profile_table;
 use crate::scan::{AnyTable, Facets, has_subquery};
 use crate::tables::{LATENCY_MILLIS, PERIOD_TOTAL, SAMPLE_COUNT};
@@ -135,6 +136,8 @@ impl Totals {
             let call = call_of(expr).filter(|call| !call.params.distinct && call.params.filter.is_none())?;
             match (call.func.name(), call.params.args.as_slice()) {
                 ("sum", [arg]) => Some((arg.clone(), self.role(arg).filter(|role| matches!(role, Role::Total(_)))?)),
+                // The check of units above then sees each sample's event, which is no less strict.
+                ("min" | "max", [arg]) if is_carried_event(arg) => Some((arg.clone(), Role::Key)),
                 ("count", [arg]) if is_never_null(arg) => Some((self.count_of(arg)?, Role::Total(Weight::Count))),
                 _ => None,
             }
@@ -175,6 +178,10 @@ impl Totals {
             _ => expr.column_refs().into_iter().all(|column| of_column(column) == Some(Role::Key)).then_some(Role::Key),
         }
     }
+}
+
+fn is_carried_event(expr: &Expr) -> bool {
+    expr.try_as_col().is_some_and(|column| column.name.starts_with(CARRIED_EVENT))
 }
 
 fn is_never_null(expr: &Expr) -> bool {

@@ -34,6 +34,13 @@ pub(crate) fn add_symbol_address<'a, R: 'a>(columns: &mut Columns<'a, R>, of: im
     );
 }
 
+pub(crate) fn add_event_role<'a, R: 'a>(columns: &mut Columns<'a, R>, of: impl Fn(&R) -> &Row<'a> + 'a) {
+    let description = "The event's role, as in events. 'time' picks the samples that measure time on a CPU.";
+    columns
+        .needing(Facets::default())
+        .add("event_role", description, move |row| of(row).parts.profile.event_roles[of(row).sample.event].name());
+}
+
 pub(super) fn add_runnable<'a>(columns: &mut Columns<'a, Row<'a>>) {
     let description = "How many threads were running or waiting for a CPU. At 1, the code is serial.";
     columns

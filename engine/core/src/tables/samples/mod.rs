@@ -10,7 +10,7 @@ mod reader;
 mod slots;
 mod totals;
 
-pub(super) use columns::{add_symbol_address, code_columns, event_columns, task_columns};
+pub(super) use columns::{add_event_role, add_symbol_address, code_columns, event_columns, task_columns};
 use datafusion::common::Result;
 pub(super) use prefixes::KeyPrefixes;
 pub(super) use reader::{Reader, Row, malformed_diagnostic};
@@ -23,8 +23,7 @@ pub(super) struct Samples;
 
 impl Table for Samples {
     const NAME: &'static str = "samples";
-    const DESCRIPTION: &'static str =
-        "One row for each sample, and for each value of a group read. Its key is (profile, seq, event).";
+    const DESCRIPTION: &'static str = "One row for each sample, and for each value of a group read, except those of bookkeeping events. Its key is (profile, seq, event).";
     const REACH: Reach = Reach::Records;
     const FILTERED: &'static [&'static str] = &["time", "event"];
 
@@ -36,6 +35,7 @@ impl Table for Samples {
         columns::add_symbol_address(columns, |row| row);
         columns::add_runnable(columns);
         columns::add_other_names(columns);
+        columns::add_event_role(columns, |row| row);
     }
 
     fn rows<'a>(scan: &'a Scan<'a>, out: &mut Sink<'a, '_, Row<'a>>) -> Result<()> {

@@ -9,7 +9,7 @@ use crate::frame_columns::FrameColumns;
 use crate::profile::Profile;
 use crate::scan::{Facets, Scan, preload_symbols};
 use perfql_profile::Diagnostic;
-use perfql_profile::index::{Block, Index, Span};
+use perfql_profile::index::{Block, EventRole, Index, Span};
 use perfql_profile::machine::EventInfo;
 use perfql_profile::parallelism::ParallelismRule;
 use perfql_profile::parallelism::Steps;
@@ -81,9 +81,9 @@ impl<'a> Reader<'a> {
     pub fn new(scan: &'a Scan<'a>) -> Result<(Reader<'a>, Resolver<'a>)> {
         let (profile, index, facets) = (scan.profile, scan.index()?, scan.facets);
         if facets.has(Facets::SYMBOLS | Facets::STACK_NAMES | Facets::FRAME_SYMBOLS) && scan.is_first_partition() {
-            let is_in_time = scan.filters.time_test();
+            let (is_in_time, is_allowed) = (scan.filters.time_test(), allowed_events(scan));
             preload_symbols(index, &scan.blocks(|block| block.samples > 0)?, |row| {
-                is_in_time(row.time) && scan.filters.allows_text("event", &profile.machine.events[row.event].name)
+                is_in_time(row.time) && is_allowed[row.event]
             });
         }
         let steps = if facets.has(Facets::OF_STEPS) { scan.steps()? } else { None };
@@ -115,9 +115,7 @@ impl<'a> Reader<'a> {
         mut visit: impl FnMut(&SampleRow<'a>, Weight, AlikeSamples<'_, 'a>) -> Result<()>,
     ) -> Result<()> {
         let Parts { profile, index, .. } = self.parts;
-        let is_allowed: Vec<bool> =
-            profile.machine.events.iter().map(|event| self.scan.filters.allows_text("event", &event.name)).collect();
-        let mut is_seen = vec![false; is_allowed.len()];
+        let is_allowed = allowed_events(self.scan);
         // A group read gives rows of other events than its record's.
         let wanted = (0..is_allowed.len()).filter(|&event| is_allowed[event] || !index.increases.is_empty());
         let wanted = wanted.fold(0u64, |bits, event| bits | 1 << (event % 64));
@@ -141,7 +139,7 @@ impl<'a> Reader<'a> {
                         if !is_allowed[sample.event] {
                             return Ok(());
                         }
-                        (streak, is_seen[sample.event]) = (sample.streak, true);
+                        streak = sample.streak;
                         if let Some(steps) = self.parts.steps {
                             let step = steps.find(sample.moment, weight.step as usize);
                             (weight.step, weight.level, step_span) = (step as u32, steps.level(step), steps.span(step));
@@ -154,10 +152,16 @@ impl<'a> Reader<'a> {
                 },
             )
         };
-        self.scan.for_each_block(|block| block.events & wanted != 0, visit_block)?;
-        (0..is_seen.len()).filter(|&event| is_seen[event]).for_each(|event| self.scan.note_event(event));
-        Ok(())
+        self.scan.for_each_block(|block| block.events & wanted != 0, visit_block)
     }
+}
+
+/// For each event, whether the scan gives its samples.
+fn allowed_events(scan: &Scan) -> Vec<bool> {
+    let events = scan.profile.machine.events.iter().zip(&scan.profile.event_roles);
+    events
+        .map(|(event, role)| *role != EventRole::Bookkeeping && scan.filters.allows_text("event", &event.name))
+        .collect()
 }
 
 /// perf's `floor(period * 1000 / level)`, without its overflow.
