@@ -42,7 +42,7 @@ pub async fn run(args: Args, options: &Options) -> Result<()> {
     let mut destination = Destination::open(&OutputOptions { path: Some(path.into()), ..options.output.clone() })?;
     let (app, inquiry, subject) = subject::open(options, args.profile.source(), &args.filters).await?;
     let write = async {
-        let event = subject.event(&inquiry, args.event.as_deref()).await?;
+        let event = subject.event_or_name(&inquiry, args.event.as_deref()).await?;
         if path.extension().is_none_or(|extension| extension != "gz") {
             return write_firefox_profile(&inquiry, &subject, &event, &mut destination).await;
         }

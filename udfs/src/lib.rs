@@ -1,6 +1,7 @@
 //! perfql's SQL functions. They know columns, never files, and no result depends on an earlier call.
 
 mod assert;
+mod checked;
 mod cpu_list;
 mod event_ids;
 mod hex;
@@ -9,6 +10,7 @@ mod lists;
 mod memory;
 mod numbers;
 mod paths;
+mod percentile;
 mod runs;
 mod scalar;
 mod sort_keys;
@@ -19,6 +21,7 @@ pub mod times;
 mod windows;
 
 pub use assert::AssertionFailed;
+pub use checked::{checked_operator, overflow};
 use datafusion::common::Result;
 use datafusion::execution::FunctionRegistry;
 use datafusion::logical_expr::{AggregateUDF, ScalarUDF, WindowUDF};
@@ -54,15 +57,16 @@ pub fn window_functions() -> Vec<WindowUDF> {
     windows::functions().into_iter().map(WindowUDF::from).collect()
 }
 
-/// Adds every function to a session.
+/// Adds every function to a session, and replaces DataFusion's `sum` and `percentile_cont`.
 pub fn register(registry: &mut dyn FunctionRegistry) -> Result<()> {
-    for function in scalar_functions() {
+    for function in scalar_functions().into_iter().chain(checked::OPERATORS.into_iter().filter_map(checked_operator)) {
         registry.register_udf(function.into())?;
     }
     if let Ok(length) = registry.udf("length") {
         registry.register_udf(length.as_ref().clone().with_aliases(["len"]).into())?;
     }
-    for function in aggregate_functions() {
+    let replacements = [checked::CheckedSum::default().into(), percentile::ExactPercentile::new().into()];
+    for function in aggregate_functions().into_iter().chain(replacements) {
         registry.register_udaf(function.into())?;
     }
     for function in window_functions() {

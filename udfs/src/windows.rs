@@ -12,6 +12,7 @@ use datafusion::logical_expr::function::{PartitionEvaluatorArgs, WindowUDFFieldA
 use datafusion::logical_expr::{Documentation, PartitionEvaluator, Signature, WindowUDF, WindowUDFImpl};
 use rustc_hash::FxHashMap;
 
+use crate::checked::overflow;
 use crate::scalar::{Declaration, Function};
 
 /// What a function remembers of the rows so far.
@@ -25,7 +26,7 @@ pub(crate) struct Carried {
 #[derive(Clone, Copy, Debug)]
 pub(crate) enum Pass {
     /// Looks only back, so it can take a partition piece by piece.
-    Running(fn(&mut Carried, &[ArrayRef]) -> ArrayRef),
+    Running(fn(&mut Carried, &[ArrayRef]) -> Result<ArrayRef>),
     OneAhead(fn(&[ArrayRef]) -> Result<ArrayRef>),
 }
 
@@ -100,16 +101,18 @@ pub(crate) fn functions() -> Vec<Window> {
     ]
 }
 
-fn running_sum(carried: &mut Carried, arguments: &[ArrayRef]) -> ArrayRef {
+fn running_sum(carried: &mut Carried, arguments: &[ArrayRef]) -> Result<ArrayRef> {
     if let Some(terms) = arguments[0].as_primitive_opt::<Float64Type>() {
-        return Arc::new(Float64Array::from_iter_values(terms.iter().map(|term| {
+        return Ok(Arc::new(Float64Array::from_iter_values(terms.iter().map(|term| {
             carried.fractional_sum += term.unwrap_or(0.0);
             carried.fractional_sum
-        })));
+        }))));
     }
     let (terms, mut sum) = (arguments[0].as_primitive::<Int64Type>(), carried.value.unwrap_or(0));
+    let mut has_overflowed = false;
     let mut add = |term: i64| {
-        sum = sum.wrapping_add(term);
+        let (next, overflows) = sum.overflowing_add(term);
+        (sum, has_overflowed) = (next, has_overflowed | overflows);
         sum
     };
     let sums = match terms.null_count() {
@@ -117,17 +120,17 @@ fn running_sum(carried: &mut Carried, arguments: &[ArrayRef]) -> ArrayRef {
         _ => Vec::from_iter(terms.iter().map(|term| add(term.unwrap_or(0)))),
     };
     carried.value = Some(sum);
-    Arc::new(Int64Array::from(sums))
+    if has_overflowed { Err(overflow("a running sum")) } else { Ok(Arc::new(Int64Array::from(sums))) }
 }
 
-fn rows_before(carried: &mut Carried, arguments: &[ArrayRef]) -> ArrayRef {
+fn rows_before(carried: &mut Carried, arguments: &[ArrayRef]) -> Result<ArrayRef> {
     let count = carried.value.get_or_insert(0);
     let conditions = arguments[0].as_boolean().iter();
     let counts = conditions.map(|holds| std::mem::replace(count, *count + i64::from(holds == Some(true))));
-    Arc::new(Int64Array::from(Vec::from_iter(counts)))
+    Ok(Arc::new(Int64Array::from(Vec::from_iter(counts))))
 }
 
-fn count_busy(carried: &mut Carried, arguments: &[ArrayRef]) -> ArrayRef {
+fn count_busy(carried: &mut Carried, arguments: &[ArrayRef]) -> Result<ArrayRef> {
     let count = carried.value.get_or_insert(0);
     let counts = arguments[0].as_primitive::<Int64Type>().iter().zip(arguments[1].as_boolean()).map(|(lane, busy)| {
         if let Some((lane, busy)) = lane.zip(busy) {
@@ -135,7 +138,7 @@ fn count_busy(carried: &mut Carried, arguments: &[ArrayRef]) -> ArrayRef {
         }
         *count
     });
-    Arc::new(Int64Array::from_iter_values(counts))
+    Ok(Arc::new(Int64Array::from_iter_values(counts)))
 }
 
 fn next_value(arguments: &[ArrayRef]) -> Result<ArrayRef> {
@@ -144,12 +147,12 @@ fn next_value(arguments: &[ArrayRef]) -> Result<ArrayRef> {
     Ok(concat(&[&values.slice(shift, values.len() - shift), &new_null_array(&DataType::Int64, shift)])?)
 }
 
-fn last_known(carried: &mut Carried, arguments: &[ArrayRef]) -> ArrayRef {
+fn last_known(carried: &mut Carried, arguments: &[ArrayRef]) -> Result<ArrayRef> {
     let known = arguments[0].as_primitive::<Int64Type>().iter().map(|value| {
         carried.value = value.or(carried.value);
         carried.value
     });
-    Arc::new(known.collect::<Int64Array>())
+    Ok(Arc::new(known.collect::<Int64Array>()))
 }
 
 #[derive(Debug)]
@@ -158,7 +161,7 @@ struct Evaluator(Pass, Carried);
 impl PartitionEvaluator for Evaluator {
     fn evaluate_all(&mut self, arguments: &[ArrayRef], _rows: usize) -> Result<ArrayRef> {
         match self.0 {
-            Pass::Running(run) => Ok(run(&mut self.1, arguments)),
+            Pass::Running(run) => run(&mut self.1, arguments),
             Pass::OneAhead(run) => run(arguments),
         }
     }

@@ -105,7 +105,7 @@ pub(super) fn facts(session: &Session, queries: &Queries, request: CommandGetSql
     facts.append(FlightSqlServerTransaction, SqlSupportedTransaction::None as i32);
     facts.append(SqlIdentifierCase, SqlSupportedCaseSensitivity::SqlCaseSensitivityLowercase as i32);
     facts.append(SqlQuotedIdentifierCase, SqlSupportedCaseSensitivity::SqlCaseSensitivityUnknown as i32);
-    facts.append(SqlNullOrdering, NullOrder::SqlNullsSortedHigh as i32);
+    facts.append(SqlNullOrdering, NullOrder::SqlNullsSortedAtEnd as i32);
     facts.append(SqlSupportsConvert, BTreeMap::<i32, Vec<i32>>::new());
     facts.append(SqlKeywords, &["EXCLUDE", "EXPLAIN", "ILIKE", "LIMIT", "QUALIFY", "SHOW"][..]);
     let functions = functions(session);

@@ -23,7 +23,8 @@ pub struct ColumnKey {
 pub async fn find(session: &Session, typed: &[String]) -> Result<Vec<ColumnKey>> {
     let schema = session.context().table_provider("samples").await?.schema();
     let of_column = |name: &str| {
-        let column = identifier(name);
+        // As in a report, a thread without a name goes by its tid.
+        let column = identifier(if name == "comm" { "command" } else { name });
         let text = match schema.field_with_name(name).ok()?.data_type() {
             DataType::Map(..) => {
                 format!("CAST(map_keys({column}) AS TEXT) || '=' || CAST(map_values({column}) AS TEXT)")

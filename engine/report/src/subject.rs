@@ -78,6 +78,21 @@ impl Subject {
         Ok(events)
     }
 
+    /// As [`Subject::event`] but, where several events divide the time as a hybrid machine's do, their `event_name`.
+    pub async fn event_or_name(&self, inquiry: &Inquiry, wanted: Option<&str>) -> Result<String> {
+        let events = self.table("events");
+        let sql = format!("SELECT event_name FROM {events} WHERE role = 'time' GROUP BY 1 HAVING count(*) > 1");
+        if let Some([Some(name)]) = inquiry.text_rows(&sql).await?.pop()
+            && wanted.is_none_or(|wanted| wanted == name)
+        {
+            let any = format!("SELECT event {} LIMIT 1", self.samples([format!("event_name = {}", literal(&name))]));
+            if inquiry.rows(&any).await?.num_rows() > 0 {
+                return Ok(name);
+            }
+        }
+        self.event(inquiry, wanted).await
+    }
+
     /// The event that is `wanted`, with or without its modifiers, or else the first of [`Subject::events`].
     pub async fn event(&self, inquiry: &Inquiry, wanted: Option<&str>) -> Result<String> {
         let events = self.events(inquiry).await?;

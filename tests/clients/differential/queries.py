@@ -106,6 +106,7 @@ class Generator:
         ]
         if kind == INT:
             forms += [f"({one} % 3)", f"({one} + {other})", f"({one} - 1)"]
+            forms += [f"({one} * 2)", f"(- {one})"]
             forms += [f"length({self.column(scope, TEXT)})"]
         else:
             forms += [f"substr({one}, 1, 2)", f"({one} || {other})"]
@@ -143,7 +144,9 @@ class Generator:
         make = self.joined if self.chance(0.2) else self.table
         source, scope = make(self.pick(0, 0, 1))[:2]
         tests = [self.condition(scope, 0)] if self.chance(0.3) else []
-        outer = [column for column in outer if "." in column[0]]
+        # A bare USING column of the outer row is hidden by any inner column of its name.
+        inner = {name.split(".")[-1] for name, _ in scope}
+        outer = [it for it in outer if "." in it[0] or it[0] not in inner]
         for _ in range(self.pick(0, 0, 1, 1, 2) if outer else 0):
             kind = self.pick(INT, INT, TEXT)
             operator = "=" if equal_only else self.pick("=", "=", "<", "<>")
@@ -194,7 +197,7 @@ class Generator:
         return self.pick(*forms) + only
 
     def sort_keys(self, references):
-        directions = ["", " DESC NULLS LAST", " NULLS FIRST", " DESC NULLS FIRST"]
+        directions = ["", " DESC", " NULLS FIRST", " DESC NULLS FIRST"]
         return ", ".join(name + self.pick(*directions) for name in references)
 
     # Tables.

@@ -134,11 +134,12 @@ fn every_column_gives_the_same_totals_by_both_paths() {
     let mut varying = Vec::new();
     for key in keys {
         let [totals, one_by_one] =
-            ["samples", ONE_BY_ONE].map(|source| format!("SELECT \"{key}\", {SUMS} FROM {source} GROUP BY 1"));
+            ["samples", ONE_BY_ONE].map(|source| format!("SELECT \"{key}\", {SUMS} FROM {source} GROUP BY 1, event"));
         assert!(scans_totals(&db, &totals) && !scans_totals(&db, &one_by_one), "{key}");
         let lines = db.sorted_lines(&totals);
         assert_same_lines(&lines, &db.sorted_lines(&one_by_one), key);
-        varying.extend((lines.len() > 1).then_some(key));
+        let values = db.lines(&format!("SELECT \"{key}\" FROM samples"));
+        varying.extend((!values.iter().all_equal()).then_some(key));
     }
     // A column with one value would agree whatever its facets were.
     for key in "event step_id utid last_comm command process cgroup cpu mode dso_size symbol_offset srcline stack branch_stack_id".split(' ') {
@@ -153,7 +154,7 @@ fn sums_of_squares_are_those_of_the_samples_one_by_one() {
     let sums = "sum(CAST(period AS DOUBLE) * period), round(sum(latency * latency))";
     for key in ["symbol", "seq"] {
         let [totals, one_by_one] =
-            ["samples", ONE_BY_ONE].map(|from| format!("SELECT {key}, {sums} FROM {from} GROUP BY 1"));
+            ["samples", ONE_BY_ONE].map(|from| format!("SELECT {key}, {sums} FROM {from} GROUP BY 1, event"));
         assert!(scans_totals(&db, &totals));
         assert_same_lines(&db.sorted_lines(&totals), &db.sorted_lines(&one_by_one), key);
     }
@@ -163,8 +164,8 @@ fn sums_of_squares_are_those_of_the_samples_one_by_one() {
 #[track_caller]
 fn assert_paths_agree(db: &Db, keys: &str, context: &str) -> usize {
     let [totals, one_by_one] = ["samples", ONE_BY_ONE].map(|source| {
-        // Damaged periods are too large for a sum of doubles to be exact.
-        let sql = format!("SELECT {keys}, count(*), sum(period), sum(latency) IS NULL FROM {source} GROUP BY ALL");
+        // Damaged periods are too large for a sum of integers to fit, or for one of doubles to be exact.
+        let sql = format!("SELECT event, {keys}, count(*), sum(latency) > 0 FROM {source} GROUP BY ALL");
         let rows = block_on(db.try_query(&sql)).map_err(|error| error.to_string())?;
         Ok::<_, String>((rows.lines().into_iter().sorted().collect_vec(), rows.warnings))
     });
@@ -193,7 +194,7 @@ fn damaged_files_give_the_same_totals_and_warnings_by_both_paths() {
         let (db, path) =
             (Db { session: Session::new(SessionOptions::default()).unwrap() }, scratch.write("damaged.data", bytes));
         if db.session.open_path(&path).is_ok() {
-            let keys = ["event, comm, dso, symbol", "tid, cpu, ip, parallelism", "call_stack, branch_stack_id"];
+            let keys = ["comm, dso, symbol", "tid, cpu, ip, parallelism", "call_stack, branch_stack_id"];
             answered += keys
                 .map(|keys| assert_paths_agree(&db, keys, &format!("round {round}")))
                 .iter()

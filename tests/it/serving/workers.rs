@@ -54,6 +54,20 @@ fn the_sql_suite_gives_the_same_rows_on_two_workers() {
 }
 
 #[test]
+fn workers_let_no_sum_wrap_or_mix_events() {
+    let scratch = Scratch::new();
+    let workers = two_workers(&scratch);
+    let db = Db::with(options(&workers, 2), [fixtures::write("two_events", &scratch)]);
+    for (sql, fault) in [
+        ("SELECT time * 9223372036854775807 FROM samples", "overflowed"),
+        ("SELECT sum(9223372036854775807 - time) FROM samples GROUP BY pid", "overflowed"),
+        ("SELECT sum(period) FROM samples", "different events (cpu-clock, page-faults)"),
+    ] {
+        assert!(db.error(sql).contains(fault), "{sql}");
+    }
+}
+
+#[test]
 fn every_table_and_shape_of_query_gives_the_same_rows_and_warnings() {
     let scratch = Scratch::new();
     let profiles = ["timeline", "calls", "two_events", "jumps", "memory"].map(|name| fixtures::write(name, &scratch));
@@ -61,13 +75,13 @@ fn every_table_and_shape_of_query_gives_the_same_rows_and_warnings() {
     let (here, there) = (Db::open(&profiles), Db::with(options(&workers, 2), &profiles));
     let tables = here.lines("SELECT table_name FROM information_schema.tables WHERE table_schema = 'public'");
     let shapes = [
-        "SELECT sum(period), min(time), count(DISTINCT symbol), median(period) FROM samples",
-        "SELECT profile, symbol, sum(latency) FROM samples GROUP BY ROLLUP (profile, symbol)",
+        "SELECT sum(pid), min(time), count(DISTINCT symbol), median(period), quantile_cont(time, 0.3) FROM samples",
+        "SELECT profile, symbol, sum(latency) FROM samples WHERE event_name = 'cpu-clock' GROUP BY ROLLUP (profile, symbol)",
         "SELECT unnest(stack), profile FROM samples WHERE symbol LIKE 'r%'",
         "SELECT time FROM samples ORDER BY time DESC LIMIT 3",
         "SELECT count(*) FROM (SELECT 1 FROM samples LIMIT 5)",
-        "SELECT seq FROM samples WHERE period > (SELECT avg(period) FROM samples)",
-        "SELECT f.symbol, sum(period) FROM samples JOIN frames f USING (stack_id) GROUP BY 1",
+        "SELECT seq FROM samples WHERE period > (SELECT avg(period) FROM samples WHERE event_name = 'cycles')",
+        "SELECT f.symbol, sum(period) FROM samples JOIN frames f USING (stack_id) GROUP BY 1, event",
         "SELECT s.seq FROM (SELECT * FROM threads WHERE pid = -5) t JOIN samples s USING (utid)",
         "SELECT pid FROM threads UNION ALL SELECT pid FROM samples UNION ALL SELECT 1",
         "SELECT lag(time) OVER (PARTITION BY profile ORDER BY time, seq, event) FROM samples",

@@ -14,10 +14,6 @@ fn write(scratch: &Scratch, name: &str, events: Vec<Event>, samples: &[(usize, i
     profile.write(scratch.join(name))
 }
 
-fn task_clock() -> Event {
-    Event::new("task-clock", perfql_perfdata::attr::kind::SOFTWARE, 1)
-}
-
 #[test]
 fn the_tracepoints_that_off_cpu_adds_are_no_samples() {
     let scratch = Scratch::new();
@@ -54,7 +50,10 @@ fn each_moment_is_measured_by_one_event() {
     let scratch = Scratch::new();
     let without = |exclusion| Event::cycles().with(move |attr| attr.flags |= exclusion);
     let cases = [
-        (vec![Event::page_faults(), Event::cycles(), task_clock(), Event::cpu_clock()], "count count time count"),
+        (
+            vec![Event::page_faults(), Event::cycles(), Event::task_clock(), Event::cpu_clock()],
+            "count count time count",
+        ),
         (vec![Event::page_faults(), Event::cycles(), Event::cycles()], "count time count"),
         (vec![without(flag::EXCLUDE_KERNEL), without(flag::EXCLUDE_USER)], "time time"),
         (vec![Event::page_faults()], "count"),
@@ -116,12 +115,13 @@ fn a_sum_whose_groups_each_have_one_unit_is_none() {
 fn clocks_add_up_across_profiles_but_not_within_one() {
     let scratch = Scratch::new();
     let only = |name, event| write(&scratch, name, vec![event], &[(0, 10, 100)]);
-    let fleet = [only("a.data", Event::cpu_clock()), only("b.data", task_clock()), only("c.data", Event::cycles())];
+    let fleet =
+        [only("a.data", Event::cpu_clock()), only("b.data", Event::task_clock()), only("c.data", Event::cycles())];
     let total = "SELECT sum(period) FROM samples";
     check(&Db::open(&fleet[..2]), &[(total, "200")]);
     check(&Db::open(&fleet), &[(&format!("{total} GROUP BY profile"), "100 | 100 | 100")]);
     assert!(Db::open(&fleet).error(total).contains("(cpu-clock, cycles), whose units differ"));
-    let both = write(&scratch, "d.data", vec![Event::cpu_clock(), task_clock()], &[(0, 10, 100), (1, 10, 100)]);
+    let both = write(&scratch, "d.data", vec![Event::cpu_clock(), Event::task_clock()], &[(0, 10, 100), (1, 10, 100)]);
     assert!(Db::open([both]).error(total).contains("the same time twice"));
 }
 

@@ -18,7 +18,7 @@ fn a_merged_column_has_one_value_in_every_clause() {
             ("SELECT k, count(*) FROM a FULL JOIN b USING (k) GROUP BY k HAVING k > 1 ORDER BY k DESC", "3 1 | 2 1"),
             ("SELECT k FROM a FULL JOIN b USING (k) WHERE k IN (SELECT k FROM c)", "3"),
             ("SELECT z FROM a FULL JOIN b USING (k) JOIN (SELECT k AS key, z FROM c) d ON k = key", "c3"),
-            ("SELECT k FROM a NATURAL FULL JOIN b ORDER BY a.k DESC", "3 | 2 | 1"),
+            ("SELECT k FROM a NATURAL FULL JOIN b ORDER BY a.k DESC", "2 | 1 | 3"),
             ("SELECT k FROM a FULL JOIN (b FULL JOIN c USING (k)) USING (k) ORDER BY 1", "1 | 2 | 3 | 4"),
             ("SELECT y FROM a JOIN b USING (k) FULL JOIN (SELECT 'b9' AS y) d USING (y) ORDER BY y", "b2 | b9"),
             ("SELECT 0 AS p, 0 AS q UNION ALL SELECT k, k FROM a JOIN b USING (k) ORDER BY 1", "0 0 | 2 2"),
@@ -75,7 +75,25 @@ fn tables_of_one_name_in_two_schemas_stay_apart() {
 #[test]
 fn a_key_that_is_missing_or_in_doubt_is_named() {
     assert!(db().error("SELECT * FROM a JOIN b USING (x)").contains("right side of USING has no column 'x'"));
-    let in_subquery = "SELECT 1 FROM a JOIN b USING (k) WHERE EXISTS (SELECT 1 FROM range(3) WHERE value = k)";
-    assert!(db().error(in_subquery).contains("as in TABLE.k"));
     assert!(db().error("SELECT * FROM a CROSS JOIN b JOIN c USING (k)").contains("hint: say which"));
+}
+
+#[test]
+fn a_subquery_reads_a_merged_column_by_its_bare_name() {
+    let db = db();
+    db.query("CREATE VIEW d AS SELECT k AS n FROM c");
+    let both = "SELECT k FROM a FULL JOIN b USING (k)";
+    check(
+        &db,
+        &[
+            (&format!("{both} WHERE EXISTS (SELECT 1 FROM d WHERE n = k)"), "3"),
+            (&format!("{both} WHERE EXISTS (WITH e AS (SELECT n FROM d) SELECT 1 FROM e WHERE n = k)"), "3"),
+            (&format!("{both} WHERE EXISTS (SELECT 1 FROM (SELECT n FROM d WHERE n = k) e)"), "3"),
+            (&format!("{both} WHERE EXISTS (SELECT 1 FROM c WHERE k = 4) ORDER BY k"), "1 | 2 | 3"),
+            (&format!("{both} WHERE EXISTS (SELECT 1 FROM b JOIN c USING (k) WHERE k = 3) ORDER BY k"), "1 | 2 | 3"),
+            ("SELECT (SELECT max(n) FROM d WHERE n = k + 1) FROM a JOIN b USING (k)", "3"),
+            ("SELECT m FROM a RIGHT JOIN b USING (k), LATERAL (SELECT n AS m FROM d WHERE n = k) e", "3"),
+            ("SELECT k FROM a FULL JOIN b USING (k) GROUP BY k HAVING k IN (SELECT n FROM d WHERE n = k)", "3"),
+        ],
+    );
 }

@@ -7,6 +7,7 @@ mod habits;
 mod joins;
 mod numbers;
 mod upstream;
+mod versions;
 
 use perfql_tests::Db;
 

@@ -97,6 +97,43 @@ fn empty_scalars() {
 }
 
 #[test]
+fn overflow() {
+    for sql in ["SELECT x * 9223372036854775807 FROM t WHERE x = 2", "SELECT sum(x * 4000000000000000000) FROM t"] {
+        assert!(with_tables().error(sql).contains("overflowed"));
+        assert!(without_repairs(sql).is_some(), "DataFusion no longer needs a repair for {sql}");
+    }
+}
+
+#[test]
+fn epoch_seconds() {
+    let (zone, sql) = ("SET datafusion.execution.time_zone = '+05:00'", "SELECT to_unixtime(to_timestamp(0))");
+    let db = with_tables();
+    db.query(zone);
+    assert_eq!(db.count(sql), 0);
+    let alone = block_on(async {
+        let context = SessionContext::new();
+        context.sql(zone).await.unwrap();
+        context.sql(sql).await.unwrap().collect().await.unwrap()
+    });
+    assert_ne!(array_value_to_string(alone[0].column(0), 0).unwrap(), "0");
+}
+
+#[test]
+fn sorted_lists() {
+    is_repaired(&[("SELECT array_sort([NULL, 1])[1]", "1")]);
+}
+
+#[test]
+fn text_beside_numbers() {
+    is_repaired(&[("SELECT count(*) FROM t WHERE x > '1.5'", "1")]);
+}
+
+#[test]
+fn percentile() {
+    is_repaired(&[("SELECT percentile_cont(value * 1073741824, 1.0 / 1073741824) FROM range(2)", "1.0")]);
+}
+
+#[test]
 fn list_length() {
     is_repaired(&[("SELECT length(['main', 'parse'])", "2")]);
 }

@@ -73,8 +73,8 @@ fn every_leg_of_a_relay_is_on_the_path_and_the_decoy_is_not() {
     let costliest = "SELECT symbol, cause, basis FROM wall_time WHERE state = 'blocked' ORDER BY wall DESC LIMIT 1";
     assert_eq!(db.lines(costliest), ["pause_for_breath interrupt critical_path"]);
     // Other programs' wake-ups stay out of the file, which perf reads too.
-    let woken = db.count("SELECT count(*) FROM samples WHERE event_name = 'sched:sched_waking'");
-    assert_eq!(db.count("SELECT count(*) FROM wakeups"), woken);
+    let woken = db.count("SELECT count(*) FROM wakeups");
+    assert_eq!(db.lines("SELECT DISTINCT event_role FROM samples"), ["time"]);
     let script = perf::script(&profile, "-F event -G");
     assert_eq!(script.matches("sched:sched_waking").count() as i64, woken);
 }

@@ -52,10 +52,10 @@ pub(super) fn foreign_form(tokens: &[TokenWithSpan]) -> Option<(Span, &'static s
 /// What stands for one of DuckDB's functions.
 pub(super) fn equivalent(function: &str) -> Option<&'static str> {
     Some(match function {
-        "arg_max" | "argmax" | "max_by" => "first_value(x ORDER BY y DESC NULLS LAST)",
+        "arg_max" | "argmax" | "max_by" => "first_value(x ORDER BY y DESC)",
         "arg_min" | "argmin" | "min_by" => "first_value(x ORDER BY y)",
         "strlen" => "length(text)",
-        "xor" => "a ^ b",
+        "xor" => "CAST(a AS BIGINT UNSIGNED) ^ b",
         "printf" | "format" => "concat(a, ' ', round(b, 1)), with lpad() for a width and to_hex() for an address",
         "regexp_extract" => "regexp_match(text, '(pattern)')[1]",
         "regexp_matches" | "regexp_full_match" => "regexp_like(text, 'pattern')",

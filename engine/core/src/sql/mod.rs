@@ -3,7 +3,7 @@
 //! [`parse`] cuts a text into statements, and [`plan`] rewrites one and hands it to DataFusion. On the way:
 //!
 //! - `$name` is bound as a value, on the syntax tree. `$1` and `?` may stay open for a prepared statement.
-//! - `0xff` is an unsigned integer.
+//! - `0xff` is an unsigned integer, and `1.10` keeps its spelling beside text.
 //! - A `USING` column means what standard SQL says, in every clause and every kind of join.
 //! - Calls of table functions and of `reports.NAME` become subqueries.
 //! - A `WITH` table may hide an outer one, and a file may be a table.
@@ -27,6 +27,7 @@ mod relations;
 mod repairs;
 mod reports;
 mod saved;
+mod spelled_numbers;
 mod statement;
 mod tokens;
 mod using;
@@ -104,6 +105,7 @@ async fn rewrite_and_plan(
         visit(&mut tree, &mut depth)?;
         limits::check_stack(&statement.extent, depth.stack_bytes())?;
     }
+    visit(&mut tree, &mut spelled_numbers::KeepSpellings)?;
     visit(&mut tree, &mut nested_with::RenameInner::default())?;
     visit(&mut tree, &mut dialect::Translate(statement))?;
     visit(&mut tree, &mut using::Mark)?;

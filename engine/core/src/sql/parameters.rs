@@ -88,6 +88,7 @@ impl VisitorMut for Binder<'_> {
     type Break = SqlError;
 
     fn pre_visit_expr(&mut self, expr: &mut Expr) -> ControlFlow<SqlError> {
+        use BinaryOperator::{Gt, GtEq, Lt, LtEq};
         let is_integer = |typed: &str| typed.parse::<i64>().is_ok();
         match expr {
             Expr::Cast { expr, data_type, .. } => {
@@ -108,6 +109,13 @@ impl VisitorMut for Binder<'_> {
                 } else if self.bind_as_text(left, is_flag) {
                     **right = cast((**right).clone(), DataType::Text);
                 }
+            }
+            Expr::BinaryOp { left, op: Lt | LtEq | Gt | GtEq, right } if placeholder(left).is_none() => {
+                self.bind_as_text(right, loses_zeros);
+            }
+            Expr::Between { expr, low, high, .. } if placeholder(expr).is_none() => {
+                self.bind_as_text(low, loses_zeros);
+                self.bind_as_text(high, loses_zeros);
             }
             _ => {}
         }
@@ -139,6 +147,11 @@ impl VisitorMut for Binder<'_> {
         }
         ControlFlow::Continue(())
     }
+}
+
+/// Whether it is a fraction such as 1.10, which as a number would be another version.
+fn loses_zeros(typed: &str) -> bool {
+    typed.parse::<f64>().is_ok() && typed.split_once('.').is_some_and(|(_, part)| part.len() > 1 && part.ends_with('0'))
 }
 
 fn hex(typed: &str) -> Option<u64> {

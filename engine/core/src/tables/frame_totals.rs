@@ -107,12 +107,14 @@ impl Table for FrameTotals {
         let (frames, totals) = children.finish();
         let frames = Rc::new(FrameColumns::new(frames));
         scan.warn(frames.diagnostics.iter().cloned());
-        let allowed = totals.filter(|(frame, _)| allows_inlined[usize::from(frames.get(*frame).is_inlined)]);
-        out.extend(allowed.map(|(frame, total)| FrameTotalRow {
-            sample: groups[total.group as usize].clone(),
-            frames: frames.clone(),
-            frame,
-            total,
-        }))
+        let sums_periods = scan.projects(PERIOD_TOTAL);
+        for (frame, total) in totals.filter(|(frame, _)| allows_inlined[usize::from(frames.get(*frame).is_inlined)]) {
+            if sums_periods {
+                samples::check_total(total.samples.into(), total.period)?;
+            }
+            let sample = groups[total.group as usize].clone();
+            out.push(FrameTotalRow { sample, frames: frames.clone(), frame, total })?;
+        }
+        Ok(())
     }
 }

@@ -4,8 +4,6 @@ use perfql_perfdata::attr::{flag, kind};
 use perfql_perfdata::body::OffCpu;
 use perfql_perfdata::{Attr, Header, event_name};
 
-use super::{Role, Roles};
-
 /// The events that advance whenever a thread runs, best first. Any clock comes before them.
 const STAND_INS_FOR_TIME: [&str; 6] =
     ["cycles", "cpu_cycles", "cpu_clk_unhalted.thread", "ref-cycles", "bus-cycles", "instructions"];
@@ -32,12 +30,10 @@ impl EventRole {
     /// The role of each event, in the header's order.
     pub fn of_events(header: &Header) -> Vec<EventRole> {
         let meanings = Vec::from_iter(header.events.iter().map(|event| event_name::meaning(&event.name, &event.attr)));
-        let added_tracepoints: &[&str] =
-            if is_from_record_off_cpu(header) { &["sched:sched_switch", "sched:sched_waking"] } else { &[] };
-        let mut roles = Vec::from_iter(meanings.iter().map(|&meaning| match meaning {
-            "dummy" => EventRole::Bookkeeping,
+        let added = added_by_off_cpu(header, &meanings);
+        let mut roles = Vec::from_iter(meanings.iter().enumerate().map(|(number, &meaning)| match meaning {
+            _ if meaning == "dummy" || added.is_some_and(|added| added.contains(&number)) => EventRole::Bookkeeping,
             OffCpu::EVENT_NAME => EventRole::OffCpu,
-            _ if added_tracepoints.contains(&meaning) => EventRole::Bookkeeping,
             _ if meaning.starts_with("sched:") => EventRole::Scheduler,
             _ => EventRole::Count,
         }));
@@ -54,10 +50,18 @@ impl EventRole {
     }
 }
 
-/// perf has a flag of the same name, which adds `offcpu-time` and no tracepoints.
-fn is_from_record_off_cpu(header: &Header) -> bool {
-    let mut own_arguments = header.features.cmdline.iter().flatten().take_while(|word| *word != "--");
-    own_arguments.any(|word| word == "--off-cpu") && !Roles::of(header).has(Role::OffCpu)
+/// The two tracepoints that `perfql record --off-cpu` adds after the user's events. perf's flag adds `offcpu-time`.
+fn added_by_off_cpu(header: &Header, meanings: &[&str]) -> Option<[usize; 2]> {
+    let mut from_last = (0..meanings.len()).rev().filter(|&number| meanings[number] != "dummy");
+    let added = [from_last.next()?, from_last.next()?];
+    let attrs = added.map(|number| &header.events[number].attr);
+    let has_flag = match &header.features.cmdline {
+        Some(words) => words.iter().take_while(|word| *word != "--").any(|word| word == "--off-cpu"),
+        // A killed recording has lost its command line, but only that flag gives tracepoints a watermark.
+        None => attrs.iter().all(|attr| attr.has(flag::WATERMARK) && attr.has_stacks()),
+    };
+    let is_perfs = meanings.contains(&OffCpu::EVENT_NAME);
+    (has_flag && !is_perfs && attrs.iter().all(|attr| attr.kind == kind::TRACEPOINT)).then_some(added)
 }
 
 /// Whether two events of one meaning can both count the same moment of a thread.

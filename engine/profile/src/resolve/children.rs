@@ -185,7 +185,7 @@ impl FrameTotal {
     #[inline(always)]
     fn add(&mut self, more: FrameTotal) {
         self.samples += more.samples;
-        self.period = self.period.wrapping_add(more.period);
+        self.period = self.period.saturating_add(more.period);
         self.latency += more.latency;
     }
 }

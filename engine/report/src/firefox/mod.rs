@@ -8,7 +8,7 @@ use anyhow::Result;
 use itertools::Itertools;
 use rustc_hash::FxHashMap;
 use serde_json::json;
-use thread::{Frame, Thread};
+use thread::{Frame, Thread, Weighing};
 
 use crate::inquiry::Inquiry;
 use crate::sql::literal;
@@ -19,31 +19,34 @@ use crate::values::{Values, in_order, number, rows_of};
 /// The last version in which each thread has tables of its own. The reader upgrades it.
 const FORMAT_VERSION: u32 = 48;
 const GECKO_VERSION: u32 = 27;
-/// A browser holds no longer text than about what so many samples take.
+/// More samples exceed a browser's longest string.
 const MOST_SAMPLES: usize = 3_000_000;
 
-/// Writes the samples of one event, and the waits of their threads as markers.
+/// Writes the samples of one `event` or else of one `event_name`, and the waits of their threads as markers.
+///
+/// A thread has a track for each name that it ran under, as it has a row in a report.
 pub async fn write_firefox_profile(
     inquiry: &Inquiry,
     subject: &Subject,
     event: &str,
     out: &mut impl Write,
 ) -> Result<()> {
-    let of_event = || [format!("event = {}", literal(event))];
+    let is_exact = subject.facts.events.iter().any(|known| known.name == event);
+    let of_event = || [format!("{} = {}", if is_exact { "event" } else { "event_name" }, literal(event))];
     let samples = format!(
-        "SELECT utid, time, stack_id, period, pid, tid {} ORDER BY utid, pid, tid, time, seq",
+        "SELECT utid, time, stack_id, period, pid, tid, command, process {} ORDER BY utid, pid, tid, time, seq",
         subject.samples(of_event())
     );
     let locations = format!(
         "SELECT location_id, name, dso, dso_path, mode, inlined, full_srcline, function_line FROM {}",
         subject.table("locations")
     );
-    let names = format!("SELECT utid, comm, start_time, end_time, upid FROM {}", subject.table("threads"));
-    let about = format!("SELECT unit, sample_freq FROM {} WHERE {}", subject.table("events"), of_event()[0]);
-    let (samples, locations, names, about) = futures::try_join!(
+    let lives = format!("SELECT utid, start_time, end_time FROM {}", subject.table("threads"));
+    let about = format!("SELECT unit, sample_freq, role FROM {} WHERE {}", subject.table("events"), of_event()[0]);
+    let (samples, locations, lives, about) = futures::try_join!(
         inquiry.rows(&samples),
         inquiry.rows(&locations),
-        inquiry.rows(&names),
+        inquiry.rows(&lives),
         inquiry.rows(&about)
     )?;
     let stacks = Reading::of_kinds(&locations, 0..).fetch(inquiry, &subject.table("_stack_locations"), true).await?;
@@ -93,6 +96,13 @@ pub async fn write_firefox_profile(
     let is_clock = about.text(0) == Some("ns");
     let mean_period =
         rows_of(&samples).filter_map(|row| row.integer(3)).map(|it| it as f64).sum::<f64>() / samples.num_rows() as f64;
+    let weighing = match () {
+        _ if rows_of(&samples).map(|row| row.integer(3)).all_equal() => Weighing::Equal,
+        _ if is_clock => Weighing::Nanoseconds,
+        _ => Weighing::Counts,
+    };
+    // Other events say nothing of how busy a CPU was.
+    let is_on_cpu = about.text(2) == Some("time") || is_clock && about.text(2) != Some("off_cpu");
     let interval =
         if is_clock { mean_period / 1e6 } else { about.integer(1).map_or(1.0, |frequency| 1e3 / frequency as f64) };
     let categories = [("Other", "grey"), ("User", "yellow"), ("Kernel", "orange"), ("Waiting", "blue")];
@@ -111,41 +121,45 @@ pub async fn write_firefox_profile(
     let library = |(name, path)| json!({"arch": "", "name": name, "path": path, "debugName": name, "debugPath": path, "breakpadId": "", "codeId": null});
     write!(out, r#"{{"meta":{meta},"libs":{},"threads":["#, json!(in_order(libraries).map(library).collect_vec()))?;
 
-    let names: FxHashMap<_, _> = rows_of(&names).map(|row| (row.integer(0), row)).collect();
-    let mut lives = FxHashMap::default();
+    let lives: FxHashMap<_, _> = rows_of(&lives).map(|row| (row.integer(0), row)).collect();
+    let (mut uses_of_tids, mut separator) = (FxHashMap::default(), "");
     let by_thread = rows_of(&samples).chunk_by(|row| [0, 4, 5].map(|column| row.integer(column)));
-    for (position, ([utid, pid, tid], samples)) in by_thread.into_iter().enumerate() {
-        let mut thread = Thread::new(&frames);
-        for (count, sample) in (0..).zip(samples) {
-            let cpu_time = sample.integer(3).filter(|_| is_clock).map_or(interval * 1e3, |period| period as f64 / 1e3);
-            thread.add_sample(
-                sample.integer(1).map_or(f64::from(count) * interval, milliseconds),
-                stacks.of(sample.integer(2)),
-                cpu_time,
-            );
+    for ([utid, pid, tid], samples) in &by_thread {
+        let (samples, life) = (samples.collect_vec(), lives.get(&utid));
+        let mut names = FxHashMap::default();
+        let by_name = samples.iter().into_group_map_by(|sample| number(&mut names, sample.text(6)));
+        // A wait goes to the name of the last sample before it.
+        let name_at = |time| samples[samples.partition_point(|it| it.integer(1) <= time).saturating_sub(1)].text(6);
+        let waits = waits.get(&utid).into_iter().flatten().into_group_map_by(|wait| name_at(wait.integer(1)));
+        for (number, name) in (0..).zip(in_order(names)) {
+            let (mut thread, own) = (Thread::new(&frames, weighing, is_on_cpu), &by_name[&number]);
+            for (count, sample) in (0..).zip(own) {
+                let period = sample.integer(3).unwrap_or(0);
+                let cpu_time = if is_clock { period as f64 / 1e3 } else { interval * 1e3 };
+                let time = sample.integer(1).map_or(f64::from(count) * interval, milliseconds);
+                thread.add_sample(time, stacks.of(sample.integer(2)), period, cpu_time);
+            }
+            for wait in waits.get(&name).into_iter().flatten() {
+                let (start, stack) = (wait.integer(1).unwrap_or(0), stacks.of(wait.integer(4).filter(|_| wait.is(5))));
+                let times = milliseconds(start)..milliseconds(start + wait.integer(2).unwrap_or(0));
+                thread.add_wait(times, wait.text(3).unwrap_or_default(), stack);
+            }
+            // The reader wants no two threads to share a tid.
+            let earlier = uses_of_tids.entry(tid).and_modify(|count| *count += 1).or_insert(0);
+            let unique_tid = if *earlier == 0 {
+                json!(tid.unwrap_or(-1))
+            } else {
+                json!(format!("{}.{earlier}", tid.unwrap_or(-1)))
+            };
+            let who = json!({
+                "name": name, "processName": own.last().and_then(|sample| sample.text(7)).or(name),
+                "pid": pid.unwrap_or(-1).to_string(), "tid": unique_tid, "isMainThread": pid == tid,
+                "registerTime": life.and_then(|life| life.integer(1)).map_or(0.0, milliseconds),
+                "unregisterTime": life.and_then(|life| life.integer(2)).map(milliseconds),
+            });
+            out.write_all(std::mem::replace(&mut separator, ",").as_bytes())?;
+            serde_json::to_writer(&mut *out, &thread.finish(who)).map_err(std::io::Error::from)?;
         }
-        for wait in waits.get(&utid).into_iter().flatten() {
-            let (start, stack) = (wait.integer(1).unwrap_or(0), stacks.of(wait.integer(4).filter(|_| wait.is(5))));
-            thread.add_wait(
-                milliseconds(start)..milliseconds(start + wait.integer(2).unwrap_or(0)),
-                wait.text(3).unwrap_or_default(),
-                stack,
-            );
-        }
-        let life = names.get(&utid);
-        let name_of = |life: Option<&Values<'_>>| life.and_then(|life| life.text(1)).unwrap_or("unknown").to_owned();
-        // The reader wants no two threads to share a tid.
-        let earlier = lives.entry(tid).and_modify(|count| *count += 1).or_insert(0);
-        let unique_tid =
-            if *earlier == 0 { json!(tid.unwrap_or(-1)) } else { json!(format!("{}.{earlier}", tid.unwrap_or(-1))) };
-        let who = json!({
-            "name": name_of(life), "processName": name_of(names.get(&life.and_then(|life| life.integer(4)))),
-            "pid": pid.unwrap_or(-1).to_string(), "tid": unique_tid, "isMainThread": pid == tid,
-            "registerTime": life.and_then(|life| life.integer(2)).map_or(0.0, milliseconds),
-            "unregisterTime": life.and_then(|life| life.integer(3)).map(milliseconds),
-        });
-        out.write_all(if position == 0 { b"" } else { b"," })?;
-        serde_json::to_writer(&mut *out, &thread.finish(who)).map_err(std::io::Error::from)?;
     }
     Ok(out.write_all(b"]}\n")?)
 }

@@ -28,14 +28,32 @@ pub(super) struct Frame<'a> {
     pub function_line: Option<i64>,
 }
 
+/// What the periods of the samples are. The reader counts samples unless they have weights.
+#[derive(Clone, Copy, PartialEq)]
+pub(super) enum Weighing {
+    Equal,
+    Nanoseconds,
+    Counts,
+}
+
+struct Sample {
+    time: f64,
+    stack: Option<u32>,
+    period: i64,
+    /// In microseconds.
+    cpu_time: f64,
+}
+
 pub(super) struct Thread<'a> {
+    weighing: Weighing,
+    /// Whether the samples measure time on a CPU.
+    is_on_cpu: bool,
     locations: &'a [Frame<'a>],
     /// By location and inline depth.
     frames: FxHashMap<(u32, u32), u32>,
     /// By the stack of the caller, and frame.
     stacks: FxHashMap<(Option<u32>, u32), u32>,
-    /// The time, stack and microseconds on a CPU.
-    samples: Vec<(f64, Option<u32>, f64)>,
+    samples: Vec<Sample>,
     waits: Vec<(Range<f64>, Value)>,
 }
 
@@ -48,9 +66,9 @@ fn constant<T>(rows: &[T], value: Value) -> Value {
 }
 
 impl<'a> Thread<'a> {
-    pub fn new(locations: &'a [Frame<'a>]) -> Self {
+    pub fn new(locations: &'a [Frame<'a>], weighing: Weighing, is_on_cpu: bool) -> Self {
         let (frames, stacks, samples, waits) = Default::default();
-        Thread { locations, frames, stacks, samples, waits }
+        Thread { weighing, is_on_cpu, locations, frames, stacks, samples, waits }
     }
 
     /// `locations` are innermost first.
@@ -63,9 +81,9 @@ impl<'a> Thread<'a> {
         stack
     }
 
-    pub fn add_sample(&mut self, time: f64, locations: &[u32], cpu_time: f64) {
+    pub fn add_sample(&mut self, time: f64, locations: &[u32], period: i64, cpu_time: f64) {
         let stack = self.stack(locations);
-        self.samples.push((time, stack, cpu_time));
+        self.samples.push(Sample { time, stack, period, cpu_time });
     }
 
     pub fn add_wait(&mut self, times: Range<f64>, cause: &str, locations: &[u32]) {
@@ -90,14 +108,20 @@ impl<'a> Thread<'a> {
             column(&functions, |function| function.1.map_or(-1, |library| i64::from(number(&mut resources, library))));
         let (resources, samples, waits) = (in_order(resources).collect_vec(), &self.samples, &self.waits);
         let category = |frame: &Frame| if frame.is_kernel { KERNEL } else { USER };
+        let (weights, weight_type) = match self.weighing {
+            Weighing::Equal => (Value::Null, "samples"),
+            Weighing::Nanoseconds => (column(samples, |it| it.period as f64 / 1e6), "tracing-ms"),
+            Weighing::Counts => (column(samples, |it| it.period), "samples"),
+        };
+        let mut sample_table = json!({
+            "length": samples.len(), "time": column(samples, |it| it.time), "stack": column(samples, |it| it.stack),
+            "weight": weights, "weightType": weight_type,
+        });
+        if self.is_on_cpu {
+            sample_table["threadCPUDelta"] = column(samples, |it| it.cpu_time);
+        }
         let tables = [
-            (
-                "samples",
-                json!({
-                    "length": samples.len(), "time": column(samples, |it| it.0), "stack": column(samples, |it| it.1),
-                    "threadCPUDelta": column(samples, |it| it.2), "weight": null, "weightType": "samples",
-                }),
-            ),
+            ("samples", sample_table),
             (
                 "markers",
                 json!({

@@ -6,7 +6,7 @@ use anyhow::{Context, Result, bail, ensure};
 use csv::{ReaderBuilder, StringRecord, Trim};
 use datafusion::arrow::array::{Array, ArrayRef, RecordBatch, StringArray};
 use datafusion::arrow::compute::{CastOptions, cast_with_options};
-use datafusion::arrow::datatypes::{DataType, TimeUnit};
+use datafusion::arrow::datatypes::{DataType, Schema, TimeUnit};
 use itertools::Itertools;
 use regex::Regex;
 
@@ -58,13 +58,14 @@ pub(super) fn read(text: &str) -> Result<RecordBatch> {
             continue;
         }
         let name = if name.is_empty() { format!("column{position}") } else { name.split_whitespace().join(" ") };
-        let values = typed(cells, delimiter).with_context(|| format!("in the column {name}"))?;
+        let values = typed(cells.clone(), delimiter).with_context(|| format!("in the column {name}"))?;
         if values.data_type().is_numeric() && name.parse::<f64>().is_ok() && position == 0 {
             bail!("line {} holds values, not the names of columns; add a header row", line_of(header));
         }
-        columns.push((name, values, true));
+        columns.push(super::spellings::column(name, cells, values));
     }
-    Ok(RecordBatch::try_from_iter_with_nullable(columns)?)
+    let (fields, arrays): (Vec<_>, _) = columns.into_iter().unzip();
+    Ok(RecordBatch::try_new(Arc::new(Schema::new(fields)), arrays)?)
 }
 
 /// How a missing number is written.

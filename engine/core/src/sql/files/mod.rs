@@ -2,6 +2,7 @@
 
 mod csv;
 mod json;
+mod spellings;
 
 use std::collections::HashMap;
 use std::fs::File;
@@ -21,6 +22,7 @@ use datafusion::execution::SessionState;
 use datafusion::logical_expr::{Expr, LogicalPlan, LogicalPlanBuilder};
 use datafusion::sql::sqlparser::ast::{Ident, TableFactor, VisitorMut};
 use itertools::Itertools;
+pub(super) use spellings::SPELLINGS;
 
 use super::error::SqlError;
 use super::statement::Statement;

@@ -1,7 +1,8 @@
 //! Addresses are unsigned. DataFusion lets their differences wrap, and divides them by a signed number as decimals.
+//! Its `^` is XOR, which is right for addresses and bit words, but elsewhere is a power that was meant.
 
 use datafusion::arrow::datatypes::DataType;
-use datafusion::common::{DFSchema, Result, ScalarValue};
+use datafusion::common::{DFSchema, Result, ScalarValue, plan_err};
 use datafusion::logical_expr::planner::{ExprPlanner, PlannerResult, RawBinaryExpr};
 use datafusion::logical_expr::{Expr, ExprSchemable, Operator, binary_expr, cast};
 use datafusion::sql::sqlparser::ast::BinaryOperator;
@@ -17,8 +18,22 @@ fn is_wide(expr: &Expr, data_type: &DataType) -> bool {
     matches!(data_type, DataType::Decimal128(20.., 0)) && !matches!(expr, Expr::Cast(_) | Expr::TryCast(_))
 }
 
+/// Ranks and lengths are unsigned too, but hold no bits.
+fn is_bit_word(expr: &Expr, schema: &DFSchema) -> bool {
+    match expr {
+        Expr::WindowFunction(call) if call.params.args.is_empty() => false,
+        Expr::ScalarFunction(call) if matches!(call.name(), "cardinality" | "array_length") => false,
+        _ => expr.get_type(schema).is_ok_and(|data_type| data_type.is_unsigned_integer() || is_wide(expr, &data_type)),
+    }
+}
+
 impl ExprPlanner for AddressArithmetic {
     fn plan_binary_op(&self, raw: RawBinaryExpr, schema: &DFSchema) -> Result<PlannerResult<RawBinaryExpr>> {
+        if raw.op == BinaryOperator::BitwiseXor && !is_bit_word(&raw.left, schema) && !is_bit_word(&raw.right, schema) {
+            return plan_err!(
+                "^ is XOR, and takes an address or a hex number\nhint: for a power, write power(a, b); for XOR, CAST(a AS BIGINT UNSIGNED) ^ b"
+            );
+        }
         let bitwise = match raw.op {
             BinaryOperator::Minus | BinaryOperator::Divide => None,
             BinaryOperator::BitwiseAnd => Some(Operator::BitwiseAnd),

@@ -4,6 +4,7 @@ mod addresses;
 mod correlated_totals;
 mod correlation;
 mod empty_scalars;
+mod epoch_seconds;
 mod join_conditions;
 mod list_length;
 mod multisets;
@@ -11,8 +12,11 @@ pub(super) mod named_windows;
 pub(super) mod namesakes;
 mod nullable_in;
 pub(super) mod order_by_position;
+mod overflow;
 mod padded_nulls;
 mod quantified;
+mod sorted_lists;
+mod text_beside_numbers;
 mod total_filters;
 mod union_names;
 pub(super) mod unnest_keys;
@@ -32,7 +36,10 @@ use datafusion::physical_optimizer::optimizer::PhysicalOptimizer;
 type Repair = fn(LogicalPlan) -> Result<Transformed<LogicalPlan>>;
 
 /// Each gets every node of a plan, from the leaves up. Types are not yet coerced.
-const REPAIRS: [Repair; 9] = [
+const REPAIRS: [Repair; 12] = [
+    text_beside_numbers::repair,
+    epoch_seconds::repair,
+    sorted_lists::repair,
     join_conditions::repair,
     list_length::repair,
     multisets::repair,
@@ -72,31 +79,36 @@ fn map_exprs(
         return Ok(Transformed::no(node));
     }
     let names = NamePreserver::new(&node);
-    node.map_expressions(|expr| {
+    let rewrite_column = |expr: Expr| {
         let name = names.save(&expr);
         let rewritten =
             expr.transform_up(|part| if is_sought(&part) { rewrite(part) } else { Ok(Transformed::no(part)) })?;
         Ok(rewritten.update_data(|expr| name.restore(expr)))
+    };
+    node.map_expressions(|expr| match expr {
+        Expr::GroupingSet(_) => expr.map_children(rewrite_column),
+        _ => rewrite_column(expr),
     })
 }
 
 #[derive(Debug)]
-struct Repairs;
+struct Repairs(&'static str, &'static [Repair]);
 
 impl AnalyzerRule for Repairs {
     fn name(&self) -> &str {
-        "repairs"
+        self.0
     }
 
     fn analyze(&self, plan: LogicalPlan, _: &ConfigOptions) -> Result<LogicalPlan> {
-        let repair_all = |node| REPAIRS.iter().try_fold(Transformed::no(node), Transformed::transform_data);
+        let repair_all = |node| self.1.iter().try_fold(Transformed::no(node), Transformed::transform_data);
         Ok(plan.transform_up_with_subqueries(repair_all)?.data)
     }
 }
 
-/// DataFusion's analyzer, after the repairs.
+/// DataFusion's analyzer, between the repairs that come before coercion and the one that needs it.
 pub(crate) fn analyzer_rules() -> Vec<Arc<dyn AnalyzerRule + Send + Sync>> {
-    std::iter::once(Arc::new(Repairs) as _).chain(Analyzer::new().rules).collect()
+    let (before, after) = (Repairs("repairs", &REPAIRS), Repairs("checked_arithmetic", &[overflow::repair]));
+    std::iter::once(Arc::new(before) as _).chain(Analyzer::new().rules).chain([Arc::new(after) as _]).collect()
 }
 
 /// DataFusion's logical rules, with the repairs that they need.

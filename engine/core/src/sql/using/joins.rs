@@ -1,9 +1,8 @@
 //! Plans a FROM one join at a time, and keeps track of the columns that `USING` merges.
 
-use std::ops::ControlFlow;
 use std::sync::{Mutex, PoisonError};
 
-use datafusion::common::{Column, Result, plan_err};
+use datafusion::common::{Column, DFSchema, DFSchemaRef, Result, plan_err};
 use datafusion::functions::core::expr_fn::coalesce;
 use datafusion::logical_expr::planner::RelationPlannerContext;
 use datafusion::logical_expr::{self as logical, LogicalPlan, LogicalPlanBuilder};
@@ -13,13 +12,13 @@ use datafusion::sql::sqlparser::ast::{
 };
 use itertools::Itertools;
 
+use super::shown::{MERGED, Shown, spell_out};
+use super::subqueries::OuterRow;
 use crate::sql::clauses::{alias_of, visit_exprs};
 use crate::sql::statement::normalized;
 
 /// No table of a user's has this in its name.
 const PRIVATE: char = '\0';
-/// Begins the name of the table that a full join's merged columns belong to.
-const MERGED: &str = "merged ";
 
 /// Plans that stand in the syntax tree as tables, so that nothing is planned twice.
 #[derive(Clone, Copy)]
@@ -53,51 +52,6 @@ impl Placeholders<'_> {
             index_hints,
         }
     }
-}
-
-/// A column that `*` shows.
-#[derive(Clone)]
-pub(super) struct Shown {
-    column: Column,
-    is_merged: bool,
-}
-
-impl Shown {
-    pub fn name(&self) -> &str {
-        &self.column.name
-    }
-
-    pub fn is_of(&self, table: &str) -> bool {
-        self.column.relation.as_ref().is_some_and(|own| own.table() == table)
-    }
-
-    pub fn is_computed(&self) -> bool {
-        self.column.relation.as_ref().is_some_and(|own| own.table().starts_with(MERGED))
-    }
-
-    pub fn expr(&self) -> Expr {
-        let quoted = |name: String| Ident::with_quote('"', name);
-        match &self.column.relation {
-            Some(table) => {
-                Expr::CompoundIdentifier(table.to_vec().into_iter().chain([self.name().into()]).map(quoted).collect())
-            }
-            None => Expr::Identifier(quoted(self.name().into())),
-        }
-    }
-}
-
-pub(super) fn merged<'a>(shown: &'a [Shown], name: &str) -> Option<&'a Shown> {
-    shown.iter().filter(|column| column.is_merged && column.name() == name).exactly_one().ok()
-}
-
-/// If `expr` is the bare name of a merged column, and one that `is_meant`, says which column that is.
-pub(super) fn spell_out(expr: &mut Expr, shown: &[Shown], is_meant: &dyn Fn(&str) -> bool) -> ControlFlow<()> {
-    if let Expr::Identifier(name) = expr
-        && let Some(column) = merged(shown, &normalized(name)).filter(|column| is_meant(column.name()))
-    {
-        *expr = column.expr();
-    }
-    ControlFlow::Continue(())
 }
 
 pub(super) fn constraint_of(operator: &mut JoinOperator) -> Option<&mut JoinConstraint> {
@@ -153,15 +107,16 @@ pub(super) struct Joiner<'a> {
 }
 
 impl Joiner<'_> {
-    /// Replaces the tables by one placeholder, and gives the columns of `*`.
-    pub fn plan_from(&mut self, from: &mut Vec<TableWithJoins>) -> Result<Vec<Shown>> {
+    /// Replaces the tables by one placeholder, and gives the columns of `*` and the schema of all.
+    pub fn plan_from(&mut self, from: &mut Vec<TableWithJoins>) -> Result<(Vec<Shown>, DFSchemaRef)> {
         let mut all = None;
         for chain in std::mem::take(from) {
             all = Some(self.chain(all, chain)?);
         }
-        let Some(Joined { plan, shown }) = all else { return Ok(Vec::new()) };
+        let Some(Joined { plan, shown }) = all else { return Ok((Vec::new(), DFSchema::empty().into())) };
+        let schema = plan.schema().clone();
         from.push(TableWithJoins { relation: self.placeholders.table(plan, None), joins: Vec::new() });
-        Ok(shown)
+        Ok((shown, schema))
     }
 
     /// `earlier` is what stands before the comma.
@@ -214,6 +169,11 @@ impl Joiner<'_> {
     }
 
     fn join(&mut self, left: Joined, mut join: Join) -> Result<Joined> {
+        let mut row = OuterRow { shown: &left.shown, schema: left.plan.schema(), context: self.context };
+        row.spell_out_in_subqueries(&mut join.join_operator);
+        if is_lateral(&join.relation) {
+            row.spell_out_in_subqueries(&mut join.relation);
+        }
         let right = if is_lateral(&join.relation) {
             join.relation = self.with_alias(join.relation);
             let both = self.plan_join(&left.plan, cross_join(join.relation.clone()))?;

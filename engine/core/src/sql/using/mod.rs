@@ -5,6 +5,8 @@
 //! known, each join gets an `ON`, and `*` and each bare `k` are spelled out.
 
 mod joins;
+mod shown;
+mod subqueries;
 
 use std::ops::ControlFlow;
 
@@ -17,7 +19,9 @@ use datafusion::sql::sqlparser::ast::{
 use datafusion::sql::sqlparser::dialect::GenericDialect;
 use datafusion::sql::sqlparser::parser::Parser;
 pub(super) use joins::Placeholders;
-use joins::{Joiner, Shown, constraint_of, merged, spell_out};
+use joins::{Joiner, constraint_of};
+use shown::{Shown, merged, spell_out};
+use subqueries::OuterRow;
 
 use super::clauses::{alias_of, for_each_chain, name_parts, visit_own_exprs};
 use super::error::SqlError;
@@ -101,7 +105,10 @@ pub(super) fn resolve_if_marked(
         && let SetExpr::Select(select) = &mut **body
         && alias.take_if(|alias| alias.name.value == MARK).is_some()
     {
-        let shown = Joiner { placeholders, context }.plan_from(&mut select.from)?;
+        let (shown, schema) = Joiner { placeholders, context }.plan_from(&mut select.from)?;
+        let mut row = OuterRow { shown: &shown, schema: &schema, context };
+        row.spell_out_in_subqueries(select);
+        row.spell_out_in_subqueries(order_by);
         resolve(select, order_by.as_mut(), &shown)?;
     }
     Ok(table)

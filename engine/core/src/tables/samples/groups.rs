@@ -70,6 +70,11 @@ pub(super) fn squares(period: u64, latency_millis: f64) -> [f64; 2] {
     [period as i64 as f64, latency_millis / 1000.0].map(|weight| weight * weight)
 }
 
+/// Totals saturate, so a sum of periods that does not fit in a BIGINT shows at the end.
+pub(crate) fn check_total(samples: u64, period: u64) -> Result<()> {
+    if samples > 1 && i64::try_from(period).is_err() { Err(perfql_udfs::overflow("a sum of periods")) } else { Ok(()) }
+}
+
 impl<'a> Groups<'a> {
     pub fn new(facets: Facets, parts: Parts<'a>) -> Self {
         let functions = Functions::new(parts.index, facets);
@@ -146,7 +151,7 @@ impl<'a> Groups<'a> {
         for (sample, group) in pending.drain(..).zip(groups) {
             let sums = &mut self.sums[group];
             sums.count += 1;
-            sums.period = sums.period.wrapping_add(sample.period);
+            sums.period = sums.period.saturating_add(sample.period);
             sums.latency_millis += sample.latency_millis;
         }
         self.pending = pending;
@@ -187,8 +192,12 @@ impl<'a> Groups<'a> {
         // Each partition starts at a different group. They meet the same functions in the same order, and would
         // otherwise wait for one another to demangle each name.
         order.rotate_left(scan.share(self.sums.len()).start);
+        let sums_periods = scan.projects("period");
         for group in order {
             let (member, Sums { count, period, latency_millis }) = (self.members[group], self.sums[group]);
+            if sums_periods {
+                check_total(count, period)?;
+            }
             let KeyPrefix { sample, weight, .. } = &mut self.prefixes.all[member.key.prefix as usize];
             (sample.ip, sample.ordinal) = (sample.ip.and(Some(member.key.ip)), member.ordinal);
             visit(sample, Weight { count, period, latency_millis, ..*weight }, self.squares.get(group).copied())?;

@@ -12,6 +12,7 @@ mod totals;
 
 pub(super) use columns::{add_event_role, add_symbol_address, code_columns, event_columns, task_columns};
 use datafusion::common::Result;
+pub(super) use groups::check_total;
 pub(super) use prefixes::KeyPrefixes;
 pub(super) use reader::{Reader, Row, malformed_diagnostic};
 pub(super) use totals::SampleTotals;
