@@ -10,7 +10,7 @@
 --   dso: The object that holds it.
 --   event_name: Shares are of this event in this profile.
 --   profile: The profile's name.
--- If empty: the profile has no samples with context switches. Record with --switch-events.
+-- If empty: no sample has a known latency.
 SELECT 100 * ratio(sum(latency), sum(sum(latency)) OVER (PARTITION BY profile, event_name)) AS percent,
        100 * ratio(sum(period), sum(sum(period)) OVER (PARTITION BY profile, event_name)) AS overhead,
        round(ratio(sum(period), sum(latency)), 2) AS threads,

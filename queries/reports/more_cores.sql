@@ -6,7 +6,7 @@
 --   speedup_limit: The speed-up with no limit of cores.
 --   profile: The profile's name.
 --   preempted_ms: How long threads waited for a CPU in the recorded run, all added up.
--- If empty: the profile has no context switches. Record with --switch-events.
+-- If empty: no thread is known to have run.
 SELECT cores, wall / 1e6 AS ms, speedup, speedup_limit, profile, preempted / 1e6 AS preempted_ms
 FROM speedup
 WHERE wall > 0

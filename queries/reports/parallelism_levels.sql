@@ -5,7 +5,7 @@
 --   percent: The share of the recording's wall-clock time.
 --   ms: That time in milliseconds.
 --   profile: The profile's name.
--- If empty: the profile has no context switches. Record with --switch-events.
+-- If empty: no thread is known to have run.
 SELECT running, 100 * ratio(sum(duration), sum(sum(duration)) OVER (PARTITION BY profile)) AS percent,
        sum(duration) / 1e6 AS ms, profile
 FROM (SELECT CASE WHEN $pooled THEN '(pooled)' ELSE profile END AS profile, running, duration FROM parallelism)

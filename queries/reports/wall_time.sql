@@ -12,7 +12,7 @@
 --   cmdline: The process's arguments, if perfql record kept them.
 --   basis: critical_path, or latency if wake-ups were not recorded.
 --   profile: The profile's name.
--- If empty: the profile has no context switches. Record with perfql record, or with --switch-events.
+-- If empty: no thread is known to have run.
 WITH places AS (
   SELECT CASE WHEN $pooled THEN '(pooled)' ELSE profile END AS profile,
          state, CASE WHEN $by = 'function' THEN place END AS place, comm, cmdline, basis, sum(wall) AS wall

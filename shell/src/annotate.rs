@@ -16,7 +16,7 @@ use crate::subject;
 
 #[derive(Debug, clap::Args)]
 pub struct Args {
-    /// A function's name, or a part of it [default: the hottest]
+    /// A function's name, or a part of it. NAME@FILE, NAME@DSO or NAME@0xOFFSET picks one of several [default: the hottest]
     #[arg(value_name = "SYMBOL", conflicts_with = "symbol")]
     name: Option<String>,
 

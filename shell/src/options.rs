@@ -111,6 +111,7 @@ impl Options {
 
     pub fn session_options(&self) -> SessionOptions {
         let mut symbols = SymbolOptions::from_env();
+        symbols.announcer.0 = Some(crate::messages::note_or_hold);
         symbols.symfs = self.symfs.clone().or(symbols.symfs);
         symbols.kallsyms = self.kallsyms.clone().or(symbols.kallsyms);
         symbols.vmlinux = self.vmlinux.clone().or(symbols.vmlinux);

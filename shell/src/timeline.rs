@@ -48,7 +48,7 @@ pub async fn run(args: Args, options: &Options) -> Result<()> {
 
     let title = options.output.title.clone().unwrap_or_else(|| format!("Threads running in {name}"));
     let timeline = app.wait(&inquiry, query.run(&title)).await?;
-    ensure!(!timeline.slices.is_empty(), "{name} has no context switches to draw: record with --switch-events");
+    ensure!(!timeline.slices.is_empty(), "there is nothing to draw: no thread of {name} is known to have run");
     let picture = match format {
         Format::Svg => svg::draw(&timeline)?,
         _ => text::draw(&timeline, destination.wants_color())?,

@@ -5,6 +5,7 @@ use std::path::{Path, PathBuf};
 use crate::build_id::BuildId;
 use crate::container;
 use crate::debuginfod::Artifact;
+use crate::disassembly::InstructionSet;
 use crate::elf::Elf;
 use crate::evidence::Evidence;
 use crate::go;
@@ -19,7 +20,11 @@ use crate::table::{SymbolTable, TableBuilder};
 use crate::unwind::UnwindTables;
 
 pub(crate) const SUPPLY_DEBUG_FILE: &str =
-    "install its debug package, set DEBUGINFOD_URLS, or build it with -g and do not strip it";
+    "install its debug package, or build it with -g and do not strip it, or set DEBUGINFOD_URLS";
+const SUPPLY_VDSO_DEBUG_FILE: &str = "install the kernel's debug package, or set DEBUGINFOD_URLS";
+
+/// How far the code of a symbol without a size is followed.
+const LONGEST_UNSIZED: u64 = 64 << 10;
 
 pub(crate) struct Binary {
     pub elf: Elf,
@@ -39,7 +44,7 @@ impl Binary {
     ) -> Result<Self, Problem> {
         let local = sources.options.local_path(path);
         let in_containers = evidence.pids.iter().map(|pid| container::path_in(*pid, path));
-        let has_recorded_layout = |file: &Elf| evidence.code.is_none_or(|code| file.may_have_code_at(code));
+        let has_recorded_layout = |file: &Elf| file.fits_mapping(evidence);
         let require_layout = |file: Elf| {
             let reason =
                 format!("{} has its code at other offsets than the file that was profiled", file.path.display());
@@ -124,7 +129,7 @@ impl Binary {
                     self.elf.damage.clone().unwrap_or_else(|| {
                         let reason =
                             format!("{} is stripped, so only exported functions have names", self.elf.path.display());
-                        Problem::new(ProblemKind::Stripped, reason, SUPPLY_DEBUG_FILE).noting(note)
+                        Problem::new(ProblemKind::Stripped, reason, self.debug_file_fix()).noting(note)
                     })
                 }),
             }),
@@ -132,8 +137,33 @@ impl Binary {
         let exported = self.elf.add_dynsym(&mut builder);
         self.elf.add_plt(&mut builder);
         // In a stripped file, functions without symbols may lie between one that has no size and the next.
-        let frames = (full.is_err() && self.elf.is_64).then(|| UnwindTables::new(&self.elf));
-        (builder.finish_within(|start| frames.as_ref()?.end_of_function(start)), exported.and(full).err())
+        let is_stripped = full.is_err();
+        let frames = (is_stripped && self.elf.is_64).then(|| UnwindTables::new(&self.elf));
+        let end_of = |start, gap| is_stripped.then(|| self.end_of_unsized(start, gap, frames.as_ref())).flatten();
+        (builder.finish_within(end_of), exported.and(full).err())
+    }
+
+    /// By the function's frame description or, without one, by its code. The next symbol is `gap` bytes on.
+    fn end_of_unsized(&self, start: u64, gap: u64, frames: Option<&UnwindTables>) -> Option<u64> {
+        if let Some(function) = frames.and_then(|frames| frames.function_at(start)) {
+            return Some(function.end);
+        }
+        let by_code = || {
+            self.elf.segments.iter().find(|it| it.executable && start.wrapping_sub(it.address) < it.file_size)?;
+            let code = self.elf.bytes_from(start)?;
+            let code = code.part(0, gap.min(LONGEST_UNSIZED).min(code.len() as u64))?;
+            Some(InstructionSet::of_machine(self.elf.machine)?.end_of_function(&code, start))
+        };
+        frames.and_then(|frames| frames.next_function(start)).into_iter().chain(by_code()).min()
+    }
+
+    pub fn debug_file_fix(&self) -> &'static str {
+        if self.path.is_some() { SUPPLY_DEBUG_FILE } else { SUPPLY_VDSO_DEBUG_FILE }
+    }
+
+    pub fn holds_c_library(&self) -> bool {
+        let name = self.path.as_deref().and_then(Path::file_name).unwrap_or_default().to_string_lossy();
+        ["libc.", "libc-", "libpthread", "ld-musl"].iter().any(|start| name.starts_with(start)) || self.elf.is_static()
     }
 }
 
@@ -190,7 +220,7 @@ fn unverified(why: &str, path: &Path) -> Problem {
     Problem::new(
         ProblemKind::Unverified,
         format!("the profile {why}, and has no build id for {}", path.display()),
-        "pass --symfs with a folder that holds the profiled file (`--symfs /` trusts this machine's)",
+        "pass `--symfs DIR,flat` with a folder that holds the profiled file (`--symfs /` trusts this machine's)",
     )
 }
 
@@ -214,7 +244,7 @@ pub(crate) fn open_without_id(
     if no_evidence && is_system_file(path) {
         return Err(unverified("does not name its machine", path));
     }
-    let file = Elf::open(local)?;
+    let file = Elf::open(local).map_err(Problem::of_unknown_format)?;
     // A copy under symfs has an inode of its own, and is trusted unless several files were at its path.
     let stamp = file.stamp.filter(|_| sources.options.symfs.is_none() || evidence.device.is_some());
     let difference = if let Some(difference) = stamp.and_then(|stamp| stamp.difference(inode, evidence)) {
@@ -229,7 +259,7 @@ pub(crate) fn open_without_id(
     let reason = format!("{} {difference}", file.path.display());
     let fix = match evidence.device {
         Some(_) => "record with `perfql record`, or with `perf record --buildid-mmap`, which tell such files apart",
-        None => "pass --symfs with a folder that holds the profiled file",
+        None => "pass `--symfs DIR,flat` with a folder that holds the profiled file",
     };
     Err(Problem::new(ProblemKind::Mismatch, reason, fix))
 }

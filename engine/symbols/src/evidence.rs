@@ -17,6 +17,9 @@ pub struct Evidence {
     pub device: Option<(u32, u32)>,
     /// The file offsets of the object's first mapping of code.
     pub code: Option<(u64, u64)>,
+    /// That mapping's address less its offset, if it lies in the first 4 GiB, as a program with fixed addresses does.
+    /// Higher addresses are random, and would keep profiles from sharing the object.
+    pub low_base: Option<u64>,
     /// Processes that mapped it. A container's files are under `/proc/PID/root` while one of them runs.
     pub pids: Vec<u32>,
     /// For JIT code in memory that came with a fork: the pid and jitdump of each ancestor, the nearest first.

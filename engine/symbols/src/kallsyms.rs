@@ -128,7 +128,7 @@ impl KallsymsFile {
             return Err(Problem::new(
                 ProblemKind::Restricted,
                 reason("shows every address as zero"),
-                "read it as root, or set kernel.kptr_restrict to 0 and kernel.perf_event_paranoid to 1",
+                "set kernel.kptr_restrict to 0, and either read it as root or set kernel.perf_event_paranoid to 1",
             ));
         }
         *self.unread.lock().unwrap_or_else(PoisonError::into_inner) = end.map(|_| file);

@@ -1,18 +1,17 @@
 //! Asks an object all that a profile's queries could ask, and stores the answers.
 
 use std::collections::{BTreeMap, BTreeSet};
+use std::mem;
 use std::ops::Range;
-use std::sync::Arc;
 
 use rustc_hash::FxHashMap;
 
 use crate::demangle::{demangle_name, demangle_signature};
 use crate::kept::format::{self, KeptObject, ObjectKey, Piece, Symbol};
-use crate::kept::rules;
+use crate::kept::{TextWriter, rules};
 use crate::margin::Margin;
 use crate::object::Object;
 use crate::rule_finder::find_rule;
-use crate::source::SourceLine;
 use crate::table::SymbolId;
 use crate::unwind::Arch;
 
@@ -45,13 +44,13 @@ impl KeptObject {
         advance: &dyn Fn(),
     ) -> Self {
         let mut writer =
-            Writer { object, names: Default::default(), lines: Default::default(), seen: Default::default() };
+            Writer { object, names: Default::default(), texts: Default::default(), seen: Default::default() };
         let (mut ran, mut frames) = (BTreeMap::new(), BTreeSet::new());
         for lookup in lookups {
             match *lookup {
                 Lookup::Data { offset, time } => _ = writer.symbol(offset, time),
                 Lookup::Code { offset, time } => {
-                    ran.extend(writer.place(offset, time));
+                    ran.extend(writer.place(offset, time).map(|(number, id)| (number, (id, time))));
                     frames.insert((offset, false));
                 }
                 Lookup::Return { offset, time } => {
@@ -66,11 +65,15 @@ impl KeptObject {
             }
             advance();
         }
-        let Writer { mut names, mut lines, seen, .. } = writer;
+        let Writer { mut names, texts, seen, .. } = writer;
         names.planted_returns.sort_unstable();
         (names.pieces, names.problem) = (seen.pieces.into_iter().collect(), object.problem().map(Into::into));
-        lines.places = seen.places.into_values().collect();
-        lines.problem = (!frames.is_empty()).then(|| object.line_problem()).flatten().map(Into::into);
+        names.thread_starts = thread_starts(object, seen.code_offsets);
+        let lines = format::Lines {
+            texts: texts.texts,
+            places: seen.places.into_values().collect(),
+            problem: (!frames.is_empty()).then(|| object.line_problem()).flatten().map(Into::into),
+        };
 
         let unwinding = unwind_as.and_then(Arch::named).map(|arch| {
             let mut context = Box::default();
@@ -79,14 +82,14 @@ impl KeptObject {
             });
             format::compress(&format::Unwinding { rules: rules.collect() })
         });
-        let functions =
-            ran.into_iter().filter_map(|(symbol, id)| Some(format::Function { symbol, bytes: object.code(id)? }));
+        let (code, listings) = functions(object, ran);
         KeptObject {
             key,
             names: format::compress(&names),
             lines: format::compress(&lines),
             unwinding: unwinding.unwrap_or_default(),
-            code: format::compress(&format::Code { functions: functions.collect() }),
+            code: format::compress(&code),
+            listings: format::compress(&listings),
         }
     }
 
@@ -104,10 +107,43 @@ impl KeptObject {
     }
 }
 
+/// `None` unless the answer is known for every offset.
+fn thread_starts(object: &Object, code_offsets: BTreeSet<u64>) -> Option<format::ThreadStarts> {
+    let mut offsets = Vec::new();
+    for offset in code_offsets {
+        if object.starts_thread(offset)? {
+            offsets.push(offset);
+        }
+    }
+    Some(format::ThreadStarts { offsets })
+}
+
+/// All that annotations need of the functions that `ran`: by stored number, each one's id and a time at which it ran.
+fn functions(object: &Object, ran: BTreeMap<u32, (SymbolId, Option<u64>)>) -> (format::Code, format::Listings) {
+    let (mut code, mut functions, mut texts) = (format::Code::default(), Vec::new(), TextWriter::default());
+    for (symbol, (id, time)) in ran {
+        let Some(bytes) = object.code(id) else { continue };
+        code.functions.push(format::Function { symbol, bytes });
+        let mut last = 0;
+        let stretches = Vec::from_iter(object.stretches(id, time).into_iter().map(|it| format::Stretch {
+            advance: it.offset.wrapping_sub(mem::replace(&mut last, it.offset)),
+            frames: texts.frames(it.frames),
+        }));
+        let mut last = 0;
+        let references = Vec::from_iter(object.references(id, time).into_iter().map(|it| format::Reference {
+            advance: it.offset.wrapping_sub(mem::replace(&mut last, it.offset)),
+            name: texts.text(it.name.into()),
+            is_callee: it.is_callee,
+        }));
+        functions.push(format::Listing { symbol, stretches, references });
+    }
+    (code, format::Listings { texts: texts.texts, functions })
+}
+
 struct Writer<'a> {
     object: &'a Object,
     names: format::Names,
-    lines: format::Lines,
+    texts: TextWriter,
     seen: Seen,
 }
 
@@ -116,7 +152,7 @@ struct Seen {
     symbols: FxHashMap<SymbolId, u32>,
     pieces: BTreeSet<Piece>,
     places: BTreeMap<(u64, Option<u32>), format::Place>,
-    texts: FxHashMap<Arc<str>, u32>,
+    code_offsets: BTreeSet<u64>,
 }
 
 impl Writer<'_> {
@@ -146,27 +182,13 @@ impl Writer<'_> {
     /// Also keeps the line and the inlined functions.
     fn place(&mut self, offset: u64, time: Option<u64>) -> Option<(u32, SymbolId)> {
         let found = self.symbol(offset, time);
-        let line = self.line(self.object.line_at(offset, time));
-        let frames = Vec::from_iter(self.object.frames_at(offset, time).into_iter().map(|frame| format::Frame {
-            function: frame.function.map(|name| self.text(name)),
-            line: self.line(frame.line),
-            function_line: frame.function_line,
-        }));
+        self.seen.code_offsets.insert(offset);
+        let line = self.texts.line(self.object.line_at(offset, time));
+        let frames = self.texts.frames(self.object.frames_at(offset, time));
         if line.is_some() || !frames.is_empty() {
             let symbol = found.map(|(number, _)| number);
             self.seen.places.insert((offset, symbol), format::Place { offset, symbol, line, frames });
         }
         found
-    }
-
-    fn line(&mut self, line: Option<SourceLine>) -> Option<format::Line> {
-        line.map(|SourceLine { path, line }| format::Line { path: self.text(path), number: line })
-    }
-
-    fn text(&mut self, text: Arc<str>) -> u32 {
-        *self.seen.texts.entry(text).or_insert_with_key(|text| {
-            self.lines.texts.push(text.to_string());
-            self.lines.texts.len() as u32 - 1
-        })
     }
 }

@@ -47,7 +47,11 @@ impl Names {
 
     pub fn symbol_around(&self, offset: u64, time: Option<u64>, margin: &mut Margin) -> Option<SymbolId> {
         self.layout.narrow(offset, margin);
-        let address = self.layout.address(offset)?;
+        self.symbol_at_address(self.layout.address(offset)?, time, margin)
+    }
+
+    #[inline]
+    pub fn symbol_at_address(&self, address: u64, time: Option<u64>, margin: &mut Margin) -> Option<SymbolId> {
         margin.cut(address, 0);
         match &self.table {
             Table::Plain(table) => table.symbol_around(address, margin),
@@ -94,15 +98,20 @@ impl Names {
     }
 
     pub fn range(&self, symbol: SymbolId) -> Range<u64> {
-        let addresses = match (&self.table, self.in_table(symbol)) {
+        let addresses = self.addresses(symbol);
+        let start = self.layout.offset(addresses.start);
+        start..start.saturating_add(addresses.end - addresses.start)
+    }
+
+    #[inline]
+    pub fn addresses(&self, symbol: SymbolId) -> Range<u64> {
+        match (&self.table, self.in_table(symbol)) {
             (_, Some((table, symbol))) => table.range(symbol),
             (Table::Jit(jit), _) => jit.range(symbol),
             (Table::Kept(kept), _) => kept.range(symbol),
             (Table::Single { size, .. }, _) => 0..*size,
             _ => 0..0,
-        };
-        let start = self.layout.offset(addresses.start);
-        start..start.saturating_add(addresses.end - addresses.start)
+        }
     }
 
     fn in_table(&self, symbol: SymbolId) -> Option<(&SymbolTable, SymbolId)> {

@@ -16,8 +16,21 @@ pub struct SymbolOptions {
     pub vmlinux: Option<PathBuf>,
     /// perf's build-id cache.
     pub build_id_cache: Option<PathBuf>,
-    /// debuginfod servers, asked in order for files that are not on this machine.
+    /// debuginfod servers, asked in order for files that are not on this machine. As in `DEBUGINFOD_URLS`, a word
+    /// such as `ima:enforcing` holds for the servers after it.
     pub debuginfod_urls: Vec<String>,
+    pub announcer: Announcer,
+}
+
+/// Is given a note for the user before the first request to each debuginfod server.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Announcer(pub Option<fn(&str)>);
+
+/// Who is told changes no answer.
+impl PartialEq for Announcer {
+    fn eq(&self, _: &Self) -> bool {
+        true
+    }
 }
 
 impl SymbolOptions {
@@ -29,12 +42,7 @@ impl SymbolOptions {
                 .filter(|folder| !folder.is_empty())
                 .map(PathBuf::from)
                 .or_else(|| Some(env::home_dir()?.join(".debug"))),
-            // The variable may also hold directives such as `ima:enforcing`.
-            debuginfod_urls: urls
-                .split_whitespace()
-                .filter(|word| !word.starts_with("ima:"))
-                .map(String::from)
-                .collect(),
+            debuginfod_urls: urls.split_whitespace().map(String::from).collect(),
             ..Self::default()
         }
     }

@@ -53,7 +53,10 @@ impl ProblemKind {
 }
 
 pub(crate) const SUPPLY_FILE: &str = "run `perfql pack` where the profiled file is, \
-    pass --symfs with a folder that holds it, or set DEBUGINFOD_URLS";
+    or pass `--symfs DIR,flat` with a folder that holds it, or set DEBUGINFOD_URLS";
+/// The end of each fix that advises a download.
+const OR_DOWNLOAD: &str = ", or set DEBUGINFOD_URLS";
+pub(crate) const NOT_ELF: &str = "not an ELF file";
 
 impl Problem {
     pub(crate) fn new(kind: ProblemKind, reason: impl Into<String>, fix: impl Into<String>) -> Self {
@@ -80,6 +83,19 @@ impl Problem {
         if self.fix == SUPPLY_FILE {
             self.fix = fix.into();
         }
+        self
+    }
+
+    /// For a file that nothing shows to have been ELF, such as a Windows DLL.
+    pub(crate) fn of_unknown_format(mut self) -> Self {
+        if self.reason.ends_with(NOT_ELF) {
+            self.fix = "names are read only from ELF files, so group its samples by dso".into();
+        }
+        self
+    }
+
+    pub(crate) fn without_download(mut self) -> Self {
+        self.fix.truncate(self.fix.trim_end_matches(OR_DOWNLOAD).len());
         self
     }
 

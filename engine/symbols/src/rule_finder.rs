@@ -4,10 +4,7 @@ use gimli::UnwindContext;
 
 use crate::elf::Elf;
 use crate::object::Object;
-use crate::unwind::{Arch, Rule};
-
-/// How far past an ELF entry point its start-up code, which has no caller, is taken to reach.
-const ENTRY_CODE_SIZE: u64 = 64;
+use crate::unwind::{Arch, Rule, rule_from_epilogue};
 
 /// `offset` is the instruction being run or, if `is_return`, the last byte of a call.
 pub(crate) fn find_rule(
@@ -27,10 +24,11 @@ pub(crate) fn find_rule(
         return Some(described.unwrap_or_else(|| arch.frame_pointer_rule()));
     };
     let elf = &binary.elf;
-    if elf.machine != arch.machine() || !elf.is_64 {
+    if Arch::of(elf) != Some(arch) {
         return None;
     }
-    if let Some(rule) = arch.signal_return_rule(elf, address.wrapping_add(is_return.into())) {
+    let next_instruction = address.wrapping_add(is_return.into());
+    if let Some(rule) = arch.signal_return_rule(elf, next_instruction) {
         return Some(rule);
     }
     let tables = object.unwind_tables(binary);
@@ -39,10 +37,14 @@ pub(crate) fn find_rule(
         binary.file_with(object.sources(), has_frames).ok()?.contents(".debug_frame").ok()?
     };
     tables.rule(arch, address, context, debug_frame).or_else(|| {
-        Some(if elf.entry != 0 && address.wrapping_sub(elf.entry) < ENTRY_CODE_SIZE {
+        Some(if elf.is_entry_code(address) {
             Rule::outermost(arch)
         } else if !is_return && elf.is_in_plt(address) {
             arch.function_entry_rule()
+        } else if arch == Arch::X86_64
+            && let Some(rule) = rule_from_epilogue(elf, next_instruction, is_return)
+        {
+            rule
         } else {
             arch.frame_pointer_rule()
         })

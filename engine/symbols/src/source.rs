@@ -46,3 +46,11 @@ impl SourceFrame {
         lines.clone().find(|line| !line.is_of_a_library()).or_else(|| lines.next_back())
     }
 }
+
+/// Consecutive instructions with the same source. They run from `offset` to the next stretch.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Stretch {
+    pub offset: u64,
+    /// As from [`Object::frames_at`](crate::Object::frames_at).
+    pub frames: Vec<SourceFrame>,
+}

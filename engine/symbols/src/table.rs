@@ -98,11 +98,11 @@ impl TableBuilder {
     }
 
     pub fn finish(self) -> SymbolTable {
-        self.finish_within(|_| None)
+        self.finish_within(|_, _| None)
     }
 
-    /// A symbol without a size reaches the next one, or the address that `end_of` gives for its start.
-    pub fn finish_within(mut self, end_of: impl Fn(u64) -> Option<u64>) -> SymbolTable {
+    /// A symbol without a size reaches the next one, or the address that `end_of` gives for its start and that distance.
+    pub fn finish_within(mut self, end_of: impl Fn(u64, u64) -> Option<u64>) -> SymbolTable {
         self.sort();
         let Self { sources, mut listed } = self;
         let mut entries: Vec<Entry> = Vec::with_capacity(listed.len());
@@ -111,7 +111,7 @@ impl TableBuilder {
             let count = listed[first..].iter().take_while(|alias| alias.start == start).count();
             let gap = listed.get(first + count).map_or(to_second_page(start), |next| next.start - start);
             let aliases = &mut listed[first..first + count];
-            let end = aliases.iter().any(|alias| alias.size == 0).then(|| end_of(start)).flatten();
+            let end = aliases.iter().any(|alias| alias.size == 0).then(|| end_of(start, gap)).flatten();
             let gap = end.map_or(gap, |end| gap.min(end - start));
             grow_unsized(aliases, u32::try_from(gap).unwrap_or(u32::MAX));
             let size = size_of_best(&sources, aliases);

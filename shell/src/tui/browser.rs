@@ -140,6 +140,7 @@ impl<'a> Browser<'a> {
         let (inquiry, subject, event) = (self.inquiry, self.subject, self.question.event.clone());
         self.start(async move {
             let function = Function::find(inquiry, subject, &event, Some(&name), dso.as_deref()).await?;
+            let name = name.rsplit_once("@0x").map_or(name.as_str(), |(name, _)| name);
             anyhow::ensure!(function.symbol == name || function.signature == name, "{name} has no samples of its own");
             Ok(Outcome::Listing(Annotation::new(inquiry, subject, function, Look::default()).await?))
         });

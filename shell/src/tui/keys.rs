@@ -118,7 +118,7 @@ impl Browser<'_> {
                 listing.scroll.center_on(line)
             }
             (KeyCode::Enter | KeyCode::Right, LineKind::Instruction { callee: Some(name), .. }) => {
-                self.annotate(name.trim_end_matches("@plt").into(), None);
+                self.annotate(name, None);
             }
             _ => listing.scroll.press(key, listing.annotation.lines.len()),
         }

@@ -31,6 +31,7 @@ pub async fn show(app: &App, inquiry: &Inquiry, subject: &Subject) -> Result<Opt
     let (events, code) = (app.wait(inquiry, subject.events(inquiry)).await?, Default::default());
     let mut browser = Browser::new(inquiry, subject, &code, events);
     let exit = Screen::enter().and_then(|mut screen| interact(&mut screen, &mut browser));
+    crate::messages::release_notes();
     app.tell(std::mem::take(&mut browser.messages));
     Ok(match exit? {
         Exit::Quit => None,

@@ -109,6 +109,45 @@ fn in_a_stripped_file_a_symbol_without_a_size_ends_where_its_frame_description_d
 }
 
 #[test]
+#[cfg(target_arch = "x86_64")]
+fn without_a_frame_description_it_ends_where_its_code_does() {
+    let scratch = Scratch::new();
+    let source =
+        r#"__asm__(".text\n.globl bare\n.type bare,%function\nbare: jne 1f\nret\n1: nop\nret\nstub: syscall\nret");"#;
+    let library = Program::c(&scratch, "library", source, &["-shared", "-fPIC"]);
+    Run::tool("strip").arg(&library.path).succeeds();
+    let mut profile = local_profile();
+    profile.launch(1, &library);
+    (1..).zip([0, 4, 5]).for_each(|(time, offset)| _ = profile.sample(time, 1).ip(library.address("bare") + offset));
+    assert_eq!(Db::open([profile.write(scratch.join("a.data"))]).lines(SYMBOLS), ["bare", "bare", "NULL"]);
+}
+
+#[test]
+#[cfg(target_arch = "x86_64")]
+fn a_binary_gives_no_names_if_the_copy_that_ran_had_its_code_a_few_pages_on() {
+    let scratch = Scratch::new();
+    let source = r#"void ran(void) { __asm__(".skip 0x7000"); } int main(void) {}"#;
+    for flags in [&["-no-pie", "-Wl,-z,separate-code"][..], &["-no-pie", "-Wl,-z,noseparate-code"], &["-pie", "-fpie"]]
+    {
+        let app = Program::c(&scratch, "app", source, flags);
+        for shift in [0, 0x1000, 0x3000, 0x7000] {
+            let (mut code, mut profile) =
+                (app.mappings().into_iter().find(|it| it.executable).unwrap(), local_profile());
+            // patchelf makes room at the start of the file. A first segment grows, and the others move.
+            if code.pgoff == 0 {
+                code.range.start -= shift;
+            } else {
+                code.pgoff += shift;
+            }
+            profile.map(0, 1, code);
+            profile.sample(1, 1).ip(app.address("ran") + 8);
+            let names = Db::open([profile.write(scratch.join("a.data"))]).lines(SYMBOLS);
+            assert_eq!(names, [if shift == 0 { "ran" } else { "NULL" }], "{flags:?} {shift:#x}");
+        }
+    }
+}
+
+#[test]
 fn symfs_need_not_hold_an_installed_file_that_has_the_recorded_build_id() {
     let (scratch, empty, mut profile) = (Scratch::new(), Scratch::new(), local_profile());
     let app = fixtures::app(&scratch);

@@ -27,12 +27,7 @@ fn answers(profile: &Path, with_reports: bool) -> Answers {
     let reports =
         db.session.table_functions().reports().all().keys().map(|name| format!("reports.{name}")).collect_vec();
     let rows_of = |name: &str| {
-        let sql = match name {
-            // Lines and names are kept only for the addresses that have samples.
-            "instructions" => "SELECT dso, dso_offset, text, CASE WHEN is_sampled THEN line END AS line FROM instructions
-                LEFT JOIN (SELECT DISTINCT dso_path, dso_offset, true AS is_sampled FROM samples) USING (dso_path, dso_offset)".into(),
-            _ => format!("SELECT * FROM {name}"),
-        };
+        let sql = format!("SELECT * FROM {name}");
         let rows = match block_on(db.try_query(&sql)) {
             Ok(rows) => rows,
             // Some reports need arguments, or two profiles.

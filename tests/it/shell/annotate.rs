@@ -112,14 +112,73 @@ fn a_session_reads_no_source_outside_its_folder() {
 fn a_packed_profile_is_annotated_without_its_binary() {
     let scratch = Scratch::new();
     let (app, _) = write_sampled(&scratch);
-    let before = annotate(&scratch, "--no-source").succeeds().stdout;
+    let before = annotate(&scratch, "--all").succeeds().stdout;
+    assert_has(&before, "app.c:7  return sum;");
+    perfql().words("pack -i perf.data").dir(&scratch).succeeds();
+    assert_eq!(annotate(&scratch, "--all -i perf.packed.data").succeeds().stdout, before);
+    fs::remove_file(app.path).unwrap();
+    assert_eq!(annotate(&scratch, "--all -i perf.packed.data").succeeds().stdout, before);
+}
+
+/// The names that the instructions of `work` refer to, with and then without the binary.
+fn references(compiler: &str, arch: &str, flags: &[&str]) -> Vec<String> {
+    let source = "int puts(const char *); long counts[4]; char text[8];
+        __attribute__((noinline)) void work(void) { counts[1]++; puts(text); __asm__(\"\"); } int main(void) { work(); }";
+    let (scratch, mut profile) = (Scratch::new(), Profile::new([Event::cpu_clock()]));
+    let app = Program::compile(compiler, scratch.write("app.c", source), flags);
+    profile.features.arch = Some(arch.into());
+    profile.launch(10, &app);
+    profile.sample(1000, 10).ip(app.address("work"));
+    let sql = "SELECT DISTINCT concat(flow, ':', target_symbol, operand_symbol) FROM instructions
+        WHERE coalesce(target_symbol, operand_symbol) IS NOT NULL ORDER BY 1";
+    let names = Db::open([profile.write(scratch.join("perf.data"))]).lines(sql);
     perfql().words("pack -i perf.data").dir(&scratch).succeeds();
     fs::remove_file(app.path).unwrap();
-    let without_names = |text: &str| text.replace(" <other>", "");
-    assert_eq!(
-        without_names(&annotate(&scratch, "--no-source -i perf.packed.data").succeeds().stdout),
-        without_names(&before)
-    );
+    assert_eq!(Db::open([scratch.join("perf.packed.data")]).lines(sql), names);
+    let text = annotate(&scratch, "--all -i perf.packed.data").succeeds().stdout;
+    names.iter().for_each(|name| assert_has(&text, &format!(" <{}>\n", name.split_once(':').unwrap().1)));
+    names
+}
+
+#[test]
+#[cfg(target_arch = "x86_64")]
+fn globals_and_calls_through_the_got_are_named() {
+    let names = |flags: &[&str]| references("cc", "x86_64", flags);
+    assert_eq!(names(&["-fno-plt", "-fpie", "-pie"]), [":counts+0x8", ":text", "call:puts"]);
+    assert_eq!(names(&["-fPIC", "-shared"]), [":counts@got", ":text@got", "call:puts@plt"]);
+}
+
+#[test]
+#[ignore = "needs gcc-aarch64-linux-gnu"]
+fn globals_are_named_on_aarch64() {
+    let names = |flags: &[&str]| references("aarch64-linux-gnu-gcc", "aarch64", flags);
+    assert_eq!(names(&["-fno-pie", "-no-pie"]), [":counts", ":text", "call:puts@plt"]);
+    assert_eq!(names(&["-fPIC", "-shared"]), [":counts@got", ":text@got", "call:puts@plt"]);
+}
+
+#[test]
+fn either_of_two_namesakes_can_be_asked_for() {
+    let scratch = Scratch::new();
+    let unit = |name: &str| format!("static void step(void) {{}}\nvoid {name}(void) {{ step(); }}\n");
+    let cool = scratch.write("cool.c", unit("cool"));
+    let app = Program::c(&scratch, "hot", &unit("main"), &[cool.to_str().unwrap()]);
+    let size = app.range("step").end - app.range("step").start;
+    let mut profile = Profile::new([Event::cpu_clock()]);
+    profile.launch(10, &app);
+    profile.sample(1000, 10).ip(app.address("main") - size).period(300);
+    profile.sample(2000, 10).ip(app.address("cool") - size).period(100);
+    profile.write(scratch.join("perf.data"));
+    let hottest = annotate(&scratch, "step").succeeds();
+    assert_has(&hottest.stdout, "hot.c:1");
+    assert_has(&hottest.stderr, "give step@cool.c\n");
+    let other = annotate(&scratch, "step@cool.c").succeeds();
+    assert!(other.stdout.contains("25.00%") && other.stdout.contains("cool.c:1") && other.stderr.is_empty());
+    assert_has(&annotate(&scratch, "step@warm.c").exits_with(1).stderr, "step@hot.c, step@cool.c");
+
+    Run::tool("strip").arg("--strip-debug").arg(&app.path).succeeds();
+    let note = annotate(&scratch, "step --no-source").succeeds().stderr;
+    let selector = note.split_whitespace().find(|word| word.starts_with("step@0x")).unwrap();
+    assert_has(&annotate(&scratch, selector).succeeds().stdout, "25.00%");
 }
 
 /// Compares each instruction's place and target in `functions`, and gives the shares whose mnemonic, and whose operands

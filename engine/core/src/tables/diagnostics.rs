@@ -11,7 +11,7 @@ use super::samples::malformed_diagnostic;
 use crate::error::Error;
 use crate::profile::Profile;
 use crate::scan::{Columns, Reach, Scan, Sink, Table};
-use perfql_profile::index::{Index, ObjectId};
+use perfql_profile::index::{Index, ObjectEntry, ObjectId};
 use perfql_profile::resolve::{AddressCache, SampleReader, unresolved_diagnostic};
 use perfql_profile::{Diagnostic, Severity};
 
@@ -66,6 +66,15 @@ fn missing_formats(profile: &Profile) -> impl Iterator<Item = Diagnostic> {
         })
 }
 
+/// For an object whose symbols were all read, so that no further file would help.
+fn outside_symbols(object: &ObjectEntry) -> Diagnostic {
+    let message = match &object.name {
+        name if object.is_jit() => format!("the runtime's map or jitdump for {name} lists no code at their addresses"),
+        name => format!("no symbol of {name} covers their addresses; group them by dso_offset"),
+    };
+    Diagnostic { dso: Some(object.name.clone()), ..Diagnostic::info("no_symbol", 1, message) }
+}
+
 fn sample_diagnostics(index: &Index) -> Vec<Diagnostic> {
     let (mut samples, mut addresses) = (SampleReader::new(index), AddressCache::new(index, true, true));
     let mut unresolved: BTreeMap<Option<ObjectId>, u64> = BTreeMap::new();
@@ -87,15 +96,8 @@ fn sample_diagnostics(index: &Index) -> Vec<Diagnostic> {
             );
             return Diagnostic::info("unmapped", count, message);
         };
-        let name = &index.objects.get(object).name;
-        let diagnostic = unresolved_diagnostic(index, object, false).unwrap_or_else(|| Diagnostic {
-            dso: Some(name.clone()),
-            ..Diagnostic::info(
-                "no_symbol",
-                1,
-                format!("no symbol of {name} covers their addresses; install its debug symbols"),
-            )
-        });
+        let diagnostic =
+            unresolved_diagnostic(index, object, false).unwrap_or_else(|| outside_symbols(index.objects.get(object)));
         Diagnostic { count, message: format!("{count} samples have no name: {}", diagnostic.message), ..diagnostic }
     };
     // Most objects have no lines, but damaged ones are worth a row.

@@ -8,7 +8,7 @@ use itertools::Itertools;
 use perfql_profile::Diagnostic;
 use perfql_profile::index::ObjectEntry;
 use perfql_profile::resolve::{CodeLookup, Symbol, unresolved_diagnostic};
-use perfql_symbols::{Flow, Instruction, InstructionSet, SourceFrame, SourceLine, Speller};
+use perfql_symbols::{Flow, Instruction, InstructionSet, Reference, SourceFrame, SourceLine, Speller, Stretch};
 
 use crate::cell::{Address, owned_text_array};
 use crate::error::Error;
@@ -20,18 +20,40 @@ struct Function<'a> {
     object: &'a ObjectEntry,
     code: CodeLookup<'a>,
     symbol: Symbol<'a>,
+    /// Each is empty unless it is projected.
+    stretches: Vec<Stretch>,
+    references: Vec<Reference>,
 }
 
 pub(super) struct Row<'a> {
     function: Rc<Function<'a>>,
     instruction: Instruction,
-    /// Innermost first. Empty unless they are projected.
-    frames: Vec<SourceFrame>,
 }
 
 impl Row<'_> {
+    /// Innermost first.
+    fn frames(&self) -> &[SourceFrame] {
+        let stretches = &self.function.stretches;
+        let begun = stretches.partition_point(|stretch| stretch.offset <= self.instruction.offset);
+        stretches[..begun].last().map_or(&[], |stretch| &stretch.frames)
+    }
+
     fn line(&self) -> Option<&SourceLine> {
-        self.frames.first()?.line.as_ref()
+        self.frames().first()?.line.as_ref()
+    }
+
+    fn reference(&self, is_callee: bool) -> Option<&str> {
+        let references = &self.function.references;
+        let found = &references[references.binary_search_by_key(&self.instruction.offset, |it| it.offset).ok()?];
+        (found.is_callee == is_callee).then_some(&found.name)
+    }
+
+    fn callee(&self) -> Option<&str> {
+        // Without its binary, a profile that kept no references still names the functions that have samples.
+        self.reference(true).or_else(|| {
+            let target = self.instruction.target.filter(|target| !self.function.symbol.range().contains(target))?;
+            Some(self.function.code.at(target).symbol()?.name())
+        })
     }
 }
 
@@ -70,19 +92,25 @@ impl Table for Instructions {
             .text("srcpath", SAME, |row| Some(&row.line()?.path))
             .add("line", "The line, in the innermost inlined function.", |row| Some(row.line()?.line))
             .text("own_srcpath", "The file of own_srcline in samples.", |row| {
-                Some(&SourceFrame::own_line(&row.frames)?.path)
+                Some(&SourceFrame::own_line(row.frames())?.path)
             })
-            .add("own_line", "Its line.", |row| Some(SourceFrame::own_line(&row.frames)?.line))
+            .add("own_line", "Its line.", |row| Some(SourceFrame::own_line(row.frames())?.line))
             .text("inlined", "The innermost inlined function, if there is one.", |row| {
-                row.frames.split_last()?.1.first()?.function.as_deref()
+                row.frames().split_last()?.1.first()?.function.as_deref()
             })
             .needing(Facets::default())
             .array("intel_text", "text, in Intel's syntax.", DataType::Utf8View, texts(true))
             .add("flow", "jump, call or return, or else NULL.", |row| row.instruction.flow.map(Flow::name))
-            .add("target_symbol", "The function that holds jump_target, if that is another.", |row| {
-                let target = row.instruction.target.filter(|target| !row.function.symbol.range().contains(target))?;
-                Some(row.function.code.at(target).symbol()?.name())
-            })
+            .text(
+                "target_symbol",
+                "The other function that a jump or call leads to, directly or through the GOT.",
+                |row| row.callee(),
+            )
+            .text(
+                "operand_symbol",
+                "The global that a memory operand refers to: name, name+0x8, or name@got for its entry in the GOT.",
+                |row| row.reference(false),
+            )
             .add("signature", SAME, |row| row.function.symbol.signature())
             .add("symbol_start", SAME, |row| Address(row.function.symbol.range().start))
             .add("dso_path", SAME, |row| row.function.object.path.as_str());
@@ -96,21 +124,23 @@ impl Table for Instructions {
             scan.warn([Diagnostic::warning("no_code", 1, message)]);
             return Ok(());
         };
+        let has_references = scan.projects("target_symbol") || scan.projects("operand_symbol");
         let objects = sampled.by_object(index).map(|(id, places)| (index.objects.get(id), places));
         for (object, places) in objects.filter(|(object, _)| scan.filters.allows_text("dso", &object.name)) {
-            let functions = places.filter_map(|code| Some(Function { object, code, symbol: code.symbol()? }));
-            let functions = functions.unique_by(|function| function.symbol.id);
-            let functions =
-                functions.filter(|it| scan.filters.allows_text("symbol", it.symbol.name())).map(Rc::new).collect_vec();
+            let symbols = places.filter_map(|code| Some((code, code.symbol()?))).unique_by(|(_, symbol)| symbol.id);
+            let symbols = symbols.filter(|(_, symbol)| scan.filters.allows_text("symbol", symbol.name())).collect_vec();
             let mut lacks_code = false;
-            for function in &functions[scan.share(functions.len())] {
-                let instructions = function.code.object().instructions(function.symbol.id, set);
-                lacks_code |= instructions.is_none();
-                out.extend(instructions.into_iter().flatten().map(|instruction| {
-                    let frames =
-                        scan.facets.has(Facets::SOURCE).then(|| function.code.at(instruction.offset).source_frames());
-                    Row { function: function.clone(), instruction, frames: frames.unwrap_or_default() }
-                }))?;
+            for &(code, symbol) in &symbols[scan.share(symbols.len())] {
+                let Some(instructions) = code.object().instructions(symbol.id, set) else {
+                    lacks_code = true;
+                    continue;
+                };
+                let stretches = if scan.facets.has(Facets::SOURCE) { code.stretches(symbol) } else { Vec::new() };
+                let references = if has_references { code.references(symbol) } else { Vec::new() };
+                let function = Rc::new(Function { object, code, symbol, stretches, references });
+                out.extend(
+                    instructions.into_iter().map(|instruction| Row { function: function.clone(), instruction }),
+                )?;
             }
             scan.warn(lacks_code.then(|| missing_code(object)));
             scan.warn(
@@ -129,7 +159,8 @@ fn missing_code(object: &ObjectEntry) -> Diagnostic {
     let advice = match () {
         _ if object.is_kernel() => "pass --vmlinux, or install the kernel's debug package",
         _ if object.is_jit() => "have the runtime write a jitdump, since a perf map holds only names",
-        _ => "pass --symfs with a folder that holds the profiled file",
+        _ if object.is_file() => "pass `--symfs DIR,flat` with a folder that holds the profiled file",
+        _ => "only a file of the kernel's debug package could hold it",
     };
     Diagnostic::warning(
         "no_code",

@@ -13,7 +13,7 @@ use super::stack_columns::{NamedStack, add_site};
 use crate::cell::{gather, list_array, list_of};
 use crate::frame_columns::FrameColumns;
 use crate::scan::{Columns, Facets, Reach, Scan, Sink, Table};
-use perfql_profile::resolve::{List, StackFrame};
+use perfql_profile::resolve::{Endings, List, StackFrame};
 
 pub(super) struct StackList;
 
@@ -21,6 +21,8 @@ pub(super) struct StackRow<'a> {
     list: &'a List,
     locations: &'a [u32],
     frames: &'a FrameColumns,
+    /// `None` also if it is not projected.
+    is_truncated: Option<bool>,
 }
 
 impl Table for StackList {
@@ -43,8 +45,8 @@ impl Table for StackList {
             .needing(Facets::default())
             .add(
                 "truncated",
-                "Whether outer frames are missing: past the depth limit, beyond the copied stack, or above a broken frame pointer.",
-                |row| row.list.is_truncated,
+                "Whether it stops short of its thread's start. NULL if stacks were not recorded, or the binary that would tell is missing.",
+                |row| row.is_truncated,
             )
             .add("calls", "The number of frames, without inlined ones.", |row| row.locations.len())
             .needing(Facets::SYMBOLS)
@@ -74,9 +76,13 @@ impl Table for StackList {
 
     fn rows<'a>(scan: &'a Scan<'a>, out: &mut Sink<'a, '_, StackRow<'a>>) -> Result<()> {
         let (stacks, frames, lists) = read(scan, detail_for(scan.facets))?;
+        let mut endings = scan.projects("truncated").then_some(Endings::new(scan.index()?));
         lists.iter().try_for_each(|list| {
             let locations = stacks.interned.items(list);
-            out.push_with_items(StackRow { list, locations, frames }, locations.len())
+            let is_truncated = endings
+                .as_mut()
+                .and_then(|it| it.is_truncated(&stacks.interned.locations, locations, list.is_truncated));
+            out.push_with_items(StackRow { list, locations, frames, is_truncated }, locations.len())
         })
     }
 }

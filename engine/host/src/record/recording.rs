@@ -63,7 +63,7 @@ impl<'a> Recording<'a> {
         }
         let (machine, shows_kernel) = past::machine(&events);
         if !shows_kernel {
-            notes.push("/proc/kallsyms hides the kernel's addresses, so its samples will have no symbols; set kernel.kptr_restrict to 0, or run as root".into());
+            notes.push("/proc/kallsyms hides the kernel's addresses, so its samples will have no symbols; set kernel.kptr_restrict to 0".into());
         }
         let tracked =
             sampler.events.iter().find(|event| event.attr.has(flag::TASK)).and_then(|event| event.cpus.clone());

@@ -8,7 +8,7 @@ use std::borrow::Cow;
 use std::ops::{Range, RangeInclusive};
 
 use perfql_perfdata::Mode;
-use perfql_symbols::{Margin, Object, SourceFrame, SourceLine, SymbolId};
+use perfql_symbols::{Margin, Object, Reference, SourceFrame, SourceLine, Stretch, SymbolId};
 
 use super::Task;
 use crate::index::{AddressSpace, Index, Mapping, ObjectEntry, ObjectId, Objects};
@@ -130,6 +130,21 @@ impl<'a> CodeLookup<'a> {
     /// The inlined functions, innermost first, and then the real one. Empty without debug information.
     pub fn source_frames(self) -> Vec<SourceFrame> {
         self.object.frames_at(self.offset, self.time)
+    }
+
+    /// The source of all of a function's instructions.
+    pub fn stretches(self, function: Symbol) -> Vec<Stretch> {
+        self.object.stretches(function.id, self.time)
+    }
+
+    /// The names that a function's instructions refer to.
+    pub fn references(self, function: Symbol) -> Vec<Reference> {
+        self.object.references(function.id, self.time)
+    }
+
+    /// Whether a whole stack may end here. `None` if the file that would tell is not at hand.
+    pub fn starts_thread(self) -> Option<bool> {
+        self.object.starts_thread(self.offset)
     }
 }
 

@@ -12,6 +12,12 @@ use crate::index::Index;
 /// The kernel's default for `perf_event_max_stack`.
 const DEFAULT_MAX_STACK: usize = 127;
 
+/// The most frames that the kernel puts in a call chain.
+#[inline]
+pub(super) fn depth_limit(attr: &Attr) -> usize {
+    if attr.sample_max_stack == 0 { DEFAULT_MAX_STACK } else { attr.sample_max_stack.into() }
+}
+
 /// As `perf record -g` does on AArch64. On other architectures that number is another register, which is not read.
 pub(super) fn samples_link_register(attr: &Attr) -> bool {
     let has_chain_alone = attr.samples(field::CALLCHAIN) && !attr.samples(field::STACK_USER);
@@ -131,7 +137,7 @@ impl<'a> ChainReader<'a> {
                 _ => Mode::Unknown,
             };
         }
-        let limit = if attr.sample_max_stack == 0 { DEFAULT_MAX_STACK } else { attr.sample_max_stack.into() };
+        let limit = depth_limit(attr);
         // The kernel's limit is not one for the frames that `perfql pack` has unwound.
         let is_unwound = attr.has(flag::EXCLUDE_CALLCHAIN_USER) && stack.user_depth > 1;
         stack.is_truncated |= count == limit && !is_unwound || chain.iter().rev().take(2).eq(context::CUT_SHORT);

@@ -28,6 +28,7 @@ pub trait Item: Copy + Send + Sync {
 #[derive(Clone, Debug)]
 pub struct List {
     pub id: i64,
+    /// Whether reading it met a limit or a broken frame. [`Endings`](super::Endings) tells whether a stack is whole.
     pub is_truncated: bool,
     shard: u16,
     items: Range<u32>,

@@ -11,7 +11,7 @@ const SAMPLES_TRIED: usize = 1024;
 
 /// Why an object lacks names or, with `of_lines`, lines. `None` if nothing is wrong with it.
 pub fn unresolved_diagnostic(index: &Index, id: ObjectId, of_lines: bool) -> Option<Diagnostic> {
-    let entry = index.objects.get(id);
+    let entry = Some(index.objects.get(id)).filter(|entry| !entry.is_data_file())?;
     let object = index.objects.symbols(entry)?;
     let Problem { kind, reason, fix } = if of_lines { object.line_problem() } else { object.problem() }?;
     let lacking = if of_lines { "source lines" } else { "symbols" };

@@ -37,6 +37,7 @@ pub(super) struct Step<'a> {
     pub target: Option<u64>,
     pub is_jump: bool,
     pub callee: Option<&'a str>,
+    pub operand: Option<&'a str>,
     pub samples: i64,
     pub shares: Shares,
     pub innermost: Option<Place<'a>>,
@@ -44,11 +45,23 @@ pub(super) struct Step<'a> {
     pub inlined: Option<&'a str>,
 }
 
+impl Step<'_> {
+    /// A direct call gives its target's offset, since another function may have the same name.
+    fn callee_selector(&self) -> Option<String> {
+        let callee = self.callee?;
+        Some(match (callee.strip_suffix("@plt"), self.target) {
+            (Some(imported), _) => imported.into(),
+            (None, Some(start)) if !self.is_jump => format!("{callee}@{start:#x}"),
+            (None, _) => callee.into(),
+        })
+    }
+}
+
 #[derive(Clone, Debug, PartialEq)]
 pub enum LineKind {
     Heading,
     Source,
-    /// With the function that it calls, or else the number of the line that it jumps to.
+    /// With the function that it calls, as [`Function::find`](super::Function::find) takes it, or else the number of the line that it jumps to.
     Instruction {
         callee: Option<String>,
         target_line: Option<usize>,
@@ -178,7 +191,7 @@ impl Listing<'_> {
     fn instructions(&self) -> (Vec<Draft>, Vec<(usize, usize)>) {
         let (mut drafts, mut line_of, shown) = (Vec::new(), vec![None; self.steps.len()], self.shown());
         let width = self.steps.last().map_or(0, |last| format!("{:x}", last.offset).len());
-        let (mut own, mut innermost) = (None, None);
+        let (mut own, mut innermost, mut is_under_source) = (None, None, false);
         for (at, step) in self.steps.iter().enumerate() {
             if !shown[at] {
                 if at == 0 || shown[at - 1] {
@@ -196,9 +209,13 @@ impl Listing<'_> {
             {
                 drafts.push(plain(LineKind::Source, format!(" {}", self.source_text(place, step.inlined))));
             }
+            if step.own.is_none() && is_under_source {
+                drafts.push(plain(LineKind::Source, " (no source line)".into()));
+            }
+            is_under_source = step.own.is_some();
             (own, innermost, line_of[at]) = (step.own, step.innermost, Some(drafts.len()));
-            let name = step.callee.map(|name| format!(" <{name}>")).unwrap_or_default();
-            let kind = LineKind::Instruction { callee: step.callee.map(String::from), target_line: None };
+            let name = step.callee.or(step.operand).map(|name| format!(" <{name}>")).unwrap_or_default();
+            let kind = LineKind::Instruction { callee: step.callee_selector(), target_line: None };
             drafts.push(Draft {
                 kind,
                 shares: step.shares,

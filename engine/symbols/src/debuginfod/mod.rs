@@ -1,15 +1,17 @@
 //! Downloads files by build id from the debuginfod servers that the user named.
 
 mod cache;
+mod server;
 mod settings;
 mod transfer;
 
 use std::path::{Path, PathBuf};
+use std::sync::PoisonError;
 use std::sync::atomic::{AtomicU64, Ordering};
-use std::sync::{Mutex, PoisonError};
 use std::time::Instant;
 
 use cache::CacheEntry;
+use server::Server;
 pub use settings::{DownloadLimits, DownloadSettings};
 use tempfile::NamedTempFile;
 use transfer::Failure;
@@ -17,7 +19,8 @@ use transfer::Failure;
 use crate::build_id::BuildId;
 use crate::elf::Elf;
 use crate::matching::{open_matching, require_id};
-use crate::options::SymbolOptions;
+use crate::options::{Announcer, SymbolOptions};
+use crate::problem::ProblemKind;
 
 /// After a timeout, a server rests for this many times as long as it was waited for.
 const REST_FACTOR: u32 = 4;
@@ -28,15 +31,10 @@ pub(crate) enum Artifact {
     DebugInfo,
 }
 
-struct Server {
-    url: String,
-    /// So that each further object does not wait for a slow server again at once.
-    rests_until: Mutex<Option<Instant>>,
-}
-
 pub(crate) struct Debuginfod {
     servers: Vec<Server>,
     settings: DownloadSettings,
+    announcer: Announcer,
     /// Where perfql 0.1.0 kept its downloads. It is only read.
     old_cache: Option<PathBuf>,
     timeouts: AtomicU64,
@@ -44,16 +42,17 @@ pub(crate) struct Debuginfod {
 
 impl Debuginfod {
     pub fn new(options: &SymbolOptions, settings: DownloadSettings) -> Self {
-        let server = |url: &String| {
-            let (url, scheme) = (url.trim().trim_end_matches('/'), if url.contains("://") { "" } else { "http://" });
-            Server { url: format!("{scheme}{url}"), rests_until: Mutex::default() }
-        };
         Self {
-            servers: options.debuginfod_urls.iter().map(server).collect(),
+            servers: Server::all(&options.debuginfod_urls),
+            announcer: options.announcer,
             settings,
             old_cache: options.build_id_cache.as_ref().map(|cache| cache.join(".debuginfod")),
             timeouts: AtomicU64::new(0),
         }
+    }
+
+    pub fn has_servers(&self) -> bool {
+        !self.servers.is_empty()
     }
 
     /// How often a server has been too slow. What was loaded before the last time may lack a file that it has.
@@ -67,28 +66,33 @@ impl Debuginfod {
             Artifact::Executable => "executable",
             Artifact::DebugInfo => "debuginfo",
         };
-        let entry = self.settings.cache.as_ref().map(|cache| CacheEntry::new(cache, &id.to_string(), name));
+        let [shared, unverified] = [&self.settings.cache, &self.settings.unverified_cache]
+            .map(|cache| cache.as_ref().map(|cache| CacheEntry::new(cache, &id.to_string(), name)));
         let old = self.old_cache.iter().map(|cache| cache.join(format!("{id}.{name}")));
-        if let Some(file) = entry.iter().map(|it| it.path.clone()).chain(old).find_map(|it| open_matching(&it, id).ok())
-        {
+        let mut cached = shared.iter().chain(&unverified).map(|entry| entry.path.clone()).chain(old);
+        if let Some(file) = cached.find_map(|path| open_matching(&path, id).ok()) {
             return Ok(file);
         }
         let (resource, is_known_miss) =
-            (format!("buildid/{id}/{name}"), entry.as_ref().is_some_and(CacheEntry::is_recent_miss));
-        let (mut last_failure, mut is_miss) = (None, !self.servers.is_empty() && !is_known_miss);
+            (format!("buildid/{id}/{name}"), shared.as_ref().is_some_and(CacheEntry::is_recent_miss));
+        let has_remote = self.servers.iter().any(|server| server.folder.is_none());
+        let (mut last_failure, mut is_miss) = (None, has_remote && !is_known_miss);
         for server in &self.servers {
-            let outcome =
-                if is_known_miss { Err(Failure::NotFound) } else { self.ask(server, &resource, id, entry.as_ref()) };
+            let outcome = match &server.folder {
+                Some(folder) => read_local(&folder.join(&resource), id),
+                None if is_known_miss => Err(Failure::NotFound),
+                None => self.ask(server, &resource, id, if server.must_sign { &unverified } else { &shared }.as_ref()),
+            };
             let Err(failure) = &outcome else { return outcome.map_err(|_| None) };
             is_miss &= matches!(failure, Failure::NotFound);
-            last_failure =
-                Some(format!("debuginfod server {}, {resource}: {failure}", without_credentials(&server.url)));
+            last_failure = Some(format!("debuginfod server {}, {resource}: {failure}", server.name()));
         }
-        entry.filter(|_| is_miss).inspect(CacheEntry::note_miss);
+        shared.filter(|_| is_miss).inspect(CacheEntry::note_miss);
         Err(last_failure)
     }
 
     fn ask(&self, server: &Server, resource: &str, id: &BuildId, entry: Option<&CacheEntry>) -> Result<Elf, Failure> {
+        server.announce(self.announcer);
         let (started, rest) = (Instant::now(), || server.rests_until.lock().unwrap_or_else(PoisonError::into_inner));
         if rest().is_some_and(|end| started < end) {
             return Err(Failure::Timeout);
@@ -110,6 +114,11 @@ impl Debuginfod {
     }
 }
 
-fn without_credentials(url: &str) -> &str {
-    url.rsplit_once('@').map_or(url, |(_, host)| host)
+/// A file of a `file://` server is read in place.
+fn read_local(path: &Path, id: &BuildId) -> Result<Elf, Failure> {
+    let file = open_matching(path, id).and_then(|file| file.damage.clone().map_or(Ok(file), Err));
+    file.map_err(|problem| match problem.kind {
+        ProblemKind::Missing => Failure::NotFound,
+        _ => Failure::Other(problem.reason),
+    })
 }

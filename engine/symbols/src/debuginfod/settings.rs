@@ -26,6 +26,8 @@ pub struct DownloadSettings {
     pub limits: DownloadLimits,
     /// The folder that gdb, perf and other clients share.
     pub cache: Option<PathBuf>,
+    /// perfql's own folder, for files whose signatures other clients would have checked before caching them.
+    pub unverified_cache: Option<PathBuf>,
     /// Lines of `Name: value`, sent with each request.
     pub headers_file: Option<PathBuf>,
 }
@@ -47,11 +49,13 @@ impl DownloadSettings {
             None => usual.response,
         };
         let in_home = |name| Some(env::home_dir()?.join(name));
+        let caches = path_in("XDG_CACHE_HOME").or_else(|| in_home(".cache"));
         let cache = path_in("DEBUGINFOD_CACHE_PATH")
             .or_else(|| in_home(".debuginfod_client_cache").filter(|old| fs::exists(old).unwrap_or(false)))
-            .or_else(|| Some(path_in("XDG_CACHE_HOME").or_else(|| in_home(".cache"))?.join("debuginfod_client")));
+            .or_else(|| Some(caches.as_ref()?.join("debuginfod_client")));
+        let unverified_cache = caches.map(|caches| caches.join("perfql/debuginfod"));
         let limits =
             DownloadLimits { response, total, max_bytes: positive("DEBUGINFOD_MAXSIZE").unwrap_or(usual.max_bytes) };
-        DownloadSettings { limits, cache, headers_file: path_in("DEBUGINFOD_HEADERS_FILE") }
+        DownloadSettings { limits, cache, unverified_cache, headers_file: path_in("DEBUGINFOD_HEADERS_FILE") }
     }
 }

@@ -1,8 +1,11 @@
 //! Machine code as instructions.
 
 mod aarch64;
+mod operands;
 
-use iced_x86::{Decoder, DecoderOptions, FlowControl, Formatter, GasFormatter, IntelFormatter, OpKind};
+use iced_x86::{Decoder, DecoderOptions, FlowControl, Formatter, GasFormatter, IntelFormatter, Mnemonic, OpKind};
+use object::elf;
+pub(crate) use operands::operand_addresses;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum InstructionSet {
@@ -32,7 +35,29 @@ pub struct Instruction {
     pub flow: Option<Flow>,
     /// Of a direct jump or call.
     pub target: Option<u64>,
+    /// Whether the next instruction may run after it.
+    falls_through: bool,
     decoded: Decoded,
+}
+
+impl Instruction {
+    pub(crate) fn is_system_call(&self) -> bool {
+        match self.decoded {
+            Decoded::X86(decoded) => decoded.mnemonic() == Mnemonic::Syscall,
+            Decoded::Aarch64(word) => word == 0xd400_0001,
+        }
+    }
+}
+
+/// A function or variable that an instruction refers to.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Reference {
+    /// The instruction's.
+    pub offset: u64,
+    /// For data, with `+0xN` past a variable's start, or with `@got` for its entry in the global offset table.
+    pub name: String,
+    /// Whether the instruction calls it or jumps to it.
+    pub is_callee: bool,
 }
 
 #[derive(Clone, Debug)]
@@ -50,6 +75,31 @@ impl InstructionSet {
             "aarch64" | "arm64" => Some(InstructionSet::Aarch64),
             _ => None,
         }
+    }
+
+    /// `machine` is ELF's number.
+    pub(crate) fn of_machine(machine: u16) -> Option<InstructionSet> {
+        match machine {
+            elf::EM_X86_64 => Some(InstructionSet::X86 { bits: 64 }),
+            elf::EM_386 => Some(InstructionSet::X86 { bits: 32 }),
+            elf::EM_AARCH64 => Some(InstructionSet::Aarch64),
+            _ => None,
+        }
+    }
+
+    /// The end of the function that `code` begins with: the first return or jump that no conditional jump leads past.
+    pub(crate) fn end_of_function(self, code: &[u8], start: u64) -> u64 {
+        let (limit, mut furthest) = (start.saturating_add(code.len() as u64), start);
+        for instruction in self.decode(code, start) {
+            let next = instruction.offset.saturating_add(instruction.size.into());
+            if !instruction.falls_through && furthest < next {
+                return next;
+            }
+            if instruction.falls_through && instruction.flow == Some(Flow::Jump) {
+                furthest = furthest.max(instruction.target.filter(|target| *target < limit).unwrap_or(0));
+            }
+        }
+        limit
     }
 
     /// The instructions of `code`, which begins at `offset`.
@@ -78,7 +128,22 @@ fn x86(decoded: iced_x86::Instruction) -> Instruction {
         _ => None,
     };
     let target = is_direct.then(|| decoded.near_branch_target());
-    Instruction { offset: decoded.ip(), size: decoded.len() as u8, flow, target, decoded: Decoded::X86(decoded) }
+    let falls_through = decoded.mnemonic() != Mnemonic::Hlt
+        && !matches!(
+            decoded.flow_control(),
+            FlowControl::UnconditionalBranch
+                | FlowControl::IndirectBranch
+                | FlowControl::Return
+                | FlowControl::Exception
+        );
+    Instruction {
+        offset: decoded.ip(),
+        size: decoded.len() as u8,
+        flow,
+        target,
+        falls_through,
+        decoded: Decoded::X86(decoded),
+    }
 }
 
 fn aarch64(word: u32, offset: u64) -> Instruction {
@@ -96,7 +161,9 @@ fn aarch64(word: u32, offset: u64) -> Instruction {
         }
         _ => (None, None),
     };
-    Instruction { offset, size: 4, flow, target, decoded: Decoded::Aarch64(word) }
+    let is_unconditional = word >> 26 == 0b000101 || word >> 25 == 0b1101011;
+    let falls_through = !is_unconditional || flow == Some(Flow::Call);
+    Instruction { offset, size: 4, flow, target, falls_through, decoded: Decoded::Aarch64(word) }
 }
 
 /// Writes instructions as objdump does, as far as the decoders allow.

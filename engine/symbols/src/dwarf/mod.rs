@@ -12,7 +12,7 @@ use rustc_hash::{FxHashMap, FxHashSet};
 
 use self::declarations::Declarations;
 use self::files::{Files, Reader};
-use crate::binary::{Binary, SUPPLY_DEBUG_FILE};
+use crate::binary::Binary;
 use crate::demangle::demangle_name;
 use crate::elf::Elf;
 use crate::options::SymbolOptions;
@@ -63,7 +63,7 @@ impl DebugInfo {
     pub fn load(binary: &Binary, sources: &Sources) -> Result<Self, Problem> {
         let file = binary.file_with(sources, Elf::has_dwarf).map_err(|note| {
             let reason = format!("{} has no debug information", binary.elf.path.display());
-            let absent = Problem::new(ProblemKind::NoDebugInfo, reason, SUPPLY_DEBUG_FILE);
+            let absent = Problem::new(ProblemKind::NoDebugInfo, reason, binary.debug_file_fix());
             binary.elf.damage.clone().unwrap_or(absent.noting(note))
         })?;
         let mut files = Files::new(binary, &file, &sources.options);

@@ -1,5 +1,6 @@
 //! One view of ELF files of either class and byte order.
 
+mod got;
 mod plt;
 mod relocations;
 mod symbols;
@@ -7,14 +8,15 @@ mod symbols;
 use std::fs::File;
 use std::path::{Path, PathBuf};
 
+pub(crate) use got::GotTarget;
 use object::read::elf::{CompressionHeader, FileHeader, NoteIterator, ProgramHeader, SectionHeader};
 use object::{CompressedData, CompressionFormat, Endianness, ReadRef, elf};
 
 use crate::build_id::BuildId;
 use crate::bytes::{self, Bytes, MAX_IN_MEMORY};
-use crate::evidence::FileStamp;
+use crate::evidence::{Evidence, FileStamp};
 use crate::layout::Segment;
-use crate::problem::Problem;
+use crate::problem::{NOT_ELF, Problem};
 
 type Header32 = elf::FileHeader32<Endianness>;
 type Header64 = elf::FileHeader64<Endianness>;
@@ -62,7 +64,9 @@ pub(crate) struct Elf {
     pub is_64: bool,
     pub endian: Endianness,
     pub machine: u16,
-    pub entry: u64,
+    entry: u64,
+    /// Whether it can be loaded only at the addresses that it states.
+    pub has_fixed_addresses: bool,
     pub build_id: Option<BuildId>,
     pub segments: Vec<Segment>,
     /// The address and size of `.eh_frame_hdr`, which the loader finds without section headers.
@@ -92,7 +96,7 @@ impl Elf {
         let parsed = match *data {
             [0x7f, b'E', b'L', b'F', elf::ELFCLASS32, ..] => Self::parse_class::<Header32>(path, data),
             [0x7f, b'E', b'L', b'F', ..] => Self::parse_class::<Header64>(path, data),
-            _ => return Err(Problem::corrupt(path, "not an ELF file")),
+            _ => return Err(Problem::corrupt(path, NOT_ELF)),
         };
         parsed.map_err(|error| Problem::corrupt(path, error))
     }
@@ -109,6 +113,7 @@ impl Elf {
             endian,
             machine: header.e_machine(endian),
             entry: header.e_entry(endian).into(),
+            has_fixed_addresses: header.e_type(endian) == elf::ET_EXEC,
             build_id: None,
             segments: Vec::new(),
             eh_frame_hdr: None,
@@ -223,17 +228,44 @@ impl Elf {
             || self.segments.iter().all(|segment| !segment.executable || segment.file_size == segment.memory_size)
     }
 
-    /// Whether a loader could have mapped these file offsets of it as code. Tools that move sections keep the build id.
-    pub fn may_have_code_at(&self, (start, end): (u64, u64)) -> bool {
+    /// Whether a loader could have mapped it as the profile says. Tools that move sections keep the build id.
+    pub fn fits_mapping(&self, evidence: &Evidence) -> bool {
+        let Some((start, end)) = evidence.code else { return true };
+        if let Some(base) = evidence.low_base.filter(|_| self.has_fixed_addresses) {
+            let is_mapped =
+                |segment: &&Segment| segment.offset < end && start < segment.offset.saturating_add(segment.file_size);
+            if !self.segments.iter().filter(is_mapped).any(|it| it.address.wrapping_sub(it.offset) == base) {
+                return false;
+            }
+        }
+        // Rounded to a larger page than the machine has, code that has moved would seem to fit.
+        let page_sizes: &[u64] = match self.machine {
+            elf::EM_X86_64 | elf::EM_386 | elf::EM_S390 | elf::EM_RISCV => &[1 << 12],
+            _ => &[1 << 12, 1 << 14, 1 << 16],
+        };
         let fits = |segment: &Segment| {
             let last = segment.offset.saturating_add(segment.file_size);
-            let fits_pages =
-                |page: u64| start == segment.offset / page * page || end == last.div_ceil(page).saturating_mul(page);
-            start == segment.offset || [1 << 12, 1 << 14, 1 << 16].into_iter().any(fits_pages)
+            let fits_pages = |&page: &u64| {
+                let is_aligned = start.is_multiple_of(page) && end.is_multiple_of(page);
+                start == segment.offset / page * page || is_aligned && end == last.div_ceil(page).saturating_mul(page)
+            };
+            start == segment.offset || page_sizes.iter().any(fits_pages)
         };
         let mut code = self.segments.iter().filter(|segment| segment.executable).peekable();
         // A loader first reserves the whole file, and a program may map any file whole.
         start == 0 || code.peek().is_none() || code.any(fits)
+    }
+
+    /// Whether `address` is in the first instructions that a process runs, which have no caller.
+    pub fn is_entry_code(&self, address: u64) -> bool {
+        const ENTRY_CODE_SIZE: u64 = 64;
+        self.entry != 0 && address.wrapping_sub(self.entry) < ENTRY_CODE_SIZE
+    }
+
+    /// Whether it imports nothing. A static PIE has a table of dynamic symbols, with only the null entry.
+    pub fn is_static(&self) -> bool {
+        self.section_of_kind(elf::SHT_DYNSYM)
+            .is_none_or(|table| table.size <= size_of::<elf::Sym64<Endianness>>() as u64)
     }
 
     /// The file's bytes from `address` to the end of its segment.

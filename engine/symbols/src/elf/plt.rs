@@ -97,7 +97,7 @@ impl Elf {
         targets
     }
 
-    fn dynamic_name<H: FileHeader<Endian = Endianness>>(&self, index: u32) -> Option<Vec<u8>> {
+    pub(super) fn dynamic_name<H: FileHeader<Endian = Endianness>>(&self, index: u32) -> Option<Vec<u8>> {
         let table = self.section_of_kind(elf::SHT_DYNSYM)?;
         let symbol = self.entries::<H::Sym>(table).ok()?.get(index as usize)?;
         let strings = self.strings_of(table).ok()?;

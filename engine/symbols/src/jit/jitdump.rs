@@ -19,15 +19,16 @@ const MOVE: u32 = 1;
 const LINES: u32 = 2;
 const UNWINDING: u32 = 4;
 const TIMES_ARE_TSC: u64 = 1;
-/// V8 fills the header's spare word with this. It adds the size of an ELF header to the address of
-/// each line, to suit the files that `perf inject` makes.
+/// V8 fills the header's spare word with this.
 const V8_MARK: u32 = 0xdead_beef;
-const V8_LINE_BIAS: u64 = 0x40;
+/// V8, LLVM and others add the size of an ELF header to the address of each line, to suit the files that `perf inject`
+/// once made.
+const LINE_BIAS: u64 = 0x40;
 
 #[derive(Default)]
 struct Parser<'a> {
     code: JitCode,
-    line_bias: u64,
+    is_from_v8: bool,
     /// Lines by code address, until the load that they precede.
     pending_lines: FxHashMap<u64, Range<u32>>,
     /// The `.eh_frame` of the next load.
@@ -40,7 +41,21 @@ struct Parser<'a> {
 pub(super) fn parse(data: &[u8]) -> JitCode {
     let mut parser = Parser::default();
     parser.code.damage = parser.file(data).err();
+    if parser.is_from_v8 || has_line_bias(&parser.code) {
+        parser.code.lines.iter_mut().for_each(|line| line.offset = line.offset.saturating_sub(LINE_BIAS));
+    }
     parser.code
+}
+
+/// No header field tells. With the bias, no line starts below it, and either a function's first line starts exactly
+/// there, or a last line seems to lie beyond its function.
+fn has_line_bias(code: &JitCode) -> bool {
+    let overruns = |function: &Function| {
+        let lines = &code.lines[function.lines.start as usize..function.lines.end as usize];
+        lines.last().is_some_and(|line| line.offset > function.end - function.start)
+    };
+    let lowest = code.lines.iter().map(|line| line.offset).min().unwrap_or(0);
+    lowest == LINE_BIAS || lowest > LINE_BIAS && code.functions.iter().any(overruns)
 }
 
 impl<'a> Parser<'a> {
@@ -60,10 +75,11 @@ impl<'a> Parser<'a> {
     }
 
     fn header(&mut self, rest: &mut Reader<'a>) -> Option<()> {
-        let [_magic, _version, size, _machine, spare, _pid] = words(rest)?;
+        let [_magic, _version, size, machine, spare, _pid] = words(rest)?;
         let [_time, flags] = long_words(rest)?;
         self.code.has_times = flags & TIMES_ARE_TSC == 0;
-        self.line_bias = if spare == V8_MARK { V8_LINE_BIAS } else { 0 };
+        self.code.machine = machine as u16;
+        self.is_from_v8 = spare == V8_MARK;
         rest.skip((size as usize).checked_sub(HEADER_SIZE)?).ok()
     }
 
@@ -111,7 +127,7 @@ impl<'a> Parser<'a> {
         let first = self.code.lines.len();
         let mut path = Arc::from("");
         for _ in 0..count {
-            let offset = body.read_u64().ok()?.saturating_sub(start).saturating_sub(self.line_bias);
+            let offset = body.read_u64().ok()?.saturating_sub(start);
             let [line, _column] = words(body)?;
             let name = body.read_null_terminated_slice().ok()?.slice();
             // This byte stands for the path of the entry before.

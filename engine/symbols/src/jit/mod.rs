@@ -20,14 +20,15 @@ use crate::spec::Origin;
 use crate::table::SymbolId;
 use crate::unwind::UnwindTables;
 
-const SUPPLY_MAP: &str = "have the runtime write the file (node --perf-basic-prof, python -X perf, \
-    java -XX:+DumpPerfMapAtExit), or pass --symfs with a folder that holds it";
+const SUPPLY_MAP: &str = "have the runtime write the file (node --perf-basic-prof; python -X perf, from 3.12; \
+    java -XX:+UnlockDiagnosticVMOptions -XX:+DumpPerfMapAtExit), or pass `--symfs DIR,flat` with a folder that holds it";
+const FINISH_FILE: &str = "record again, and let the runtime exit normally, so that it finishes the file";
 
 pub(crate) fn no_lines() -> Problem {
     Problem::new(
         ProblemKind::NoDebugInfo,
         "JIT code has lines only if a jitdump gives them",
-        "have the runtime write a jitdump (node --perf-prof), and record with -k mono",
+        "have the runtime write a jitdump (node --perf-prof)",
     )
 }
 
@@ -61,6 +62,8 @@ pub struct JitCode {
     overlaps: Overlaps,
     /// Whether its functions have times on the monotonic clock.
     has_times: bool,
+    /// ELF's number for the instruction set, or 0.
+    machine: u16,
     damage: Option<String>,
     garbled_line_records: usize,
 }
@@ -173,7 +176,8 @@ impl Jit {
             });
             match data.map(|data| parse(&data)) {
                 Ok(code) => {
-                    let problem = code.damage().map(|what| Problem::corrupt(&local, what));
+                    let problem =
+                        code.damage().map(|what| Problem { fix: FINISH_FILE.into(), ..Problem::corrupt(&local, what) });
                     (code, problem)
                 }
                 Err(problem) => (JitCode::default(), Some(problem)),
@@ -245,6 +249,10 @@ impl Jit {
         let symbol = self.dump.symbol_at(address, time).filter(|_| !self.is_unordered);
         let loaded = symbol.map(|symbol| self.dump.functions[symbol.0 as usize].time);
         loaded.filter(|loaded| time.is_some_and(|time| *loaded <= time)).unwrap_or(0)
+    }
+
+    pub fn machine(&self) -> u16 {
+        self.codes().map(|(code, _)| code.machine).max().unwrap_or(0)
     }
 
     pub fn code(&self, symbol: SymbolId) -> Option<&[u8]> {

@@ -42,6 +42,9 @@ pub struct KeptObject {
     pub(crate) unwinding: Vec<u8>,
     #[prost(bytes, tag = "5")]
     pub(crate) code: Vec<u8>,
+    /// Since version 2.
+    #[prost(bytes, tag = "6")]
+    pub(crate) listings: Vec<u8>,
 }
 
 #[derive(Clone, PartialEq, Message)]
@@ -56,6 +59,16 @@ pub(crate) struct Names {
     pub planted_returns: Vec<u64>,
     #[prost(message, optional, tag = "4")]
     pub problem: Option<Problem>,
+    /// Since version 2. Absent if the object's file was not at hand.
+    #[prost(message, optional, tag = "5")]
+    pub thread_starts: Option<ThreadStarts>,
+}
+
+#[derive(Clone, PartialEq, Message)]
+pub(crate) struct ThreadStarts {
+    /// Those of the kept offsets that a whole stack may end at, in rising order.
+    #[prost(uint64, repeated, tag = "1")]
+    pub offsets: Vec<u64>,
 }
 
 #[derive(Clone, PartialEq, Message)]
@@ -191,6 +204,49 @@ pub(crate) struct Function {
     pub symbol: u32,
     #[prost(bytes, tag = "2")]
     pub bytes: Vec<u8>,
+}
+
+/// What annotations show of the functions in [`Code`].
+#[derive(Clone, PartialEq, Message)]
+pub(crate) struct Listings {
+    /// Paths and names, which frames and references refer to by position.
+    #[prost(string, repeated, tag = "1")]
+    pub texts: Vec<String>,
+    /// By rising symbol.
+    #[prost(message, repeated, tag = "2")]
+    pub functions: Vec<Listing>,
+}
+
+#[derive(Clone, PartialEq, Message)]
+pub(crate) struct Listing {
+    #[prost(uint32, tag = "1")]
+    pub symbol: u32,
+    #[prost(message, repeated, tag = "2")]
+    pub stretches: Vec<Stretch>,
+    #[prost(message, repeated, tag = "3")]
+    pub references: Vec<Reference>,
+}
+
+/// Instructions with the same source, up to the next stretch.
+#[derive(Clone, PartialEq, Message)]
+pub(crate) struct Stretch {
+    /// Its offset, less that of the function's stretch before it.
+    #[prost(uint64, tag = "1")]
+    pub advance: u64,
+    /// Innermost first.
+    #[prost(message, repeated, tag = "2")]
+    pub frames: Vec<Frame>,
+}
+
+#[derive(Clone, PartialEq, Message)]
+pub(crate) struct Reference {
+    /// The instruction's offset, less that of the function's reference before it.
+    #[prost(uint64, tag = "1")]
+    pub advance: u64,
+    #[prost(uint32, tag = "2")]
+    pub name: u32,
+    #[prost(bool, tag = "3")]
+    pub is_callee: bool,
 }
 
 fn most_expanded(compressed: &[u8]) -> u64 {

@@ -1,17 +1,21 @@
 //! Answers that a profile carries in its own file, so that it needs no binaries.
 
 pub(crate) mod format;
+mod listings;
 pub(crate) mod rules;
+mod texts;
 
 use std::ops::Range;
-use std::sync::Arc;
 
 pub use format::{KeptObject, KeptObjects, ObjectKey};
+pub(crate) use listings::KeptListings;
+pub(crate) use texts::TextWriter;
+use texts::Texts;
 
 use crate::margin::Margin;
 use crate::overlaps::Overlaps;
 use crate::problem::{Problem, ProblemKind};
-use crate::source::{SourceFrame, SourceLine};
+use crate::source::{SourceFrame, SourceLine, Stretch};
 use crate::table::SymbolId;
 
 pub(crate) fn damaged() -> Problem {
@@ -19,7 +23,7 @@ pub(crate) fn damaged() -> Problem {
 }
 
 pub(crate) struct KeptLines {
-    texts: Vec<Arc<str>>,
+    texts: Texts,
     places: Vec<format::Place>,
     pub problem: Option<Problem>,
 }
@@ -30,11 +34,7 @@ impl KeptLines {
         let stored = (!object.lines.is_empty()).then(|| format::expand(&object.lines))?;
         let format::Lines { texts, places, problem } =
             stored.unwrap_or_else(|| format::Lines { problem: Some(damaged().into()), ..Default::default() });
-        Some(KeptLines {
-            texts: texts.into_iter().map(Arc::from).collect(),
-            places,
-            problem: problem.map(Problem::from),
-        })
+        Some(KeptLines { texts: Texts::new(texts), places, problem: problem.map(Problem::from) })
     }
 
     fn place(&self, offset: u64, symbol: Option<SymbolId>) -> Option<&format::Place> {
@@ -43,20 +43,20 @@ impl KeptLines {
     }
 
     pub fn line_at(&self, offset: u64, symbol: Option<SymbolId>) -> Option<SourceLine> {
-        self.line(self.place(offset, symbol)?.line)
+        self.texts.line(self.place(offset, symbol)?.line)
     }
 
     pub fn frames_at(&self, offset: u64, symbol: Option<SymbolId>) -> Vec<SourceFrame> {
-        let frames = self.place(offset, symbol).into_iter().flat_map(|place| &place.frames);
-        Vec::from_iter(frames.map(|frame| SourceFrame {
-            function: frame.function.and_then(|text| self.texts.get(text as usize).cloned()),
-            line: self.line(frame.line),
-            function_line: frame.function_line,
-        }))
+        self.place(offset, symbol).map(|place| self.texts.frames(&place.frames)).unwrap_or_default()
     }
 
-    fn line(&self, line: Option<format::Line>) -> Option<SourceLine> {
-        Some(SourceLine { path: self.texts.get(line?.path as usize)?.clone(), line: line?.number })
+    /// The source of those of a function's instructions that the profile has, and none for the others.
+    pub fn sampled_stretches(&self, symbol: SymbolId) -> Vec<Stretch> {
+        let places = self.places.iter().filter(|place| place.symbol == Some(symbol.0));
+        Vec::from_iter(places.flat_map(|format::Place { offset, frames, .. }| {
+            let after = Stretch { offset: offset.saturating_add(1), frames: Vec::new() };
+            [Stretch { offset: *offset, frames: self.texts.frames(frames) }, after]
+        }))
     }
 }
 
@@ -97,6 +97,10 @@ impl KeptNames {
     pub fn range(&self, symbol: SymbolId) -> Range<u64> {
         let symbol = &self.stored.symbols[symbol.0 as usize];
         symbol.start..symbol.start.saturating_add(symbol.size)
+    }
+
+    pub fn starts_thread(&self, offset: u64) -> Option<bool> {
+        Some(self.stored.thread_starts.as_ref()?.offsets.binary_search(&offset).is_ok())
     }
 
     pub fn is_planted(&self, return_offset: u64) -> bool {

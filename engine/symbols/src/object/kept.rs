@@ -6,7 +6,7 @@
 use std::sync::{Arc, OnceLock};
 
 use super::Object;
-use crate::kept::{KeptLines, KeptNames, KeptObject, damaged, format, rules};
+use crate::kept::{KeptLines, KeptListings, KeptNames, KeptObject, damaged, format, rules};
 use crate::margin::Margin;
 use crate::names::{Names, Table};
 use crate::problem::{Problem, ProblemKind};
@@ -25,12 +25,22 @@ pub(crate) struct Kept {
     lines: OnceLock<Option<KeptLines>>,
     rules: OnceLock<Vec<format::Rule>>,
     code: OnceLock<Vec<format::Function>>,
+    listings: OnceLock<Option<KeptListings>>,
 }
 
 impl Kept {
     pub fn new(stored: Arc<KeptObject>, live: Arc<Object>, is_live_trusted: bool) -> Self {
-        let (names, has_better_live_names, lines, rules, code) = Default::default();
-        Kept { stored, live, is_live_trusted, names, has_better_live_names, lines, rules, code }
+        let (names, has_better_live_names, lines, rules, code, listings) = Default::default();
+        Kept { stored, live, is_live_trusted, names, has_better_live_names, lines, rules, code, listings }
+    }
+
+    /// The object's files, for what was not kept. `None` if they might be of another build.
+    pub fn trusted_live(&self) -> Option<&Object> {
+        self.is_live_trusted.then_some(&*self.live)
+    }
+
+    pub fn listings(&self) -> Option<&KeptListings> {
+        self.listings.get_or_init(|| KeptListings::of(&self.stored)).as_ref()
     }
 
     pub fn is_loaded(&self) -> bool {

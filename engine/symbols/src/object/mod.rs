@@ -1,6 +1,8 @@
 //! One mapped thing, and every question that can be asked about an offset in it.
 
 mod kept;
+mod listing;
+mod thread_start;
 
 use std::borrow::Cow;
 use std::fmt;
@@ -11,12 +13,14 @@ use std::sync::{Arc, OnceLock};
 use std::time::SystemTime;
 
 pub(crate) use kept::Kept;
+use rustc_hash::FxHashMap;
 
 use crate::binary::Binary;
 use crate::build_id::BuildId;
 use crate::calls::follows_call;
 use crate::disassembly::{Instruction, InstructionSet};
 use crate::dwarf::DebugInfo;
+use crate::elf::GotTarget;
 use crate::evidence::Evidence;
 use crate::jit::{self, Jit};
 use crate::kernel::Kernel;
@@ -43,6 +47,7 @@ pub struct Object {
     names: OnceLock<Box<Names>>,
     debug_info: OnceLock<Box<Result<DebugInfo, Problem>>>,
     unwind_tables: OnceLock<Box<UnwindTables>>,
+    got: OnceLock<Box<FxHashMap<u64, GotTarget>>>,
     /// If it is set, every question goes to it, and the fields above stay empty.
     pub(crate) kept: Option<Box<Kept>>,
 }
@@ -60,6 +65,7 @@ impl Object {
             names: OnceLock::new(),
             debug_info: OnceLock::new(),
             unwind_tables: OnceLock::new(),
+            got: OnceLock::new(),
             kept: None,
         }
     }
@@ -172,15 +178,18 @@ impl Object {
 
     /// The machine code of a function, if it is at hand.
     pub fn code(&self, symbol: SymbolId) -> Option<Vec<u8>> {
-        match &self.names().table {
-            Table::Kept(_) => self.kept.as_ref()?.code(symbol),
-            Table::Jit(jit) => jit.code(symbol).map(<[u8]>::to_vec),
-            _ => {
-                let range = self.range(symbol);
-                let (binary, address) = self.live().locate(range.start)?;
-                Some(binary.elf.bytes_from(address)?.part(0, range.end - range.start)?.to_vec())
-            }
+        if let Some(kept) = self.kept_with_names() {
+            return kept.code(symbol).or_else(|| kept.trusted_live()?.file_bytes(self.range(symbol)));
         }
+        match self.live().jit() {
+            Some(jit) => jit.code(symbol).map(<[u8]>::to_vec),
+            None => self.live().file_bytes(self.range(symbol)),
+        }
+    }
+
+    fn file_bytes(&self, offsets: Range<u64>) -> Option<Vec<u8>> {
+        let (binary, address) = self.locate(offsets.start)?;
+        Some(binary.elf.bytes_from(address)?.part(0, offsets.end - offsets.start)?.to_vec())
     }
 
     /// The instructions of a function, if its code is at hand. `usual` is the profiled machine's own set.
@@ -201,19 +210,29 @@ impl Object {
 
     /// Why names are missing or partial. Loads the symbol table.
     pub fn problem(&self) -> Option<Problem> {
-        self.names().problem.clone()
+        self.names().problem.clone().map(|problem| self.with_apt_fix(problem))
     }
 
     /// Why lines are missing. Loads debug information. Damage inside it, and missing split DWARF,
     /// show only after a lookup has met them.
     pub fn line_problem(&self) -> Option<Problem> {
-        if let Some(kept) = &self.kept {
-            return kept.lines().map_or_else(|| kept.live.line_problem(), |lines| lines.problem.clone());
-        }
-        match self.jit() {
-            Some(jit) => jit.line_problem(),
-            None => self.debug_info().map_or_else(|problem| Some(problem.clone()), DebugInfo::problem),
-        }
+        let problem = match (&self.kept, self.jit()) {
+            (Some(kept), _) => kept.lines().map_or_else(|| kept.live.line_problem(), |lines| lines.problem.clone()),
+            (None, Some(jit)) => jit.line_problem(),
+            (None, None) => self.debug_info().map_or_else(|problem| Some(problem.clone()), DebugInfo::problem),
+        };
+        problem.map(|problem| self.with_apt_fix(problem))
+    }
+
+    /// Advises debuginfod only if no server has been tried, and there is a build id to ask for.
+    fn with_apt_fix(&self, problem: Problem) -> Problem {
+        let lacks_id = matches!(self.spec, ObjectSpec::File { build_id: None, .. })
+            && self
+                .live()
+                .binary
+                .get()
+                .is_some_and(|found| (**found).as_ref().map_or(true, |it| it.elf.build_id.is_none()));
+        if lacks_id || self.sources.debuginfod.has_servers() { problem.without_download() } else { problem }
     }
 
     /// The object's ELF file, and the address of `offset` in it.
@@ -228,6 +247,10 @@ impl Object {
 
     pub(crate) fn sources(&self) -> &Sources {
         &self.sources
+    }
+
+    fn is_user_file(&self) -> bool {
+        matches!(self.spec, ObjectSpec::File { .. } | ObjectSpec::Vdso { .. })
     }
 
     fn is_jit(&self) -> bool {

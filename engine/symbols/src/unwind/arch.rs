@@ -2,6 +2,8 @@
 
 use object::elf;
 
+use crate::elf::Elf;
+
 #[derive(Clone, Copy, PartialEq)]
 pub(crate) enum Arch {
     X86_64,
@@ -20,6 +22,10 @@ impl Arch {
         }
     }
 
+    pub fn of(file: &Elf) -> Option<Self> {
+        [Self::X86_64, Self::Aarch64].into_iter().find(|arch| file.is_64 && arch.machine() == file.machine)
+    }
+
     pub(super) fn pick<T>(self, x86_64: T, aarch64: T) -> T {
         match self {
             Self::X86_64 => x86_64,
@@ -27,7 +33,7 @@ impl Arch {
         }
     }
 
-    pub fn machine(self) -> u16 {
+    fn machine(self) -> u16 {
         self.pick(elf::EM_X86_64, elf::EM_AARCH64)
     }
 

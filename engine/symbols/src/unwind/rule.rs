@@ -90,6 +90,10 @@ impl Rule {
         Self { is_signal_frame, ..self }
     }
 
+    pub fn has_caller(&self) -> bool {
+        self.has_caller
+    }
+
     pub fn cfa(&self) -> &Cfa {
         &self.cfa
     }
@@ -197,17 +201,22 @@ impl Arch {
         Rule::new(Cfa::Register(fp, 16), vec![(fp, Saved::At(-16)), (RESUME, Saved::At(-8))])
     }
 
-    /// AArch64 kernels give their signal trampoline no usable frame information. It is known by its
+    /// AArch64 kernels and musl give their signal trampolines no usable frame information. One is known by its
     /// code, and the interrupted registers are at a fixed place in the signal frame.
     pub fn signal_return_rule(self, file: &Elf, address: u64) -> Option<Rule> {
+        /// `mov $__NR_rt_sigreturn, %rax; syscall`
+        const X86_64_TRAMPOLINE: &[u8] = &[0x48, 0xc7, 0xc0, 0x0f, 0x00, 0x00, 0x00, 0x0f, 0x05];
         /// `mov x8, #__NR_rt_sigreturn; svc #0`
-        const TRAMPOLINE: [u8; 8] = [0x68, 0x11, 0x80, 0xd2, 0x01, 0x00, 0x00, 0xd4];
-        /// Past `siginfo_t`, the start of `ucontext_t`, and the fault address: x0 to x30, sp, pc.
-        const REGISTERS: i64 = 128 + 176 + 8;
-        if self != Self::Aarch64 || !file.bytes_from(address)?.starts_with(&TRAMPOLINE) {
+        const AARCH64_TRAMPOLINE: &[u8] = &[0x68, 0x11, 0x80, 0xd2, 0x01, 0x00, 0x00, 0xd4];
+        /// The order of `struct sigcontext`.
+        const X86_64_REGISTERS: [u16; 17] = [8, 9, 10, 11, 12, 13, 14, 15, 5, 4, 6, 3, 1, 0, 2, 7, RESUME];
+        if !file.bytes_from(address)?.starts_with(self.pick(X86_64_TRAMPOLINE, AARCH64_TRAMPOLINE)) {
             return None;
         }
-        let saved = (0..=RESUME).map(|number| (number, Saved::At(8 * i64::from(number))));
-        Some(Rule::new(Cfa::Register(self.sp(), REGISTERS), saved.collect()).of_signal_frame(true))
+        // The registers follow the start of `ucontext_t` and, on AArch64, `siginfo_t` and the fault address.
+        let (first, registers) =
+            self.pick((40, X86_64_REGISTERS.to_vec()), (128 + 176 + 8, Vec::from_iter(0..=RESUME)));
+        let saved = registers.into_iter().zip(0..).map(|(number, position)| (number, Saved::At(8 * position)));
+        Some(Rule::new(Cfa::Register(self.sp(), first), saved.collect()).of_signal_frame(true))
     }
 }

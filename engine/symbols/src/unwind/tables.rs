@@ -1,5 +1,6 @@
 //! Looks rules up in `.eh_frame` and `.debug_frame`.
 
+use std::ops::Range;
 use std::sync::OnceLock;
 
 use gimli::{
@@ -67,15 +68,22 @@ impl UnwindTables {
         })
     }
 
-    /// Where the function at `address` ends or, if none is described there, where the next begins. It is above `address`.
-    pub(crate) fn end_of_function(&self, address: u64) -> Option<u64> {
+    /// The addresses of the function that `.eh_frame` describes at `address`.
+    pub(crate) fn function_at(&self, address: u64) -> Option<Range<u64>> {
         let frames = self.eh_frame.as_ref()?;
         let mut section = EhFrame::new(&frames.bytes, LittleEndian);
         section.set_address_size(8);
-        let own = frames.entry_at(&section, &self.bases, address).map(|entry| entry.end_address());
-        let index = frames.index.get()?;
-        own.filter(|end| address < *end)
-            .or(index.get(index.partition_point(|&(start, _)| start <= address)).map(|next| next.0))
+        let entry = frames.entry_at(&section, &self.bases, address)?;
+        Some(entry.initial_address()..entry.end_address()).filter(|function| function.contains(&address))
+    }
+
+    /// The start of the first function that `.eh_frame` describes above `address`.
+    pub(crate) fn next_function(&self, address: u64) -> Option<u64> {
+        let frames = self.eh_frame.as_ref()?;
+        let mut section = EhFrame::new(&frames.bytes, LittleEndian);
+        section.set_address_size(8);
+        let index = frames.index(&section, &self.bases);
+        index.get(index.partition_point(|&(start, _)| start <= address)).map(|next| next.0)
     }
 
     pub fn eh_frame_rule(&self, arch: Arch, address: u64, context: &mut UnwindContext<usize>) -> Option<Rule> {
@@ -109,14 +117,8 @@ impl Frames {
         Self { bytes, index: OnceLock::new() }
     }
 
-    /// The last description that starts at or before `address`.
-    fn entry_at<'a, S: UnwindSection<Reader<'a>>>(
-        &self,
-        section: &S,
-        bases: &BaseAddresses,
-        address: u64,
-    ) -> Option<FrameDescriptionEntry<Reader<'a>>> {
-        let index = self.index.get_or_init(|| {
+    fn index<'a, S: UnwindSection<Reader<'a>>>(&self, section: &S, bases: &BaseAddresses) -> &[(u64, usize)] {
+        self.index.get_or_init(|| {
             let mut index = Vec::new();
             let mut entries = section.entries(bases);
             while let Ok(Some(entry)) = entries.next() {
@@ -128,7 +130,17 @@ impl Frames {
             }
             index.sort_unstable();
             index
-        });
+        })
+    }
+
+    /// The last description that starts at or before `address`.
+    fn entry_at<'a, S: UnwindSection<Reader<'a>>>(
+        &self,
+        section: &S,
+        bases: &BaseAddresses,
+        address: u64,
+    ) -> Option<FrameDescriptionEntry<Reader<'a>>> {
+        let index = self.index(section, bases);
         let &(_, offset) = index[..index.partition_point(|&(start, _)| start <= address)].last()?;
         section.fde_from_offset(bases, offset.into(), S::cie_from_offset).ok()
     }

@@ -6,7 +6,9 @@ use std::sync::{Arc, Mutex};
 use std::thread;
 use std::time::Duration;
 
-use perfql_symbols::{DownloadLimits, DownloadSettings, Object, Origin, ProblemKind, SymbolOptions, Symbolizer};
+use perfql_symbols::{
+    Announcer, DownloadLimits, DownloadSettings, Object, Origin, ProblemKind, SymbolOptions, Symbolizer,
+};
 
 use crate::support::*;
 
@@ -50,7 +52,8 @@ impl Server {
 fn asking(urls: &[&str], scratch: &Scratch, limits: DownloadLimits) -> Symbolizer {
     let options = SymbolOptions { debuginfod_urls: urls.iter().map(|&url| url.into()).collect(), ..Default::default() };
     let headers_file = Some(scratch.path("headers")).filter(|path| path.exists());
-    Symbolizer::with_downloads(options, DownloadSettings { limits, cache: Some(scratch.path("cache")), headers_file })
+    let [cache, unverified_cache] = ["cache", "unverified"].map(|name| Some(scratch.path(name)));
+    Symbolizer::with_downloads(options, DownloadSettings { limits, cache, unverified_cache, headers_file })
 }
 
 fn fetch(name: &str, urls: &[&str], scratch: &Scratch) -> Arc<Object> {
@@ -132,4 +135,59 @@ fn headers_are_sent_to_a_url_without_a_scheme() {
     assert_eq!(fetch("gone", &[server.url.trim_start_matches("http://")], &scratch).problem(), None);
     let head = server.requests.lock().unwrap()[0].clone() + "\n";
     assert!(head.contains("\nauthorization: bearer made-up\n") && head.contains("\nx-team: search\n"), "{head}");
+}
+
+#[test]
+fn a_file_that_should_be_signed_stays_out_of_the_shared_cache() {
+    let app = Scratch::with_app("-g");
+    let server = Server::start(vec![("executable", app.read("app"))]);
+    for (policies, folder) in [(&["ima:enforcing"][..], "unverified"), (&["ima:enforcing", "ima:ignore"], "cache")] {
+        let (scratch, before) = (Scratch::new(), server.request_count());
+        for _ in 0..2 {
+            assert_eq!(fetch("gone", &[policies, &[&server.url, "ima:ignore"]].concat(), &scratch).problem(), None);
+        }
+        assert_eq!(scratch.run("find . -name executable"), format!("./{folder}/{ID}/executable\n"));
+        assert_eq!(server.request_count(), before + 1);
+    }
+}
+
+#[test]
+fn a_file_url_is_read_in_place_and_its_misses_are_not_remembered() {
+    let scratch = Scratch::with_app("-g");
+    let url = format!("file://{}/my%20store/", scratch.path("").display());
+    let problem = fetch("gone", &[&url], &scratch).problem().unwrap();
+    assert!(problem.reason.contains("does not have") && !problem.fix.contains("DEBUGINFOD_URLS"), "{problem:?}");
+    scratch.write(&format!("my store/buildid/{ID}/executable"), scratch.read("app"));
+    assert_eq!(name_at(&fetch("gone", &[&url], &scratch), scratch.function("app", "outer").offset), Some("outer"));
+    assert!(!scratch.path("cache").exists());
+}
+
+#[test]
+fn each_server_is_announced_once_and_without_its_password() {
+    static NOTES: Mutex<Vec<String>> = Mutex::new(Vec::new());
+    let (scratch, server) = (Scratch::with_app("-g"), Server::start(Vec::new()));
+    let symbolizer = Symbolizer::with_downloads(
+        SymbolOptions {
+            debuginfod_urls: vec![server.url.replace("//", "//user:made-up@")],
+            announcer: Announcer(Some(|note| NOTES.lock().unwrap().push(note.into()))),
+            ..Default::default()
+        },
+        DownloadSettings::default(),
+    );
+    let notes_after = |name, id| {
+        symbolizer.object(&file(scratch.path(name), Some(id)), &Origin::default()).problem();
+        NOTES.lock().unwrap().clone()
+    };
+    assert!(notes_after("app", ID).is_empty());
+    notes_after("gone", ID);
+    let [note] = &notes_after("gone", OTHER_ID)[..] else { panic!() };
+    assert!(note.contains(server.url.trim_start_matches("http://").trim_end_matches('/')) && !note.contains("made-up"));
+    assert_eq!(server.request_count(), 2);
+}
+
+#[test]
+fn debuginfod_is_advised_only_for_a_file_with_a_build_id() {
+    let scratch = Scratch::new();
+    let fix = |id| load(&file(scratch.path("gone"), id), SymbolOptions::default()).problem().unwrap().fix;
+    assert_eq!([Some(ID), None].map(|id| fix(id).contains("DEBUGINFOD_URLS")), [true, false]);
 }

@@ -103,6 +103,22 @@ fn jitdumps_follow_loads_and_moves_in_either_byte_order() {
 }
 
 #[test]
+fn lines_are_right_whether_or_not_the_runtime_adds_the_size_of_an_elf_header() {
+    // The bias, and where the first and the last line start in 0x100 bytes of code.
+    for (bias, first, last) in [(0, 0, 0x80), (0x40, 0, 0x80), (0x40, 8, 0xf0), (0, 0x48, 0x80)] {
+        let mut dump = Dump::new(false);
+        let line =
+            |at, line| [&dump.numbers(8, &[0x1000 + bias + at]), &dump.numbers(4, &[line, 0]), &b"a.jl\0"[..]].concat();
+        let lines = [line(first, 1), line(last, 2)].concat();
+        dump.record(2, 1, &[0x1000, 2], &lines);
+        dump.load(1, 0x1000, 0x100, "f");
+        let code = JitCode::from_jitdump(&dump.bytes);
+        let found = [first, last - 1, last].map(|at| code.line_at(0x1000 + at, None).map(|source| source.line));
+        assert_eq!(found, [1, 1, 2].map(Some), "{bias} {first} {last}");
+    }
+}
+
+#[test]
 fn garbled_lines_are_dropped_and_names_kept() {
     let mut dump = Dump::new(false);
     dump.record(2, 1, &[0x1000, 1, 0x1000, 7], b"\t\0\0\0\0\0\0\0t.js\0");

@@ -79,6 +79,18 @@ fn stacks_equal_the_c_librarys_backtrace() {
 }
 
 #[test]
+#[cfg(target_arch = "x86_64")]
+fn code_without_unwind_tables_or_frame_pointers_skips_no_caller() {
+    let scratch = Scratch::new();
+    for flags in ["-O2 -fomit-frame-pointer", "-Os -fomit-frame-pointer", "-O0", "-O2 -fstack-protector-all"] {
+        // A frame that is both realigned and of variable size is not traced.
+        scratch.run(&format!("cc -DDEPTH=5 '-Daligned(bytes)=unused' snapshot.c -o app {flags}"));
+        let snapshot = Snapshot::take(&scratch, "./app; objcopy -R .eh_frame -R .eh_frame_hdr app");
+        snapshot.assert_unwinds(ARCH);
+    }
+}
+
+#[test]
 #[ignore = "needs gcc-aarch64-linux-gnu and qemu-user"]
 fn aarch64_stacks_equal_the_c_librarys_backtrace() {
     let scratch = Scratch::new();

@@ -102,13 +102,17 @@ impl ObjectList {
         };
         let file = file.filter(|_| matches!(spec, Some(ObjectSpec::File { .. })));
         let id = self.add_on(file, base_name, &text, spec);
-        let ObjectEntry { evidence: Evidence { code, pids, .. }, first_mapped, .. } = &mut self.entries[id.0 as usize];
+        let ObjectEntry { evidence: Evidence { code, low_base, pids, .. }, first_mapped, .. } =
+            &mut self.entries[id.0 as usize];
         if map.is_executable() {
             if code.is_none() {
                 *first_mapped = time;
             }
             let own = (map.pgoff, map.pgoff.saturating_add(map.len));
-            *code = Some(code.map_or(own, |earlier| earlier.min(own)));
+            if code.is_none_or(|earlier| own < earlier) {
+                *code = Some(own);
+                *low_base = (map.start <= u32::MAX.into()).then(|| map.start.wrapping_sub(map.pgoff));
+            }
         }
         if !pids.contains(&pid) {
             // The first may be a server that runs on, and the last is the likeliest of the rest to be alive.

@@ -91,6 +91,11 @@ impl ObjectEntry {
         matches!(self.spec, Some(ObjectSpec::File { .. }))
     }
 
+    /// Whether it is a file that was never mapped as code, such as a database.
+    pub fn is_data_file(&self) -> bool {
+        self.is_file() && self.evidence.code.is_none()
+    }
+
     pub fn is_kernel(&self) -> bool {
         matches!(self.spec, Some(ObjectSpec::Kernel { .. }))
     }
