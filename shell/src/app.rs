@@ -42,13 +42,14 @@ impl App {
         let session = Session::new(options.session_options())?;
         session.allow_files(reads_files);
         session.allow_source(SourceAccess { folder: options.source_dir.clone(), reads_recorded_paths: reads_files });
-        for profile in profiles {
-            session.open(profile)?;
+        let opened: HashSet<_> = session.open_all(profiles)?.into_iter().collect();
+        if let Some(twin) = profiles.iter().find(|path| !opened.contains(*path) && Path::new(path).is_file()) {
+            messages::note(format!(
+                "a run counts once, so {twin} is left out; to open several files of one run, give each as NAME=PATH"
+            ));
         }
-        if options.memory_limit.is_none() {
-            // The process ends sooner than it could free an index. Under a limit there is a spill folder to remove.
-            std::mem::forget(session.clone());
-        }
+        // The process ends sooner than it could free an index.
+        std::mem::forget(session.clone());
         let app = Self::new(options, session, Library::load(options.library.as_deref())?);
         let (guard, definitions) = (&options.output.guard, app.library.define(&app.session).await);
         guard.watch(&app.session);

@@ -1,6 +1,7 @@
 //! `perfql flamegraph`.
 
 use std::io::{self, IsTerminal};
+use std::path::Path;
 
 use anyhow::{Result, ensure};
 use clap::ValueHint;
@@ -18,7 +19,7 @@ const DEFAULT_FILE: &str = "flamegraph.svg";
 
 #[derive(Debug, clap::Args)]
 pub struct Args {
-    /// Profiles to add up, or just two, OLD and NEW, for a differential graph [default: perf.data]
+    /// Profiles to add up, or OLD and NEW for a differential graph; see --diff [default: perf.data]
     #[arg(value_name = "PROFILE", value_parser = profile_parser(), value_hint = ValueHint::AnyPath)]
     profiles: Vec<String>,
 
@@ -29,6 +30,11 @@ pub struct Args {
     /// Add the profiles up, even if they are two
     #[arg(long)]
     pooled: bool,
+
+    /// Draw a differential graph of OLD and NEW. That is the default for two profiles, unless they are paths in
+    /// alphabetical order, as a shell's glob gives them
+    #[arg(long, conflicts_with = "pooled")]
+    diff: bool,
 
     /// Draw a query of your own, which gives a stack and a weight: SQL, or a saved query
     #[arg(long, value_name = "SQL|FILE", conflicts_with_all = ["weight", "latency", "event", "normalize", "no_inline", "sort", "show_sql"])]
@@ -55,11 +61,26 @@ pub async fn run(mut args: Args, options: &Options) -> Result<()> {
     if sources.is_empty() {
         sources.push(DEFAULT_PROFILE.into());
     }
+    let is_differential = match &sources[..] {
+        [_, _] if args.diff || args.graph.normalize && !args.pooled => true,
+        [_, _] if args.pooled || args.input.is_some() => false,
+        [first, second] if may_be_glob(first, second) => {
+            if args.query.is_none() {
+                messages::note("the two profiles are added up; to compare them, give --diff");
+            }
+            false
+        }
+        [_, _] => true,
+        _ if args.diff => return Err(UsageError::of("--diff needs two profiles, OLD and NEW")),
+        _ => false,
+    };
     let app = App::open(&options, &[]).await?;
-    let mut sides = sources.iter().map(|source| app.session.open(source)).collect::<Result<Vec<_>, _>>()?;
-    // A shell has expanded a glob.
-    if sources.len() > 2 || sources.len() == 2 && (args.pooled || args.input.is_some()) {
-        (sources, sides) = (vec![format!("{} and {} more", sources[0], sources.len() - 1)], vec![sides.concat()]);
+    let mut sides = match is_differential {
+        true => sources.iter().map(|source| app.session.open(source)).collect::<Result<Vec<_>, _>>()?,
+        false => vec![app.session.open_all(&sources)?],
+    };
+    if sides.len() < sources.len() {
+        sources = vec![format!("{} and {} more", sources[0], sources.len() - 1)];
     }
     let inquiry = app.inquiry();
     let profiles = app.wait(&inquiry, inquiry.readable_profiles()).await?;
@@ -72,7 +93,7 @@ pub async fn run(mut args: Args, options: &Options) -> Result<()> {
         Some(_) if !args.graph.filters.is_empty() => {
             return Err(UsageError::of("filters do not apply to --query: put them in its WHERE"));
         }
-        Some(sql) if sql.contains(char::is_whitespace) && !std::path::Path::new(sql).exists() => {
+        Some(sql) if sql.contains(char::is_whitespace) && !Path::new(sql).exists() => {
             Script { commands: vec![sql.clone()], ..Script::default() }
         }
         Some(saved) => Script { files: vec![saved.clone()], ..Script::default() },
@@ -92,6 +113,13 @@ pub async fn run(mut args: Args, options: &Options) -> Result<()> {
         messages::note(format!("wrote {DEFAULT_FILE}; open it in a browser"));
     }
     Ok(())
+}
+
+/// Whether a shell could have made these two of one glob. It sorts by bytes or, in most locales, by letters and digits alone.
+fn may_be_glob(first: &str, second: &str) -> bool {
+    let letters = |path: &str| path.to_lowercase().replace(|sign: char| !sign.is_alphanumeric(), "");
+    let is_path = |text: &str| Path::new(text).exists() || text.contains(r"\x");
+    is_path(first) && is_path(second) && (first < second || letters(first) < letters(second))
 }
 
 /// Makes SVG the default, and keeps it off a terminal. It says whether it had to name the file itself.

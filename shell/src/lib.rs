@@ -13,6 +13,7 @@ mod flamegraph;
 mod folders;
 mod interpreter;
 mod listings;
+mod memory_cap;
 mod messages;
 mod network;
 mod options;

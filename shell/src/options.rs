@@ -75,9 +75,13 @@ pub struct Options {
     #[arg(long, global = true, value_name = "ROWS", value_parser = up_to::<{ 1 << 24 }>, help_heading = "Engine")]
     pub batch_size: Option<usize>,
 
-    /// Make a bad file in a folder or glob an error, not a warning
+    /// Fail on a file in a folder or glob that is no profile, instead of passing over it
     #[arg(long, global = true, help_heading = "Engine")]
     pub strict: bool,
+
+    /// Leave out profiles of a folder, glob or prefix that cannot be read, with a warning. Totals are then partial
+    #[arg(long, global = true, conflicts_with = "strict", help_heading = "Engine")]
+    pub skip_unreadable: bool,
 
     /// Your own views, functions and reports [default: ~/.config/perfql]
     #[arg(long, global = true, value_name = "DIR", env = "PERFQL_LIBRARY", help_heading = "Engine")]
@@ -123,6 +127,7 @@ impl Options {
             partitions: self.partitions,
             batch_size: self.batch_size,
             strict: self.strict,
+            skips_unreadable: self.skip_unreadable,
             workers: self.network.workers(),
         }
     }

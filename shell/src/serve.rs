@@ -12,8 +12,8 @@ use tokio::signal::unix::{SignalKind, signal};
 use tokio::sync::oneshot;
 
 use crate::app::App;
-use crate::messages;
 use crate::options::{Options, profile_parser};
+use crate::{memory_cap, messages};
 
 /// How long running queries get after SIGTERM.
 const DRAIN: Duration = Duration::from_secs(30);
@@ -81,9 +81,7 @@ pub async fn run(mut args: Args, options: &Options) -> Result<()> {
     args.profiles.append(&mut args.input);
     let listener = bind(&args.listen, args.tls, options)?;
     let app = App::for_serving(&with_memory_limit(options)).await?;
-    for profile in &args.profiles {
-        app.session.watch(profile)?;
-    }
+    app.session.watch_all(&args.profiles)?;
     if app.session.profile_names().is_empty() {
         messages::note("no profile is there yet; for those in folders beneath a folder, give 'FOLDER/**/*.data'");
     }
@@ -136,9 +134,7 @@ async fn run_until_signalled(server: Server) -> Result<()> {
     Ok(())
 }
 
-/// A process that runs others' queries always has a limit: by default half of the machine's memory.
+/// A process that runs others' queries always has a limit.
 fn with_memory_limit(options: &Options) -> Options {
-    let machine = rustix::system::sysinfo();
-    let half = machine.totalram as usize / 2 * machine.mem_unit as usize;
-    Options { memory_limit: options.memory_limit.or(Some(half)), ..options.clone() }
+    Options { memory_limit: Some(options.memory_limit.unwrap_or_else(memory_cap::default_limit)), ..options.clone() }
 }

@@ -2,10 +2,9 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::path::{Path, PathBuf};
-use std::sync::{Arc, Mutex, PoisonError};
+use std::sync::{Arc, LazyLock, Mutex, PoisonError};
 
 use datafusion::execution::memory_pool::FairSpillPool;
-use datafusion::execution::runtime_env::RuntimeEnvBuilder;
 use datafusion::execution::{FunctionRegistry, SessionStateBuilder};
 use datafusion::logical_expr::{DdlStatement, LogicalPlan, LogicalPlanBuilder};
 use datafusion::prelude::{SessionConfig, SessionContext};
@@ -16,9 +15,9 @@ use crate::answer::Answer;
 use crate::catalog::Catalog;
 use crate::error::{Error, Result};
 use crate::inputs::{DataFiles, refuse_writing};
-use crate::memory::CountHeldRows;
+use crate::memory::{CountHeldRows, runtime_with_unnamed_spills};
 use crate::options::SessionOptions;
-use crate::planner::{Planner, StreamRunningWindows, reads, statistics_registry};
+use crate::planner::{NeededProfiles, Planner, StreamRunningWindows, reads, statistics_registry};
 use crate::profile::{Library, ProfileSet};
 use crate::scan::{Reach, TableDoc, label_function, read_ahead};
 use crate::sought::{Sought, names_in};
@@ -85,7 +84,7 @@ impl Session {
         }
         let data_files = Arc::<DataFiles>::default();
         config.set_extension(data_files.clone());
-        let mut runtime = RuntimeEnvBuilder::new();
+        let mut runtime = runtime_with_unnamed_spills();
         if let Some(limit) = options.memory_limit {
             runtime = runtime.with_memory_pool(Arc::new(FairSpillPool::new(limit)));
             let execution = &mut config.options_mut().execution;
@@ -145,7 +144,12 @@ impl Session {
     ///
     /// The files of a folder or glob are not read until a query needs them.
     pub fn open(&self, source: &str) -> Result<Vec<String>> {
-        self.profiles.open(source)
+        self.profiles.open_all(&[source])
+    }
+
+    /// As [`Session::open`] for each, but a run that several of them hold counts once, unless it is given a `NAME=`.
+    pub fn open_all(&self, sources: &[impl AsRef<str>]) -> Result<Vec<String>> {
+        self.profiles.open_all(&Vec::from_iter(sources.iter().map(AsRef::as_ref)))
     }
 
     /// Opens a file, a `--threads` directory or a folder of profiles, and gives their names, which are their paths.
@@ -164,7 +168,12 @@ impl Session {
 
     /// As [`Session::open`], but a folder or glob may be empty, and is listed again for each statement.
     pub fn watch(&self, source: &str) -> Result<()> {
-        self.profiles.watch(source)
+        self.profiles.watch_all(&[source])
+    }
+
+    /// As [`Session::watch`] for each, but a run that several local folders or globs hold counts once.
+    pub fn watch_all(&self, sources: &[impl AsRef<str>]) -> Result<()> {
+        self.profiles.watch_all(&Vec::from_iter(sources.iter().map(AsRef::as_ref)))
     }
 
     /// Starts to index a profile and, with `with_symbols`, to load the symbols that its samples need most. That saves a
@@ -274,7 +283,10 @@ impl Session {
     // Boxed, or each crate that awaits it would compile much of DataFusion's planner again.
     pub fn execute(&self, plan: LogicalPlan) -> BoxFuture<'_, Result<Answer>> {
         Box::pin(async {
-            let warnings = self.profiles.refresh();
+            let warnings = {
+                let needed = LazyLock::new(|| NeededProfiles::of(&plan, &self.context.state()));
+                self.profiles.refresh(&|prefix| needed.may_start_with(prefix)).await?
+            };
             if let LogicalPlan::Ddl(DdlStatement::CreateExternalTable(table)) = &plan {
                 table
                     .locations

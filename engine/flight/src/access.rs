@@ -7,13 +7,23 @@ use subtle::ConstantTimeEq;
 use tonic::service::Interceptor;
 use tonic::{Request, Status};
 
-/// Lets a call through if it shows the token, as a bearer token or as the password of a basic login.
-#[derive(Clone)]
-pub(super) struct TokenCheck(pub Option<Token>);
+use crate::connection::Remote;
 
-impl Interceptor for TokenCheck {
+/// Lets a call through if it shows the token, as a bearer token or as the password of a basic login. With no token,
+/// the caller must be the server's own user or root, who could read the profiles anyway.
+#[derive(Clone)]
+pub(super) struct AccessCheck(pub Option<Token>);
+
+impl Interceptor for AccessCheck {
     fn call(&mut self, request: Request<()>) -> Result<Request<()>, Status> {
-        let Some(token) = &self.0 else { return Ok(request) };
+        let Some(token) = &self.0 else {
+            return match request.extensions().get().is_some_and(Remote::is_own_user_or_root) {
+                true => Ok(request),
+                false => Err(Status::unauthenticated(
+                    "without a token, only the server's own user and root are answered; to let others in, start it with --token-file",
+                )),
+            };
+        };
         let Some(header) = request.metadata().get("authorization") else {
             return Err(Status::unauthenticated(
                 "a token is needed: give it as `authorization: Bearer TOKEN`, as the password of any user, or to perfql with --token-file",

@@ -14,10 +14,12 @@
 
 mod access;
 mod catalog;
+mod connection;
 mod encoding;
 mod keys;
 mod listener;
 mod parameters;
+mod peer;
 mod prepared;
 mod queries;
 mod read_only;
@@ -29,10 +31,11 @@ use std::path::Path;
 use std::sync::Arc;
 use std::time::Duration;
 
-use access::TokenCheck;
+use access::AccessCheck;
 use anyhow::Result;
 use arrow_flight::flight_service_server::FlightServiceServer;
 pub use listener::{ListenOptions, Listener};
+pub use peer::is_own_user_or_root;
 use perfql_engine::{Session, SessionOptions};
 use prepared::PreparedStatements;
 use queries::Queries;
@@ -85,14 +88,14 @@ impl Server {
         let prepared = PreparedStatements::new(options.max_prepared);
         let service = Service { queries: Queries::new(options)?, prepared, session, token: token.clone() };
         let server = FlightServiceServer::new(service).max_decoding_message_size(MAX_MESSAGE_BYTES);
-        Ok(Server { listener, routes: Routes::new(InterceptedService::new(server, TokenCheck(token))) })
+        Ok(Server { listener, routes: Routes::new(InterceptedService::new(server, AccessCheck(token))) })
     }
 
     /// Reads the profiles under `root` for sessions that name it among their workers.
     pub fn worker(listener: Listener, root: &Path, options: SessionOptions) -> Result<Server> {
         let server =
             perfql_engine::worker(root, options)?.into_worker_server().max_decoding_message_size(MAX_TASK_BYTES);
-        let routes = Routes::new(InterceptedService::new(server, TokenCheck(listener.token.clone())));
+        let routes = Routes::new(InterceptedService::new(server, AccessCheck(listener.token.clone())));
         Ok(Server { listener, routes })
     }
 

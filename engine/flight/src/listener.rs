@@ -6,6 +6,7 @@ use std::path::PathBuf;
 use std::time::Duration;
 
 use anyhow::{Context, Result};
+use futures::TryStreamExt;
 use tonic::service::Routes;
 use tonic::transport::server::TcpIncoming;
 use tonic::transport::{Identity, Server, ServerTlsConfig};
@@ -13,12 +14,14 @@ use tonic::transport::{Identity, Server, ServerTlsConfig};
 use perfql_engine::Token;
 use perfql_engine::usage::UsageError;
 
+use crate::connection::Connection;
+
 /// A peer that misses a ping for this long has vanished, and its queries end.
 const PING: Duration = Duration::from_secs(30);
 
 #[derive(Clone, Debug, Default)]
 pub struct ListenOptions {
-    /// What callers must show. Only a loopback address may do without.
+    /// What callers must show. Only a loopback address may do without, and then only this process's user and root are answered.
     pub token: Option<Token>,
     /// The files of a certificate chain and of its private key, in PEM.
     pub tls: Option<(PathBuf, PathBuf)>,
@@ -69,7 +72,7 @@ impl Listener {
     }
 
     pub(crate) async fn serve(mut self, routes: Routes, stop: impl Future<Output = ()>) -> Result<()> {
-        Ok(self.server.add_routes(routes).serve_with_incoming_shutdown(self.incoming, stop).await?)
+        Ok(self.server.add_routes(routes).serve_with_incoming_shutdown(self.incoming.map_ok(Connection), stop).await?)
     }
 }
 

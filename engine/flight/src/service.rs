@@ -23,6 +23,7 @@ use prost::Message;
 use prost::bytes::Bytes;
 use tonic::{Request, Response, Status, Streaming};
 
+use super::connection::Remote;
 use super::encoding::{Messages, encode, wants_decimals};
 use super::parameters::only_row;
 use super::prepared::PreparedStatements;
@@ -66,7 +67,8 @@ struct Caller {
 
 impl Caller {
     fn of<T>(request: &Request<T>) -> Result<Caller, Status> {
-        Ok(Caller { peer: request.remote_addr(), wants_decimals: wants_decimals(request.metadata())? })
+        let peer = request.extensions().get::<Remote>().and_then(|remote| remote.addresses.remote_addr);
+        Ok(Caller { peer, wants_decimals: wants_decimals(request.metadata())? })
     }
 }
 

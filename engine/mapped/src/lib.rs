@@ -4,8 +4,9 @@
 //! instead. So whoever has read from one must ask [`FileMap::changed_path`] before passing the result on.
 
 mod faults;
+mod stamp;
 
-use std::fs::File;
+use std::fs::{File, Metadata};
 use std::io;
 use std::ops::Deref;
 use std::path::{Path, PathBuf};
@@ -14,6 +15,7 @@ use std::sync::atomic::{AtomicBool, Ordering};
 
 pub use faults::fault_count;
 use memmap2::Mmap;
+use stamp::Stamp;
 
 /// A cut inside the last page, or new content under the same name, raises no signal. Either shows in so many last bytes.
 /// A file that only grows keeps them, which its size and time would not tell.
@@ -26,6 +28,7 @@ pub struct FileMap {
     path: PathBuf,
     /// Copies of the first and last bytes.
     ends: [Box<[u8]>; 2],
+    stamp: Option<Stamp>,
     has_changed: Arc<AtomicBool>,
 }
 
@@ -40,12 +43,23 @@ impl FileMap {
         let has_changed = Arc::default();
         faults::watch(&map, Arc::clone(&has_changed));
         let ends = [&map[..fixed_head.min(map.len())], &map[map.len().saturating_sub(COMPARED_TAIL)..]].map(Box::from);
-        Ok(FileMap { map, path: path.into(), ends, has_changed })
+        Ok(FileMap { map, path: path.into(), ends, stamp: None, has_changed })
+    }
+
+    /// Also notices a rewrite that keeps the size and the last bytes, at the cost of a `stat` in each
+    /// [`changed_path`](Self::changed_path). `before` is the file's metadata from before it was mapped.
+    pub fn watching_writes(mut self, before: &Metadata) -> FileMap {
+        self.stamp = Some(Stamp::of(before));
+        self
     }
 
     /// The file's path, if it has shrunk or been overwritten since it was mapped. Once that is so, it stays so.
     pub fn changed_path(&self) -> Option<&Path> {
-        if !self.map.starts_with(&self.ends[0]) || !self.map.ends_with(&self.ends[1]) {
+        let is_rewritten = |then: &Stamp| self.path.metadata().is_ok_and(|now| then.is_rewritten_in(&Stamp::of(&now)));
+        if !self.map.starts_with(&self.ends[0])
+            || !self.map.ends_with(&self.ends[1])
+            || self.stamp.as_ref().is_some_and(is_rewritten)
+        {
             self.has_changed.store(true, Ordering::SeqCst);
         }
         self.has_changed.load(Ordering::SeqCst).then_some(&self.path)
@@ -55,7 +69,7 @@ impl FileMap {
 /// For memory that nobody else can change.
 impl From<Mmap> for FileMap {
     fn from(map: Mmap) -> FileMap {
-        FileMap { map, path: PathBuf::new(), ends: Default::default(), has_changed: Arc::default() }
+        FileMap { map, path: PathBuf::new(), ends: Default::default(), stamp: None, has_changed: Arc::default() }
     }
 }
 

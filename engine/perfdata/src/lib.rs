@@ -32,6 +32,7 @@ pub mod event_name;
 mod events;
 pub mod features;
 mod file;
+mod glance;
 mod header;
 mod own_sections;
 mod prefetch;
@@ -53,6 +54,7 @@ pub use error::{Error, Flaw, FlawKind};
 pub use events::{Event, EventIndex, SampleId};
 pub use features::Features;
 pub use file::PerfFile;
+pub use glance::Glance;
 pub use header::{Form, Header};
 pub use own_sections::append_section;
 #[doc(hidden)]

@@ -21,8 +21,9 @@ pub(crate) struct Storage {
 
 impl Storage {
     pub(crate) fn map(file: &File, path: &Path) -> io::Result<Storage> {
+        let before = file.metadata()?;
         // A recorder rewrites its header when it ends, so no head is fixed.
-        let map = FileMap::new(file, path, 0)?;
+        let map = FileMap::new(file, path, 0)?.watching_writes(&before);
         Ok(Storage { len: map.len(), map })
     }
 
@@ -60,7 +61,14 @@ impl Spool {
 
     pub(crate) fn finish(self) -> io::Result<Storage> {
         match self {
-            Spool::Memory { map, len } => Ok(Storage { map: map.make_read_only()?.into(), len }),
+            #[cfg_attr(not(target_os = "linux"), expect(unused_mut))]
+            Spool::Memory { mut map, len } => {
+                // The unused rest would count against a limit on address space, for each profile of a fleet.
+                #[cfg(target_os = "linux")]
+                // SAFETY: the map is anonymous, and only shrinks.
+                unsafe { map.remap(len.max(1), memmap2::RemapOptions::new()) }?;
+                Ok(Storage { map: map.make_read_only()?.into(), len })
+            }
             Spool::File(file) => Storage::map(&file, &std::env::temp_dir()),
         }
     }

@@ -5,6 +5,7 @@ use std::fs;
 use std::os::unix::ffi::OsStrExt;
 use std::os::unix::fs::symlink;
 
+use itertools::iproduct;
 use perfql_tests::flight::Client;
 use perfql_tests::{Container, Daemon, Layout, Run, Scratch, fixtures};
 
@@ -36,16 +37,15 @@ fn thousands_of_profiles_need_few_files_and_few_stay_open() {
 }
 
 #[test]
-fn a_bad_file_is_named_and_skipped_unless_strict() {
+fn a_file_that_is_no_profile_is_named_and_skipped_unless_strict() {
     let scratch = Scratch::new();
     let folder = fleet(&scratch, 3);
     scratch.write("fleet/notes.txt", "these are not the samples you are looking for");
     scratch.write("fleet/empty.data", "");
-    symlink("nowhere", folder.join("broken.data")).unwrap();
     for source in [folder.clone(), folder.join("*")] {
         let rows = perfql().arg(&source).query(TOTAL);
-        assert_eq!((rows.lines(), rows.warnings.len()), (vec!["3 6".into()], 3), "{rows:?}");
-        assert!(["notes.txt", "empty.data", "broken.data", "--strict"].iter().all(|word| rows.warns_of(word)));
+        assert_eq!((rows.lines(), rows.warnings.len()), (vec!["3 6".into()], 2), "{rows:?}");
+        assert!(["notes.txt", "empty.data", "--strict"].iter().all(|word| rows.warns_of(word)));
         let strict = || perfql().arg(&source).arg("--strict");
         let failed = strict().args(["-c", &format!("{TOTAL} WHERE profile LIKE '%t'")]).exits_with(1);
         assert!(failed.stderr.contains("notes.txt") && failed.stdout.is_empty());
@@ -56,6 +56,29 @@ fn a_bad_file_is_named_and_skipped_unless_strict() {
     assert!(
         perfql().arg(folder.join("*.perf")).args(["-c", TOTAL]).exits_with(1).stderr.contains("no profile is there")
     );
+}
+
+#[test]
+fn a_profile_that_cannot_be_read_fails_the_query_unless_it_may_be_skipped() {
+    let header = &profile_of(5).to_bytes(Layout::FILE)[..50];
+    for (name, content) in [("cut.data", Some(header)), ("zipped.data.gz", Some(b"\x1f\x8b\x08")), ("gone.data", None)]
+    {
+        let scratch = Scratch::new();
+        let folder = fleet(&scratch, 3);
+        match content {
+            Some(content) => fs::write(folder.join(name), content).unwrap(),
+            None => symlink("nowhere", folder.join(name)).unwrap(),
+        }
+        let worker = Daemon::start(PERFQL, ["worker", "--root", text(&folder)]);
+        let filters = ["", "WHERE event_name = 'cpu-clock'", "WHERE label(profile, 'host') IS NULL"];
+        for (flags, filter) in iproduct!([&[][..], &["--workers", &worker.url]], filters) {
+            let (run, sql) = (|| perfql().arg(&folder).args(flags), format!("{TOTAL} {filter}"));
+            let failed = run().args(["-c", &sql]).exits_with(1);
+            assert!(failed.stderr.contains(name) && failed.stdout.is_empty(), "{failed:?}");
+            let rows = run().arg("--skip-unreadable").query(&sql);
+            assert!(rows.lines() == ["3 6"] && rows.warns_of(name), "{rows:?}");
+        }
+    }
 }
 
 #[test]

@@ -80,7 +80,8 @@ fn recorded_labels_survive_packing() {
     let run = |words| perfql().dir(&scratch).words(words);
     run("record --label version=1.2 --label note=a=b -- true").succeeds();
     run("pack").succeeds();
-    let rows = run("perf.data perf.packed.data").query("SELECT labels['version'], labels['note'] FROM profiles");
+    let rows =
+        run("raw=perf.data packed=perf.packed.data").query("SELECT labels['version'], labels['note'] FROM profiles");
     assert_eq!(rows.lines(), ["1.2 a=b"; 2]);
     assert!(run("record --label version -- true").exits_with(2).stderr.contains("KEY=VALUE"));
 }

@@ -1,6 +1,7 @@
 //! The Flight SQL server, fleets of profiles, and workers.
 
 mod adbc;
+mod faulty_store;
 mod fleets;
 mod guards;
 mod jdbc;
@@ -9,6 +10,8 @@ mod pools;
 mod s3;
 mod server;
 mod survival;
+mod twins;
+mod users;
 mod workers;
 
 use std::fs;

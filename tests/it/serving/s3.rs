@@ -135,9 +135,13 @@ fn a_server_follows_the_store_and_workers_keep_to_their_prefix() {
         perfql_at(&store.address, "s3://fleet/runs-old --workers").args([&worker.url, "-c", TOTAL]).exits_with(1);
     assert!(outside.stderr.contains("outside the worker's --root"), "{outside:?}");
 
+    let server = start("serve s3://fleet/runs --skip-unreadable");
+    let mut lenient = Client::connect(&server.url);
+    assert_eq!(lenient.lines(TOTAL), ["2 502"]);
     store.server.kill().unwrap();
-    assert_eq!(clients[0].lines(TOTAL), ["2 502"]);
-    assert!(clients[0].lines("SHOW WARNINGS").concat().contains("its last listing is used"));
+    assert!(clients[0].refusal(TOTAL).message().contains("s3://fleet/runs: the connection failed"));
+    assert_eq!(lenient.lines(TOTAL), ["2 502"]);
+    assert!(lenient.lines("SHOW WARNINGS").concat().contains("its last listing is used"));
 }
 
 /// Passes connections on to `target`, but refuses the first and cuts the first long reply short. It counts the faults.

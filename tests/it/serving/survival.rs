@@ -1,18 +1,24 @@
 //! What a query or a file does fails that query, and no more.
 
-use std::fs::{self, File};
+use std::fs::{self, File, Permissions};
+use std::os::unix::fs::{FileExt, PermissionsExt};
+use std::path::Path;
+use std::process::{Command, Stdio};
+use std::thread;
+use std::time::Duration;
 
 use futures::TryStreamExt;
 use perfql_engine::SessionOptions;
 use perfql_tests::flight::Client;
-use perfql_tests::{Container, Daemon, Db, Layout, Program, Run, Scratch, block_on, fixtures};
+use perfql_tests::{Container, Daemon, Db, Layout, Program, Run, Scratch, block_on, eventually, fixtures};
+use rustix::process::{Pid, Signal, kill_process};
 use tonic::Code;
 
 use super::{ENDLESS, PERFQL, fleet, profile_of, serve, text};
 use crate::perfql;
 
 /// Its scan is a few rows ahead of its reader.
-fn slow_session(path: &std::path::Path) -> Db {
+fn slow_session(path: &Path) -> Db {
     Db::with(SessionOptions { partitions: Some(1), batch_size: Some(4), ..Default::default() }, [path])
 }
 
@@ -40,6 +46,65 @@ fn a_profile_that_changes_under_a_query_fails_it_and_gives_no_false_row() {
         profile_of(3).write_as(scratch.join("a.data"), layout);
         assert_eq!(db.count("SELECT count(*) FROM samples"), 3);
     }
+}
+
+#[test]
+fn a_rewrite_that_keeps_the_size_and_the_time_fails_the_query_but_a_change_of_mode_or_name_does_not() {
+    type Change = fn(&Path);
+    let rewrite: Change = |path| {
+        let (file, before) = (File::options().write(true).open(path).unwrap(), path.metadata().unwrap());
+        // The clock of some file systems ticks only every few milliseconds.
+        thread::sleep(Duration::from_millis(20));
+        file.write_all_at(&[1], before.len() / 2).unwrap();
+        file.set_modified(before.modified().unwrap()).unwrap();
+    };
+    let changes: [(Change, bool); 3] = [
+        (rewrite, false),
+        (|path| fs::set_permissions(path, Permissions::from_mode(0o400)).unwrap(), true),
+        (|path| fs::rename(profile_of(1).write(path.with_extension("new")), path).unwrap(), true),
+    ];
+    for (change, is_harmless) in changes {
+        let scratch = Scratch::new();
+        let path = profile_of(5000).write(scratch.join("a.data"));
+        let db = slow_session(&path);
+        let mut answer = block_on(db.session.sql("SELECT period FROM samples")).unwrap();
+        block_on(answer.try_next()).unwrap().unwrap();
+        change(&path);
+        let error = block_on(answer.collect()).err().map(|error| error.to_string());
+        assert_eq!(error.map(|message| message.contains("was overwritten")), (!is_harmless).then_some(true));
+    }
+}
+
+#[test]
+fn no_signal_leaves_a_spill_file() {
+    for signal in [Signal::INT, Signal::TERM, Signal::HUP, Signal::KILL] {
+        let scratch = Scratch::new();
+        let sort = "SELECT value * 7919 % 1500007 FROM range(1500000) ORDER BY 1";
+        let mut command = Command::new(PERFQL);
+        command.args(["--memory-limit", "12M", "--partitions", "2", "--format", "csv", "-c", sort]);
+        // Nobody reads its rows, so it cannot end.
+        let mut query = command.env("TMPDIR", &*scratch).stdout(Stdio::piped()).spawn().unwrap();
+        eventually("a spill file", || {
+            let open = fs::read_dir(format!("/proc/{}/fd", query.id())).unwrap().flatten();
+            open.filter_map(|file| file.path().read_link().ok()).find(|path| path.starts_with(&*scratch))
+        });
+        kill_process(Pid::from_child(&query), signal).unwrap();
+        drop(query.stdout.take());
+        query.wait().unwrap();
+        assert_eq!(fs::read_dir(&*scratch).unwrap().count(), 0, "{signal:?}");
+    }
+}
+
+#[test]
+fn the_default_memory_limit_keeps_a_server_inside_its_rlimit() {
+    let scratch = Scratch::new();
+    let capped = r#"ulimit -d 2000000 && exec "$0" "$@""#;
+    let server = Daemon::start("sh", ["-c", capped, PERFQL, "serve", text(&fleet(&scratch, 2))]);
+    let mut client = Client::connect(&server.url);
+    let refusal =
+        client.refusal("SELECT min(value / n) FROM (SELECT value, sum(value) OVER () AS n FROM range(900000000))");
+    assert_eq!(refusal.code(), Code::ResourceExhausted, "{refusal}");
+    assert_eq!(client.lines("SELECT count(*) FROM samples"), ["3"]);
 }
 
 #[test]

@@ -94,7 +94,7 @@ fn events_are_never_added_up() {
 #[test]
 fn two_profiles_give_a_differential_graph() {
     let scratch = Scratch::new();
-    let pair = |flags| run("flamegraph calls.data timeline.data", &scratch).words(flags);
+    let pair = |flags| run("flamegraph --diff calls.data timeline.data", &scratch).words(flags);
     assert_has(&pair("--format folded").succeeds().stdout, "app;main;serve;parse 100 4000\n");
     assert_has(&pair("--format folded --normalize").succeeds().stdout, "app;main;serve;parse 900 4000\n");
     assert_frames(pair(""), &["parse (4,000 cpu_ns, 44.44%; +43.33%)"]);

@@ -56,11 +56,7 @@ impl Host {
             };
             // Opening checks again, but there a file of a folder would only be skipped.
             self.root.check(&place).map_err(Error::File)?;
-            profiles.push(ProfileHandle::new(
-                &library,
-                place,
-                if entry.may_skip { OnError::Skip } else { OnError::Message },
-            ));
+            profiles.push(ProfileHandle::listed(&library, place, OnError::Message, entry.skips));
         }
         ScanExec::new(job.plan.clone(), profiles, job.partitions.max(1))
     }

@@ -7,7 +7,7 @@ use datafusion::common::Result;
 use serde::{Deserialize, Serialize};
 
 use crate::options::SessionOptions;
-use crate::profile::ObjectVersion;
+use crate::profile::{ObjectVersion, Skips};
 use crate::scan::{AnyTable, Filters, ScanPlan};
 
 #[derive(Serialize, Deserialize)]
@@ -37,7 +37,7 @@ pub(super) struct Entry {
     pub name: String,
     pub path: OsString,
     pub object: Option<ObjectVersion>,
-    pub may_skip: bool,
+    pub skips: Skips,
 }
 
 /// The options that change what a scan gives. The build-id cache and debuginfod are each worker's own.

@@ -54,7 +54,7 @@ impl SharedScanExec {
                     name: place.name.clone(),
                     path: place.path.clone().into(),
                     object: place.object.clone(),
-                    may_skip: profile.may_skip(),
+                    skips: profile.skips(),
                 })
             };
             let job = Arc::new(Job {

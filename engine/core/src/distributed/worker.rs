@@ -8,7 +8,6 @@ use std::sync::Arc;
 use datafusion::common::tree_node::{TreeNode, TreeNodeRecursion};
 use datafusion::common::{Result, exec_err};
 use datafusion::execution::memory_pool::FairSpillPool;
-use datafusion::execution::runtime_env::RuntimeEnvBuilder;
 use datafusion::execution::{SendableRecordBatchStream, TaskContext};
 use datafusion::physical_expr::PhysicalExpr;
 use datafusion::physical_plan::metrics::MetricsSet;
@@ -23,7 +22,7 @@ use super::codec::Codec;
 use super::host::Host;
 use super::scans::TaskScanExec;
 use super::stages::runs_on_workers;
-use crate::memory::run_watched;
+use crate::memory::{run_watched, runtime_with_unnamed_spills};
 use crate::options::SessionOptions;
 use crate::profile::Root;
 
@@ -31,7 +30,7 @@ use crate::profile::Root;
 ///
 /// `options` gives its memory limit and its symbol sources. It checks no token: wrap it in an interceptor.
 pub fn worker(root: &Path, options: SessionOptions) -> crate::Result<Worker> {
-    let mut runtime = RuntimeEnvBuilder::new();
+    let mut runtime = runtime_with_unnamed_spills();
     if let Some(limit) = options.memory_limit {
         runtime = runtime.with_memory_pool(Arc::new(FairSpillPool::new(limit)));
     }

@@ -5,8 +5,10 @@
 
 mod held_rows;
 mod query;
+mod spill;
 mod watch;
 
 pub(crate) use held_rows::CountHeldRows;
 pub(crate) use query::{note_reading, run_watched};
+pub(crate) use spill::runtime_with_unnamed_spills;
 pub use watch::limit_heap;

@@ -18,8 +18,10 @@ pub struct SessionOptions {
     /// By default, one for each CPU.
     pub partitions: Option<usize>,
     pub batch_size: Option<usize>,
-    /// Makes a bad file in a folder or glob an error, not a warning.
+    /// Makes a file in a folder or glob that is no profile an error, not a warning.
     pub strict: bool,
+    /// Makes a profile in a folder or glob that cannot be read a warning, not an error. Totals are then partial.
+    pub skips_unreadable: bool,
     /// Other processes that read the profiles. `partitions` then counts those of each worker.
     pub workers: Option<WorkerOptions>,
 }

@@ -3,6 +3,7 @@
 mod join_sizes;
 mod joined_labels;
 mod mixed_events;
+mod needed_profiles;
 mod running_window;
 mod totals;
 
@@ -18,6 +19,7 @@ use datafusion::logical_expr::{LogicalPlan, TableScan};
 use datafusion::physical_plan::ExecutionPlan;
 use datafusion::physical_planner::{DefaultPhysicalPlanner, PhysicalPlanner};
 pub(crate) use join_sizes::statistics_registry;
+pub(crate) use needed_profiles::NeededProfiles;
 pub(crate) use running_window::StreamRunningWindows;
 
 use crate::scan::{AnyTable, ProfileTable};

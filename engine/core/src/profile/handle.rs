@@ -3,28 +3,39 @@
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
-use perfql_profile::FileError;
+use perfql_profile::{FileError, FileErrorKind};
+use serde::{Deserialize, Serialize};
 
 use super::library::{Library, Slot};
 use super::open::{Profile, Summary};
 use super::path::{ProfilePath, folder_labels};
 use crate::error::Error;
 
-/// What a query does about a profile that cannot be read.
+/// How a query fails on a profile that cannot be read.
 #[derive(Clone, Copy, PartialEq)]
 pub(crate) enum OnError {
-    /// Warns, and goes on without it.
-    Skip,
-    /// Fails with [`Error::Profile`].
+    /// With [`Error::Profile`].
     Message,
-    /// Fails with [`Error::File`].
+    /// With [`Error::File`].
     File,
 }
+
+/// Which files a query only warns of, and goes on without.
+#[derive(Clone, Copy, PartialEq, Serialize, Deserialize)]
+pub(crate) enum Skips {
+    Nothing,
+    NonProfiles,
+    Unreadable,
+}
+
+/// A profile with one of these endings has samples that a total would lack.
+const ARCHIVED: [&str; 5] = [".data.gz", ".data.zst", ".data.xz", ".data.bz2", ".data.zip"];
 
 /// A profile's name and path, and the way to the open profile.
 pub(crate) struct ProfileHandle {
     place: ProfilePath,
     on_error: OnError,
+    skips: Skips,
     library: Arc<Library>,
     held: Option<Arc<Profile>>,
     is_closed: AtomicBool,
@@ -34,15 +45,20 @@ pub(crate) struct ProfileHandle {
 impl ProfileHandle {
     /// It has read nothing yet.
     pub fn new(library: &Arc<Library>, place: ProfilePath, on_error: OnError) -> Arc<ProfileHandle> {
+        ProfileHandle::listed(library, place, on_error, Skips::Nothing)
+    }
+
+    /// As [`ProfileHandle::new`], for a file that the user did not name on its own.
+    pub fn listed(library: &Arc<Library>, place: ProfilePath, on_error: OnError, skips: Skips) -> Arc<ProfileHandle> {
         let (library, slot) = (library.clone(), library.slot(&place));
-        Arc::new(ProfileHandle { place, on_error, library, held: None, slot, is_closed: false.into() })
+        Arc::new(ProfileHandle { place, on_error, skips, library, held: None, slot, is_closed: false.into() })
     }
 
     /// It keeps `profile` open, for data that cannot be read twice.
     pub fn holding(library: &Arc<Library>, profile: Arc<Profile>, on_error: OnError) -> Arc<ProfileHandle> {
         let place = ProfilePath::new(profile.name.clone(), profile.path.clone());
-        let (library, slot) = (library.clone(), Arc::default());
-        Arc::new(ProfileHandle { place, on_error, library, held: Some(profile), slot, is_closed: false.into() })
+        let (library, slot, skips) = (library.clone(), Arc::default(), Skips::Nothing);
+        Arc::new(ProfileHandle { place, on_error, skips, library, held: Some(profile), slot, is_closed: false.into() })
     }
 
     /// Whether opening it fetches all of it over the network.
@@ -64,8 +80,23 @@ impl ProfileHandle {
         self.held.is_none().then_some(&self.place)
     }
 
-    pub fn may_skip(&self) -> bool {
-        self.on_error == OnError::Skip
+    #[cfg(feature = "workers")]
+    pub fn skips(&self) -> Skips {
+        self.skips
+    }
+
+    /// The warning with which a query goes on without this file, or else the query's error.
+    pub fn skip(&self, cause: FileError) -> Result<String, Error> {
+        let is_no_profile = matches!(cause.kind, FileErrorKind::NotPerfData | FileErrorKind::Empty)
+            && cause.path == self.place.location()
+            && !ARCHIVED.iter().any(|ending| self.name().ends_with(ending));
+        match self.skips {
+            Skips::Nothing => Err(self.error(cause)),
+            _ if is_no_profile => Ok(format!("{cause} (it is skipped; --strict makes this an error)")),
+            Skips::Unreadable => Ok(format!("{cause} (it is skipped, so totals are partial)")),
+            Skips::NonProfiles if self.on_error == OnError::File => Err(self.error(cause)),
+            Skips::NonProfiles => Err(Error::Profile(format!("{cause} (--skip-unreadable answers without it)"))),
+        }
     }
 
     /// Stops keeping the profile open. A query that was planned before can still read it.
@@ -78,7 +109,7 @@ impl ProfileHandle {
     pub fn error(&self, cause: FileError) -> Error {
         match self.on_error {
             OnError::File => Error::File(cause),
-            OnError::Skip | OnError::Message => Error::Profile(cause.to_string()),
+            OnError::Message => Error::Profile(cause.to_string()),
         }
     }
 
@@ -119,8 +150,14 @@ impl ProfileHandle {
         folder_labels(&self.place.path).into_iter().rfind(|(known, _)| known == key).map(|(_, value)| value)
     }
 
-    /// `None` too if the profile cannot be read.
-    pub fn label(&self, key: &str) -> Option<String> {
-        self.folder_label(key).or_else(|| self.summary().ok()?.labels.get(key).cloned())
+    /// `None` too if the profile is skipped.
+    pub fn label(&self, key: &str) -> Result<Option<String>, Error> {
+        if let Some(value) = self.folder_label(key) {
+            return Ok(Some(value));
+        }
+        match self.summary() {
+            Ok(summary) => Ok(summary.labels.get(key).cloned()),
+            Err(cause) => self.skip(cause).map(|_| None),
+        }
     }
 }

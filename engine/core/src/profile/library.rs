@@ -1,11 +1,12 @@
 //! Opening profiles on demand, and keeping only the recent ones open.
 
 use std::collections::VecDeque;
+use std::fs::Metadata;
 use std::os::unix::fs::MetadataExt;
 use std::path::Path;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError, Weak};
-use std::time::SystemTime;
+use std::time::Instant;
 
 use perfql_perfdata::PerfFile;
 use perfql_profile::FileError;
@@ -38,7 +39,11 @@ pub(crate) struct Library {
 
 /// What is known of one file.
 #[derive(Default)]
-pub(super) struct Slot(Mutex<Known>);
+pub(super) struct Slot {
+    known: Mutex<Known>,
+    /// Held while the file is opened, which for an object in S3 may take long. It has the last failure, and its time.
+    opening: Mutex<Option<(Instant, FileError)>>,
+}
 
 #[derive(Default)]
 struct Known {
@@ -49,11 +54,11 @@ struct Known {
 
 impl Slot {
     pub fn profile(&self) -> Option<Arc<Profile>> {
-        lock(&self.0).profile.upgrade()
+        lock(&self.known).profile.upgrade()
     }
 
     pub fn summary(&self, place: &ProfilePath) -> Option<Arc<Summary>> {
-        let known = lock(&self.0);
+        let known = lock(&self.known);
         let (version, summary) = known.summary.as_ref()?;
         (known.profile.strong_count() > 0 || *version == Version::of(&place.location())).then(|| summary.clone())
     }
@@ -79,16 +84,22 @@ impl Opened {
 
 /// What tells one content of a path from the next.
 #[derive(Clone, Copy, PartialEq)]
-struct Version {
+pub(super) struct Version {
     inode: u64,
     bytes: u64,
-    modified: Option<SystemTime>,
+    /// Unlike the time of modification, a copy cannot put it back.
+    status_changed: (i64, i64),
 }
 
 impl Version {
     fn of(path: &Path) -> Option<Version> {
-        let file = path.metadata().ok()?;
-        Some(Version { inode: file.ino(), bytes: file.len(), modified: file.modified().ok() })
+        path.metadata().ok().as_ref().map(Version::from)
+    }
+}
+
+impl From<&Metadata> for Version {
+    fn from(file: &Metadata) -> Version {
+        Version { inode: file.ino(), bytes: file.len(), status_changed: (file.ctime(), file.ctime_nsec()) }
     }
 }
 
@@ -131,20 +142,27 @@ impl Library {
         slot: &Arc<Slot>,
         is_closed: &AtomicBool,
     ) -> Result<Arc<Profile>, FileError> {
-        let (mut known, location) = (lock(&slot.0), place.location());
-        if let Some(profile) = known.profile.upgrade() {
+        let (asked, location) = (Instant::now(), place.location());
+        let mut last_failure = lock(&slot.opening);
+        if let Some(profile) = slot.profile() {
             return Ok(profile);
+        }
+        // Those who waited for an attempt share its failure, or each would wait out a silent store in turn.
+        if let Some((_, error)) = last_failure.as_ref().filter(|(failed, _)| *failed > asked) {
+            return Err(error.clone());
         }
         let before = Version::of(&location);
         let file = match (&self.settings.root, &place.object) {
-            (root, Some(_)) => {
-                root.iter().try_for_each(|root| root.check(place)).and_then(|()| s3::fetch(&location))?
+            (root, Some(version)) => {
+                root.iter().try_for_each(|root| root.check(place)).and_then(|()| s3::fetch(&location, version))
             }
-            (Some(root), None) => root.open(&location)?,
-            (None, None) => PerfFile::open(&location)?,
+            (Some(root), None) => root.open(&location),
+            (None, None) => PerfFile::open(&location).map_err(FileError::from),
         };
+        let file = file.inspect_err(|error| *last_failure = Some((Instant::now(), error.clone())))?;
         let profile = self.profile(&place.name, &place.path, file);
-        *known = Known { profile: Arc::downgrade(&profile), summary: Some((before, profile.summary.clone())) };
+        *lock(&slot.known) =
+            Known { profile: Arc::downgrade(&profile), summary: Some((before, profile.summary.clone())) };
         let mut versions = Vec::from_iter(profile.file().paths().map(Version::of));
         // Were the file replaced just now, the new one's version would vouch for the old one's content.
         if profile.file().paths().next() == Some(&location) {
@@ -175,7 +193,7 @@ impl Library {
         *recent = kept;
         drop(recent);
         for opened in unwanted {
-            lock(&opened.slot.0).profile = Weak::new();
+            lock(&opened.slot.known).profile = Weak::new();
         }
     }
 

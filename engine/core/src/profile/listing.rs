@@ -3,7 +3,7 @@
 use std::io;
 use std::path::{Path, PathBuf};
 
-use glob::Pattern;
+use glob::{MatchOptions, Pattern};
 use perfql_perfdata::PerfFile;
 use perfql_profile::{FileError, FileErrorKind};
 use rustc_hash::FxHashSet;
@@ -11,6 +11,10 @@ use rustc_hash::FxHashSet;
 use super::path::path_text;
 
 pub(super) const WILDCARDS: [char; 3] = ['*', '?', '['];
+
+/// No wildcard matches a slash, or the dot of a hidden file or folder.
+pub(super) const AS_IN_A_SHELL: MatchOptions =
+    MatchOptions { case_sensitive: true, require_literal_separator: true, require_literal_leading_dot: true };
 
 /// A path, and what its folder's listing has told of it, which saves a call for each.
 struct Entry {
@@ -34,16 +38,24 @@ impl Entry {
         self.path.file_name().is_some_and(|name| name.as_encoded_bytes().starts_with(b"."))
     }
 
-    /// A broken link counts, so that it is reported.
+    /// A broken link counts, and so does what may not be looked at, so that the query reports it.
     fn could_be_profile(&self) -> bool {
         let path = &self.path;
-        self.is_plain_file || path.is_file() || PerfFile::is_directory_form(path) || path.is_symlink() && !path.exists()
+        let is_closed_recording = || {
+            let is_closed = path.join("data").metadata().is_err_and(|cause| !is_absence(&cause));
+            is_closed && path.extension().is_some_and(|ending| ending == "data")
+        };
+        self.is_plain_file
+            || match path.metadata() {
+                Ok(found) => found.is_file() || PerfFile::is_directory_form(path) || is_closed_recording(),
+                Err(cause) => !is_absence(&cause) || path.is_symlink(),
+            }
     }
 
     /// None if it is no folder.
     fn children(&self) -> Result<Vec<Entry>, FileError> {
         let folder = if self.path == Path::new("") { Path::new(".") } else { &self.path };
-        if self.is_plain_file || !folder.is_dir() {
+        if self.is_plain_file || folder.metadata().map_or_else(|cause| is_absence(&cause), |it| !it.is_dir()) {
             return Ok(Vec::new());
         }
         let child = |entry: io::Result<std::fs::DirEntry>| {
@@ -51,11 +63,19 @@ impl Entry {
             let (path, is_linked) = (self.path.join(name), self.is_linked || kind.is_symlink());
             Ok(Entry { path, is_plain_file: kind.is_file(), is_plain_folder: kind.is_dir(), is_linked })
         };
-        folder.read_dir().and_then(|entries| entries.map(child).collect()).map_err(|cause: io::Error| {
-            let message = format!("{}: cannot list the folder: {cause}", folder.display());
-            FileError::new(FileErrorKind::Io(cause.kind()), folder, message)
-        })
+        let children: io::Result<_> = folder.read_dir().and_then(|entries| entries.map(child).collect());
+        children.map_err(|cause| cannot_list(folder, &cause))
     }
+}
+
+/// Whether nothing is there, as against something that cannot be reached.
+fn is_absence(cause: &io::Error) -> bool {
+    matches!(cause.kind(), io::ErrorKind::NotFound | io::ErrorKind::NotADirectory)
+}
+
+pub(super) fn cannot_list(folder: &Path, cause: &io::Error) -> FileError {
+    let message = format!("{}: cannot list the folder: {cause}", folder.display());
+    FileError::new(FileErrorKind::Io(cause.kind()), folder, message)
 }
 
 pub(super) fn is_folder(path: &Path) -> bool {
@@ -70,11 +90,7 @@ pub(super) fn profiles_in(folder: &Path) -> Result<Vec<PathBuf>, FileError> {
 }
 
 pub(super) fn profiles_matching(pattern: &Path) -> Result<Vec<PathBuf>, FileError> {
-    let mut entries = expand(pattern)?;
-    // As in a shell, `*` matches no hidden file.
-    let names_hidden_files = Entry::named(pattern.into(), false).is_hidden();
-    entries.retain(|entry| names_hidden_files || !entry.is_hidden());
-    Ok(each_once(entries))
+    Ok(each_once(expand(pattern)?))
 }
 
 /// Whether a glob, or a plain path, matches any folder.
@@ -98,13 +114,18 @@ fn expand(pattern: &Path) -> Result<Vec<Entry>, FileError> {
         } else if text == "**" {
             let mut next = 0;
             while let Some(folder) = found.get(next) {
-                found.extend(folder.children()?.into_iter().filter(|child| child.is_plain_folder));
+                found
+                    .extend(folder.children()?.into_iter().filter(|child| child.is_plain_folder && !child.is_hidden()));
                 next += 1;
             }
         } else {
             let glob = parse_glob(&text, pattern)?;
             let children = found.iter().map(Entry::children).collect::<Result<Vec<_>, _>>()?;
-            found = children.into_iter().flatten().filter(|child| glob.matches(&child.name())).collect();
+            found = children
+                .into_iter()
+                .flatten()
+                .filter(|child| glob.matches_with(&child.name(), AS_IN_A_SHELL))
+                .collect();
         }
     }
     Ok(found)
@@ -113,14 +134,14 @@ fn expand(pattern: &Path) -> Result<Vec<Entry>, FileError> {
 /// The profiles among `entries`, in order.
 fn each_once(mut entries: Vec<Entry>) -> Vec<PathBuf> {
     entries.retain(Entry::could_be_profile);
+    entries.sort_by(|a, b| a.path.cmp(&b.path));
     // A link such as `latest` would count its run twice.
     if entries.iter().any(|entry| entry.is_linked) {
         let real = |entry: &Entry| entry.path.canonicalize().ok();
-        let listed: FxHashSet<_> = entries.iter().filter(|entry| !entry.is_linked).filter_map(real).collect();
-        entries.retain(|entry| !entry.is_linked || real(entry).is_none_or(|path| !listed.contains(&path)));
+        let mut listed: FxHashSet<_> = entries.iter().filter(|entry| !entry.is_linked).filter_map(real).collect();
+        entries.retain(|entry| !entry.is_linked || real(entry).is_none_or(|path| listed.insert(path)));
     }
     let mut paths = Vec::from_iter(entries.into_iter().map(|entry| entry.path));
-    paths.sort();
     // So would `**`, which matches a --threads directory and then its files.
     paths.dedup_by(|later, earlier| later.starts_with(earlier));
     paths

@@ -1,5 +1,6 @@
 //! Profiles: finding them, keeping them open, and what is worked out once for each.
 
+mod blocking;
 mod handle;
 mod library;
 mod listing;
@@ -10,7 +11,12 @@ mod root;
 mod s3;
 mod set;
 mod source;
+mod twins;
+mod watched;
 
+pub(crate) use blocking::unblock;
+#[cfg(feature = "workers")]
+pub(crate) use handle::Skips;
 pub(crate) use handle::{OnError, ProfileHandle};
 pub(crate) use library::{KEPT_OPEN, Library, close_idle_profiles};
 pub(crate) use open::Profile;
@@ -31,7 +37,7 @@ mod s3 {
         Err(left_out(url.as_ref()))
     }
 
-    pub fn fetch(url: &Path) -> Result<perfql_perfdata::PerfFile, FileError> {
+    pub fn fetch(url: &Path, _: &super::path::ObjectVersion) -> Result<perfql_perfdata::PerfFile, FileError> {
         Err(left_out(url))
     }
 

@@ -24,8 +24,11 @@ impl Root {
 
     /// A key cannot leave its prefix: the client refuses one that has `..` in it.
     pub fn check(&self, place: &ProfilePath) -> Result<(), FileError> {
+        // As text, because a path's parts would not tell `a//b` from `a/b`, which are different keys.
+        let (root, url) = (self.0.to_string_lossy(), place.path.to_string_lossy());
+        let beneath = url.strip_prefix(root.trim_end_matches('/')).filter(|_| root.starts_with(S3_SCHEME));
         match place.object {
-            Some(_) if place.path.starts_with(S3_SCHEME) && place.path.starts_with(&self.0) => Ok(()),
+            Some(_) if beneath.is_some_and(|rest| rest.is_empty() || rest.starts_with('/')) => Ok(()),
             Some(_) => Err(self.outside(&place.path)),
             None => self.check_file(&place.location()),
         }

@@ -3,12 +3,17 @@
 use std::path::Path;
 use std::sync::{Arc, Mutex};
 
+use itertools::Itertools;
 use perfql_perfdata::PerfFile;
 use perfql_profile::FileError;
 use rustc_hash::{FxHashMap, FxHashSet};
 
+use super::blocking::unblock;
+use super::handle::Skips;
 use super::library::lock;
-use super::source::{Source, no_profiles_in};
+use super::source::{Source, is_named, is_remote, no_profiles_in, places_once};
+use super::twins::Twins;
+use super::watched::Watched;
 use super::{Library, OnError, Profile, ProfileHandle, ProfilePath};
 use crate::error::{Error, Result};
 use crate::warning::Warning;
@@ -16,19 +21,13 @@ use crate::warning::Warning;
 pub(crate) struct ProfileSet {
     library: Arc<Library>,
     members: Mutex<Members>,
-    watched: Mutex<Vec<Watched>>,
+    watched: Mutex<Vec<Arc<Watched>>>,
 }
 
 #[derive(Default)]
 struct Members {
     handles: Vec<Arc<ProfileHandle>>,
     by_name: FxHashMap<String, Arc<ProfileHandle>>,
-}
-
-/// A folder or glob that is listed again for each query.
-struct Watched {
-    argument: String,
-    listed: Vec<ProfilePath>,
 }
 
 impl Members {
@@ -74,61 +73,103 @@ impl ProfileSet {
         lock(&self.members).by_name.get(name).cloned()
     }
 
-    /// Catches up with files that have changed, and with watched folders. It warns of those that cannot be listed.
-    pub fn refresh(&self) -> Vec<Warning> {
+    /// Catches up with files that have changed, and with watched sources. `may_read` tells whether the query may read a
+    /// profile whose name has some prefix: only then is a store asked, or a failed listing an error.
+    pub async fn refresh(self: &Arc<Self>, may_read: &(dyn Fn(&str) -> bool + Sync)) -> Result<Vec<Warning>> {
         self.library.forget_changed_files();
-        let mut warnings = Vec::new();
-        for Watched { argument, listed } in lock(&self.watched).iter_mut() {
-            let now = match Source::parse(argument) {
-                Ok(Source::Many(now)) => now,
-                Ok(Source::One(object)) if object.object.is_some() => vec![object],
-                // The folder is gone, which scans will say of each of its files.
-                Ok(_) => continue,
-                Err(error) => {
+        let (all, mut warnings) = (lock(&self.watched).clone(), Vec::new());
+        let is_needed = |watched: &Watched| watched.name_prefixes().any(may_read);
+        for watched in all {
+            if watched.is_remote() && !is_needed(&watched) {
+                continue;
+            }
+            let (set, source) = (self.clone(), watched.clone());
+            match unblock(move || set.list(&source)).await? {
+                Err(error) if is_needed(&watched) && self.library.options().skips_unreadable => {
                     let message = format!("{error} (its last listing is used)");
                     warnings.push(Warning { kind: "stale_listing".into(), profile: None, message });
-                    continue;
                 }
-            };
-            if now != *listed {
-                let (before, after) = (FxHashSet::from_iter(&*listed), FxHashSet::from_iter(&now));
-                let added = Vec::from_iter(now.iter().filter(|place| !before.contains(place)).cloned());
-                let mut members = lock(&self.members);
-                let gone = members.remove(before.difference(&after).map(|place| place.name.as_str()));
-                members.add(self.lazy_handles(&added, OnError::Message));
-                drop(members);
-                // A deleted file takes room on its disk for as long as it is mapped.
-                gone.iter().for_each(|handle| handle.close());
-                *listed = now;
+                Err(error) if is_needed(&watched) => return Err(message_only(error)),
+                _ => {}
             }
         }
-        warnings
+        Ok(warnings)
     }
 
-    fn lazy_handles(&self, places: &[ProfilePath], if_strict: OnError) -> Vec<Arc<ProfileHandle>> {
-        let on_error = if self.library.options().strict { if_strict } else { OnError::Skip };
-        places.iter().map(|place| ProfileHandle::new(&self.library, place.clone(), on_error)).collect()
+    fn list(&self, watched: &Watched) -> Result<(), FileError> {
+        watched.list(&self.library, |last, now| {
+            let (before, after) = (FxHashSet::from_iter(last), FxHashSet::from_iter(now));
+            let added = Vec::from_iter(now.iter().filter(|place| !before.contains(place)).cloned());
+            let mut members = lock(&self.members);
+            let gone = members.remove(before.difference(&after).map(|place| place.name.as_str()));
+            members.add(self.lazy_handles(added, OnError::Message));
+            drop(members);
+            // A deleted file takes room on its disk for as long as it is mapped.
+            gone.iter().for_each(|handle| handle.close());
+        })
     }
 
-    pub fn watch(&self, argument: &str) -> Result<()> {
-        let listed = match Source::parse(argument).map_err(message_only)? {
-            Source::Many(listed) => listed,
-            Source::One(object) if object.object.is_some() => vec![object],
-            source => return self.add(source, argument.as_ref(), OnError::Message).map(drop).map_err(message_only),
+    fn lazy_handles(&self, places: Vec<ProfilePath>, on_error: OnError) -> Vec<Arc<ProfileHandle>> {
+        let options = self.library.options();
+        let skips = match (options.strict, options.skips_unreadable) {
+            (true, _) => Skips::Nothing,
+            (false, false) => Skips::NonProfiles,
+            (false, true) => Skips::Unreadable,
         };
-        lock(&self.members).add(self.lazy_handles(&listed, OnError::Message));
-        lock(&self.watched).push(Watched { argument: argument.into(), listed });
+        places.into_iter().map(|place| ProfileHandle::listed(&self.library, place, on_error, skips)).collect()
+    }
+
+    pub fn watch_all(&self, arguments: &[&str]) -> Result<()> {
+        let (mut files, mut folders, mut groups) = (Vec::new(), Vec::new(), Vec::new());
+        for &argument in arguments {
+            match (!is_remote(argument)).then(|| Source::parse(argument)).transpose().map_err(message_only)? {
+                Some(Source::Stdin(_) | Source::One(_)) => files.push(argument),
+                Some(Source::Many(_)) if !is_named(argument) => folders.push(argument.to_owned()),
+                _ => groups.push(vec![argument.to_owned()]),
+            }
+        }
+        self.open_all(&files)?;
+        for group in [folders].into_iter().chain(groups).filter(|group| !group.is_empty()) {
+            let watched = Arc::new(Watched::new(group));
+            self.list(&watched).map_err(message_only)?;
+            lock(&self.watched).push(watched);
+        }
         Ok(())
     }
 
-    pub fn open(&self, argument: &str) -> Result<Vec<String>> {
-        Source::parse(argument)
-            .and_then(|source| self.add(source, argument.as_ref(), OnError::Message))
-            .map_err(message_only)
+    pub fn open_all(&self, arguments: &[&str]) -> Result<Vec<String>> {
+        let open = || {
+            let sources: Vec<_> = arguments.iter().map(|argument| Source::parse(argument)).try_collect()?;
+            let unnamed = sources.iter().zip(arguments).filter(|(_, argument)| !is_named(argument));
+            let counted = self.each_run_once(unnamed.map(|(source, _)| source))?;
+            let mut names = Vec::new();
+            for (source, argument) in sources.into_iter().zip(arguments) {
+                let own = is_named(argument).then(|| self.each_run_once([&source].into_iter())).transpose()?;
+                names.extend(self.add(
+                    source,
+                    own.as_ref().unwrap_or(&counted),
+                    argument.as_ref(),
+                    OnError::Message,
+                )?);
+            }
+            Ok(names.into_iter().unique().collect())
+        };
+        open().map_err(message_only)
     }
 
     pub fn open_path(&self, path: &Path) -> Result<Vec<String>> {
-        Ok(self.add(Source::of_path(path)?, path, OnError::File)?)
+        let source = Source::of_path(path)?;
+        let counted = self.each_run_once([&source].into_iter())?;
+        Ok(self.add(source, &counted, path, OnError::File)?)
+    }
+
+    fn each_run_once<'a>(
+        &self,
+        sources: impl Iterator<Item = &'a Source>,
+    ) -> Result<FxHashSet<ProfilePath>, FileError> {
+        let mut places = places_once(sources.map(|source| source.clone().into_places()).collect());
+        Twins::default().leave_out(&mut places, &self.library)?;
+        Ok(places.into_iter().collect())
     }
 
     /// Whether a profile had that name.
@@ -137,14 +178,21 @@ impl ProfileSet {
         removed.inspect(|handle| handle.close()).is_some()
     }
 
-    /// `given` is the source as the user wrote it.
-    fn add(&self, source: Source, given: &Path, on_error: OnError) -> Result<Vec<String>, FileError> {
+    /// Adds those of its profiles that are `counted`. `given` is the source as the user wrote it.
+    fn add(
+        &self,
+        source: Source,
+        counted: &FxHashSet<ProfilePath>,
+        given: &Path,
+        on_error: OnError,
+    ) -> Result<Vec<String>, FileError> {
         let library = &self.library;
         let added = match source {
             Source::Stdin(name) => {
                 let file = PerfFile::from_reader(std::io::stdin().lock(), "standard input".as_ref())?;
                 vec![ProfileHandle::holding(library, library.profile(&name, "-".as_ref(), file), on_error)]
             }
+            Source::One(place) if !counted.contains(&place) => Vec::new(),
             Source::One(ProfilePath { name, path, object: None, .. }) if !path.is_file() && !path.is_dir() => {
                 vec![ProfileHandle::holding(library, library.profile(&name, &path, PerfFile::open(&path)?), on_error)]
             }
@@ -154,7 +202,10 @@ impl ProfileSet {
                 vec![handle]
             }
             Source::Many(places) if places.is_empty() => return Err(no_profiles_in(given)),
-            Source::Many(places) => self.lazy_handles(&places, on_error),
+            Source::Many(mut places) => {
+                places.retain(|place| counted.contains(place));
+                self.lazy_handles(places, on_error)
+            }
         };
         let names = added.iter().map(|handle| handle.name().to_owned()).collect();
         lock(&self.members).add(added);

@@ -2,12 +2,14 @@
 
 use std::path::Path;
 
+use itertools::Itertools;
 use perfql_profile::{FileError, FileErrorKind};
 
 use super::listing::{WILDCARDS, is_folder, matches_folder, profiles_in, profiles_matching};
 use super::path::{S3_SCHEME, path_of, path_text};
 use super::{ProfilePath, s3};
 
+#[derive(Clone)]
 pub(super) enum Source {
     /// Standard input, under this name.
     Stdin(String),
@@ -32,7 +34,48 @@ fn split_name(argument: &str) -> (Option<&str>, &str) {
     }
 }
 
+pub(super) fn is_named(argument: &str) -> bool {
+    split_name(argument).0.is_some()
+}
+
+pub(super) fn is_remote(argument: &str) -> bool {
+    split_name(argument).1.starts_with(S3_SCHEME)
+}
+
+/// What the name of each profile of a source starts with.
+pub(super) fn name_prefix(argument: &str) -> &str {
+    if let (Some(name), _) = split_name(argument) {
+        return name;
+    }
+    let plain = argument.split(WILDCARDS).next().unwrap_or_default();
+    // A local glob drops needless slashes and dots.
+    let ends = ["//", "/."].iter().filter_map(|needless| plain.find(needless)).filter(|_| !is_remote(argument));
+    plain[..ends.min().unwrap_or(plain.len())].trim_end_matches('/')
+}
+
+/// Joins the places of several sources. A file that they reach by several paths keeps one: the first that is no link.
+pub(super) fn places_once(sources: Vec<Vec<ProfilePath>>) -> Vec<ProfilePath> {
+    let is_single = sources.len() == 1;
+    let places = sources.concat();
+    if is_single {
+        return places;
+    }
+    let real = |place: &ProfilePath| place.path.canonicalize().unwrap_or_else(|_| place.path.clone()).into_os_string();
+    let links_last = places.iter().enumerate().sorted_by_cached_key(|(_, place)| place.path.is_symlink());
+    let kept = links_last.unique_by(|(_, place)| real(place)).sorted_by_key(|(position, _)| *position);
+    kept.map(|(_, place)| place.clone()).collect()
+}
+
 impl Source {
+    /// None for standard input.
+    pub fn into_places(self) -> Vec<ProfilePath> {
+        match self {
+            Source::Stdin(_) => Vec::new(),
+            Source::One(place) => vec![place],
+            Source::Many(places) => places,
+        }
+    }
+
     pub fn parse(argument: &str) -> Result<Source, FileError> {
         let (name, text) = split_name(argument);
         let path = path_of(text);

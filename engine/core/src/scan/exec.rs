@@ -131,18 +131,17 @@ impl ScanExec {
 
     fn open(&self, number: usize) -> Result<Arc<Profile>, FileError> {
         let handle = &self.profiles[number];
-        match &self.shared {
+        let open = || match &self.shared {
             Some(shared) => shared[number].profile.get_or_init(|| handle.get()).clone(),
             None => handle.get(),
-        }
+        };
+        // Other queries' scans must not queue behind a store that is silent.
+        if handle.is_remote() { SCAN_THREADS.wait(open) } else { open() }
     }
 
     /// Warns of a profile that cannot be read, or fails.
     fn skip(&self, handle: &ProfileHandle, error: FileError) -> Result<()> {
-        if !handle.may_skip() {
-            return Err(handle.error(error).into());
-        }
-        let message = format!("{error} (it is skipped; --strict makes this an error)");
+        let message = handle.skip(error)?;
         warning::record(&self.metrics, handle.name(), "skipped_profile", &message);
         Ok(())
     }

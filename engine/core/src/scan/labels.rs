@@ -85,8 +85,8 @@ impl ScalarUDFImpl for Label {
         // A scan's batch is of one profile.
         for asked in arguments[0].as_string_view().iter().zip(arguments[1].as_string_view()) {
             if asked != last.0 {
-                last =
-                    (asked, asked.0.zip(asked.1).and_then(|(profile, key)| self.profiles.named(profile)?.label(key)));
+                let label = |(profile, key)| self.profiles.named(profile)?.label(key).transpose();
+                last = (asked, asked.0.zip(asked.1).and_then(label).transpose()?);
             }
             values.append_option(last.1.as_ref());
         }

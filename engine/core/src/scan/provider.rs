@@ -114,19 +114,20 @@ fn passes(state: &dyn Session, filter: &Expr, columns: &[(&str, Vec<&str>)]) -> 
     Ok(verdicts.as_boolean().iter().map(|verdict| verdict == Some(true)).collect())
 }
 
-/// Keeps the profiles that pass `test`. One whose labels cannot be read is left for the scan to report.
-fn retain_passing(state: &dyn Session, test: &Expr, profiles: &mut Vec<Arc<ProfileHandle>>) -> Result<()> {
+/// Keeps the profiles that pass `test`. One that is skipped is left for the scan to warn of.
+async fn retain_passing(state: &dyn Session, test: &Expr, profiles: &mut Vec<Arc<ProfileHandle>>) -> Result<()> {
     let keys = labels::keys_in(test);
-    let unreadable = read_summaries(profiles.iter().filter(|it| keys.iter().any(|key| it.folder_label(key).is_none())));
+    let needs_header = |it: &&Arc<ProfileHandle>| keys.iter().any(|key| it.folder_label(key).is_none());
+    let unreadable = read_summaries(&profiles.iter().filter(needs_header).cloned().collect_vec()).await?;
     let names = profiles.iter().map(|handle| handle.name()).filter(|name| !unreadable.contains(*name)).collect();
     let mut verdicts = passes(state, test, &[("profile", names)])?.into_iter();
     profiles.retain(|handle| unreadable.contains(handle.name()) || verdicts.next() == Some(true));
     Ok(())
 }
 
-/// The events that pass `filter`. A profile that does not open is left for the scan to report.
-fn passing_events(state: &dyn Session, filter: &Expr, profiles: &[Arc<ProfileHandle>]) -> Result<Constraint> {
-    let (unreadable, mut events) = (read_summaries(profiles.iter()), BTreeSet::new());
+/// The events that pass `filter`. A profile that is skipped is left for the scan to warn of.
+async fn passing_events(state: &dyn Session, filter: &Expr, profiles: &[Arc<ProfileHandle>]) -> Result<Constraint> {
+    let (unreadable, mut events) = (read_summaries(profiles).await?, BTreeSet::new());
     for summary in profiles.iter().filter(|it| !unreadable.contains(it.name())).filter_map(|it| it.summary().ok()) {
         events.extend(summary.events.iter().cloned());
     }
@@ -176,12 +177,12 @@ impl TableProvider for ProfileTable {
             profiles.iter().filter(|it| keys.iter().any(|key| it.folder_label(key).is_none())).count()
         };
         for test in on_profiles.iter().sorted_by_cached_key(headers_needed) {
-            retain_passing(state, test, &mut profiles)?;
+            retain_passing(state, test, &mut profiles).await?;
         }
         let mut filters = Filters::default();
         for filter in pushed {
             match self.pushdown(filter) {
-                Some(Pushdown::Events) => filters.add("event", passing_events(state, filter, &profiles)?),
+                Some(Pushdown::Events) => filters.add("event", passing_events(state, filter, &profiles).await?),
                 Some(Pushdown::Column(column, constraint)) => filters.add(column, constraint),
                 Some(Pushdown::Profiles) => {}
                 None => return datafusion::common::internal_err!("a scan was left with the filter {filter}"),

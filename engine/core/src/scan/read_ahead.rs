@@ -4,13 +4,14 @@ use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 
+use datafusion::common::Result;
 use itertools::Itertools;
 use perfql_profile::index::{Block, Index};
 use perfql_profile::resolve::{MappedAddress, SampleRow, probe};
 use rustc_hash::FxHashSet;
 
 use super::threads::SCAN_THREADS;
-use crate::profile::{KEPT_OPEN, ProfileHandle};
+use crate::profile::{KEPT_OPEN, ProfileHandle, unblock};
 
 const PROBED_SAMPLES: usize = 1024;
 /// Fewer than stay open, or an object would be closed before it is read.
@@ -37,15 +38,24 @@ impl Prefetch {
     }
 }
 
-/// Reads the headers that are not known yet. It gives the names of the profiles that cannot be read.
-pub(super) fn read_summaries<'a>(profiles: impl Iterator<Item = &'a Arc<ProfileHandle>>) -> FxHashSet<String> {
-    let (unknown, prefetch) =
-        (profiles.filter(|it| it.known_summary().is_none()).cloned().collect_vec(), Prefetch::default());
-    let fails = |&(number, handle): &(usize, &Arc<ProfileHandle>)| {
-        prefetch.after(number, &unknown);
-        handle.summary().is_err()
-    };
-    unknown.iter().enumerate().filter(fails).map(|(_, handle)| handle.name().into()).collect()
+/// Reads the headers that are not known yet, off the async threads. It gives the names of the profiles that are skipped.
+pub(super) async fn read_summaries(profiles: &[Arc<ProfileHandle>]) -> Result<FxHashSet<String>> {
+    let unknown = profiles.iter().filter(|it| it.known_summary().is_none()).cloned().collect_vec();
+    if unknown.is_empty() {
+        return Ok(FxHashSet::default());
+    }
+    let reading = unblock(move || {
+        let (prefetch, mut skipped) = (Prefetch::default(), FxHashSet::default());
+        for (number, handle) in unknown.iter().enumerate() {
+            prefetch.after(number, &unknown);
+            if let Err(error) = handle.summary() {
+                handle.skip(error)?;
+                skipped.insert(handle.name().to_owned());
+            }
+        }
+        Ok(skipped)
+    });
+    reading.await?
 }
 
 /// Indexes a profile while a query is planned. Any error comes again from the query's own scan.

@@ -1,0 +1,220 @@
+//! A recording and its packed copy are one run, so a listing keeps just one of the two.
+//!
+//! Packing keeps a run's event ids, host name and samples, and those identify it. Few files are opened: a glance at a
+//! local file, or the key of an object in S3, first sorts a listing into small groups that may hold twins.
+
+use std::hash::{Hash, Hasher};
+use std::os::unix::fs::MetadataExt;
+use std::sync::{Arc, Mutex, OnceLock};
+use std::{io, thread};
+
+use itertools::Itertools;
+use perfql_perfdata::{FlawKind, Glance};
+use perfql_profile::{FileError, FileErrorKind};
+use rayon::prelude::*;
+use rustc_hash::{FxHashMap, FxHashSet, FxHasher};
+
+use super::handle::{OnError, ProfileHandle};
+use super::library::{Library, Version, lock};
+use super::open::Profile;
+use super::path::{ProfilePath, folder_labels};
+
+/// A store is slow to answer, but answers many at once.
+const GROUPS_AT_ONCE: usize = 8;
+
+/// Keeps what it has read of the files of its last listing.
+#[derive(Default)]
+pub(super) struct Twins(Mutex<FxHashMap<ProfilePath, Arc<Listed>>>);
+
+struct Listed {
+    place: ProfilePath,
+    version: Option<Version>,
+    bytes: u64,
+    glance: Option<Glance>,
+    header: OnceLock<HeaderFacts>,
+    /// By whether they are of the first sample only.
+    sample_hashes: [OnceLock<u64>; 2],
+}
+
+struct HeaderFacts {
+    is_packed: bool,
+    is_cut_short: bool,
+    keeps_names: bool,
+    hostname: Option<String>,
+    sample_times: Option<(u64, u64)>,
+}
+
+#[derive(PartialEq, Eq, Hash)]
+enum Group<'a> {
+    FirstEventId(Option<u64>),
+    Stem(&'a str),
+}
+
+#[derive(PartialEq, Eq, Hash)]
+enum Run<'a> {
+    Timed(&'a Option<String>, Option<(u64, u64)>),
+    Sampled(&'a Option<String>, u64),
+    /// A file that is cut short has lost its host name and its last samples.
+    Begun(u64),
+}
+
+impl Twins {
+    /// Takes out of `places` those whose run another one stands for.
+    pub fn leave_out(&self, places: &mut Vec<ProfilePath>, library: &Arc<Library>) -> Result<(), FileError> {
+        if places.len() < 2 {
+            return Ok(());
+        }
+        let known = lock(&self.0).clone();
+        let files: Vec<_> = places.par_iter().with_min_len(64).map(|it| Listed::new(it, known.get(it))).collect();
+        *lock(&self.0) = files.iter().map(|file| (file.place.clone(), file.clone())).collect();
+        let groups = files.iter().filter_map(|file| Some((file.group()?, &**file))).into_group_map();
+        let groups = groups.into_values().filter(|group| may_hold_twins(group)).collect_vec();
+        if groups.is_empty() {
+            return Ok(());
+        }
+        library.forget_changed_files();
+        let needless = thread::scope(|scope| {
+            let search = |groups: &'_ [Vec<&'_ Listed>]| -> Result<Vec<ProfilePath>, FileError> {
+                groups.iter().map(|group| needless_in(group, library)).flatten_ok().collect()
+            };
+            let shares = groups.chunks(groups.len().div_ceil(GROUPS_AT_ONCE));
+            let spawn = |share| (share, thread::Builder::new().spawn_scoped(scope, move || search(share)));
+            let join = |(share, thread): (_, io::Result<thread::ScopedJoinHandle<_>>)| match thread {
+                Ok(thread) => thread.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic)),
+                Err(_) => search(share),
+            };
+            shares.map(spawn).collect_vec().into_iter().map(join).flatten_ok().collect::<Result<FxHashSet<_>, _>>()
+        })?;
+        places.retain(|place| !needless.contains(place));
+        Ok(())
+    }
+}
+
+impl Listed {
+    fn new(place: &ProfilePath, known: Option<&Arc<Listed>>) -> Arc<Listed> {
+        let location = place.location();
+        let file = place.object.is_none().then(|| location.metadata().ok()).flatten();
+        let version = file.as_ref().map(Version::from);
+        if let Some(known) = known.filter(|known| known.version == version) {
+            return known.clone();
+        }
+        // A pipe can be read only once.
+        let file = file.filter(|file| file.is_file() || file.is_dir());
+        let (bytes, glance) = file.map_or((0, None), |file| (file.size(), Glance::at(&location)));
+        let (header, sample_hashes) = Default::default();
+        Arc::new(Listed { place: place.clone(), version, bytes, glance, header, sample_hashes })
+    }
+
+    /// The name without the endings that `pack` replaces and adds.
+    fn stem(&self) -> &str {
+        let name = &self.place.name;
+        name.strip_suffix(".data").unwrap_or(name).trim_end_matches(".packed")
+    }
+
+    fn group(&self) -> Option<Group<'_>> {
+        match self.place.object {
+            Some(_) => Some(Group::Stem(self.stem())),
+            None => Some(Group::FirstEventId(self.glance?.first_event_id)),
+        }
+    }
+
+    /// `None` for a file that no scan will count either.
+    fn read<'a, T>(
+        &self,
+        kept: &'a OnceLock<T>,
+        library: &Arc<Library>,
+        read: impl FnOnce(&Profile) -> Result<T, FileError>,
+    ) -> Result<Option<&'a T>, FileError> {
+        if let Some(value) = kept.get() {
+            return Ok(Some(value));
+        }
+        let profile = ProfileHandle::new(library, self.place.clone(), OnError::Message).get();
+        match profile.and_then(|profile| read(&profile).and_then(|value| profile.check_own_files().map(|()| value))) {
+            Ok(value) => Ok(Some(kept.get_or_init(|| value))),
+            // Were the fault to pass before the scan, the run would count twice.
+            Err(error) if matches!(error.kind, FileErrorKind::Io(_) | FileErrorKind::Spill) => {
+                if library.options().skips_unreadable { Ok(None) } else { Err(error) }
+            }
+            Err(_) => Ok(None),
+        }
+    }
+}
+
+impl HeaderFacts {
+    fn of(profile: &Profile) -> HeaderFacts {
+        let (features, flaws) = (profile.features(), &profile.header().flaws);
+        HeaderFacts {
+            is_packed: features.packed_from.is_some(),
+            is_cut_short: flaws.iter().any(|flaw| matches!(flaw.kind, FlawKind::Unfinished | FlawKind::Truncated)),
+            keeps_names: features.kept_names.is_some(),
+            hostname: features.hostname.clone(),
+            sample_times: features.sample_time.as_ref().map(|it| (it.first, it.last)).filter(|(first, _)| *first > 0),
+        }
+    }
+
+    /// The greater knows more of its run.
+    fn rank(&self) -> impl Ord + use<> {
+        (!self.is_cut_short, self.keeps_names, !self.is_packed)
+    }
+}
+
+/// Files of one size are plain copies, which count apart.
+fn may_hold_twins(group: &[&Listed]) -> bool {
+    let has_compressed = group.iter().any(|file| file.glance.is_none_or(|glance| glance.is_compressed));
+    let are_alike = group.iter().map(|file| (file.bytes, file.glance)).all_equal();
+    has_compressed && (!are_alike || !group.iter().map(|file| file.stem()).all_unique())
+}
+
+fn needless_in(group: &[&Listed], library: &Arc<Library>) -> Result<Vec<ProfilePath>, FileError> {
+    let mut files = Vec::new();
+    for &file in group {
+        files.extend(file.read(&file.header, library, |it| Ok(HeaderFacts::of(it)))?.map(|header| (file, header)));
+    }
+    let packed = files.iter().filter(|(_, header)| header.is_packed).count();
+    if packed == 0 || packed == files.len() && files.iter().map(|(file, _)| file.stem()).all_unique() {
+        return Ok(Vec::new());
+    }
+    let is_cut_short = files.iter().any(|(_, header)| header.is_cut_short);
+    let is_timed = !is_cut_short && files.iter().all(|(_, header)| header.sample_times.is_some());
+    let mut runs: FxHashMap<Run, Vec<_>> = FxHashMap::default();
+    for (file, header) in files {
+        let run = if is_timed {
+            Run::Timed(&header.hostname, header.sample_times)
+        } else {
+            let kept = &file.sample_hashes[usize::from(is_cut_short)];
+            let most = if is_cut_short { 1 } else { usize::MAX };
+            let Some(&hash) = file.read(kept, library, |it| hash_of_samples(it, most))? else { continue };
+            if is_cut_short { Run::Begun(hash) } else { Run::Sampled(&header.hostname, hash) }
+        };
+        runs.entry(run).or_default().push((file, header));
+    }
+    let needless = Vec::from_iter(runs.into_values().flat_map(needless_of_one_run).map(|file| file.place.clone()));
+    needless.iter().for_each(|place| library.close(&library.slot(place)));
+    Ok(needless)
+}
+
+/// Packing changes no total, so as many files stay as there are originals. A packed file takes an original's place
+/// if it knows more, and lies in folders of the same labels.
+fn needless_of_one_run<'a>(mut files: Vec<(&'a Listed, &HeaderFacts)>) -> Vec<&'a Listed> {
+    files.sort_by_key(|(file, header)| (std::cmp::Reverse(header.rank()), file.place.name.len()));
+    if files.iter().all(|(_, header)| header.is_packed) {
+        let mut stems = FxHashSet::default();
+        return files.into_iter().map(|(file, _)| file).filter(|file| !stems.insert(file.stem())).collect();
+    }
+    let by_labels = files.into_iter().into_group_map_by(|(file, _)| folder_labels(&file.place.path));
+    let surplus = |files: Vec<(&'a Listed, &HeaderFacts)>| {
+        let originals = files.iter().filter(|(_, header)| !header.is_packed).count();
+        files[originals..].iter().map(|(file, _)| *file).collect_vec()
+    };
+    by_labels.into_values().flat_map(surplus).collect()
+}
+
+/// Of the first `most` samples, and only of fields that packing leaves as they are.
+fn hash_of_samples(profile: &Profile, most: usize) -> Result<u64, FileError> {
+    let (index, mut hasher) = (profile.index()?, FxHasher::default());
+    let records = index.blocks.iter().flat_map(|block| index.data.records(block));
+    for (event, sample) in records.filter_map(|(_, record)| index.data.sample(&record)).take(most) {
+        (event, sample.time(), sample.tid(), sample.ip(), sample.period()).hash(&mut hasher);
+    }
+    Ok(hasher.finish())
+}

@@ -1,0 +1,63 @@
+//! Folders, globs and prefixes that are listed again for each query.
+
+use std::sync::{Arc, Mutex};
+use std::time::Instant;
+
+use perfql_profile::FileError;
+
+use super::library::{Library, lock};
+use super::listing::cannot_list;
+use super::path::ProfilePath;
+use super::source::{Source, is_remote, name_prefix, places_once};
+use super::twins::Twins;
+
+/// Sources in which a run counts once: one in S3, or any number of local ones.
+pub(super) struct Watched {
+    arguments: Vec<String>,
+    twins: Twins,
+    /// The last listing, and when it began.
+    listed: Mutex<(Instant, Vec<ProfilePath>)>,
+}
+
+impl Watched {
+    pub fn new(arguments: Vec<String>) -> Watched {
+        Watched { arguments, twins: Twins::default(), listed: Mutex::new((Instant::now(), Vec::new())) }
+    }
+
+    pub fn is_remote(&self) -> bool {
+        self.arguments.iter().any(|argument| is_remote(argument))
+    }
+
+    /// The name of each of its profiles starts with one of these.
+    pub fn name_prefixes(&self) -> impl Iterator<Item = &str> {
+        self.arguments.iter().map(|argument| name_prefix(argument))
+    }
+
+    /// Calls `change` with the last listing and the new one, if they differ. No lock is held while a store is asked.
+    pub fn list(
+        &self,
+        library: &Arc<Library>,
+        change: impl FnOnce(&[ProfilePath], &[ProfilePath]),
+    ) -> Result<(), FileError> {
+        let start = Instant::now();
+        let list = |argument: &String| match Source::parse(argument)? {
+            // The folder is gone, or a file has taken its place.
+            Source::One(place) if place.object.is_none() => match place.location().metadata() {
+                Ok(_) => Ok(vec![place]),
+                Err(cause) => Err(cannot_list(&place.path, &cause)),
+            },
+            source => Ok(source.into_places()),
+        };
+        let mut now = places_once(self.arguments.iter().map(list).collect::<Result<_, FileError>>()?);
+        self.twins.leave_out(&mut now, library)?;
+        let mut listed = lock(&self.listed);
+        // A slow listing must not undo one that began later.
+        if start >= listed.0 {
+            if now != listed.1 {
+                change(&listed.1, &now);
+            }
+            *listed = (start, now);
+        }
+        Ok(())
+    }
+}
