@@ -24,7 +24,7 @@ WITH stretches AS (
   SELECT t.profile, utid,
          CASE WHEN $lanes = 'thread' THEN utid ELSE t.upid END AS lane,
          CASE WHEN $lanes = 'thread' THEN tid ELSE t.pid END AS id,
-         CASE WHEN $lanes = 'thread' THEN t.comm ELSE coalesce(cmdline, p.comm) END AS name
+         CASE WHEN $lanes = 'thread' THEN t.comm ELSE coalesce(safe_cmdline, p.comm) END AS name
   FROM processes p JOIN threads t ON t.profile = p.profile AND t.upid = p.upid
   WHERE _refuse(CASE WHEN $lanes NOT IN ('process', 'thread') THEN 'lanes are process or thread, not ' || $lanes END)
 )

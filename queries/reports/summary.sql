@@ -31,7 +31,7 @@ WITH places AS (
   SELECT profile, bool_and(flags & 0x20 <> 0x0) AS lacks_kernel
   FROM events WHERE role <> 'bookkeeping' AND field_names IS NULL GROUP BY 1
 ), recordings AS (
-  SELECT p.profile, cmdline, has_switches, hostname, cpu_desc, cpus_online, os_release, basis, length, running, preempted,
+  SELECT p.profile, safe_cmdline AS cmdline, has_switches, hostname, cpu_desc, cpus_online, os_release, basis, length, running, preempted,
          blocked, costliest, costliest_percent, longest, longest_wall, mean, crowded, serial, on_cpu, starved, lacks_kernel,
          'perfql ' || CASE WHEN regexp_like(path, '^[\w/.][\w/.+-]*$') THEN path
                            ELSE '''' || replace(path, '''', '''\''''') || '''' END AS invocation

@@ -11,11 +11,11 @@
 --   cause: What ended blocked time, as in waits.
 --   is_exact: Whether the stack is of this time. If not, it is only the last one sampled before.
 --   utid, tid, upid: The thread and its process, as in threads.
---   cmdline: As in processes.
+--   cmdline: safe_cmdline of processes.
 --   stack_id, syscall, program_stack, kernel_stack: As in stacks.
 CREATE VIEW wall_time AS
-SELECT w.profile, state, t.pid, w.comm, dso, symbol, stack, wall, basis, cause, is_exact, w.utid, tid, t.upid, cmdline,
-       stack_id, syscall, program_stack, kernel_stack
+SELECT w.profile, state, t.pid, w.comm, dso, symbol, stack, wall, basis, cause, is_exact, w.utid, tid, t.upid,
+       safe_cmdline AS cmdline, stack_id, syscall, program_stack, kernel_stack
 FROM processes p
 JOIN threads t ON t.profile = p.profile AND t.upid = p.upid
 RIGHT JOIN _wall_shares w ON w.profile = t.profile AND w.utid = t.utid;

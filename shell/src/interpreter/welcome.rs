@@ -13,7 +13,7 @@ use crate::output::terminal_width;
 /// Of a fleet, only the names are read.
 const MOST_DESCRIBED: usize = 4;
 
-const PROFILES: &str = "SELECT profile, path, concat_ws(', ', hostname, arch, cpus_online || ' CPUs'), cmdline, has_switches FROM profiles";
+const PROFILES: &str = "SELECT profile, path, concat_ws(', ', hostname, arch, cpus_online || ' CPUs'), safe_cmdline, has_switches FROM profiles";
 const EVENTS: &str = "SELECT profile, event FROM events";
 
 pub async fn print(app: &App) -> Result<()> {

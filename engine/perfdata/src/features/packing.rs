@@ -15,7 +15,7 @@ impl Field for KeptNames {
     }
 
     fn write(&self, out: &mut Encoder) {
-        out.u32(1).u32(crc32fast::hash(&self.0)).u64(self.0.len() as u64).bytes(&self.0);
+        out.u32(2).u32(crc32fast::hash(&self.0)).u64(self.0.len() as u64).bytes(&self.0);
     }
 }
 
