@@ -142,10 +142,10 @@ features! {
 /// Some sections start with the version of their layout.
 fn has_unknown_layout(feature: Feature, mut reader: Reader) -> bool {
     match feature {
-        Feature::CACHE | Feature::CLOCK_DATA | Feature::KEPT_NAMES | Feature::PACKED_FROM | Feature::LABELS => {
+        Feature::CACHE | Feature::CLOCK_DATA | Feature::PACKED_FROM | Feature::LABELS => {
             reader.u32().is_some_and(|version| version != 1)
         }
-        Feature::COMMAND_LINES => reader.u32().is_some_and(|version| !matches!(version, 1 | 2)),
+        Feature::COMMAND_LINES | Feature::KEPT_NAMES => reader.u32().is_some_and(|version| !matches!(version, 1 | 2)),
         Feature::MEM_TOPOLOGY => reader.u64().is_some_and(|version| version != 1),
         _ => false,
     }
