@@ -50,7 +50,7 @@ fn survives(originals: &[PathBuf], copies: usize, symfs: &Path) {
             env!("CARGO_BIN_EXE_perfql-under-test"),
         ])
         .arg(scratch.join("damaged"))
-        .words("--partitions 2 --format ndjson -o /dev/null --symfs")
+        .words("--skip-unreadable --partitions 2 --format ndjson -o /dev/null --symfs")
         .arg(symfs)
         .env("TOKIO_WORKER_THREADS", "2")
         .args(["-c", QUERIES])

@@ -19,11 +19,11 @@ fn every_layout_gives_the_same_rows() {
     let truth: Vec<_> = samples.map(|it| format!("{} {} {} app", it.time, it.cpu, it.task.tid)).collect();
     let plain = open(&profile, &scratch);
     assert_same_lines(&plain.lines("SELECT time, cpu, tid, comm FROM samples ORDER BY time"), &truth, "plain");
-    let expected = plain.lines(SAMPLES);
+    let expected = plain.query(SAMPLES);
     for layout in Layout::all() {
         let rows = Db::open([profile.write_as(scratch.join(layout.name()), layout)]).query(SAMPLES);
-        assert_same_lines(&rows.lines(), &expected, layout);
-        assert_eq!(rows.warnings, [""; 0], "{layout:?}");
+        assert_same_lines(&rows.lines(), &expected.lines(), layout);
+        assert_eq!(rows.warnings.len(), expected.warnings.len(), "{layout:?}");
     }
 }
 

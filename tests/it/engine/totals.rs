@@ -8,7 +8,7 @@ use itertools::Itertools;
 use perfql_engine::{SessionOptions, SymbolOptions};
 use perfql_perfdata::Endian;
 use perfql_tests::synthetic::{Layout, Mapping, Order};
-use perfql_tests::{Db, Event, Profile, Scratch, fixtures};
+use perfql_tests::{Db, Event, Profile, Program, Scratch, fixtures};
 use rand::rngs::StdRng;
 use rand::{RngExt, SeedableRng};
 
@@ -91,7 +91,12 @@ fn totals_are_those_of_the_samples_one_by_one() {
         let options = SessionOptions { symbols, ..SessionOptions::default() };
         let db = Db::with(options, [profile.write_as(scratch.join("tangled.data"), layout)]);
         let check = |keys: &str, filter: &str, key_of: &dyn Fn(&Sample) -> Option<String>| {
-            let sql = format!("SELECT {keys}, count(*), sum(period) FROM samples WHERE {filter} GROUP BY ALL");
+            // The events' periods are not of one unit, so they are added up in a second step.
+            let by_event = format!(
+                "SELECT {keys}, event, count(*) AS n, sum(period) AS p FROM samples WHERE {filter} GROUP BY ALL"
+            );
+            let sql =
+                format!("SELECT {keys}, sum(n), sum(p) FILTER (WHERE event <> '') FROM ({by_event}) GROUP BY ALL");
             assert_same_lines(&db.sorted_lines(&sql), &totals(&samples, key_of), (seed, sql));
         };
         let dso =
@@ -120,14 +125,16 @@ fn totals_are_those_of_the_samples_one_by_one() {
 
 #[test]
 fn processes_that_map_one_program_at_different_places_keep_their_own_functions() {
+    const BASE: u64 = 0x5555_0000_0000;
     let scratch = Scratch::new();
-    let (app, mut profile) = (fixtures::app(&scratch), Profile::new([Event::cpu_clock()]));
-    let (path, code) = (app.path.to_str().unwrap(), app.address("hash") & !0xfff);
+    let (app, mut profile) =
+        (Program::c(&scratch, "app", fixtures::APP, &["-pie", "-fPIE"]), Profile::new([Event::cpu_clock()]));
+    let (path, code) = (app.path.to_str().unwrap(), (app.address("hash") & !0xfff) + BASE);
     (profile.features.hostname, profile.features.os_release) = (None, None);
     for (pid, shift) in (1..=8).map(|pid| (pid, pid as u64 % 5 * 0x10_0010)) {
         profile.map(0, pid, Mapping { pgoff: 0x1000, ..Mapping::code(path, code + shift..code + shift + 0x1000) });
         for (time, name) in (1..).zip(["hash", "main", "parse", "main"]) {
-            profile.sample(time, pid).ip(app.address(name) + shift);
+            profile.sample(time, pid).ip(BASE + app.address(name) + shift);
         }
     }
     let db = Db::open([profile.write(scratch.join("three.data"))]);

@@ -23,7 +23,7 @@ fn a_damaged_or_newer_section_gives_a_warning_and_no_names() {
         [(0, "unknown version"), (8, "malformed"), (section.len() / 2, "malformed"), (section.len() - 1, "malformed")]
     {
         let mut changed = bytes.clone();
-        changed[start + at] ^= 2;
+        changed[start + at] ^= 4;
         let rows = Db::open([elsewhere.write("changed.data", changed)]).query(COUNTS);
         assert!(rows.lines() == ["true 0"] && rows.warns_of("KEPT_NAMES") && rows.warns_of(words), "{at}: {rows:?}");
     }

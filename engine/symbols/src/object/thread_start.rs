@@ -64,14 +64,15 @@ impl Object {
         if name.is_some_and(is_first_function) {
             return Some(true);
         }
+        // musl's threads begin in a static function of that name. Any other name settles it, with no need for the file.
+        let is_settled = name.is_some_and(|name| name != "start");
         let from_file = match (&self.names().table, &self.kept) {
-            (Table::Kept(names), Some(kept)) => names.starts_thread(offset).or_else(|| {
-                // A name settles it, so no file is sought for named code.
-                kept.trusted_live().filter(|_| name.is_none())?.file_starts_thread(offset, name)
-            }),
+            (Table::Kept(names), Some(kept)) => names
+                .starts_thread(offset)
+                .or_else(|| (!is_settled).then(|| kept.trusted_live())??.file_starts_thread(offset, name)),
             _ => self.live().file_starts_thread(offset, name),
         };
-        from_file.or(name.map(|_| false))
+        from_file.or(is_settled.then_some(false))
     }
 
     fn file_starts_thread(&self, offset: u64, name: Option<&str>) -> Option<bool> {
@@ -82,8 +83,7 @@ impl Object {
             return Some(true);
         }
         Some(match name {
-            // musl's threads begin in a static function of this name.
-            Some("start") => file.symbol_value("__init_tp").is_some(),
+            Some("start") => file.symbol_value("__init_tls").is_some(),
             Some(_) => false,
             // The C library calls a program's code from many places, but only its start-up code never returns.
             None => binary.holds_c_library() && self.never_returns(binary, address),
