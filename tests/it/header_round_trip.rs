@@ -157,6 +157,8 @@ impl Maker {
             kept_names: Some(KeptNames(vec![1, 2, 3])),
             labels: Some(Labels { version: 1, labels: vec![Label { key: "host".into(), value: "a=b".into() }] }),
             records_checksum: Some(m.u32()),
+            sampled_times: Some(m.list(0, |m| SampleTime { first: m.u64(), last: m.u64() })),
+            cpu_throttled: Some(m.u64()),
             packed_from: Some(PackedFrom { version: 1, flaws: Vec::new(), event_updates: Vec::new() }),
             command_lines: Some(CommandLines {
                 kept: [None, Some(Arguments::Admitted), Some(Arguments::All)][m.u32() as usize % 3],

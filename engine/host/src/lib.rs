@@ -3,6 +3,7 @@
 //! The parsers take text and touch no file: [`pmu::Format`] for `format/` files, and
 //! [`event::syntax`] for events and term lists. All else reads through a [`Sysfs`], which may be a copy.
 
+mod cgroup;
 pub mod event;
 pub mod header;
 pub mod pmu;
@@ -10,6 +11,7 @@ pub mod record;
 mod sudo;
 mod sysfs;
 
+pub use cgroup::cgroup_folders;
 pub use pmu::{Pmu, PmuTree, Scan};
 pub use sudo::SudoUser;
 pub use sysfs::Sysfs;

@@ -10,15 +10,15 @@ use std::os::unix::fs::FileExt;
 
 use crate::bytes::{Encoder, Endian};
 use crate::features::Feature;
-use crate::header::FILE_HEADER_SIZE;
 
 pub(crate) const MAGIC: &[u8; 8] = b"PERFQL\0\0";
 pub(crate) const VERSION: u32 = 2;
 /// The directory has a slot for each number from this one on: an offset and a size, or zeros.
 const FIRST: Feature = Feature::COMMAND_LINES;
-const SLOT_COUNT: u32 = Feature::RECORDS_CHECKSUM.0 - FIRST.0 + 1;
+const SLOT_COUNT: u32 = Feature::CPU_THROTTLED.0 - FIRST.0 + 1;
 const SLOT_SIZE: usize = 16;
-pub(crate) const DIRECTORY_AT: usize = FILE_HEADER_SIZE as usize;
+/// Where a file's header ends.
+pub(crate) const DIRECTORY_AT: usize = 104;
 /// After the magic, the version and the number of slots.
 const SLOTS_AT: usize = DIRECTORY_AT + 16;
 pub(crate) const DIRECTORY_END: usize = SLOTS_AT + SLOT_SIZE * SLOT_COUNT as usize;

@@ -6,7 +6,7 @@ use std::path::PathBuf;
 use std::time::Duration;
 
 use perfql_host::event::Rate;
-use perfql_host::record::{CallGraph, Clock, Extras, Options, SwitchOutput, Target, max_frequency};
+use perfql_host::record::{CallGraph, Clock, Control, Extras, Options, SwitchOutput, Target, max_frequency};
 use perfql_host::{SudoUser, Sysfs};
 use perfql_perfdata::CpuList;
 use perfql_perfdata::features::Arguments;
@@ -20,7 +20,7 @@ const MAX_STACK_SIZE: u32 = 65_528;
 const DEFAULT_STACK_SIZE: u32 = 8192;
 
 #[derive(Clone, Debug, clap::Args)]
-#[command(group = clap::ArgGroup::new("target").args(["all_cpus", "pid", "tid", "cpu", "command"]).required(true).multiple(true))]
+#[command(group = clap::ArgGroup::new("target").args(["all_cpus", "pid", "tid", "cpu", "cgroup", "command"]).required(true).multiple(true))]
 #[command(
     after_help = "The profile goes to perf.data, or to -o FILE, where - is stdout. An earlier one is kept as FILE.old."
 )]
@@ -45,18 +45,24 @@ pub struct Args {
     /// Record every task on every CPU
     #[arg(short, long, conflicts_with_all = ["pid", "tid"])]
     all_cpus: bool,
-    /// Record running processes
+    /// Record running processes, with their children
     #[arg(short, long, value_name = "PID,...", value_delimiter = ',', value_parser = parse_pid)]
     pid: Vec<i32>,
     /// Record running threads, and not those that they start
     #[arg(short, long, value_name = "TID,...", value_delimiter = ',', value_parser = parse_pid, conflicts_with = "pid")]
     tid: Vec<i32>,
+    /// Record the tasks in and below a cgroup, such as system.slice/nginx.service
+    #[arg(short = 'G', long, value_name = "CGROUP", conflicts_with_all = ["pid", "tid"])]
+    cgroup: Option<PathBuf>,
     /// Sample only these CPUs, such as 0,2-3. Without -p or -t, every task on them
     #[arg(short = 'C', long, value_name = "CPUS")]
     cpu: Option<CpuList>,
-    /// Keep no samples of the first milliseconds
-    #[arg(short = 'D', long, value_name = "MS", allow_hyphen_values = true, value_parser = parse_delay)]
-    delay: Option<Duration>,
+    /// Keep no samples of the first milliseconds or, with -1, until --control says enable
+    #[arg(short = 'D', long, value_name = "MS", allow_hyphen_values = true, value_parser = parse_delay, requires_if("-1", "control"))]
+    delay: Option<i64>,
+    /// Take enable, disable and stop from a pipe, and answer each with ack on a second: fifo:PATH[,PATH] or fd:N[,N]
+    #[arg(long, value_name = "PIPES", value_parser = parse_control)]
+    control: Option<Control>,
     /// Record the address of the data that each sample touched
     #[arg(short, long)]
     data: bool,
@@ -93,6 +99,9 @@ pub struct Args {
     /// Also record where threads wait and who wakes them, for the critical path. It needs root
     #[arg(long, conflicts_with = "no_switch_events")]
     off_cpu: bool,
+    /// Also record each system call, for the table syscalls. It needs root
+    #[arg(long)]
+    syscalls: bool,
     /// Leave out the switch events that latency and parallelism need
     #[arg(long, overrides_with = "switch_events")]
     no_switch_events: bool,
@@ -124,10 +133,22 @@ fn parse_frequency(text: &str) -> Result<NonZeroU64, &'static str> {
         .ok_or("give a number from 1 up, or max")
 }
 
-fn parse_delay(text: &str) -> Result<Duration, &'static str> {
-    let milliseconds =
-        text.trim().parse::<u32>().map_err(|_| "give milliseconds; for ranges or -1, record with perf")?;
-    Ok(Duration::from_millis(milliseconds.into()))
+fn parse_delay(text: &str) -> Result<i64, &'static str> {
+    text.trim()
+        .parse()
+        .ok()
+        .filter(|it| (-1..=u32::MAX.into()).contains(it))
+        .ok_or("give milliseconds, or -1 with --control")
+}
+
+fn parse_control(text: &str) -> Result<Control, &'static str> {
+    let (folder, names) = match text.split_once(':') {
+        Some(("fifo", names)) => ("", names),
+        Some(("fd", numbers)) => ("/proc/self/fd", numbers),
+        _ => return Err("write fifo:PATH, fifo:PATH,PATH, fd:N or fd:N,N"),
+    };
+    let mut paths = names.splitn(2, ',').map(|name| PathBuf::from(folder).join(name));
+    Ok(Control { commands: paths.next().unwrap_or_default(), acknowledgements: paths.next() })
 }
 
 fn parse_clock(text: &str) -> Result<Clock, &'static str> {
@@ -171,7 +192,9 @@ impl Args {
         let mut extras = Extras::default();
         (extras.off_cpu, extras.names_threads, extras.cpus) = (self.off_cpu, !self.tid.is_empty(), self.cpu);
         (extras.data_addresses, extras.cgroups, extras.filters) = (self.data, self.all_cgroups, self.events.filters);
-        (extras.delay, extras.clock) = (self.delay.unwrap_or_default(), self.clockid.unwrap_or_default());
+        extras.delay = Duration::from_millis(self.delay.unwrap_or(0).try_into().unwrap_or(0));
+        (extras.starts_disabled, extras.control) = (self.delay == Some(-1), self.control);
+        (extras.syscalls, extras.cgroup, extras.clock) = (self.syscalls, self.cgroup, self.clockid.unwrap_or_default());
         extras.compression_level = self.compression_level.filter(|level| *level > 0);
         (extras.switch_output, extras.labels) = (self.switch_output, self.label);
         extras.arguments = if self.full_command_lines { Arguments::All } else { Arguments::Admitted };
@@ -184,7 +207,7 @@ impl Args {
             switch_events: !self.no_switch_events,
             target: match [self.pid, self.tid].concat() {
                 ids if !ids.is_empty() => Target::Processes(ids),
-                _ if self.all_cpus || extras.cpus.is_some() => Target::AllCpus,
+                _ if self.all_cpus || extras.cpus.is_some() || extras.cgroup.is_some() => Target::AllCpus,
                 _ => Target::Command,
             },
             command: self.command,

@@ -2,6 +2,7 @@
 
 mod flags;
 mod safety;
+mod targets;
 
 use std::fs;
 use std::os::unix::fs::PermissionsExt;
@@ -248,7 +249,9 @@ fn the_default_event_falls_back_and_says_so() {
     assert!(stderr.contains("cpu-clock is recorded instead"), "{stderr}");
     assert_eq!(bench.lines("SELECT DISTINCT event_name FROM samples"), ["cpu-clock"]);
     bench.record("-e cpu-clock true").env("SYSFS_PATH", FakeSysfs::two_socket_xeon().path()).succeeds();
-    let stderr = bench.record("-e cycles true").env("SYSFS_PATH", machine.path()).exits_with(1).stderr;
+    bench.record("-e cycles:upp,page-faults true").env("SYSFS_PATH", machine.path()).succeeds();
+    assert_eq!(bench.lines("SELECT event FROM events"), ["cpu-clock:u", "page-faults"]);
+    let stderr = bench.record("-e cpu/cycles/ true").env("SYSFS_PATH", machine.path()).exits_with(1).stderr;
     assert!(stderr.contains("try -e cpu-clock"), "{stderr}");
 }
 

@@ -43,7 +43,8 @@ impl ExecWatcher {
     pub fn start(cpus: CpuList, options: &Options, extras: &Extras) -> Result<ExecWatcher, Error> {
         let options = Options { buffer_pages: Some(BUFFER_PAGES), ..options.clone() };
         let kept = extras.arguments;
-        let extras = Extras { clock: extras.clock, names_threads: extras.names_threads, ..Extras::default() };
+        let (clock, names_threads, cgroup) = (extras.clock, extras.names_threads, extras.cgroup.clone());
+        let extras = Extras { clock, names_threads, cgroup, ..Extras::default() };
         let mut event = exec_event(cpus, &options.target);
         set_extras(&mut event.attr, &extras);
         let sampler = Sampler::open(vec![event], &options, &extras, &mut Vec::new())?;
@@ -81,7 +82,7 @@ fn watch(mut sampler: Sampler, mut stopped: UnixStream, kept: Arguments, lines: 
     let mut records = Vec::new();
     let mut unread: Vec<(i32, u64, Instant)> = Vec::new();
     while stopped.read(&mut [0]).is_err() {
-        if sampler.wait(stopped.as_fd(), if unread.is_empty() { PATIENCE } else { RETRY_AFTER }).is_err() {
+        if sampler.wait(&[stopped.as_fd()], if unread.is_empty() { PATIENCE } else { RETRY_AFTER }).is_err() {
             break;
         }
         records.clear();

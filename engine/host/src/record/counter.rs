@@ -15,11 +15,24 @@ fn checked(result: i32) -> io::Result<i32> {
     if result < 0 { Err(io::Error::last_os_error()) } else { Ok(result) }
 }
 
+/// Whose events a counter sees.
+#[derive(Clone, Copy)]
+pub(super) enum Watched<'a> {
+    /// 0 is the calling thread.
+    Thread(i32),
+    Cgroup(BorrowedFd<'a>),
+    Everything,
+}
+
 impl Counter {
-    /// `tid` is 0 for the calling thread and -1 for every task.
-    pub fn open(attr: &Attr, tid: i32, cpu: u32) -> io::Result<Counter> {
+    pub fn open(attr: &Attr, watched: Watched, cpu: u32) -> io::Result<Counter> {
+        let (tid, kind) = match watched {
+            Watched::Thread(tid) => (tid, 0),
+            Watched::Cgroup(folder) => (folder.as_raw_fd(), bindings::PERF_FLAG_PID_CGROUP),
+            Watched::Everything => (-1, 0),
+        };
         let open = || {
-            let (mut bytes, flags) = (attr.to_bytes(Endian::NATIVE), bindings::PERF_FLAG_FD_CLOEXEC.into());
+            let (mut bytes, flags) = (attr.to_bytes(Endian::NATIVE), (bindings::PERF_FLAG_FD_CLOEXEC | kind).into());
             // SAFETY: the kernel copies the attr's stated size, which is the length of `bytes`, at any alignment.
             let fd = checked(unsafe { perf_event_open(bytes.as_mut_ptr().cast(), tid, cpu as i32, -1, flags) })?;
             // SAFETY: the descriptor is new, and nothing else owns it.

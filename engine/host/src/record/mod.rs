@@ -8,6 +8,7 @@ mod build_id;
 mod cgroups;
 mod clock;
 mod command_lines;
+mod control;
 mod counter;
 mod error;
 mod fallback;
@@ -25,6 +26,7 @@ mod sampler;
 mod signals;
 mod synthesize;
 mod tally;
+mod throttling;
 mod workload;
 
 use std::collections::BTreeSet;
@@ -32,7 +34,7 @@ use std::path::Path;
 
 pub use clock::Clock;
 pub use error::Error;
-pub use options::{CallGraph, Extras, Options, SwitchOutput, Target};
+pub use options::{CallGraph, Control, Extras, Options, SwitchOutput, Target};
 pub use plan::{max_frequency, plan};
 use recording::Recording;
 use sampler::Sampler;
@@ -97,7 +99,10 @@ fn open_events(tree: &PmuTree, options: &Options, extras: &Extras, notes: &mut V
     let online = tree.sysfs().online_cpus().iter().filter(|&cpu| real.contains(cpu)).collect();
     let mut open = |lists: &[String]| {
         let mut own_notes = Vec::new();
-        let (mut events, filters) = plan::plan_with(tree, lists, &online, options, extras, &mut own_notes)?;
+        let (mut events, mut filters) = plan::plan_with(tree, lists, &online, options, extras, &mut own_notes)?;
+        if extras.syscalls {
+            plan::add_syscalls(&mut events, &mut filters, tree, &online, options, extras)?;
+        }
         if extras.off_cpu {
             plan::add_off_cpu(&mut events, tree, &online, options)?;
         }
@@ -107,12 +112,11 @@ fn open_events(tree: &PmuTree, options: &Options, extras: &Extras, notes: &mut V
         notes.append(&mut own_notes);
         Ok(sampler)
     };
-    if !options.events.is_empty() {
-        return open(&options.events);
-    }
-    match open(&["cycles:P".into()]) {
-        Err(Error::Open { cause, .. }) if !options.branches && means_no_hardware(&cause) => {
-            let sampler = open(&["cpu-clock".into()])?;
+    let lists = if options.events.is_empty() { &["cycles:P".into()][..] } else { &options.events };
+    let clocks = Vec::from_iter(lists.iter().map(|list| with_clock_for_cycles(list)));
+    match open(lists) {
+        Err(Error::Open { cause, .. }) if !options.branches && means_no_hardware(&cause) && clocks != lists => {
+            let sampler = open(&clocks)?;
             let has_pmu = !tree.scan(&Scan::Core).is_empty();
             let why =
                 if has_pmu { "the hardware PMU cannot sample cycles" } else { "this machine has no hardware PMU" };
@@ -121,6 +125,17 @@ fn open_events(tree: &PmuTree, options: &Options, extras: &Extras, notes: &mut V
         }
         result => result,
     }
+}
+
+/// A list of events with `cpu-clock` in place of `cycles`, at the same privilege levels.
+fn with_clock_for_cycles(list: &str) -> String {
+    let replace = |event: &str| match event.split_once(':').unwrap_or((event, "")) {
+        ("cycles" | "cpu-cycles", modifiers) => {
+            format!("cpu-clock:{}", modifiers.replace(['p', 'P'], "")).trim_end_matches(':').into()
+        }
+        _ => event.to_owned(),
+    };
+    Vec::from_iter(list.split(',').map(replace)).join(",")
 }
 
 fn means_no_hardware(cause: &std::io::Error) -> bool {

@@ -16,7 +16,7 @@ use crate::sysfs::Sysfs;
 pub enum Target {
     /// [`Options::command`] and all that it starts, from its exec.
     Command,
-    /// Running processes, and all that they start from now on.
+    /// Running processes, with their descendants and all that they start from now on.
     Processes(Vec<i32>),
     AllCpus,
 }
@@ -57,6 +57,13 @@ pub struct SwitchOutput {
     pub time: Option<Duration>,
 }
 
+/// The pipes of perf's `--control`.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Control {
+    pub commands: PathBuf,
+    pub acknowledgements: Option<PathBuf>,
+}
+
 /// What most recordings do without.
 #[derive(Clone, Debug, Default)]
 #[non_exhaustive]
@@ -69,6 +76,13 @@ pub struct Extras {
     pub cpus: Option<CpuList>,
     /// The delay before samples are kept.
     pub delay: Duration,
+    /// Whether no samples are kept until [`Extras::control`] says so.
+    pub starts_disabled: bool,
+    pub control: Option<Control>,
+    /// Also the entry and the exit of each system call. It needs root.
+    pub syscalls: bool,
+    /// Narrows [`Target::AllCpus`] to the tasks in or below a cgroup.
+    pub cgroup: Option<PathBuf>,
     pub data_addresses: bool,
     pub cgroups: bool,
     /// zstd's.

@@ -132,6 +132,35 @@ pub fn max_frequency() -> Option<NonZeroU64> {
     value_in("/proc/sys/kernel/perf_event_max_sample_rate")
 }
 
+/// Adds the two tracepoints of `--syscalls` to a plan.
+pub(super) fn add_syscalls(
+    events: &mut Vec<Encoded>,
+    filters: &mut Vec<Filter>,
+    tree: &PmuTree,
+    online: &CpuList,
+    options: &Options,
+    extras: &Extras,
+) -> Result<(), Error> {
+    let explain = |error| {
+        Error::Unusable(format!("--syscalls needs the kernel's tracepoints: run it as root. The cause: {error}"))
+    };
+    for mut event in event::encode(tree, "raw_syscalls:sys_enter,raw_syscalls:sys_exit").map_err(explain)? {
+        if events.iter().any(|other| other.tracepoint == event.tracepoint) {
+            return Err(Error::Unusable(format!("--syscalls records {} itself; leave it out of -e", event.name)));
+        }
+        event.attr.period = 1;
+        event.attr.sample_type |= field::RAW;
+        set_common(&mut event.attr, &options.target);
+        if options.target == Target::AllCpus {
+            // Each write of the recording would otherwise give more to write.
+            filters.push((events.len(), format!("common_pid != {}", std::process::id())));
+        }
+        events.push(Encoded { cpus: Some(extras.cpus.as_ref().unwrap_or(online).clone()), ..event });
+    }
+    events.iter_mut().for_each(|event| event.attr.sample_type |= field::IDENTIFIER);
+    Ok(())
+}
+
 /// Adds the two tracepoints of `--off-cpu` to a plan.
 pub(super) fn add_off_cpu(
     events: &mut Vec<Encoded>,

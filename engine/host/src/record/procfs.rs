@@ -1,6 +1,6 @@
 //! The tasks that already run, from `/proc`. Any of them may end while it is read.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 use std::fs;
 use std::io::Read;
 
@@ -32,6 +32,23 @@ pub(super) fn threads_of_all(pids: &[i32]) -> Result<Vec<i32>, Error> {
         all.extend(Some(threads(pid)).filter(|tids| !tids.is_empty()).ok_or(Error::NoProcess(pid))?);
     }
     Ok(all.into_iter().collect())
+}
+
+/// The processes below `pids` that this user may watch, without those named and without this one.
+pub(super) fn descendants(pids: &[i32]) -> Vec<i32> {
+    let mut children = BTreeMap::<i32, Vec<i32>>::new();
+    for (pid, parent) in processes().into_iter().filter_map(process_and_parent) {
+        children.entry(parent).or_default().push(pid);
+    }
+    let named = Vec::from_iter(pids.iter().filter_map(|pid| Some(process_and_parent(*pid)?.0)));
+    let (mut found, mut unread) = (Vec::new(), named.clone());
+    while let Some(parent) = unread.pop() {
+        let is_new = |pid: &i32| *pid as u32 != std::process::id() && !named.contains(pid);
+        let new = Vec::from_iter(children.remove(&parent).into_iter().flatten().filter(is_new));
+        found.extend(new.iter().filter(|pid| is_alive(**pid)));
+        unread.extend(new);
+    }
+    found
 }
 
 /// The process that a thread belongs to, and that process's parent.

@@ -11,14 +11,16 @@ use perfql_perfdata::features::{Arguments, ClockData, CommandLines, EventDescs, 
 use perfql_perfdata::{Encoder, Endian, Event, Features, RecordKind};
 
 use super::command_lines::ExecWatcher;
+use super::control::Gate;
 use super::losses::LossLedger;
 use super::off_cpu::OffCpuFilter;
 use super::piece::Piece;
 use super::sampler::Sampler;
 use super::signals::Signals;
 use super::synthesize::Synthesizer;
+use super::throttling::Throttling;
 use super::workload::Workload;
-use super::{Clock, Error, Extras, Options, Summary, Target, past, procfs};
+use super::{Clock, Error, Extras, Options, Summary, Target, cgroups, past, procfs};
 use crate::event::Tracefs;
 use crate::header::describe_machine;
 use crate::pmu::PmuTree;
@@ -39,8 +41,10 @@ pub(super) struct Recording<'a> {
     summary: Summary,
     /// The records that have been read from the buffers, and not yet written.
     round: Vec<u8>,
-    /// Samples from before this time are left out.
-    first_time: u64,
+    gate: Gate,
+    throttling: Throttling,
+    /// One of the recorded processes, whose cgroup stands for all.
+    member: Option<i32>,
     losses: LossLedger,
     off_cpu: Option<OffCpuFilter>,
     execs: Option<ExecWatcher>,
@@ -55,7 +59,7 @@ impl<'a> Recording<'a> {
         extras: &'a Extras,
         notes: &mut Vec<String>,
     ) -> Result<Recording<'a>, Error> {
-        let events = sampler.described();
+        let (events, mut gate) = (sampler.described(), Gate::open(extras)?);
         let features = initial_features(&sampler, &events, tree, options, extras)?;
         let mut piece = Piece::create(&events, &features, options, extras)?;
         if piece.output.is_pipe() && extras.switch_output.is_some() {
@@ -73,17 +77,19 @@ impl<'a> Recording<'a> {
             execs.transpose().inspect_err(|error| notes.push(format!("command lines are not recorded: {error}")));
         // Tracking starts first, so that no task or map falls between /proc and the kernel's records.
         sampler.set_enabled(true, |attr| attr.has(flag::TASK) && !attr.has(flag::ENABLE_ON_EXEC))?;
-        let (processes, command_lines) = past::processes(&events, running_tasks(&options.target), extras);
+        let (tasks, keeps_all) =
+            (running_tasks(options, extras), options.target == Target::AllCpus && extras.cgroup.is_none());
+        let member = tasks.first().copied().filter(|_| !keeps_all);
+        let (processes, command_lines) = past::processes(&events, tasks, extras);
         piece.command_lines = command_lines;
 
-        let keeps_all = options.target == Target::AllCpus;
         let mut off_cpu =
             extras.off_cpu.then(|| OffCpuFilter::new(&sampler.events, &events, &features, keeps_all)).transpose()?;
         let past = [&machine[..], &processes].concat();
         off_cpu.iter_mut().for_each(|filter| filter.learn(&past));
         piece.write_past(&past)?;
         sampler.set_enabled(true, |attr| !attr.has(flag::ENABLE_ON_EXEC))?;
-        let first_time = if extras.delay.is_zero() { 0 } else { extras.clock.now() + extras.delay.as_nanos() as u64 };
+        gate.start(extras);
         let (summary, round, execs) = (Summary::default(), Vec::new(), execs.ok().flatten());
         Ok(Recording {
             options,
@@ -95,7 +101,9 @@ impl<'a> Recording<'a> {
             piece,
             summary,
             round,
-            first_time,
+            gate,
+            throttling: Throttling::default(),
+            member,
             losses: LossLedger::default(),
             off_cpu,
             execs,
@@ -111,11 +119,14 @@ impl<'a> Recording<'a> {
     ) -> Result<Option<i32>, Error> {
         let follows_command = self.options.target == Target::Command;
         self.piece.output.publish()?;
-        self.piece.finish_past(&self.events, workload.as_ref().filter(|_| follows_command).map(|it| it.pid()))?;
+        let command = workload.as_ref().filter(|_| follows_command).map(|it| it.pid());
+        self.piece.finish_past(&self.events, command)?;
         loop {
+            self.throttling.follow(command.or(self.member));
+            self.gate.obey();
             let stop = signals.take_stop();
             let has_exited = workload.as_mut().is_some_and(|workload| workload.status().is_some());
-            if stop.is_some() || has_exited || !follows_command && self.sampler.has_ended() {
+            if stop.is_some() || self.gate.wants_stop || has_exited || !follows_command && self.sampler.has_ended() {
                 self.sampler.set_enabled(false, |_| true)?;
                 self.copy_round(u64::MAX)?;
                 return Ok(stop);
@@ -124,7 +135,8 @@ impl<'a> Recording<'a> {
             if self.extras.switch_output.is_some_and(|limit| signals.take_switch() || self.piece.is_full(limit)) {
                 self.switch_output()?.inspect(|path| finished(path));
             }
-            self.sampler.wait(signals.as_fd(), FLUSH_INTERVAL)?;
+            let others = Vec::from_iter([signals.as_fd()].into_iter().chain(self.gate.commands()));
+            self.sampler.wait(&others, FLUSH_INTERVAL)?;
         }
     }
 
@@ -133,9 +145,10 @@ impl<'a> Recording<'a> {
         self.sampler.drain_into(&mut self.round);
         let mut filtered = self.off_cpu.as_mut().map(|filter| filter.take_before(time, &mut self.round, &self.events));
         let records = filtered.as_mut().unwrap_or(&mut self.round);
-        if self.first_time != 0 {
-            // The events of a command cannot be enabled later, because that would sample the recorder too.
-            *records = self.piece.tally.without_samples_before(self.first_time, records);
+        if self.gate.windows().is_some() {
+            // A wait that began earlier may reach into a window, and the path needs its stack and its waker.
+            let is_of_waits = |id| self.off_cpu.as_ref().is_some_and(|filter| filter.owns(id));
+            *records = self.piece.tally.keeping_samples(records, |time, id| self.gate.keeps(time) || is_of_waits(id));
         }
         if records.is_empty() {
             return Ok(());
@@ -151,17 +164,22 @@ impl<'a> Recording<'a> {
     /// Finishes the file, gives its path, and starts another that can be read alone.
     fn switch_output(&mut self) -> Result<Option<PathBuf>, Error> {
         self.write_losses()?;
-        let mut tasks = running_tasks(&self.options.target);
+        let mut tasks = running_tasks(self.options, self.extras);
         tasks.extend(&self.piece.tally.processes);
         let (processes, command_lines) = past::processes(&self.events, tasks, self.extras);
         let mut next = Piece::create(&self.events, &self.features, self.options, self.extras)?;
         next.command_lines = command_lines;
         let execs = self.execs.iter().flat_map(ExecWatcher::take_lines).collect();
-        let path =
-            std::mem::replace(&mut self.piece, next).finish(self.features.clone(), execs, true, &mut self.summary)?;
+        let features = self.final_features();
+        let path = std::mem::replace(&mut self.piece, next).finish(features, execs, true, &mut self.summary)?;
         self.piece.write_past(&[&self.machine[..], &processes].concat())?;
         self.piece.output.publish()?;
         self.piece.finish_past(&self.events, None).map(|()| path)
+    }
+
+    fn final_features(&mut self) -> Features {
+        let (sampled_times, cpu_throttled) = (self.gate.windows().map(Vec::from), self.throttling.take());
+        Features { sampled_times, cpu_throttled, ..self.features.clone() }
     }
 
     /// Ends the piece with each counter's drops, which cover the LOST records and the drops after the last one.
@@ -176,18 +194,20 @@ impl<'a> Recording<'a> {
 
     pub fn finish(mut self, finished: &mut dyn FnMut(&Path)) -> Result<Summary, Error> {
         self.write_losses()?;
+        let features = self.final_features();
         let execs = self.execs.into_iter().flat_map(ExecWatcher::finish).collect();
         let is_one_of_many = self.extras.switch_output.is_some();
-        self.piece.finish(self.features, execs, is_one_of_many, &mut self.summary)?.inspect(|path| finished(path));
+        self.piece.finish(features, execs, is_one_of_many, &mut self.summary)?.inspect(|path| finished(path));
         Ok(self.summary)
     }
 }
 
-fn running_tasks(target: &Target) -> Vec<i32> {
-    match target {
+fn running_tasks(options: &Options, extras: &Extras) -> Vec<i32> {
+    match &options.target {
         Target::Command => Vec::new(),
-        Target::Processes(pids) => pids.clone(),
-        Target::AllCpus => procfs::processes(),
+        Target::Processes(tids) if extras.names_threads => tids.clone(),
+        Target::Processes(pids) => [pids.clone(), procfs::descendants(pids)].concat(),
+        Target::AllCpus => extras.cgroup.as_deref().map_or_else(procfs::processes, cgroups::processes),
     }
 }
 

@@ -3,19 +3,19 @@
 use std::collections::BTreeMap;
 use std::ffi::CString;
 use std::io;
-use std::os::fd::BorrowedFd;
+use std::os::fd::{AsFd, BorrowedFd};
 use std::time::Duration;
 
 use perfql_perfdata::attr::flag;
 use perfql_perfdata::{Attr, Event};
 use rustix::event::{PollFd, PollFlags, poll};
 
-use super::counter::Counter;
+use super::counter::{Counter, Watched};
 use super::error::paranoid_setting;
 use super::fallback::negotiate;
 use super::off_cpu::{self, WAITS, WAITS_FILTER, WAKEUPS};
 use super::ring::Ring;
-use super::{CallGraph, Error, Extras, Options, Target, procfs};
+use super::{CallGraph, Error, Extras, Options, Target, cgroups, procfs};
 use crate::event::Encoded;
 
 /// The most that an unprivileged user may lock for each CPU by default.
@@ -62,12 +62,19 @@ impl Sampler {
         notes: &mut Vec<String>,
     ) -> Result<Sampler, Error> {
         let is_off_cpu = extras.off_cpu;
-        let tids = match &options.target {
-            Target::Command => vec![0],
-            Target::AllCpus => vec![-1],
+        let cgroup = extras.cgroup.as_deref().map(cgroups::open).transpose()?;
+        let watched = match &options.target {
+            Target::Command => vec![Watched::Thread(0)],
+            Target::AllCpus => {
+                vec![cgroup.as_ref().map_or(Watched::Everything, |folder| Watched::Cgroup(folder.as_fd()))]
+            }
             Target::Processes(ids) => {
-                let all = procfs::threads_of_all(ids)?;
-                all.into_iter().filter(|tid| !extras.names_threads || ids.contains(tid)).collect()
+                let mut tids = procfs::threads_of_all(ids)?;
+                match extras.names_threads {
+                    true => tids.retain(|tid| ids.contains(tid)),
+                    false => tids.extend(procfs::descendants(ids).into_iter().flat_map(procfs::threads)),
+                }
+                tids.into_iter().map(Watched::Thread).collect()
             }
         };
         let excluding_kernel =
@@ -76,7 +83,7 @@ impl Sampler {
         let mut cpus = BTreeMap::<u32, Cpu>::new();
         for (index, event) in events.iter_mut().enumerate() {
             let is_on_whole_cpus = is_off_cpu && event.name == WAKEUPS;
-            let counters = open_everywhere(event, if is_on_whole_cpus { &[-1] } else { &tids });
+            let counters = open_everywhere(event, if is_on_whole_cpus { &[Watched::Everything] } else { &watched });
             for (cpu, counter) in
                 counters.map_err(|cause| Error::refused(event, options.target == Target::AllCpus, cause))?
             {
@@ -100,7 +107,7 @@ impl Sampler {
             ));
         }
         let cpus: Vec<Cpu> = cpus.into_values().collect();
-        let rings = map_rings(&cpus, options, is_off_cpu)?;
+        let rings = map_rings(&cpus, options, extras)?;
         for cpu in &cpus {
             let share = |other: &Opened| other.counter.write_into(&cpu.counters[0].counter);
             cpu.counters[1..].iter().try_for_each(share).map_err(Error::system("share a buffer between events"))?;
@@ -150,11 +157,11 @@ impl Sampler {
         })
     }
 
-    /// Sleeps until a buffer is half full, a watched task ends, `other` is readable or the time is up.
-    pub fn wait(&mut self, other: BorrowedFd, timeout: Duration) -> Result<(), Error> {
+    /// Sleeps until a buffer is half full, a watched task ends, one of `others` is readable or the time is up.
+    pub fn wait(&mut self, others: &[BorrowedFd], timeout: Duration) -> Result<(), Error> {
         let live = self.cpus.iter().filter_map(|cpu| cpu.counters.get(cpu.first_live));
         let mut fds: Vec<_> = live.map(|opened| PollFd::new(&opened.counter, PollFlags::IN)).collect();
-        fds.push(PollFd::from_borrowed_fd(other, PollFlags::IN));
+        fds.extend(others.iter().map(|other| PollFd::from_borrowed_fd(*other, PollFlags::IN)));
         match poll(&mut fds, timeout.try_into().ok().as_ref()) {
             Ok(_) | Err(rustix::io::Errno::INTR) => {}
             Err(cause) => return Err(Error::system("wait for samples")(cause)),
@@ -183,12 +190,12 @@ impl Sampler {
 }
 
 /// The first open settles the attr for the rest. Threads that have ended meanwhile are skipped.
-fn open_everywhere(event: &mut Encoded, tids: &[i32]) -> io::Result<Vec<(u32, Counter)>> {
+fn open_everywhere(event: &mut Encoded, watched: &[Watched]) -> io::Result<Vec<(u32, Counter)>> {
     let mut counters = Vec::new();
     let cpus = event.cpus.clone().unwrap_or_default();
-    for (tid, cpu) in tids.iter().flat_map(|&tid| cpus.iter().map(move |cpu| (tid, cpu))) {
+    for (watched, cpu) in watched.iter().flat_map(|&watched| cpus.iter().map(move |cpu| (watched, cpu))) {
         let is_first = counters.is_empty();
-        let mut open = |event: &Encoded| match Counter::open(&event.attr, tid, cpu) {
+        let mut open = |event: &Encoded| match Counter::open(&event.attr, watched, cpu) {
             Ok(counter) => {
                 counters.push((cpu, counter));
                 Ok(())
@@ -204,11 +211,13 @@ fn open_everywhere(event: &mut Encoded, tids: &[i32]) -> io::Result<Vec<(u32, Co
 }
 
 /// Unless the user chose the size, it is halved until it fits in the memory that may be locked.
-fn map_rings(cpus: &[Cpu], options: &Options, is_off_cpu: bool) -> Result<Vec<Ring>, Error> {
+fn map_rings(cpus: &[Cpu], options: &Options, extras: &Extras) -> Result<Vec<Ring>, Error> {
     let has_stacks = matches!(options.call_graph, Some(CallGraph::Dwarf(_)));
     let bytes = match () {
         // On a large machine, the buffers together stay at a gigabyte or so.
-        _ if is_off_cpu => OFF_CPU_BUFFER_SIZE.min((1 << 30) / cpus.len().max(1)).max(STACK_BUFFER_SIZE),
+        _ if extras.off_cpu || extras.syscalls => {
+            OFF_CPU_BUFFER_SIZE.min((1 << 30) / cpus.len().max(1)).max(STACK_BUFFER_SIZE)
+        }
         _ if has_stacks => STACK_BUFFER_SIZE,
         _ => DEFAULT_BUFFER_SIZE,
     };

@@ -70,9 +70,11 @@ impl Tally {
         }
     }
 
-    pub fn without_samples_before(&self, time: u64, records: &[u8]) -> Vec<u8> {
+    /// The records, without the samples that `keeps` refuses. It is given a sample's time and its first word.
+    pub fn keeping_samples(&self, records: &[u8], keeps: impl Fn(u64, u64) -> bool) -> Vec<u8> {
         let kept = Records::new(records, 0..records.len(), Endian::NATIVE).filter(|record| {
-            record.kind != RecordKind::SAMPLE || Endian::NATIVE.u64(record.body, self.time_offset) >= Some(time)
+            let word = |offset| Endian::NATIVE.u64(record.body, offset).unwrap_or(0);
+            record.kind != RecordKind::SAMPLE || keeps(word(self.time_offset), word(0))
         });
         Vec::from_iter(kept.map(|record| &records[record.offset..][..record.size()])).concat()
     }

@@ -137,6 +137,10 @@ features! {
     216 LABELS labels: Labels,
     /// The CRC-32 of a packed file's data section.
     217 RECORDS_CHECKSUM records_checksum: u32,
+    /// When sampling was on, if `-D` or `--control` left some of the run out.
+    218 SAMPLED_TIMES sampled_times: Vec<SampleTime>,
+    /// The nanoseconds that a cgroup's CPU quota held the recorded tasks back, added up over the CPUs.
+    219 CPU_THROTTLED cpu_throttled: u64,
 }
 
 /// Some sections start with the version of their layout.

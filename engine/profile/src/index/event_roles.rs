@@ -33,6 +33,9 @@ impl EventRole {
         let added = added_by_off_cpu(header, &meanings);
         let mut roles = Vec::from_iter(meanings.iter().enumerate().map(|(number, &meaning)| match meaning {
             _ if meaning == "dummy" || added.is_some_and(|added| added.contains(&number)) => EventRole::Bookkeeping,
+            "raw_syscalls:sys_enter" | "raw_syscalls:sys_exit" if has_flag(header, "--syscalls") => {
+                EventRole::Bookkeeping
+            }
             OffCpu::EVENT_NAME => EventRole::OffCpu,
             _ if meaning.starts_with("sched:") => EventRole::Scheduler,
             _ => EventRole::Count,
@@ -55,13 +58,18 @@ fn added_by_off_cpu(header: &Header, meanings: &[&str]) -> Option<[usize; 2]> {
     let mut from_last = (0..meanings.len()).rev().filter(|&number| meanings[number] != "dummy");
     let added = [from_last.next()?, from_last.next()?];
     let attrs = added.map(|number| &header.events[number].attr);
-    let has_flag = match &header.features.cmdline {
-        Some(words) => words.iter().take_while(|word| *word != "--").any(|word| word == "--off-cpu"),
+    let is_asked_for = match &header.features.cmdline {
+        Some(_) => has_flag(header, "--off-cpu"),
         // A killed recording has lost its command line, but only that flag gives tracepoints a watermark.
         None => attrs.iter().all(|attr| attr.has(flag::WATERMARK) && attr.has_stacks()),
     };
     let is_perfs = meanings.contains(&OffCpu::EVENT_NAME);
-    (has_flag && !is_perfs && attrs.iter().all(|attr| attr.kind == kind::TRACEPOINT)).then_some(added)
+    (is_asked_for && !is_perfs && attrs.iter().all(|attr| attr.kind == kind::TRACEPOINT)).then_some(added)
+}
+
+/// Whether the recorder was given `flag`.
+fn has_flag(header: &Header, flag: &str) -> bool {
+    header.features.cmdline.iter().flatten().take_while(|word| *word != "--").any(|word| word == flag)
 }
 
 /// Whether two events of one meaning can both count the same moment of a thread.

@@ -69,6 +69,7 @@ struct Tracepoint {
     is_wakeup: bool,
     /// The machine's id of the thread that waits, or that is woken.
     thread: Field,
+    name: Field,
     flags: Field,
 }
 
@@ -83,6 +84,8 @@ pub(super) struct OffCpuFilter {
     /// The machine's ids of the recorded threads, and those by the recorder's ids.
     recorded: HashSet<i32>,
     global_ids: HashMap<i32, i32>,
+    /// In a pid namespace, the names of the attached threads that have not yet slept and so shown their machine's ids.
+    unidentified: HashMap<i32, Vec<u8>>,
     /// The threads that the file has a name for.
     named: HashSet<i32>,
     chain: Vec<u64>,
@@ -107,8 +110,15 @@ impl OffCpuFilter {
                     .ok_or_else(|| Error::Unusable(format!("this kernel's {} has no field {name}", event.name)))
             };
             let (thread, flags) = (find(if is_wakeup { "pid" } else { "prev_pid" })?, find("common_flags")?);
+            let name = find(if is_wakeup { "comm" } else { "prev_comm" })?;
             tracepoints.extend(written.ids.iter().map(|id| (*id, described.len())));
-            described.push(Tracepoint { layout: SampleLayout::new(&event.attr, false), is_wakeup, thread, flags });
+            described.push(Tracepoint {
+                layout: SampleLayout::new(&event.attr, false),
+                is_wakeup,
+                thread,
+                name,
+                flags,
+            });
         }
         let namespace = std::fs::metadata("/proc/self/ns/pid");
         Ok(OffCpuFilter {
@@ -119,6 +129,7 @@ impl OffCpuFilter {
             is_in_first_namespace: namespace.is_ok_and(|namespace| namespace.ino() == FIRST_PID_NAMESPACE),
             recorded: HashSet::new(),
             global_ids: HashMap::new(),
+            unidentified: HashMap::new(),
             named: HashSet::new(),
             chain: Vec::new(),
         })
@@ -126,7 +137,16 @@ impl OffCpuFilter {
 
     /// Learns from records that the recorder wrote itself.
     pub fn learn(&mut self, records: &[u8]) {
-        Records::new(records, 0..records.len(), Endian::NATIVE).for_each(|record| _ = self.follow(&record));
+        for record in Records::new(records, 0..records.len(), Endian::NATIVE) {
+            self.follow(&record);
+            let comm = Comm::read(&record).filter(|_| record.kind == RecordKind::COMM && !self.is_in_first_namespace);
+            self.unidentified.extend(comm.map(|comm| (comm.tid, comm.name.into())));
+        }
+    }
+
+    /// Whether a sample id is of one of the two tracepoints.
+    pub fn owns(&self, id: u64) -> bool {
+        self.tracepoints.contains_key(&id)
     }
 
     /// Gives what is kept of the records before `time`, and leaves the later ones in `pending`.
@@ -185,6 +205,7 @@ impl OffCpuFilter {
             RecordKind::EXIT => {
                 let task = Task::read(record)?;
                 self.address_spaces.exit(&task);
+                self.unidentified.remove(&task.tid);
                 self.recorded.remove(&self.global_ids.remove(&task.tid)?);
             }
             RecordKind::COMM => {
@@ -207,17 +228,22 @@ impl OffCpuFilter {
         out: &mut Encoder,
         names: &mut Synthesizer,
     ) -> Option<()> {
-        let Tracepoint { layout, is_wakeup, thread, flags } = &self.described[tracepoint];
+        let Tracepoint { layout, is_wakeup, thread, name, flags } = &self.described[tracepoint];
         let sample = layout.sample(record)?;
         let (tail, pid, tid) = (sample.tail()?, sample.pid()?, sample.tid()?);
         let integer =
             |field: &Field| if let Value::Integer(value) = field.value(tail.raw?)? { Some(value) } else { None };
         let (subject, is_interrupt) = (integer(thread)? as i32, integer(flags)? & IN_HARD_INTERRUPT != 0);
+        let may_be_attached = || {
+            let woken = tail.raw.and_then(|raw| name.value(raw));
+            matches!(woken, Some(Value::Text(woken)) if self.unidentified.values().any(|name| name == woken.as_bytes()))
+        };
         if !is_wakeup {
+            self.unidentified.remove(&tid);
             if self.recorded.insert(subject) {
                 self.global_ids.insert(tid, subject);
             }
-        } else if !self.keeps_all && !self.recorded.contains(&subject) {
+        } else if !self.keeps_all && !self.recorded.contains(&subject) && !may_be_attached() {
             return None;
         } else if !is_interrupt && tid > 0 && self.named.insert(tid) {
             procfs::name(pid, tid).into_iter().for_each(|name| names.name(pid, tid, &name));

@@ -1,0 +1,86 @@
+//! When samples are kept: after `-D`, and as perf's `--control` commands say.
+//!
+//! The events run throughout and samples are dropped, because enabling a command's events would sample the recorder too.
+
+use std::fs::{File, OpenOptions};
+use std::io::{Read, Write};
+use std::os::fd::{AsFd, BorrowedFd};
+use std::os::unix::fs::{FileTypeExt, OpenOptionsExt};
+use std::path::Path;
+
+use perfql_perfdata::features::SampleTime;
+
+use super::{Clock, Control, Error, Extras};
+
+/// perf sends the terminator too.
+const ACKNOWLEDGEMENT: &[u8] = b"ack\n\0";
+const OPEN: u64 = u64::MAX;
+
+pub(super) struct Gate {
+    clock: Clock,
+    /// In order. The last ends at [`OPEN`] while sampling is on.
+    windows: Vec<SampleTime>,
+    commands: Option<File>,
+    acknowledgements: Option<File>,
+    pub wants_stop: bool,
+}
+
+impl Gate {
+    pub fn open(extras: &Extras) -> Result<Gate, Error> {
+        let commands = extras.control.as_ref().map(|it| open_channel(&it.commands)).transpose()?;
+        let acknowledgements = extras.control.as_ref().and_then(|it: &Control| it.acknowledgements.as_deref());
+        let acknowledgements = acknowledgements.map(open_channel).transpose()?;
+        Ok(Gate { clock: extras.clock, windows: Vec::new(), commands, acknowledgements, wants_stop: false })
+    }
+
+    pub fn start(&mut self, extras: &Extras) {
+        let first = if extras.delay.is_zero() { 0 } else { self.clock.now() + extras.delay.as_nanos() as u64 };
+        self.windows.extend((!extras.starts_disabled).then_some(SampleTime { first, last: OPEN }));
+    }
+
+    pub fn commands(&self) -> Option<BorrowedFd<'_>> {
+        self.commands.as_ref().map(AsFd::as_fd)
+    }
+
+    /// Carries out the commands that have come. One that means nothing here is only acknowledged.
+    pub fn obey(&mut self) {
+        let mut bytes = [0; 4096];
+        let Some(Ok(length)) = self.commands.as_mut().map(|file| file.read(&mut bytes)) else { return };
+        let now = self.clock.now();
+        for command in
+            bytes[..length].split(|byte| b"\n\0".contains(byte)).map(<[u8]>::trim_ascii).filter(|it| !it.is_empty())
+        {
+            match (command, self.windows.last_mut().filter(|window| window.last == OPEN)) {
+                (b"enable", Some(window)) => window.first = window.first.min(now),
+                (b"enable", None) => self.windows.push(SampleTime { first: now, last: OPEN }),
+                (b"disable", Some(window)) => *window = SampleTime { first: window.first.min(now), last: now },
+                (b"stop", _) => self.wants_stop = true,
+                _ => {}
+            }
+            // The sender may not be reading them.
+            _ = self.acknowledgements.as_mut().map(|file| file.write(ACKNOWLEDGEMENT));
+        }
+    }
+
+    /// `None` if sampling has been on throughout.
+    pub fn windows(&self) -> Option<&[SampleTime]> {
+        (!matches!(self.windows[..], [SampleTime { first: 0, last: OPEN }])).then_some(&self.windows)
+    }
+
+    pub fn keeps(&self, time: u64) -> bool {
+        self.windows.get(self.windows.partition_point(|window| window.last < time)).is_some_and(|it| it.first <= time)
+    }
+}
+
+/// For reading and writing both, so that it neither waits for the other side nor ends when that closes.
+fn open_channel(path: &Path) -> Result<File, Error> {
+    let refuse =
+        |why: String| Error::Unusable(format!("--control cannot use {}: {why}; make it with mkfifo", path.display()));
+    let file = OpenOptions::new().read(true).write(true).custom_flags(libc::O_NONBLOCK).open(path);
+    let file = file.map_err(|cause| refuse(cause.to_string()))?;
+    if file.metadata().is_ok_and(|it| it.file_type().is_fifo()) {
+        Ok(file)
+    } else {
+        Err(refuse("it is no pipe".into()))
+    }
+}
