@@ -3,6 +3,7 @@
 --
 --   $top = 20: How many rows for each profile and event.
 --   $pooled = false: Whether all profiles count as one.
+--   $time = '': Only this time: seconds (12.5,13) or percentages (10%-20%).
 --   percent: The share of the event's latency.
 --   overhead: The share of the event's period, for comparison.
 --   threads: How many threads ran meanwhile, on average.
@@ -15,7 +16,8 @@ SELECT 100 * ratio(sum(latency), sum(sum(latency)) OVER (PARTITION BY profile, e
        100 * ratio(sum(period), sum(sum(period)) OVER (PARTITION BY profile, event_name)) AS overhead,
        round(ratio(sum(period), sum(latency)), 2) AS threads,
        symbol, dso, event_name, profile
-FROM (SELECT CASE WHEN $pooled THEN '(pooled)' ELSE profile END AS profile, event_name, event_role, symbol, dso, period, latency FROM samples)
+FROM (SELECT CASE WHEN $pooled THEN '(pooled)' ELSE profile END AS profile, event_name, event_role, symbol, dso, period, latency
+      FROM filtered_samples(time => nullif($time, '')))
 WHERE latency > 0 AND event_role IN ('time', 'count')
 GROUP BY profile, event_name, symbol, dso
 QUALIFY row_number() OVER (PARTITION BY profile, event_name ORDER BY sum(latency) DESC, symbol, dso) <= $top

@@ -1,6 +1,7 @@
 -- The longest stretches in which at most one thread ran or was waiting for a CPU.
 --
 --   $top = 20: How many rows for each profile.
+--   $time = '': Only those that touch this time: seconds (12.5,13) or percentages (10%-20%).
 --   percent: The share of the whole run.
 --   start_ms: When it begins, in milliseconds from the start of the run.
 --   ms: How long it lasts.
@@ -10,6 +11,9 @@
 -- If empty: the run has no serial phase, or was recorded without --switch-events.
 SELECT share AS percent, (time - start_time) / 1e6 AS start_ms, duration / 1e6 AS ms, (duration - busy) / 1e6 AS idle_ms,
        symbol, profile
-FROM runs JOIN serial_phases USING (profile)
+FROM runs JOIN (
+  SELECT DISTINCT p.* FROM _windows w JOIN serial_phases p ON p.profile = w.profile
+  WHERE of_time = coalesce($time, '') AND opens < time + duration AND time < closes
+) phases USING (profile)
 QUALIFY row_number() OVER (PARTITION BY profile ORDER BY duration DESC, time) <= $top
 ORDER BY profile, ms DESC, start_ms;

@@ -1,95 +1,137 @@
--- Where the run's time went, what to run next, and what was recorded.
+-- What bounds the run, what would help most, what to run next, and what was recorded.
 --
+--   $pooled = true: Whether several profiles count as one.
+--   $time = '': Only this time: seconds (12.5,13) or percentages (10%-20%).
 --   item: What the row tells.
 --   value: The answer, as text.
 --   profile: The profile's name.
 -- If empty: no profile could be read.
-WITH places AS (
-  SELECT profile, state, place, comm, cmdline, basis, sum(wall) AS wall FROM _wall_places(2) GROUP BY 1, 2, 3, 4, 5, 6
-), walls AS (
-  SELECT profile, min(basis) AS basis, sum(wall) AS length,
-         100 * ratio(sum(CASE WHEN state = 'running' THEN wall ELSE 0 END), sum(wall)) AS running,
-         100 * ratio(sum(CASE WHEN state = 'preempted' THEN wall ELSE 0 END), sum(wall)) AS preempted,
-         100 * ratio(sum(CASE WHEN state = 'blocked' THEN wall ELSE 0 END), sum(wall)) AS blocked,
-         first_value(concat(CASE WHEN state = 'blocked' THEN 'blocked: ' END, place, ' (' || comm || ')')
-                     ORDER BY wall DESC, state, place, comm) AS costliest,
-         100 * ratio(max(wall), sum(wall)) AS costliest_percent
-  FROM places GROUP BY 1
-), commands AS (
-  SELECT profile, first_value(cmdline ORDER BY wall DESC, cmdline) AS longest, max(wall) AS longest_wall
-  FROM (SELECT profile, cmdline, sum(wall) AS wall FROM places WHERE cmdline IS NOT NULL GROUP BY 1, 2)
-  GROUP BY 1 HAVING count(*) > 1
-), loads AS (
-  SELECT profile, ratio(sum(duration * running), sum(duration)) AS mean,
-         ratio(sum(CASE WHEN runnable > running AND running > 0 THEN duration ELSE 0 END), sum(duration)) AS crowded,
-         100 * ratio(sum(CASE WHEN running = 1 AND coalesce(runnable, 1) = 1 THEN duration ELSE 0 END), sum(duration)) AS serial
-  FROM parallelism GROUP BY 1
-), cpu_times AS (
-  SELECT profile, sum(on_cpu) AS on_cpu, sum(preempted) AS starved FROM thread_times GROUP BY 1
-), kernels AS (
-  -- Bit 5 is exclude_kernel.
-  SELECT profile, bool_and(flags & 0x20 <> 0x0) AS lacks_kernel
-  FROM events WHERE role <> 'bookkeeping' AND field_names IS NULL GROUP BY 1
-), recordings AS (
-  SELECT p.profile, safe_cmdline AS cmdline, has_switches, hostname, cpu_desc, cpus_online, os_release, basis, length, running, preempted,
-         blocked, costliest, costliest_percent, longest, longest_wall, mean, crowded, serial, on_cpu, starved, lacks_kernel,
-         'perfql ' || CASE WHEN regexp_like(path, '^[\w/.][\w/.+-]*$') THEN path
-                           ELSE '''' || replace(path, '''', '''\''''') || '''' END AS invocation
-  FROM profiles p
-  LEFT JOIN walls w ON w.profile = p.profile
-  LEFT JOIN commands c ON c.profile = p.profile
-  LEFT JOIN loads l ON l.profile = p.profile
-  LEFT JOIN cpu_times t ON t.profile = p.profile
-  LEFT JOIN kernels k ON k.profile = p.profile
+WITH named AS (
+  SELECT * FROM _pools($pooled)
 ), functions AS (
-  SELECT profile, event_name, event_role = 'scheduler' AS is_scheduler,
-         coalesce(symbol, 'unnamed code in ' || dso, 'unknown code') AS name, count(*) AS samples,
-         sum(period) AS period, sum(latency) AS latency, min(time) AS first_time, max(time) AS last_time,
-         sum(CASE WHEN mode = 'kernel' THEN period ELSE 0 END) AS kernel
-  FROM samples
+  SELECT n.profile, event_name, event_role, name, sum(samples) AS samples, sum(period) AS period, sum(kernel) AS kernel
+  FROM named n JOIN (
+    SELECT profile, event_name, event_role, coalesce(symbol, 'unnamed code in ' || dso, 'unknown code') AS name, count(*) AS samples,
+           sum(period) AS period, CASE WHEN mode = 'kernel' THEN sum(period) ELSE 0 END AS kernel
+    FROM filtered_samples(time => nullif($time, '')) GROUP BY profile, event_name, event_role, symbol, dso, mode
+  ) s ON s.profile = member
   GROUP BY 1, 2, 3, 4
 ), totals AS (
-  SELECT profile, event_name, sum(samples) AS samples, max(last_time) - min(first_time) AS span,
-         -- These count switches and wake-ups, so the function that they fire in says nothing.
-         CASE WHEN NOT bool_or(is_scheduler) THEN 100 END AS hundred,
-         first_value(name ORDER BY period DESC, name) AS hottest, ratio(max(period), sum(period)) AS hottest_share,
-         first_value(name ORDER BY latency DESC NULLS LAST, name) AS slowest, ratio(max(latency), sum(latency)) AS slowest_share,
-         ratio(sum(kernel), sum(period)) AS kernel_share
-  FROM functions
-  GROUP BY 1, 2
+  SELECT profile, event_name, event_role, sum(samples) AS samples, ratio(sum(kernel), sum(period)) AS kernel,
+         first_value(name ORDER BY period DESC, name) AS hottest, ratio(max(period), sum(period)) AS hottest_share
+  FROM functions GROUP BY 1, 2, 3
+), sampled AS (
+  SELECT profile, sum(samples) AS samples, max(CASE WHEN event_role = 'time' THEN kernel END) AS kernel,
+         first_value(event_role ORDER BY event_role <> 'time', samples DESC, event_name) AS role,
+         first_value(event_name ORDER BY event_role <> 'time', samples DESC, event_name) AS event_name,
+         first_value(hottest ORDER BY event_role <> 'time', samples DESC, event_name) AS hottest,
+         first_value(hottest_share ORDER BY event_role <> 'time', samples DESC, event_name) AS hottest_share,
+         array_agg(samples || ' of ' || event_name ORDER BY event_role <> 'time', samples DESC, event_name) AS events
+  FROM totals GROUP BY 1
+), kernels AS (
+  -- Bit 5 is exclude_kernel.
+  SELECT n.profile, bool_and(flags & 0x20 <> 0x0) AS lacks_kernel
+  FROM named n JOIN events e ON e.profile = member WHERE role = 'time' GROUP BY 1
+), candidates AS (
+  SELECT n.profile, scope, name, sum(at_least) AS at_least, sum(at_most) AS at_most
+  FROM named n JOIN (
+    SELECT profile, scope, name, at_least, at_most FROM _gain_ranges('function', 2, $time) WHERE 5 * own >= active
+    UNION ALL
+    -- A process is worth naming as one job of several, and only a source file tells those apart.
+    SELECT profile, scope, name, at_least, at_most FROM _named_gains('process', 2, $time)
+    WHERE file IS NOT NULL AND on_cpu < 0.6 * needed_work
+  ) g ON g.profile = member
+  GROUP BY 1, 2, 3
+), best AS (
+  SELECT * FROM candidates QUALIFY row_number() OVER (PARTITION BY profile ORDER BY at_least + at_most DESC, scope, name) = 1
+), facts AS (
+  SELECT f.*, s.* EXCLUDE (profile), lacks_kernel, scope, name, at_least, at_most,
+         CAST(round(100 * ratio(at_least, length)) AS BIGINT) AS least_percent,
+         CAST(round(100 * ratio(at_most, length)) AS BIGINT) AS most_percent,
+         CASE WHEN recordings > 1 THEN 'these ' || recordings || ' runs' ELSE 'this run of ' || format_duration(length) END AS run,
+         CASE WHEN samples IS NULL AND coalesce(on_cpu, 0) = 0 THEN 'empty'
+              WHEN role <> 'time' AND NOT has_switches THEN 'counts'
+              WHEN NOT has_command THEN 'no end'
+              WHEN NOT has_switches THEN 'unknown'
+              WHEN throttled >= 0.25 THEN 'quota'
+              WHEN blocked >= 0.5 THEN CASE WHEN 2 * timed >= blocked THEN 'timer' ELSE 'wait' END
+              WHEN spinning >= 0.2 THEN 'spinning'
+              WHEN starved >= 0.25 AND all_busy < starved THEN 'other programs'
+              WHEN all_busy >= 0.5 THEN 'CPUs'
+              WHEN alone >= 0.5 THEN 'one thread'
+              WHEN blocked >= 0.25 THEN 'both'
+              ELSE 'threads' END AS bound,
+         'perfql ' || CASE WHEN recordings > 1 THEN 'PROFILES' WHEN regexp_like(path, '^[\w/.][\w/.+-]*$') THEN path
+                           ELSE '''' || replace(path, '''', '''\''''') || '''' END AS invocation
+  FROM _run_facts($pooled, $time) f
+  LEFT JOIN sampled s ON s.profile = f.profile
+  LEFT JOIN kernels k ON k.profile = f.profile
+  LEFT JOIN best b ON b.profile = f.profile
+), sentences AS (
+  SELECT *, CASE bound
+      WHEN 'empty' THEN concat('The recording is empty', ' at ' || nullif($time, ''), ': it has no samples, and no thread is known to have run.')
+      WHEN 'counts' THEN 'No event here measures time, so the recording cannot tell what bounds the run.'
+      WHEN 'no end' THEN concat('This is ', format_duration(length), ' of programs that were already running, so it has no end to bring forward.',
+                                ' On average ' || round(threads, 1) || ' threads were on a CPU.')
+      WHEN 'unknown' THEN 'Switches were not recorded, so waits cannot be told from work in ' || run || '.'
+      WHEN 'quota' THEN 'A cgroup''s CPU quota bounds ' || run || ': it took ' || format_percent(throttled) || ' of the time.'
+      WHEN 'timer' THEN 'A timer bounds ' || run || ': ' || format_percent(blocked) || ' is spent asleep, longest in ' || longest_wait || '.'
+      WHEN 'wait' THEN concat('Waiting bounds ', run, ': ', format_percent(blocked), ' is spent blocked',
+                              ', longest in ' || nullif(longest_wait, 'an unknown wait'), '.')
+      WHEN 'spinning' THEN 'Uneven work bounds ' || run || ': for ' || format_percent(spinning) || ' of it, a thread spins until another is done.'
+      WHEN 'other programs' THEN 'A busy machine bounds ' || run || ': ' || format_percent(starved) || ' is spent waiting for a CPU.'
+      WHEN 'CPUs' THEN 'The CPUs bound ' || run || ': all that it could use were busy for ' || format_percent(all_busy) || ' of it.'
+      WHEN 'one thread' THEN 'One thread at a time bounds ' || run || ': for ' || format_percent(alone) || ' of it, no other had work.'
+      WHEN 'both' THEN 'Work and waiting both bound ' || run || ': ' || format_percent(blocked) || ' is spent blocked.'
+      ELSE 'The work of its ' || round(threads, 1) || ' busy threads bounds ' || run || ', with CPUs to spare.'
+    END AS what_bounds, CASE
+      WHEN bound = 'empty' THEN NULL
+      WHEN bound IN ('counts', 'no end') THEN
+        'Most of ' || CASE WHEN role = 'time' THEN 'the CPU time' ELSE event_name END || ' is in ' || CASE WHEN role <> 'scheduler' THEN hottest END
+        || ', ' || format_percent(hottest_share) || '.'
+      WHEN bound = 'quota' THEN 'Raising the quota would help most.'
+      WHEN most_percent < 3 THEN 'No one function would save 3%, even if it were twice as fast.'
+      WHEN least_percent = 0 THEN
+        'Making ' || name || ' twice as fast could save up to ' || most_percent || '%, or nothing: only trying it will tell.'
+      WHEN least_percent = most_percent THEN
+        'Making ' || name || ' twice as fast would save about ' || most_percent || '% (' || format_duration(at_most / recordings) || ').'
+      ELSE 'Making ' || name || ' twice as fast would save ' || least_percent || ' to ' || most_percent || '% ('
+           || format_duration(at_least / recordings) || ' to ' || format_duration(at_most / recordings) || ').'
+    END AS what_helps, CASE
+      WHEN bound = 'empty' THEN 'perfql record -g -- COMMAND, with a command that runs for longer'
+      WHEN basis = 'latency' AND blocked >= 0.2 AND has_command THEN 'sudo perfql record --off-cpu -g -- COMMAND, to see what it waits for'
+      ELSE concat(invocation, ' -f ', CASE
+          WHEN bound IN ('counts', 'no end') THEN 'hot_functions'
+          WHEN bound IN ('quota', 'timer', 'wait', 'other programs') OR name IS NULL THEN 'wall_time'
+          WHEN scope = 'process' THEN 'gains --set by=process'
+          ELSE 'gains' END,
+        CASE WHEN recordings > 1 THEN ' --set pooled=true' END,
+        CASE WHEN bound NOT IN ('counts', 'no end') THEN ' --set ''time=' || nullif($time, '') || '''' END,
+        CASE WHEN bound = 'no end' AND has_switches THEN ', or -f stalls for slow requests' END)
+    END AS next_command
+  FROM facts
 ), items AS (
-  SELECT profile, '' AS event_name, unnest([1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11]) AS place,
-         unnest(['wall-clock time', '  most of it', '  longest process', '  basis', 'CPU time', '  parallelism', 'next',
-                 'kernel', 'command', 'machine', 'context switches']) AS item,
+  SELECT profile, unnest([1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 12]) AS place,
+         unnest(['conclusion', 'next', 'wall-clock time', '  most of it', '  basis', 'CPU time', '  hottest', '  in the kernel',
+                 'samples', 'command', 'machine', 'context switches']) AS item,
          unnest([
-           round(length / 1e6, 3) || ' ms: ' || round(running, 1) || '% running, ' || round(preempted, 1)
-             || '% waiting for a CPU, ' || round(blocked, 1) || '% blocked',
-           costliest || ', ' || round(costliest_percent, 1) || '%',
-           round(100 * ratio(longest_wall, length), 1) || '%: ' || left(longest, 120) || CASE WHEN length(longest) > 120 THEN '…' ELSE '' END,
+           concat_ws(' ', what_bounds, what_helps),
+           next_command,
+           format_duration(length) || ': ' || format_percent(running) || ' running, ' || format_percent(preempted)
+             || ' waiting for a CPU, ' || format_percent(blocked) || ' blocked',
+           costliest || ', ' || format_percent(costliest_share),
            CASE basis WHEN 'critical_path' THEN 'the critical path' WHEN 'latency' THEN 'latency, because wake-ups were not recorded' END,
-           round(on_cpu / 1e6, 3) || ' ms, and threads waited ' || round(starved / 1e6, 3) || ' ms for a CPU',
-           round(mean, 2) || ' threads on average; ' || round(serial, 1) || '% of the run is serial',
-           CASE WHEN NOT has_switches THEN invocation || ' -f hot_functions'
-                WHEN basis = 'latency' AND blocked >= 20 THEN 'perfql record --off-cpu -g -- COMMAND, to see what it waits for'
-                WHEN longest_wall < 0.9 * length THEN invocation || ' -f wall_time --set by=process'
-                WHEN crowded >= 0.25 THEN invocation || ' -f more_cores'
-                ELSE invocation || ' -f wall_time' END,
-           CASE WHEN lacks_kernel THEN 'not sampled, so its time has no function: record as root, without :u' END,
-           cmdline,
-           nullif(concat_ws(', ', hostname, cpu_desc, cpus_online || ' CPUs', os_release), ''),
-           CASE WHEN has_switches THEN 'recorded' ELSE 'not recorded: wall-clock time and latency need --switch-events' END
+           coalesce(format_duration(on_cpu) || ', or ' || round(threads, 1) || ' threads on average', CASE WHEN role = 'time' THEN 'by ' || event_name END),
+           CASE WHEN role = 'time' THEN hottest || ', ' || format_percent(hottest_share) END,
+           CASE WHEN role <> 'time' THEN NULL WHEN lacks_kernel THEN 'not sampled: record as root, without :u' ELSE format_percent(kernel) END,
+           concat(coalesce(array_to_string(array_slice(events, 1, 4), ', '), 'none'), CASE WHEN cardinality(events) > 4 THEN ', and more' END),
+           CASE WHEN recordings = 1 THEN CASE WHEN length(cmdline) > 120 THEN left(cmdline, 119) || '…' ELSE cmdline END END,
+           CASE WHEN hosts > 1 THEN hosts || ' hosts' ELSE machine END,
+           CASE WHEN NOT has_switches THEN 'not recorded: wall-clock time and latency need --switch-events' END
          ]) AS value
-  FROM recordings
-  UNION ALL
-  SELECT t.profile, event_name, unnest([1, 2, 3, 4]) AS place,
-         unnest([event_name, '  in the kernel', '  most overhead', '  most latency']) AS item,
-         unnest([concat(samples, ' samples', ' over ' || round(span / 1e6, 3) || ' ms'),
-                 CASE WHEN lacks_kernel IS NOT TRUE THEN round(hundred * kernel_share, 1) || '%' END,
-                 hottest || ', ' || round(hundred * hottest_share, 1) || '%',
-                 slowest || ', ' || round(hundred * slowest_share, 1) || '%']) AS value
-  FROM totals t LEFT JOIN kernels k ON k.profile = t.profile
+  FROM sentences
 )
 SELECT item, value, profile
 FROM items
 WHERE value IS NOT NULL
-ORDER BY profile, event_name, place;
+ORDER BY profile, place;

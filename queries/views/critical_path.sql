@@ -1,4 +1,4 @@
--- The chain of threads that the run's end had to wait for. Its segments touch, and add up to the run's length. It ends
+-- The chain of threads that the run's end had to wait for. Its segments touch, and add up to wall_time's length. It ends
 -- in the command's main thread or, if no command was recorded, in the thread that ran most.
 --
 --   profile: The profile's name.

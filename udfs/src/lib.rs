@@ -19,6 +19,7 @@ mod streams;
 mod time_filter;
 pub mod times;
 mod windows;
+mod wording;
 
 pub use assert::AssertionFailed;
 pub use checked::{checked_operator, overflow};
@@ -44,6 +45,7 @@ pub fn scalar_functions() -> Vec<ScalarUDF> {
         sort_keys::functions(),
         stacks::functions(),
         streams::functions(),
+        wording::functions(),
     ];
     let simplified = [sort_keys::grouped_by().into(), time_filter::function().into(), event_id()];
     groups.into_iter().flatten().map(ScalarUDF::from).chain(simplified).collect()

@@ -42,6 +42,7 @@ mod memory;
 mod options;
 mod planner;
 mod profile;
+mod requests;
 mod scan;
 mod session;
 mod shipped_steps;

@@ -127,6 +127,7 @@ impl Session {
         let functions = Arc::new(TableFunctions::new(perfql_queries::FUNCTIONS));
         Catalog::install(&context, &profiles, &functions)?;
         context.register_udf(label_function(&profiles));
+        context.register_udf(crate::requests::request_path_function(&profiles));
         crate::host::install(&context)?;
         Ok(Session {
             context,

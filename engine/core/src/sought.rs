@@ -41,8 +41,9 @@ impl Sought {
                 && SEEKERS.contains(&call.name())
                 && let Some(name) = call.args.last().and_then(constant_text)
             {
-                // Code without a name goes by its address.
-                names.extend((!name.is_empty() && !name.contains("0x")).then(|| name.to_owned()));
+                // Code without a name goes by its address or its object.
+                let is_unnamed = name.contains("0x") || name.starts_with("unnamed code");
+                names.extend((!name.is_empty() && !is_unnamed).then(|| name.to_owned()));
             }
             Ok(TreeNodeRecursion::Continue)
         };

@@ -35,6 +35,7 @@ pub mod processes;
 mod recording;
 pub mod resolve;
 pub mod schedule;
+pub mod system_calls;
 
 pub use diagnostic::{Diagnostic, Severity};
 pub use error::{FileError, FileErrorKind};

@@ -107,6 +107,9 @@ impl Table {
         }
         self.hex_columns = hex_columns(&batch);
         let columns = self.cells(&batch)?;
+        if let Some(room) = self.terminal_width.filter(|_| names == ["item", "value"] && !self.is_number(1)) {
+            return self.print_prose(&columns, room, out);
+        }
         let layout = self.lay_out(&names, &columns);
         if self.rows == 1 && layout.widths.len() < names.len() {
             return self.print_upright(&names, &columns, out);
@@ -178,6 +181,20 @@ impl Table {
         let batch = batch.project(&Vec::from_iter(0..kept))?;
         (self.schema, self.held) = (batch.schema(), vec![batch]);
         Ok(Some(note))
+    }
+
+    /// Items and their values, as `summary` has them, are sentences: they are wrapped and not cut.
+    fn print_prose(&self, columns: &[Cells], room: usize, out: &mut Vec<u8>) -> Result<()> {
+        let (width, bold) = (widest(&columns[0]).min(room / 2), self.style(Style::new().bold()));
+        let options = textwrap::Options::new(room.saturating_sub(width + GAP.len()).max(1));
+        let options = options.word_splitter(textwrap::WordSplitter::NoHyphenation);
+        for (item, value) in columns[0].iter().zip(&columns[1]) {
+            let mut item = cut(item.as_deref().unwrap_or("NULL"), width);
+            for line in textwrap::wrap(value.as_deref().unwrap_or("NULL"), &options) {
+                writeln!(out, "{bold}{:width$}{bold:#}{GAP}{line}", std::mem::take(&mut item))?;
+            }
+        }
+        Ok(())
     }
 
     /// One row that is too wide is shown with a line for each column.

@@ -98,13 +98,13 @@ impl Flamegraph {
         Ok(Self { sql: options.sql(&event, weight, sides, &roots, &source), subject: event.title(weight) })
     }
 
-    /// Its rows are stretches of time and not samples, so only filters on threads apply.
+    /// Its rows are stretches of time and not samples, so only filters on threads and time apply.
     async fn of_time(inquiry: &Inquiry, sides: &[Vec<String>], options: &FlamegraphOptions) -> Result<Self> {
         let filters = &options.filters;
-        let others = Filters { comms: Vec::new(), pid: Vec::new(), tid: Vec::new(), ..filters.clone() };
+        let others = Filters { comms: Vec::new(), pid: Vec::new(), tid: Vec::new(), time: None, ..filters.clone() };
         if !others.is_empty() || options.event.is_some() || !options.sort.is_empty() {
             return Err(UsageError::of(
-                "--weight wall and off-cpu take no --event or --sort, and of the filters only --comms, --pid and --tid",
+                "--weight wall and off-cpu take no --event or --sort, and of the filters only --time, --comms, --pid and --tid",
             ));
         }
         let names = sides.iter().flatten().map(|name| literal(name));
@@ -127,17 +127,17 @@ impl Flamegraph {
             lists.into_iter().filter(|(_, values)| !values.is_empty()).map(|(column, values)| one_of(column, values)),
         );
         let (times, unit, subject) = match options.weight {
-            Weight::Wall => ("wall_time", "wall_ns", "wall-clock time, with waits"),
+            Weight::Wall => ("wall_time_during", "wall_ns", "wall-clock time, with waits"),
             _ => ("_off_cpu_time", "off_cpu_ns", "time off a CPU"),
         };
+        let range = filters.time.as_ref().map_or("NULL".into(), |ranges| literal(&ranges.to_string()));
         let stack = if options.no_inline { "call_stack" } else { "stack" };
         let sql = format!(
             "WITH weights AS (
   SELECT profile, comm, stack_id, sum(wall) AS weight,
          CASE WHEN state = 'running' THEN CASE WHEN NOT is_exact THEN '[not sampled]' END
-              WHEN is_exact OR state = 'preempted' OR stack_id IS NULL THEN '[' || state || ']'
-              ELSE '[blocked some time later]' END AS top
-  FROM {times}{}
+              ELSE '[' || state || ']' END AS top
+  FROM {times}({range}){}
   GROUP BY ALL
 )
 SELECT array_append(CASE WHEN top IS NULL THEN {stack} ELSE array_prepend(top, {stack}) END, comm) AS stack,

@@ -34,7 +34,8 @@ pub fn where_all<'a>(conditions: impl IntoIterator<Item = &'a String>) -> String
 
 /// A table under its own name, with only the rows that pass `test`.
 pub fn table_where(name: &str, test: Option<&str>) -> String {
-    test.map_or(name.into(), |test| format!("(SELECT * FROM {name} WHERE {test}) AS {name}"))
+    let alias = name.split('(').next().unwrap_or(name);
+    test.map_or(name.into(), |test| format!("(SELECT * FROM {name} WHERE {test}) AS {alias}"))
 }
 
 /// A SELECT list with one item to a line.

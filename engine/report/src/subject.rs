@@ -2,6 +2,7 @@
 
 use anyhow::{Result, bail};
 use perfql_engine::usage::did_you_mean;
+use perfql_udfs::times::TimeRange;
 
 use crate::facts::Facts;
 use crate::filters::Filters;
@@ -35,6 +36,9 @@ pub struct Subject {
     /// The test for the profile, if others are open too.
     of_profile: Option<String>,
     pub(crate) is_filtered: bool,
+    pub(crate) is_filtered_beyond_time: bool,
+    /// Those of `--time`.
+    pub(crate) time_ranges: Option<Vec<TimeRange>>,
 }
 
 impl Subject {
@@ -49,7 +53,13 @@ impl Subject {
         let (mut source, of_profile) =
             (selection.samples(Mode::Normal), (open.len() > 1).then(|| format!("profile = {}", literal(profile))));
         source.drop.extend(of_profile.clone());
-        Ok(Subject { facts, source, of_profile, is_filtered: !selection.is_everything() })
+        let time_ranges = match &filters.time {
+            Some(ranges) => Some(ranges.resolve(facts.sample_times(inquiry).await?)),
+            None => None,
+        };
+        let is_filtered = !selection.is_everything();
+        let is_filtered_beyond_time = is_filtered && !Filters { time: None, ..filters.clone() }.is_empty();
+        Ok(Subject { facts, source, of_profile, is_filtered, is_filtered_beyond_time, time_ranges })
     }
 
     pub fn profile(&self) -> &str {

@@ -21,7 +21,7 @@ pub async fn print(app: &App) -> Result<()> {
         messages::error(&error);
         (String::new(), false)
     });
-    let mut tries = vec![(".run summary", "what was recorded"), (".run hot_functions", "where the CPU time went")];
+    let mut tries = vec![(".run summary", "what bounds the run"), (".run hot_functions", "where the CPU time went")];
     if has_switches {
         tries.push((".run latency", "where the wall-clock time went"));
     }

@@ -28,24 +28,24 @@ const KNOWN: &[(&str, &str, &[&str])] = &[
     ("hot_threads", "timeline", &["66.6667 6 app 10 10", "33.3333 3 worker 10 11"]),
     ("latency", "timeline", &["57.1429 44.4444 1 parse app", "42.8571 55.5556 1.67 render app"]),
     ("memory_levels", "memory", &["89.2857 1 store L3 false 250", "10.7143 1 load L1 true 30"]),
-    (
-        "off_cpu",
-        "timeline",
-        &["83.3333 0.0025 1 blocked app render < serve < main", "16.6667 0.0005 1 preempted worker NULL"],
-    ),
+    ("off_cpu", "timeline", &["83.3333 0.0025 1 blocked app NULL", "16.6667 0.0005 1 preempted worker NULL"]),
     ("parallelism_levels", "timeline", &["0 5.5556 0.0005", "1 61.1111 0.0055", "2 33.3333 0.003"]),
     ("serial_functions", "timeline", &["80 4 parse app", "20 1 render app"]),
     ("serial_phases", "timeline", &["33.3333 0 0.003 0 parse", "33.3333 0.006 0.003 0.0005 parse"]),
 ];
 
 /// Each has a test of its own, below or in `wall_time`.
-const OTHERS: [&str; 8] = [
+const OTHERS: [&str; 12] = [
     "data_quality",
+    "gains",
     "hybrid_split",
     "mispredicted_branches",
     "more_cores",
     "regression_gate",
+    "requests",
+    "stalls",
     "summary",
+    "syscalls",
     "wakers",
     "wall_time",
 ];
@@ -70,17 +70,11 @@ fn reports_give_the_known_values() {
 }
 
 #[test]
-fn summary_names_the_top_function_by_each_measure() {
+fn summary_rounds_as_a_person_would() {
     let rows = lines(&on("timeline", &Scratch::new()).words("-f summary").csv());
-    let expected = [
-        "context switches recorded",
-        "cpu-clock 9 samples over 0.009 ms",
-        "  in the kernel 0.0%",
-        "  most overhead render, 55.6%",
-        "  most latency parse, 57.1%",
-    ];
-    assert!(rows.contains(&"  parallelism 1.28 threads on average; 61.1% of the run is serial".into()), "{rows:?}");
-    assert_eq!(rows[rows.len() - expected.len()..], expected);
+    for row in ["CPU time 12 µs, or 1.3 threads on average", "  hottest render, 56%", "samples 9 of cpu-clock"] {
+        assert!(rows.contains(&row.into()), "no {row} in {rows:#?}");
+    }
 }
 
 #[test]

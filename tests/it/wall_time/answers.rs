@@ -11,24 +11,24 @@ use perfql_tests::{Db, Event, Profile, Program, Run, Scratch, fixtures};
 use super::assert_adds_up;
 use crate::perfql;
 
-const MS: u64 = 1_000_000;
+pub(super) const MS: u64 = 1_000_000;
 
-fn clock() -> Event {
+pub(super) fn clock() -> Event {
     Event::cpu_clock().callchains().switches().with(|attr| attr.period = MS)
 }
 
-fn stack(app: &Program, function: &str) -> Vec<u64> {
+pub(super) fn stack(app: &Program, function: &str) -> Vec<u64> {
     fixtures::stack(app, &[function, "serve", "main"])
 }
 
 /// A sample in each millisecond.
-fn burn(profile: &mut Profile, task: (i32, i32), stack: &[u64], ms: Range<u64>) {
+pub(super) fn burn(profile: &mut Profile, task: (i32, i32), stack: &[u64], ms: Range<u64>) {
     ms.for_each(|ms| _ = profile.sample(ms * MS + MS / 2, task).stack(stack.to_vec()));
 }
 
 /// Process 10 parses for 20 ms and waits for its child 11. That waits 5 ms for a CPU, sleeps for `nap` ms in `walk`,
 /// renders for 30 ms and wakes its parent, which ends 10 ms later, in which it is not sampled.
-fn job(app: &Program, nap: u64) -> Profile {
+pub(super) fn job(app: &Program, nap: u64) -> Profile {
     let mut profile = Profile::with_scheduler(clock());
     profile.exec(100 * MS, 10, app);
     burn(&mut profile, (10, 10), &stack(app, "parse"), 100..120);
@@ -55,13 +55,13 @@ fn job(app: &Program, nap: u64) -> Profile {
 }
 
 /// In a folder with `job.data`, which takes 100 ms.
-fn on_job(scratch: &Scratch, words: &str) -> Run {
+pub(super) fn on_job(scratch: &Scratch, words: &str) -> Run {
     job(&fixtures::app(scratch), 35).write(scratch.join("job.data"));
     perfql().dir(scratch).words(words)
 }
 
 #[track_caller]
-fn assert_has(text: &str, parts: &[&str]) {
+pub(super) fn assert_has(text: &str, parts: &[&str]) {
     parts.iter().for_each(|part| assert!(text.contains(part), "no {part:?} in\n{text}"));
 }
 
@@ -92,13 +92,6 @@ fn wall_time_names_states_functions_and_command_lines_and_gives_unsampled_time_t
     assert_eq!(db.lines("SELECT ms, stack FROM reports.off_cpu(depth => 2, top => 1)"), ["70.0 parse < serve"]);
     assert_eq!(db.lines("SELECT pid, ppid, cmdline FROM processes WHERE pid = 11"), ["11 10 app -c <one>.c"]);
     assert_adds_up(&db);
-}
-
-#[test]
-fn summary_opens_with_where_the_time_went_and_what_to_run_next() {
-    let rows = on_job(&Scratch::new(), "job.data -f summary").csv().lines();
-    assert_eq!(rows[0], "wall-clock time 100.0 ms: 60.0% running, 5.0% waiting for a CPU, 35.0% blocked job.data");
-    assert_has(&rows.join("\n"), &["blocked: walk", "70.0%: app -c <one>.c", "next perfql job.data -f wall_time"]);
 }
 
 #[test]

@@ -7,7 +7,7 @@ use perfql_tests::{Db, Program, Scratch, perf};
 use super::assert_adds_up;
 use crate::perfql;
 
-const PRELUDE: &str = "
+pub(super) const PRELUDE: &str = "
 #include <pthread.h>
 #include <semaphore.h>
 #include <sys/wait.h>
@@ -35,16 +35,28 @@ int main(void) {
     last_leg(100);
 }";
 
-struct Recorded {
-    scratch: Scratch,
-    profile: PathBuf,
-    db: Db,
+pub(super) struct Recorded {
+    pub scratch: Scratch,
+    pub profile: PathBuf,
+    pub db: Db,
 }
 
-fn record(source: &str, flags: &str) -> Recorded {
+pub(super) fn record(source: &str, flags: &str) -> Recorded {
+    record_under(source, flags, "")
+}
+
+/// `launcher` is the start of a command that goes on with the program.
+pub(super) fn record_under(source: &str, flags: &str, launcher: &str) -> Recorded {
     let scratch = Scratch::new();
     Program::c(&scratch, "app", &format!("{PRELUDE}{source}"), &["-pthread"]);
-    perfql().dir(&scratch).arg("record").words(flags).words("-g -e cpu-clock ./app one two").succeeds();
+    perfql()
+        .dir(&scratch)
+        .arg("record")
+        .words(flags)
+        .words("-g -e cpu-clock")
+        .words(launcher)
+        .words("./app one two")
+        .succeeds();
     let profile = scratch.join("perf.data");
     let db = Db::open([&profile]);
     assert_adds_up(&db);
@@ -52,7 +64,7 @@ fn record(source: &str, flags: &str) -> Recorded {
 }
 
 /// The milliseconds of `wall_time` in a state, with a function in the stack.
-fn ms(db: &Db, state: &str, function: &str) -> i64 {
+pub(super) fn ms(db: &Db, state: &str, function: &str) -> i64 {
     let rows = format!("FROM wall_time WHERE state = '{state}' AND array_has(stack, '{function}')");
     db.count(&format!("SELECT coalesce(sum(wall), 0) / 1000000 {rows}"))
 }

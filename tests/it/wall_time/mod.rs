@@ -1,7 +1,10 @@
 //! Waits, wake-ups, the critical path, and the answers that are built on them.
 
 mod answers;
+mod gains;
 mod live;
+mod requests;
+mod shapes;
 mod simulated;
 mod simulator;
 

@@ -9,7 +9,9 @@ use std::sync::{Arc, Mutex, OnceLock, PoisonError};
 use perfql_perfdata::PerfFile;
 use perfql_profile::parallelism::{RuleChoice, Steps};
 use perfql_profile::resolve::{Detail, Frames};
-use perfql_profile::schedule::{GlobalIds, Load, PathEnd, Schedule, Share, wall_shares};
+use perfql_profile::schedule::{
+    GlobalIds, Load, PathEnd, Run, Schedule, Share, Spinning, Timelines, Windows, wall_shares,
+};
 use perfql_profile::{Diagnostic, FileError, Recording};
 use perfql_symbols::Symbolizer;
 
@@ -22,6 +24,8 @@ use crate::options::SessionOptions;
 /// Computes a profile's steps by the shipped SQL, with `runnable` if it is asked to. It is handed in, because that takes
 /// a catalog and a planner.
 pub(crate) type ComputeSteps = fn(&Arc<Profile>, bool) -> Result<Option<Steps>>;
+
+type WallShares = Arc<Vec<(Share, u64)>>;
 
 /// What all the profiles of a session share.
 pub(crate) struct Settings {
@@ -52,7 +56,10 @@ pub(crate) struct Profile {
     global_ids: OnceLock<GlobalIds>,
     schedule: OnceLock<Result<Schedule, FileError>>,
     load: OnceLock<Load>,
-    wall_shares: OnceLock<Result<Vec<(Share, u64)>, FileError>>,
+    timelines: OnceLock<Result<Timelines, FileError>>,
+    spinning: OnceLock<Spinning>,
+    /// Those that were last asked for.
+    wall_shares: Mutex<Option<(Windows, WallShares)>>,
     /// These two are by [`Detail`].
     stack_frames: [OnceLock<FrameColumns>; 3],
     branch_frames: [OnceLock<FrameColumns>; 3],
@@ -71,7 +78,7 @@ impl Profile {
     pub(super) fn new(name: &str, path: &Path, file: PerfFile, settings: Arc<Settings>) -> Profile {
         let recording = Recording::new(name.into(), file, settings.symbolizer.clone());
         let (steps, computing_steps, stack_frames, branch_frames) = Default::default();
-        let (global_ids, schedule, load, wall_shares) = Default::default();
+        let (global_ids, schedule, load, timelines, spinning, wall_shares) = Default::default();
         let events = recording.machine.events.iter().map(|event| (event.name.clone(), event.meaning.clone())).collect();
         let recorded =
             recording.features().labels.iter().flat_map(|it| &it.labels).map(|it| (it.key.clone(), it.value.clone()));
@@ -87,6 +94,8 @@ impl Profile {
             global_ids,
             schedule,
             load,
+            timelines,
+            spinning,
             wall_shares,
             stack_frames,
             branch_frames,
@@ -135,9 +144,42 @@ impl Profile {
         Ok(self.schedule()?.path_end(self.index()?, self.processes()?, self.settings.options.parallelism_of))
     }
 
-    pub fn wall_shares(&self) -> Result<&[(Share, u64)]> {
+    fn timelines_of(&self, schedule: &Schedule) -> Result<&Timelines, FileError> {
+        self.timelines.get_or_init(|| Timelines::build(self, schedule)).as_ref().map_err(FileError::clone)
+    }
+
+    pub fn timelines(&self) -> Result<&Timelines> {
+        Ok(self.timelines_of(self.schedule()?)?)
+    }
+
+    pub fn spinning(&self) -> Result<&Spinning> {
+        let (stacks, frames) = (self.stacks()?, self.stack_frames(Detail::Symbols)?);
+        let is_aarch64 = matches!(self.index()?.arch(), "aarch64" | "arm64");
+        Ok(self.spinning.get_or_init(|| Spinning::find(stacks, frames, is_aarch64)))
+    }
+
+    pub fn run<'a>(&'a self, windows: &'a Windows) -> Result<Run<'a>> {
+        Ok(Run {
+            index: self.index()?,
+            processes: self.processes()?,
+            stacks: self.stacks()?,
+            schedule: self.schedule()?,
+            timelines: self.timelines()?,
+            spinning: self.spinning()?,
+            windows,
+            only_pid: self.settings.options.parallelism_of,
+        })
+    }
+
+    pub fn wall_shares(&self, windows: Windows) -> Result<WallShares> {
         let (schedule, only_pid) = (self.schedule()?, self.settings.options.parallelism_of);
-        Ok(self.wall_shares.get_or_init(|| wall_shares(self, schedule, only_pid)).as_ref().map_err(FileError::clone)?)
+        let mut last = self.wall_shares.lock().unwrap_or_else(PoisonError::into_inner);
+        if let Some((_, shares)) = last.as_ref().filter(|(known, _)| *known == windows) {
+            return Ok(shares.clone());
+        }
+        let shares = Arc::new(wall_shares(self, schedule, || self.timelines_of(schedule), &windows, only_pid)?);
+        *last = Some((windows, shares.clone()));
+        Ok(shares)
     }
 
     /// The frames of the call stacks.

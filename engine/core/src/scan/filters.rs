@@ -87,6 +87,14 @@ impl Filters {
         move |time| range.as_ref().is_none_or(|range| time.is_some_and(|time| range.contains(&(time as i64))))
     }
 
+    /// The text that a column must equal, if there is just one.
+    pub fn text(&self, column: &str) -> Option<&str> {
+        match self.0.get(column)? {
+            Constraint::OneOf(texts) => texts.iter().exactly_one().ok().map(String::as_str),
+            _ => None,
+        }
+    }
+
     /// How many texts the filter on a column allows, if there is one.
     pub fn text_count(&self, column: &str) -> Option<usize> {
         self.0.get(column).map(|constraint| if let Constraint::OneOf(texts) = constraint { texts.len() } else { 0 })

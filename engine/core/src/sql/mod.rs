@@ -23,6 +23,7 @@ mod limits;
 mod nested_with;
 mod parameters;
 mod planning_error;
+mod query_table;
 mod relations;
 mod repairs;
 mod reports;
@@ -105,6 +106,7 @@ async fn rewrite_and_plan(
         visit(&mut tree, &mut depth)?;
         limits::check_stack(&statement.extent, depth.stack_bytes())?;
     }
+    visit(&mut tree, &mut query_table::NameTables(statement))?;
     visit(&mut tree, &mut spelled_numbers::KeepSpellings)?;
     visit(&mut tree, &mut nested_with::RenameInner::default())?;
     visit(&mut tree, &mut dialect::Translate(statement))?;

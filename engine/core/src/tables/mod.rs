@@ -2,6 +2,7 @@
 
 mod branch_stacks;
 mod branches;
+mod code_times;
 mod counters;
 mod diagnostics;
 mod events;
@@ -9,6 +10,7 @@ mod features;
 mod frame_totals;
 mod frames;
 mod instructions;
+mod load;
 mod lost;
 mod mappings;
 mod paths;
@@ -22,16 +24,19 @@ mod sched;
 mod source_lines;
 mod stack_columns;
 mod stacks;
+mod syscalls;
 mod threads;
 mod topology;
+mod turns;
 mod waits;
 mod wall_shares;
+mod windows;
 
 use crate::scan::{AnyTable, erase};
 pub(crate) use frame_totals::{FRAME_PREFIX, PERIOD_TOTAL};
 pub(crate) use samples::{LATENCY_MILLIS, LATENCY_SQUARES, PERIOD_SQUARES, SAMPLE_COUNT};
 
-static TABLES: [AnyTable; 38] = [
+static TABLES: [AnyTable; 45] = [
     erase::<samples::Samples>(),
     erase::<stacks::StackList>(),
     erase::<frames::FrameList>(),
@@ -45,8 +50,10 @@ static TABLES: [AnyTable; 38] = [
     erase::<records::Forks>(),
     erase::<threads::Threads>(),
     erase::<processes::Processes>(),
-    erase::<waits::Waits>(),
+    erase::<waits::Waits<false>>(),
     erase::<waits::Wakeups>(),
+    erase::<syscalls::Syscalls>(),
+    erase::<code_times::CodeTimeList>(),
     erase::<mappings::Mappings>(),
     erase::<counters::Counters>(),
     erase::<lost::Lost>(),
@@ -64,6 +71,11 @@ static TABLES: [AnyTable; 38] = [
     erase::<diagnostics::Diagnostics>(),
     erase::<sched::Sched>(),
     erase::<waits::Intervals>(),
+    erase::<waits::Waits<true>>(),
+    erase::<windows::WindowList>(),
+    erase::<load::LoadLevels>(),
+    erase::<load::WorkOfThreads>(),
+    erase::<turns::Turns>(),
     erase::<paths::RunPath>(),
     erase::<paths::ThreadPath>(),
     erase::<wall_shares::WallShares>(),

@@ -9,6 +9,7 @@ use perfql_profile::schedule::{Cause, Segment};
 
 use super::stack_columns::StackNames;
 use super::waits::no_wakeups;
+use super::windows::windows_of;
 use super::{COMM, TID, TIME, UTID};
 use crate::scan::{Columns, Facets, Reach, Rows, Scan, Sink, Table};
 
@@ -77,7 +78,7 @@ impl Table for RunPath {
     fn rows<'a>(scan: &'a Scan<'a>, out: &mut Sink<'a, '_, Row<'a>>) -> Result<()> {
         let (schedule, mut segments) = (scan.schedule()?, Vec::new());
         if let Some(end) = scan.profile.path_end()? {
-            schedule.walk_run(end.utid, |segment| segments.push(segment));
+            schedule.walk_run(end.utid, &windows_of(scan)?, |segment| segments.push(segment));
         }
         warn_of_end(scan)?;
         emit(scan, out, segments)

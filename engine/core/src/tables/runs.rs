@@ -1,6 +1,7 @@
 //! `runs`: what a profile's records say about it as a whole.
 
 use datafusion::common::Result;
+use perfql_perfdata::attr::flag;
 use perfql_profile::schedule::Life;
 
 use crate::scan::{Columns, Reach, Rows, Scan, Sink, Table};
@@ -13,6 +14,7 @@ pub(super) struct Row<'a> {
     index: &'a Index,
     rule: Option<ParallelismRule>,
     on_cpu: Option<u64>,
+    has_command: bool,
 }
 
 impl Table for Runs {
@@ -36,13 +38,26 @@ impl Table for Runs {
             .add("rule", "The rule that parallelism follows: counter or lanes. NULL without switches.", |row| {
                 row.rule.map(ParallelismRule::name)
             })
-            .add("on_cpu", "The nanoseconds that all threads ran. NULL without switches.", |row| row.on_cpu);
+            .add("on_cpu", "The nanoseconds that all threads ran. NULL without switches.", |row| row.on_cpu)
+            .add(
+                "has_command",
+                "Whether it is the run of a command, and not a stretch in the life of a server or a machine.",
+                |row| row.has_command,
+            )
+            .add(
+                "throttled",
+                "The nanoseconds that a cgroup's CPU quota held it back, added up over the CPUs. NULL if unknown.",
+                |row| row.index.header().features.cpu_throttled,
+            );
     }
 
     fn rows<'a>(scan: &'a Scan<'a>, out: &mut Sink<'a, '_, Row<'a>>) -> Result<()> {
         let index = scan.index()?;
         let schedule = (scan.projects("on_cpu") && index.data.has_switches).then(|| scan.schedule()).transpose()?;
         let on_cpu = schedule.map(|schedule| schedule.lives.iter().map(Life::on_cpu).sum());
-        out.push(Row { index, rule: scan.profile.rule_choice().rule(index), on_cpu })
+        let is_launched = index.header().events.iter().any(|event| event.attr.has(flag::ENABLE_ON_EXEC));
+        let has_command =
+            is_launched || scan.projects("has_command") && scan.profile.path_end()?.is_some_and(|end| end.is_command);
+        out.push(Row { index, rule: scan.profile.rule_choice().rule(index), on_cpu, has_command })
     }
 }

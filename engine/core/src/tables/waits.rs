@@ -6,9 +6,11 @@ use datafusion::common::Result;
 use perfql_profile::Diagnostic;
 use perfql_profile::index::{Index, Role};
 use perfql_profile::resolve::SampleReader;
-use perfql_profile::schedule::{Cause, Interval, Schedule, Wakeup};
+use perfql_profile::schedule::{Cause, Interval, Schedule, WaitKind, Wakeup, Windows};
+use rustc_hash::FxHashMap;
 
 use super::stack_columns::{NamedStack, StackNames, add_stack};
+use super::windows::{OF_TIME, add_of_time, windows_of};
 use super::{CPU, SEQ, TID, TIME, UTID};
 use crate::scan::{Columns, Facets, Reach, Rows, Scan, Sink, Table};
 
@@ -34,6 +36,7 @@ impl Table for Intervals {
     const DESCRIPTION: &'static str = "The rows of intervals, thread by thread and in order of time.";
     const REACH: Reach = Reach::Index;
     const ROWS: Rows = Rows::OF_RECORDS;
+    const FILTERED: &'static [&'static str] = &[OF_TIME];
 
     type Row<'a> = IntervalRow;
 
@@ -45,20 +48,25 @@ impl Table for Intervals {
             .add("state", "running, preempted or blocked.", |row| row.interval.state.name())
             .needing(Facets::STACK)
             .add("stack_id", "As in intervals.", |row| row.stack_id);
+        add_of_time(columns);
     }
 
     fn rows<'a>(scan: &'a Scan<'a>, out: &mut Sink<'a, '_, IntervalRow>) -> Result<()> {
         let (schedule, stacks) = (scan.schedule()?, StackNames::of(scan)?);
+        let whole = Windows::new(std::iter::once(schedule.times.clone()));
+        let windows = &if scan.filters.text(OF_TIME).is_some() { windows_of(scan)? } else { whole };
         out.extend((0..).zip(&schedule.lives).flat_map(|(utid, life)| {
-            life.intervals().map(move |interval| {
+            life.intervals().flat_map(move |interval| {
                 let stack_id = stacks.and_then(|stacks| Some(stacks.of_sample(interval.sample)?.list.id));
-                IntervalRow { utid, interval, stack_id }
+                let parts = windows.clip(interval.times.clone());
+                parts.map(move |times| IntervalRow { utid, interval: Interval { times, ..interval }, stack_id })
             })
         }))
     }
 }
 
-pub(super) struct Waits;
+/// `_waits` is `waits` with durations that are cut to `of_time`, and with their part in the critical path.
+pub(super) struct Waits<const IS_NARROWED: bool>;
 
 pub(super) struct WaitRow<'a> {
     index: &'a Index,
@@ -70,10 +78,13 @@ pub(super) struct WaitRow<'a> {
     stack: Option<NamedStack<'a>>,
     waker_stack_id: Option<i64>,
     is_exact: bool,
+    kind: WaitKind,
+    on_path: u64,
 }
 
-impl Table for Waits {
-    const NAME: &'static str = "waits";
+impl<const IS_NARROWED: bool> Table for Waits<IS_NARROWED> {
+    const NAME: &'static str = if IS_NARROWED { "_waits" } else { "waits" };
+    const FILTERED: &'static [&'static str] = if IS_NARROWED { &[OF_TIME] } else { &[] };
     const DESCRIPTION: &'static str =
         "One row each time a thread slept. For a thread without switches, one for each offcpu-time sample.";
     const REACH: Reach = Reach::Index;
@@ -105,6 +116,15 @@ impl Table for Waits {
             "Whether the stack was taken as the wait began. If not, it is only the last one sampled before.",
             |row| row.is_exact,
         );
+        columns.add("wait_kind", "As in wall_time.", |row| row.kind.name());
+        if IS_NARROWED {
+            columns.add(
+                "on_path",
+                "The nanoseconds of the critical path in which it was the wait that counted.",
+                |row| row.on_path,
+            );
+            add_of_time(columns);
+        }
     }
 
     fn rows<'a>(scan: &'a Scan<'a>, out: &mut Sink<'a, '_, WaitRow<'a>>) -> Result<()> {
@@ -115,10 +135,27 @@ impl Table for Waits {
             no_wakeups(index, "wakers are NULL")
                 .filter(|_| scan.projects("waker_utid") || scan.projects("waker_stack_id")),
         );
+        let windows = IS_NARROWED.then(|| windows_of(scan)).transpose()?;
+        let mut on_path = FxHashMap::default();
+        if let Some(windows) = windows.as_ref().filter(|_| scan.projects("on_path"))
+            && let Some(end) = scan.profile.path_end()?
+        {
+            schedule.walk_run(end.utid, windows, |segment| {
+                *on_path.entry(segment.holds_up).or_default() += segment.times.end - segment.times.start;
+            });
+        }
+        let narrow = |row: WaitRow<'a>| match (&windows, row.time) {
+            (Some(windows), Some(time)) => {
+                let is_instant = row.duration == 0 && windows.contains(time);
+                let duration = windows.overlap(&(time..time + row.duration));
+                (duration > 0 || is_instant).then_some(WaitRow { duration, ..row })
+            }
+            _ => Some(row),
+        };
         let stack_of = |sample| stacks?.of_sample(sample);
         for (utid, life) in (0..).zip(&schedule.lives).filter(|(_, life)| life.has_switched() || !has_totals) {
-            out.extend(life.absences.iter().filter_map(|absence| {
-                Some(WaitRow {
+            out.extend((0..).zip(&life.absences).filter_map(|(position, absence)| {
+                narrow(WaitRow {
                     index,
                     utid,
                     time: Some(absence.out),
@@ -128,10 +165,13 @@ impl Table for Waits {
                     stack: stack_of(absence.sample()),
                     waker_stack_id: stack_of(absence.waker_sample.get()).map(|stack| stack.list.id),
                     is_exact: absence.is_exact(),
+                    kind: absence.kind,
+                    on_path: on_path.get(&Some((utid, position))).copied().unwrap_or(0),
                 })
             }))?;
         }
-        out.extend(if has_totals { off_cpu_samples(index, schedule, stacks) } else { Vec::new() })
+        let totals = if has_totals { off_cpu_samples(index, schedule, stacks) } else { Vec::new() };
+        out.extend(totals.into_iter().filter_map(narrow))
     }
 }
 
@@ -151,6 +191,8 @@ fn off_cpu_samples<'a>(index: &'a Index, schedule: &Schedule, stacks: Option<Sta
                     stack: stacks.and_then(|stacks| stacks.of_sample(Some(sample.ordinal as u32))),
                     waker_stack_id: None,
                     is_exact: true,
+                    kind: WaitKind::Unknown,
+                    on_path: 0,
                 }
             }));
             Ok(())

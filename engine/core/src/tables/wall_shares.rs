@@ -3,11 +3,12 @@
 use datafusion::common::Result;
 use perfql_profile::index::{Index, ThreadState};
 use perfql_profile::resolve::Frame;
-use perfql_profile::schedule::{Basis, Cause, Share, State};
+use perfql_profile::schedule::{Basis, Cause, Doubt, Share, Spinning, State};
 
 use super::paths::warn_of_end;
 use super::stack_columns::{NamedStack, StackNames, add_site, add_stack};
 use super::waits::no_wakeups;
+use super::windows::{OF_TIME, add_of_time, windows_of};
 use super::{COMM, UTID};
 use crate::scan::{Columns, Facets, Reach, Scan, Sink, Table};
 
@@ -18,11 +19,21 @@ pub(super) struct Row<'a> {
     share: Share,
     wall: u64,
     stack: Option<NamedStack<'a>>,
+    rival_stack: Option<NamedStack<'a>>,
+    spinning: Option<&'a Spinning>,
 }
 
 impl<'a> Row<'a> {
     fn thread(&self) -> Option<&'a ThreadState> {
-        Some(self.index.threads.state(self.share.thread?))
+        Some(self.index.threads.state(self.share.thread.get()?))
+    }
+
+    fn rival(&self) -> Option<&'a ThreadState> {
+        Some(self.index.threads.state(self.share.rival.get()?))
+    }
+
+    fn rival_function(&self) -> Option<Frame<'a>> {
+        self.rival_stack?.first_function(self.rival_stack?.locations)
     }
 
     /// A stack from before a wait names no function: that one may have returned long since.
@@ -39,6 +50,7 @@ impl Table for WallShares {
     const NAME: &'static str = "_wall_shares";
     const DESCRIPTION: &'static str = "The rows of wall_time, without what threads and processes say.";
     const REACH: Reach = Reach::Records;
+    const FILTERED: &'static [&'static str] = &[OF_TIME];
 
     type Row<'a> = Row<'a>;
 
@@ -52,13 +64,20 @@ impl Table for WallShares {
             .add("basis", SAME, |row| Basis::of(row.index).name())
             .add("cause", SAME, |row| row.share.cause.map(Cause::name))
             .add("is_exact", SAME, |row| row.share.is_exact)
+            .add("wait_kind", SAME, |row| row.share.kind.name())
+            .add("rival_utid", SAME, |row| Some(row.rival()?.utid))
+            .add("rival_comm", SAME, |row| row.index.threads.name(row.rival()?))
             .needing(Facets::STACK)
+            .add("rival_stack_id", SAME, |row| Some(row.rival_stack?.list.id))
             .add("stack_id", SAME, |row| Some(row.stack?.list.id))
             .needing(Facets::STACK | Facets::SYMBOLS)
+            .add("doubt", SAME, |row| row.share.doubt(row.spinning?).map(Doubt::name))
+            .add("rival_symbol", SAME, |row| row.rival_function()?.name())
             .add("dso", SAME, |row| Some(row.function()?.object?.name.as_str()))
             .add("symbol", SAME, |row| row.function()?.name());
         add_stack(columns, SAME, |row| row.stack);
         add_site(columns, |row| row.stack);
+        add_of_time(columns);
     }
 
     fn rows<'a>(scan: &'a Scan<'a>, out: &mut Sink<'a, '_, Row<'a>>) -> Result<()> {
@@ -71,12 +90,11 @@ impl Table for WallShares {
             no_wakeups(index, "wall_time follows latency and not the critical path")
                 .filter(|_| !scan.projects("basis")),
         );
-        let shares = scan.profile.wall_shares()?;
-        out.extend(shares[scan.share(shares.len())].iter().map(|&(share, wall)| Row {
-            index,
-            share,
-            wall,
-            stack: stacks.zip(share.stack).map(|(stacks, number)| stacks.get(number)),
+        let shares = scan.profile.wall_shares(windows_of(scan)?)?;
+        let spinning = scan.projects("doubt").then(|| scan.profile.spinning()).transpose()?;
+        out.extend(shares[scan.share(shares.len())].iter().map(|&(share, wall)| {
+            let [stack, rival_stack] = [share.stack, share.rival_stack].map(|number| Some(stacks?.get(number.get()?)));
+            Row { index, share, wall, stack, rival_stack, spinning }
         }))
     }
 }

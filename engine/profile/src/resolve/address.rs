@@ -170,6 +170,11 @@ impl<'a> Symbol<'a> {
         self.object.mangled(self.id)
     }
 
+    /// Its machine code, if that is at hand.
+    pub fn code(self) -> Option<Vec<u8>> {
+        self.object.code(self.id)
+    }
+
     /// The offsets that it covers in its object.
     #[inline]
     pub fn range(self) -> Range<u64> {

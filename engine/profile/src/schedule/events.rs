@@ -5,7 +5,7 @@ use perfql_perfdata::{Record, RecordKind, Sample};
 use rayon::prelude::*;
 
 use super::{GlobalIds, Maybe};
-use crate::index::{Block, Index, Moment, Role, Span, known_cpu, known_id, known_time};
+use crate::index::{Block, EventRole, Index, Moment, Role, Span, known_cpu, known_id, known_time};
 
 /// How many blocks each thread decodes in a round. It bounds the events in memory.
 const BLOCKS_EACH: usize = 3;
@@ -52,7 +52,7 @@ pub(super) struct Event {
 }
 
 /// Blocks overlap in time, so each round passes on only what is earlier than every block still to come.
-pub(super) fn in_order(index: &Index, ids: &GlobalIds, mut visit: impl FnMut(&Event) + Send) {
+pub(super) fn in_order(index: &Index, ids: &GlobalIds, purposes: &[EventRole], mut visit: impl FnMut(&Event) + Send) {
     let mut blocks: Vec<(u64, &Block)> =
         index.blocks.iter().filter_map(|block| Some((block.first_time()?, block))).collect();
     blocks.sort_by_key(|(time, _)| *time);
@@ -64,7 +64,8 @@ pub(super) fn in_order(index: &Index, ids: &GlobalIds, mut visit: impl FnMut(&Ev
         let (round, later) = rest.split_at(count);
         rest = later;
         let decode = || {
-            let decoded: Vec<_> = round.par_iter().map(|(_, block)| Decoder::decode(index, ids, block)).collect();
+            let decoded: Vec<_> =
+                round.par_iter().map(|(_, block)| Decoder::decode(index, ids, purposes, block)).collect();
             decoded.into_iter().for_each(|events| waiting.extend(events));
             // It is stable, and one record may give several events.
             waiting.sort_by_key(|event| (event.time, event.seq));
@@ -79,14 +80,15 @@ pub(super) fn in_order(index: &Index, ids: &GlobalIds, mut visit: impl FnMut(&Ev
 struct Decoder<'a> {
     index: &'a Index,
     ids: &'a GlobalIds,
+    purposes: &'a [EventRole],
     events: Vec<Event>,
     /// A direct-mapped cache of threads by tid.
     recent: [(i32, Span, Maybe); 64],
 }
 
 impl<'a> Decoder<'a> {
-    fn decode(index: &'a Index, ids: &'a GlobalIds, block: &Block) -> Vec<Event> {
-        let mut decoder = Decoder { index, ids, events: Vec::new(), recent: [Default::default(); 64] };
+    fn decode(index: &'a Index, ids: &'a GlobalIds, purposes: &'a [EventRole], block: &Block) -> Vec<Event> {
+        let mut decoder = Decoder { index, ids, purposes, events: Vec::new(), recent: [Default::default(); 64] };
         let mut ordinal = block.first_sample as u32;
         for (seq, record) in index.data.records(block) {
             if let Some((event, sample)) = index.data.sample(&record) {
@@ -122,6 +124,8 @@ impl<'a> Decoder<'a> {
         let thread = self.thread(sample.tid(), moment);
         let plain = Event { thread, sample: ordinal, ..blank(moment, known_cpu(sample.cpu())) };
         match roles.get(event) {
+            // The samples of --syscalls have no stack, and must not stand for where the thread runs.
+            Role::Running if self.purposes[event] == EventRole::Bookkeeping => {}
             Role::Running => self.add_running(Event { kind: Kind::RunningSample, ..plain }),
             Role::Leaving => self.events.push(Event { kind: Kind::LeavingSample, ..plain }),
             Role::Repeat => {}

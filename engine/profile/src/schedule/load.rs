@@ -99,7 +99,7 @@ impl Load {
     }
 
     /// Each step with its times.
-    pub(super) fn steps(&self) -> impl Iterator<Item = (Range<u64>, LoadStep)> {
+    pub fn steps(&self) -> impl Iterator<Item = (Range<u64>, LoadStep)> {
         self.0.windows(2).map(|pair| (pair[0].time..pair[1].time, pair[0]))
     }
 }

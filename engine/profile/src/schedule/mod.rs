@@ -10,24 +10,45 @@
 //! W        =====================|=====
 //! ```
 
+mod activity;
 mod events;
+mod functions;
+mod gains;
 mod ids;
 mod load;
 mod path;
+mod rivals;
+mod serial;
 mod shares;
 mod sites;
+mod spinning;
 mod sweep;
+mod timelines;
+mod turns;
+mod wait_kinds;
+mod windows;
 
 use std::ops::Range;
 
+pub use functions::Functions;
+pub use gains::{CodeTimes, Gains, Grouping};
 pub use ids::GlobalIds;
 pub use load::Load;
 pub use path::{PathEnd, Segment};
-pub use shares::{Basis, Share, wall_shares};
+use rustc_hash::FxHashMap;
+pub use serial::ThreadWork;
+pub use shares::{Basis, Doubt, Share, wall_shares};
 pub use sites::StackSite;
+pub use spinning::Spinning;
+pub use timelines::Timelines;
+pub use turns::{Turn, turns};
+pub use wait_kinds::WaitKind;
+pub use windows::Windows;
 
 use crate::diagnostic::Diagnostic;
-use crate::index::Moment;
+use crate::index::{Index, Moment};
+use crate::processes::Processes;
+use crate::resolve::Stacks;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub enum State {
@@ -63,7 +84,7 @@ impl Cause {
 }
 
 /// A `utid` or a sample's ordinal that may be missing, in four bytes, because there can be millions.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct Maybe(u32);
 
 impl Maybe {
@@ -80,6 +101,13 @@ impl Maybe {
     }
 }
 
+impl From<Option<u32>> for Maybe {
+    #[inline]
+    fn from(number: Option<u32>) -> Maybe {
+        number.map_or(Maybe::NONE, Maybe::of)
+    }
+}
+
 /// A time that one thread was off a CPU. It is blocked from `out` to `ready`, and preempted from then until `back`.
 #[derive(Clone, Copy, Debug, Default)]
 pub struct Absence {
@@ -88,6 +116,9 @@ pub struct Absence {
     pub back: u64,
     /// `None` unless it slept: for a preemption, and for the time from a fork until the thread first ran.
     pub cause: Option<Cause>,
+    pub kind: WaitKind,
+    /// The CPU that it came back on, plus 1, or 0 if that is unknown.
+    cpu: u16,
     /// The thread that woke it or started it.
     pub waker: Maybe,
     /// How many absences the waker had had by then.
@@ -111,6 +142,11 @@ impl Absence {
     pub fn is_exact(&self) -> bool {
         self.own_sample.get().is_some()
     }
+
+    /// Whether a recorded thread ended it, or nothing had to.
+    fn is_edge(&self) -> bool {
+        matches!(self.cause, None | Some(Cause::Thread | Cause::Exit))
+    }
 }
 
 #[derive(Clone, Debug, Default)]
@@ -122,6 +158,8 @@ pub struct Life {
     last_sample: Maybe,
     /// Whether it has a switch of its own.
     has_switched: bool,
+    /// As [`Absence::cpu`], for the time before its first absence.
+    first_cpu: u16,
 }
 
 /// A stretch of one thread's life in one state.
@@ -147,6 +185,22 @@ impl Life {
         let times = self.absences.last().map_or(self.times.start, |last| last.back)..self.times.end;
         let last = Interval { times, state: State::Running, sample: self.last_sample.get() };
         around_absences.chain([last]).filter(|interval| !interval.times.is_empty())
+    }
+
+    /// The times that it ran, each with its CPU as [`Absence::cpu`] has it. Some are empty.
+    fn runs(&self) -> impl Iterator<Item = (Range<u64>, u16)> {
+        let starts = self.absences.iter().map(|absence| (absence.back, absence.cpu));
+        let ends = self.absences.iter().map(|absence| absence.out).chain([self.times.end]);
+        [(self.times.start, self.first_cpu)]
+            .into_iter()
+            .chain(starts)
+            .zip(ends)
+            .map(|((start, cpu), end)| (start..end, cpu))
+    }
+
+    /// How many absences had begun before `time`.
+    fn position_at(&self, time: u64) -> usize {
+        self.absences.partition_point(|absence| absence.out < time)
     }
 
     pub fn on_cpu(&self) -> u64 {
@@ -186,6 +240,9 @@ pub struct Schedule {
     pub wakeups: Vec<Wakeup>,
     /// The times in which records are missing: in order, and apart from one another.
     gaps: Vec<Range<u64>>,
+    /// By `utid` and position: the absences that depended on another thread, though no wake-up says so. Each has that
+    /// thread, and the time until which it was needed.
+    detours: FxHashMap<(u32, u32), (u32, u64)>,
     pub diagnostics: Vec<Diagnostic>,
 }
 
@@ -195,4 +252,16 @@ impl Schedule {
         let first_later = self.gaps.get(self.gaps.partition_point(|gap| gap.end < times.start));
         first_later.is_some_and(|gap| gap.start < times.end)
     }
+}
+
+/// A recording with all that is known of its threads, and the part of it that a question is about.
+pub struct Run<'a> {
+    pub index: &'a Index,
+    pub processes: &'a Processes,
+    pub stacks: &'a Stacks,
+    pub schedule: &'a Schedule,
+    pub timelines: &'a Timelines,
+    pub spinning: &'a Spinning,
+    pub windows: &'a Windows,
+    pub only_pid: Option<i32>,
 }

@@ -12,7 +12,7 @@ use perfql_perfdata::attr::flag;
 use rayon::prelude::*;
 use rustc_hash::FxHashMap;
 
-use super::{Absence, Cause, Load, Maybe, Schedule, State};
+use super::{Absence, Cause, Load, Maybe, Schedule, Segment, Spinning, State, Timelines, WaitKind, Windows};
 use crate::index::{Block, EventRole, Index, Role};
 use crate::resolve::{SampleReader, Stacks};
 use crate::{FileError, Recording};
@@ -35,17 +35,65 @@ impl Basis {
     }
 }
 
+/// Why a share may not be what held the run up.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Doubt {
+    Spinning,
+    Polling,
+    Deadline,
+    Crowded,
+}
+
+impl Doubt {
+    pub(super) fn of_absence(kind: WaitKind, is_starved: bool) -> Option<Doubt> {
+        match kind {
+            WaitKind::Poll | WaitKind::Lock => Some(Doubt::Polling),
+            WaitKind::Deadline => Some(Doubt::Deadline),
+            _ => is_starved.then_some(Doubt::Crowded),
+        }
+    }
+
+    pub fn name(self) -> &'static str {
+        ["spinning", "polling", "deadline", "crowded"][self as usize]
+    }
+}
+
 /// What some of the run's time went to.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct Share {
     pub state: State,
     /// The id of the thread's state, which holds its name at the time.
-    pub thread: Option<u32>,
+    pub thread: Maybe,
     pub cause: Option<Cause>,
+    pub kind: WaitKind,
     /// An index of the interned stacks.
-    pub stack: Option<u32>,
+    pub stack: Maybe,
     /// Whether the stack was taken in this time, and is not only the last one before it.
     pub is_exact: bool,
+    /// Whether the thread waited for a CPU longer than a wake-up takes.
+    pub is_starved: bool,
+    /// The recorded thread that had that CPU, as `thread`, and its stack.
+    pub rival: Maybe,
+    pub rival_stack: Maybe,
+}
+
+impl Share {
+    const RUNNING: Share = Share {
+        state: State::Running,
+        thread: Maybe::NONE,
+        cause: None,
+        kind: WaitKind::Unknown,
+        stack: Maybe::NONE,
+        is_exact: false,
+        is_starved: false,
+        rival: Maybe::NONE,
+        rival_stack: Maybe::NONE,
+    };
+
+    pub fn doubt(&self, spinning: &Spinning) -> Option<Doubt> {
+        let spins = self.state == State::Running && spinning.has(self.stack.get());
+        spins.then_some(Doubt::Spinning).or(Doubt::of_absence(self.kind, self.is_starved))
+    }
 }
 
 /// A stretch that counts in the run, and the thread that ran in it.
@@ -54,6 +102,7 @@ type RunningStretch = (Range<u64>, u32);
 struct Tally<'a> {
     index: &'a Index,
     stacks: &'a Stacks,
+    windows: &'a Windows,
     shares: FxHashMap<Share, f64>,
     /// The shares of running threads, which are nearly as many as the samples.
     sampled: Vec<Sampled>,
@@ -72,10 +121,13 @@ struct Sampled {
     time: f64,
 }
 
-/// Each share with its nanoseconds, which add up to the run's length exactly.
-pub fn wall_shares(
+/// Each share with its nanoseconds, which add up to the length of `windows` exactly. `timelines` is called only if a rival
+/// has to be named.
+pub fn wall_shares<'a>(
     recording: &Recording,
     schedule: &Schedule,
+    timelines: impl FnOnce() -> Result<&'a Timelines, FileError>,
+    windows: &Windows,
     only_pid: Option<i32>,
 ) -> Result<Vec<(Share, u64)>, FileError> {
     let index = recording.index()?;
@@ -87,10 +139,12 @@ pub fn wall_shares(
     let mut ids = Vec::from_iter(stacks.interned.lists.iter().map(|list| list.id).zip(0..));
     ids.par_sort_unstable();
     let stacks_by_id = ids.into_iter().map(|(_, stack)| stack).collect();
-    let mut tally = Tally { index, stacks, shares: FxHashMap::default(), sampled: Vec::new(), stacks_by_id, running };
+    let mut tally =
+        Tally { index, stacks, windows, shares: FxHashMap::default(), sampled: Vec::new(), stacks_by_id, running };
     let end = schedule.path_end(index, recording.processes()?, only_pid);
     if let Some(end) = end.filter(|_| Basis::of(index) == Basis::CriticalPath) {
-        let stretches = tally.follow_path(schedule, end.utid);
+        let (stretches, starved) = tally.follow_path(schedule, end.utid);
+        tally.name_rivals(schedule, &starved, timelines)?;
         tally.share_running(recording, |utid, time| {
             // The stretches are in the order of the walk, which is backwards.
             let stretch = stretches.get(stretches.partition_point(|(times, _)| time < times.start));
@@ -99,43 +153,72 @@ pub fn wall_shares(
     } else {
         let load = schedule.load(index, only_pid);
         tally.split_by_load(schedule, &load, only_pid);
-        tally.share_running(recording, |_, time| 1.0 / f64::from(load.at(time).running.max(1)));
+        tally.share_running(recording, |_, time| {
+            f64::from(windows.contains(time)) / f64::from(load.at(time).running.max(1))
+        });
     }
-    Ok(tally.rounded(schedule.times.end - schedule.times.start))
+    Ok(tally.rounded(windows.length()))
 }
 
 impl Tally<'_> {
-    fn add(
-        &mut self,
-        times: &Range<u64>,
-        utid: Option<u32>,
-        state: State,
-        cause: Option<Cause>,
-        sample: (Option<u32>, bool),
-    ) {
-        let stack = sample.0.and_then(|sample| self.stacks.interned.index_of(sample as usize));
-        let share = Share {
+    /// A wait with no stack of its own gets none: the function that was sampled before it may have returned long since.
+    fn share_of(&self, segment: &Segment) -> Share {
+        let Segment { times, utid, state, cause, sample, is_exact, kind, .. } = segment.clone();
+        let sample = sample.filter(|_| is_exact || state == State::Preempted);
+        Share {
             state,
-            thread: utid.map(|utid| self.index.threads.state_at(utid, times.start)),
+            thread: utid.map(|utid| self.index.threads.state_at(utid, times.start)).into(),
             cause,
-            stack,
-            is_exact: sample.1,
-        };
-        *self.shares.entry(share).or_default() += (times.end - times.start) as f64;
+            kind,
+            stack: sample.and_then(|sample| self.stacks.interned.index_of(sample as usize)).into(),
+            is_exact,
+            is_starved: segment.is_starved(),
+            ..Share::RUNNING
+        }
     }
 
-    fn follow_path(&mut self, schedule: &Schedule, last: u32) -> Vec<RunningStretch> {
-        let mut stretches = Vec::new();
-        schedule.walk_run(last, |segment| match segment.utid.filter(|_| segment.state == State::Running) {
-            Some(utid) => {
-                self.running[utid as usize] += (segment.times.end - segment.times.start) as f64;
-                stretches.push((segment.times, utid));
-            }
-            None => {
-                self.add(&segment.times, segment.utid, segment.state, segment.cause, (segment.sample, segment.is_exact))
+    fn add(&mut self, share: Share, nanoseconds: u64) {
+        *self.shares.entry(share).or_default() += nanoseconds as f64;
+    }
+
+    /// Gives the running stretches in the order of the walk, and the long waits for a CPU in order of time.
+    fn follow_path(&mut self, schedule: &Schedule, last: u32) -> (Vec<RunningStretch>, Vec<Segment>) {
+        let (mut stretches, mut starved) = (Vec::new(), Vec::new());
+        schedule.walk_run(last, self.windows, |segment| {
+            let length = segment.times.end - segment.times.start;
+            match (segment.state, segment.utid) {
+                (State::Running, Some(utid)) => {
+                    self.running[utid as usize] += length as f64;
+                    stretches.push((segment.times, utid));
+                }
+                _ if segment.is_starved() => starved.push(segment),
+                _ => self.add(self.share_of(&segment), length),
             }
         });
-        stretches
+        starved.reverse();
+        (stretches, starved)
+    }
+
+    fn name_rivals<'t>(
+        &mut self,
+        schedule: &Schedule,
+        starved: &[Segment],
+        timelines: impl FnOnce() -> Result<&'t Timelines, FileError>,
+    ) -> Result<(), FileError> {
+        let mut unnamed = Vec::from_iter(starved.iter().map(|segment| segment.times.end - segment.times.start));
+        let rivals = schedule.rivals(starved);
+        if !rivals.is_empty() {
+            let timelines = timelines()?;
+            for (number, times, utid) in rivals {
+                let (share, rival) = (self.share_of(&starved[number]), self.index.threads.state_at(utid, times.start));
+                unnamed[number] -= times.end - times.start;
+                for (times, rival_stack) in timelines.pieces(utid, times) {
+                    self.add(Share { rival: Maybe::of(rival), rival_stack, ..share }, times.end - times.start);
+                }
+            }
+        }
+        starved.iter().zip(unnamed).for_each(|(segment, length)| self.add(self.share_of(segment), length));
+        Ok(())
     }
 
     /// Time in which threads ran is split evenly among them. Other time goes to the absence that ends first: a
@@ -143,7 +226,8 @@ impl Tally<'_> {
     fn split_by_load(&mut self, schedule: &Schedule, load: &Load, only_pid: Option<i32>) {
         let mut share_before = vec![0.0];
         for (times, step) in load.steps() {
-            let each = if step.running == 0 { 0.0 } else { (times.end - times.start) as f64 / f64::from(step.running) };
+            let each =
+                if step.running == 0 { 0.0 } else { self.windows.overlap(&times) as f64 / f64::from(step.running) };
             share_before.push(share_before[share_before.len() - 1] + each);
         }
         let (mut preempted, mut blocked) = (Absent::default(), Absent::default());
@@ -165,13 +249,10 @@ impl Tally<'_> {
             let (utid, absence) = absent.first_to_end(times.start).unzip();
             let cause =
                 (state == State::Blocked).then(|| absence.and_then(|wait| wait.cause).unwrap_or(Cause::Unknown));
-            self.add(
-                &times,
-                utid,
-                state,
-                cause,
-                (absence.and_then(Absence::sample), absence.is_some_and(Absence::is_exact)),
-            );
+            let (sample, is_exact) = (absence.and_then(Absence::sample), absence.is_some_and(Absence::is_exact));
+            let (length, kind) = (self.windows.overlap(&times), WaitKind::Unknown);
+            let segment = Segment { times, utid, state, cause, sample, is_exact, kind, cpu: 0, holds_up: None };
+            self.add(self.share_of(&segment), length);
         }
     }
 
@@ -238,21 +319,19 @@ impl Tally<'_> {
 
     /// Rounds the running sum and not each share, so that no nanosecond is lost.
     fn rounded(self, length: u64) -> Vec<(Share, u64)> {
-        let mut shares = Vec::from_iter(self.shares);
+        let mut shares = Vec::from_iter(self.shares.into_iter().filter(|(_, time)| *time > 0.0));
         // The indexes of stacks depend on how many threads interned them, and their ids do not.
+        let id = |stack: Maybe| stack.get().map(|stack| self.stacks.interned.lists[stack as usize].id);
         shares.sort_unstable_by_key(|(share, _)| {
-            (
-                share.state,
-                share.thread,
-                share.cause,
-                share.is_exact,
-                share.stack.map(|stack| self.stacks.interned.lists[stack as usize].id),
-            )
+            (Share { stack: Maybe::NONE, rival_stack: Maybe::NONE, ..*share }, id(share.stack), id(share.rival_stack))
         });
         let (count, mut sum, mut given) = (self.sampled.len() + shares.len(), 0.0, 0);
         let running = self.sampled.iter().map(|&Sampled { thread, stack, time }| {
             let stack = stack.get().map(|place| self.stacks_by_id[place as usize]);
-            (Share { state: State::Running, thread: Some(thread), cause: None, stack, is_exact: stack.is_some() }, time)
+            (
+                Share { thread: Maybe::of(thread), stack: stack.into(), is_exact: stack.is_some(), ..Share::RUNNING },
+                time,
+            )
         });
         let rounded = running.chain(shares).zip(1..).map(|((share, time), number)| {
             sum += time;

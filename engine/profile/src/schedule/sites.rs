@@ -1,9 +1,12 @@
 //! What a stack says about a wait or a wake-up, by the names in it.
 
+use std::hash::BuildHasher;
+
 use perfql_perfdata::Mode;
-use rustc_hash::FxHashMap;
+use rustc_hash::{FxBuildHasher, FxHashMap};
 
 use crate::Recording;
+use crate::index::Index;
 use crate::resolve::{CodeLookup, Frame, Frames, Location};
 
 /// How the kernel names the entry of a system call, by architecture and age.
@@ -89,7 +92,7 @@ fn real(frames: &Frames, location: u32) -> Frame<'_> {
     frames.get(frames.real_of(location).start)
 }
 
-fn is_system(frame: &Frame) -> bool {
+pub(super) fn is_system(frame: &Frame) -> bool {
     frame.object.is_some_and(|object| has_prefix(&object.name, &SYSTEM_LIBRARY_PREFIXES))
 }
 
@@ -97,50 +100,76 @@ fn has_prefix(name: &str, prefixes: &[&str]) -> bool {
     prefixes.iter().any(|prefix| name.starts_with(prefix))
 }
 
-/// Answers questions about the functions in a sample's stack, once for each distinct stack.
+/// What the functions in one stack say about a wait or a wake-up.
+#[derive(Clone, Copy, Default)]
+pub(super) struct Site {
+    /// The stack is inside a join or a wait for a child.
+    pub waits_for_an_exit: bool,
+    /// A soft interrupt delivers what its own thread is sending, as over the loopback. That thread is the waker.
+    pub sends_to_this_machine: bool,
+    /// The timer of the woken thread's own sleep or timeout has expired.
+    pub ends_a_sleep: bool,
+    pub is_timer: bool,
+    pub waits_for_disk: bool,
+    pub is_in_futex: bool,
+    pub has_kernel_names: bool,
+    /// A hash of the user frames up to the program's first, which is the same wherever one call waits.
+    pub place: u64,
+}
+
+/// Finds the [`Site`] of a sample, once for each distinct stack.
 pub(super) struct Calls<'a> {
     recording: &'a Recording,
-    waits_for_an_exit: FxHashMap<u32, bool>,
-    sends_to_this_machine: FxHashMap<u32, bool>,
+    sites: FxHashMap<u32, Site>,
 }
 
 impl<'a> Calls<'a> {
     pub fn new(recording: &'a Recording) -> Self {
-        Calls { recording, waits_for_an_exit: FxHashMap::default(), sends_to_this_machine: FxHashMap::default() }
+        Calls { recording, sites: FxHashMap::default() }
     }
 
-    /// Whether the sample is inside a join or a wait for a child.
-    pub fn waits_for_an_exit(&mut self, sample: u32) -> bool {
-        const JOINS: [&str; 6] =
-            ["pthread_join", "pthread_clockjoin", "pthread_timedjoin", "thrd_join", "kernel_wait", "std::thread::join"];
-        const WAITS: [&str; 6] = ["wait", "wait3", "wait4", "waitid", "waitpid", "do_wait"];
-        ask(self.recording, &mut self.waits_for_an_exit, sample, |names| {
-            let mut plain = names.iter().map(|name| name.trim_start_matches("__GI_").trim_start_matches('_'));
-            plain.any(|name| has_prefix(name, &JOINS) || WAITS.contains(&name))
-        })
-    }
-
-    /// Whether a soft interrupt delivers what its own thread is sending, as over the loopback. That thread is the waker.
-    pub fn sends_to_this_machine(&mut self, sample: u32) -> bool {
-        ask(self.recording, &mut self.sends_to_this_machine, sample, |names| {
-            let has = |part: &str| names.iter().any(|name| name.contains(part));
-            has("process_backlog")
-                && has("local_bh_enable")
-                && !has("irq_exit")
-                && (has("dev_queue_xmit") || has("finish_output"))
-        })
+    pub fn site(&mut self, sample: u32) -> Site {
+        let (Ok(index), Ok(stacks)) = (self.recording.index(), self.recording.stacks()) else { return Site::default() };
+        let Some(stack) = stacks.interned.index_of(sample as usize) else { return Site::default() };
+        let locations = stacks.interned.items(&stacks.interned.lists[stack as usize]);
+        let locations = || Vec::from_iter(locations.iter().map(|number| &stacks.interned.locations[*number as usize]));
+        *self.sites.entry(stack).or_insert_with(|| Site::of(index, &locations()))
     }
 }
 
-fn ask(recording: &Recording, known: &mut FxHashMap<u32, bool>, sample: u32, question: fn(&[&str]) -> bool) -> bool {
-    let (Ok(index), Ok(stacks)) = (recording.index(), recording.stacks()) else { return false };
-    let Some(stack) = stacks.interned.index_of(sample as usize) else { return false };
-    let name = |location: &u32| {
-        let Location { mapped, time, is_return, .. } = stacks.interned.locations[*location as usize];
-        let code = CodeLookup::new(&index.objects, mapped?.object, mapped?.offset, time)?;
-        Some(if is_return { code.call_site() } else { code }.symbol()?.name())
-    };
-    *known.entry(stack).or_insert_with(|| {
-        question(&Vec::from_iter(stacks.interned.items(&stacks.interned.lists[stack as usize]).iter().filter_map(name)))
-    })
+impl Site {
+    fn of(index: &Index, locations: &[&Location]) -> Site {
+        const JOINS: [&str; 6] =
+            ["pthread_join", "pthread_clockjoin", "pthread_timedjoin", "thrd_join", "kernel_wait", "std::thread::join"];
+        const WAITS: [&str; 6] = ["wait", "wait3", "wait4", "waitid", "waitpid", "do_wait"];
+        const DISK: [&str; 8] =
+            ["io_schedule", "folio_wait", "wait_on_page", "jbd2_", "submit_bio_wait", "blk_", "rpc_wait", "vfs_fsync"];
+        let name = |location: &&Location| {
+            let mapped = location.mapped?;
+            let code = CodeLookup::new(&index.objects, mapped.object, mapped.offset, location.time)?;
+            Some(if location.is_return { code.call_site() } else { code }.symbol()?.name())
+        };
+        let (kernel, user) = locations.split_at(locations.iter().take_while(|it| it.mode == Mode::Kernel).count());
+        let kernel = Vec::from_iter(kernel.iter().filter_map(name));
+        let has = |part: &str| kernel.iter().any(|name| name.contains(part));
+        let names = kernel.iter().copied().chain(user.iter().filter_map(name));
+        let mut plain = names.map(|name| name.trim_start_matches("__GI_").trim_start_matches('_'));
+        let in_system = |location: &&&Location| {
+            location.mapped.is_some_and(|it| has_prefix(&index.objects.get(it.object).name, &SYSTEM_LIBRARY_PREFIXES))
+        };
+        let call = user.iter().take(1 + user.iter().take_while(in_system).count());
+        Site {
+            waits_for_an_exit: plain.any(|name| has_prefix(name, &JOINS) || WAITS.contains(&name)),
+            sends_to_this_machine: has("process_backlog")
+                && has("local_bh_enable")
+                && !has("irq_exit")
+                && (has("dev_queue_xmit") || has("finish_output")),
+            ends_a_sleep: has("hrtimer_wakeup") || has("process_timeout"),
+            is_timer: has("timerfd_") || has("posix_timer") || has("it_real_fn"),
+            waits_for_disk: DISK.iter().any(|part| has(part)),
+            is_in_futex: has("futex"),
+            has_kernel_names: !kernel.is_empty(),
+            place: FxBuildHasher.hash_one(Vec::from_iter(call.map(|location| location.ip))),
+        }
+    }
 }

@@ -7,7 +7,8 @@ use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::events::{Event, Kind, in_order};
 use super::sites::Calls;
-use super::{Absence, Cause, GlobalIds, Life, Maybe, Schedule, Wakeup};
+use super::wait_kinds::SWAP_NANOSECONDS;
+use super::{Absence, Cause, GlobalIds, Life, Maybe, Schedule, WaitKind, Wakeup};
 use crate::diagnostic::Diagnostic;
 use crate::index::{Index, Role};
 use crate::processes::Processes;
@@ -59,6 +60,10 @@ struct Sweep<'a> {
     last_exits: FxHashMap<usize, (u64, u32)>,
     /// By CPU plus 1: the times of its first and its latest record.
     cpu_times: Vec<Option<Range<u64>>>,
+    /// By CPU plus 1: the thread that was last preempted there, until another comes on.
+    last_preempted: Vec<Maybe>,
+    /// The preemptions by a thread that the preempted one had just woken. Each side has its `utid` and position.
+    swaps: Vec<[(u32, u32); 2]>,
     /// Whether `sched_switch` stands in for switch records.
     is_by_tracepoint: bool,
     /// Whether the buffers kept only their newest records, as with `--overwrite`.
@@ -91,6 +96,8 @@ impl Schedule {
             progress: progress.collect(),
             last_exits: FxHashMap::default(),
             cpu_times: Vec::new(),
+            last_preempted: Vec::new(),
+            swaps: Vec::new(),
             is_by_tracepoint: index.data.roles.has(Role::Switch),
             is_overwritten: index.header().events.iter().any(|event| event.attr.has(flag::WRITE_BACKWARD)),
             missing_switch_ins: 0,
@@ -99,7 +106,7 @@ impl Schedule {
             // The pass may need stacks, and must not wait for them on a thread of the pool that builds them.
             recording.stacks()?;
         }
-        in_order(index, ids, |event| sweep.apply(event));
+        in_order(index, ids, &recording.event_roles, |event| sweep.apply(event));
         Ok(sweep.finish())
     }
 }
@@ -127,9 +134,20 @@ impl Sweep<'_> {
             self.schedule.gaps.push(self.schedule.times.start..time);
             (life.times.start, self.progress[utid].presence) = (time, Presence::Running);
         }
+        let cpu = event.cpu.wrapping_add(1);
+        if is_on_cpu {
+            *life.absences.last_mut().map_or(&mut life.first_cpu, |last| &mut last.cpu) = cpu;
+        }
         match event.kind {
-            Kind::In => self.switch_in(utid, time),
-            Kind::Sleep | Kind::Preemption => self.switch_out(utid, time, event.kind == Kind::Sleep),
+            Kind::In => {
+                self.switch_in(utid, time);
+                self.note_arrival(utid, time, cpu);
+            }
+            Kind::Sleep => self.switch_out(utid, time, true),
+            Kind::Preemption => {
+                self.switch_out(utid, time, false);
+                self.last_preempted[usize::from(cpu)] = Maybe::of(utid as u32);
+            }
             Kind::Fork if self.progress[utid].presence == Presence::Unseen => self.fork(utid, time, event.other),
             Kind::Exit => self.exit(utid, time),
             Kind::Wakeup | Kind::SoftInterruptWakeup | Kind::HardInterruptWakeup => self.wake(utid, event),
@@ -163,6 +181,7 @@ impl Sweep<'_> {
         let slot = usize::from(event.cpu.wrapping_add(1));
         if self.cpu_times.len() <= slot {
             self.cpu_times.resize(slot + 1, None);
+            self.last_preempted.resize(slot + 1, Maybe::NONE);
         }
         let times = self.cpu_times[slot].get_or_insert(event.time..self.schedule.times.start);
         if event.kind == Kind::Loss {
@@ -210,6 +229,23 @@ impl Sweep<'_> {
             self.close_absence(utid, time, true);
         }
         self.progress[utid] = Progress { is_recorded: true, presence: Presence::Running, ..Progress::default() };
+    }
+
+    /// A thread has come on `cpu`, and may have displaced another.
+    fn note_arrival(&mut self, utid: usize, time: u64, cpu: u16) {
+        let life = &mut self.schedule.lives[utid];
+        *life.absences.last_mut().map_or(&mut life.first_cpu, |last| &mut last.cpu) = cpu;
+        let (position, woken) = (life.absences.len() as u32, life.absences.last().map(|last| (last.waker, last.ready)));
+        let Some(other) = std::mem::take(&mut self.last_preempted[usize::from(cpu)]).get() else { return };
+        let absences = &mut self.schedule.lives[other as usize].absences;
+        let other_position = absences.len() as u32 - 1;
+        let is_displaced = |last: &&mut Absence| last.cause.is_none() && time < last.out + SWAP_NANOSECONDS;
+        if let Some(preemption) = absences.last_mut().filter(is_displaced).filter(|_| other as usize != utid) {
+            preemption.kind = WaitKind::Displaced;
+            if woken.is_some_and(|(waker, ready)| waker == Maybe::of(other) && time < ready + SWAP_NANOSECONDS) {
+                self.swaps.push([(other, other_position), (utid as u32, position)]);
+            }
+        }
     }
 
     /// A thread that is older than the recording, and is first seen coming on a CPU or never, slept when that began.
@@ -272,7 +308,7 @@ impl Sweep<'_> {
     fn blame_exit(&mut self, utid: usize, wait: &mut Absence) {
         let last_exit = self.last_exits.get(&self.processes.number_of(utid as u32));
         if let Some(&(time, ended)) = last_exit.filter(|(time, _)| wait.out < *time && *time <= wait.back)
-            && wait.own_sample.get().is_some_and(|sample| self.calls.waits_for_an_exit(sample))
+            && wait.own_sample.get().is_some_and(|sample| self.calls.site(sample).waits_for_an_exit)
         {
             (wait.cause, wait.ready, wait.waker) = (Some(Cause::Exit), time, Maybe::of(ended));
             wait.waker_position = self.schedule.lives[ended as usize].absences.len() as u32;
@@ -305,7 +341,7 @@ impl Sweep<'_> {
 
     fn wake(&mut self, utid: usize, event: &Event) {
         let is_interrupt = match event.kind {
-            Kind::SoftInterruptWakeup => !self.calls.sends_to_this_machine(event.sample),
+            Kind::SoftInterruptWakeup => !self.calls.site(event.sample).sends_to_this_machine,
             kind => kind == Kind::HardInterruptWakeup,
         };
         let waker = event.other.get().filter(|_| !is_interrupt).map(|waker| waker as usize);
@@ -352,6 +388,7 @@ impl Sweep<'_> {
         let all_begun = self.cpu_times.iter().flatten().map(|times| times.start).max().filter(|_| self.is_overwritten);
         self.schedule.gaps.extend(all_begun.map(|time| self.schedule.times.start..time));
         let doubtful = self.schedule.forget_waits_in_gaps();
+        self.schedule.classify_waits(self.index, &mut self.calls, &self.swaps);
         self.schedule.diagnostics = self.diagnostics(doubtful);
         self.schedule
     }

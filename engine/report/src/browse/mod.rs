@@ -8,6 +8,7 @@ use std::sync::Arc;
 use anyhow::{Result, ensure};
 use datafusion::common::runtime::SpawnedTask;
 use perfql_render::printable;
+use perfql_udfs::times::{TimeRange, TimeRanges};
 use rustc_hash::FxHashMap;
 use tree::StackKey;
 pub use tree::{Branch, Direction, Entry, Path, Sums};
@@ -72,8 +73,8 @@ impl Code {
 impl Question {
     /// The measures that the profile has, in the order that a key goes through them.
     pub fn measures(&self, subject: &Subject) -> &'static [Measure] {
-        // The rows of wall_time are not samples, and have no time.
-        let has_wall = self.times.is_none() && !subject.is_filtered;
+        // The rows of wall_time are not samples, so of the filters only that on time applies to them.
+        let has_wall = !subject.is_filtered_beyond_time;
         &[Measure::Cpu, Measure::Latency, Measure::Wall]
             [..if subject.facts.has_switches { 2 + usize::from(has_wall) } else { 1 }]
     }
@@ -85,7 +86,23 @@ impl Question {
         match self.measure {
             Measure::Cpu => ("period", samples),
             Measure::Latency => ("latency", samples),
-            Measure::Wall => ("wall", format!("FROM {}", subject.table("wall_time"))),
+            Measure::Wall => ("wall", format!("FROM {}", subject.table(&self.wall_time(subject)))),
+        }
+    }
+
+    /// `wall_time` for the times that are both chosen on the screen and left by `--time`.
+    fn wall_time(&self, subject: &Subject) -> String {
+        let (first, last) = self.times.map_or((0, i64::MAX as u64), |(first, last)| (first as u64, last as u64));
+        let narrow = |(start, end): TimeRange| {
+            let start = start.unwrap_or(0).max(first);
+            (Some(start), Some(end.unwrap_or(last).min(last).max(start)))
+        };
+        match (&subject.time_ranges, self.times) {
+            (None, None) => "wall_time".into(),
+            (ranges, _) => {
+                let ranges = ranges.clone().unwrap_or(vec![(None, None)]).into_iter().map(narrow).collect();
+                format!("wall_time_during({})", literal(&TimeRanges::Absolute(ranges).to_string()))
+            }
         }
     }
 

@@ -1,0 +1,71 @@
+//! How much of each thread's work more CPUs could not overlap with anything.
+//!
+//! That one thread runs alone does not prove its work serial. It may only be finishing what it could have begun earlier,
+//! had there been a CPU or a job slot for it.
+
+use super::{Absence, Life, Load, Schedule, Windows};
+use crate::index::Index;
+
+/// A shorter wait, such as for a page, does not end a piece of work.
+const SHORTEST_PAUSE: u64 = 1_000_000;
+
+#[derive(Clone, Copy, Debug, Default)]
+pub struct ThreadWork {
+    pub utid: u32,
+    /// The `utid` that began the program: threads and forks without an exec have the same.
+    pub team: u32,
+    pub on_cpu: u64,
+    pub serial: u64,
+    pub preempted: u64,
+}
+
+/// One thread's time between two sleeps.
+#[derive(Default)]
+struct Burst {
+    on_cpu: u64,
+    alone: u64,
+    preempted: u64,
+}
+
+impl Schedule {
+    pub fn thread_work(&self, index: &Index, load: &Load, windows: &Windows, only_pid: Option<i32>) -> Vec<ThreadWork> {
+        let mut alone_before = vec![0];
+        for (times, step) in load.steps() {
+            let alone = if (step.running, step.preempted) == (1, 0) { windows.overlap(&times) } else { 0 };
+            alone_before.push(alone_before[alone_before.len() - 1] + alone);
+        }
+        let threads = index.threads.all();
+        let mut teams = Vec::from_iter(0..threads.len() as u32);
+        for (utid, thread) in threads.iter().enumerate().filter(|(_, thread)| thread.last_exec.is_none()) {
+            teams[utid] = thread.parent.map_or(teams[utid], |parent| teams[parent as usize]);
+        }
+        let work = |(utid, life): (u32, &Life)| {
+            let mut work = ThreadWork { utid, team: teams[utid as usize], ..ThreadWork::default() };
+            let (mut burst, is_first) = (Burst::default(), threads[utid as usize].parent.is_none());
+            for ((ran, _), next) in life.runs().zip(life.absences.iter().map(Some).chain([None])) {
+                burst.on_cpu += windows.overlap(&ran);
+                burst.alone += alone_before[load.position(ran.end)] - alone_before[load.position(ran.start)];
+                if next.is_none_or(ends_work) {
+                    work.serial += std::mem::take(&mut burst).serial(is_first);
+                }
+                let preempted = next.map_or(0, |absence| windows.overlap(&(absence.ready..absence.back)));
+                (work.on_cpu, work.preempted) = (work.on_cpu + windows.overlap(&ran), work.preempted + preempted);
+                burst.preempted += preempted;
+            }
+            work
+        };
+        self.counted_lives(index, only_pid).filter(|(_, life)| !life.times.is_empty()).map(work).collect()
+    }
+}
+
+fn ends_work(absence: &Absence) -> bool {
+    absence.cause.is_some() && (absence.is_edge() || absence.ready - absence.out >= SHORTEST_PAUSE)
+}
+
+impl Burst {
+    /// The run's first thread waited for no job slot, so only its time without a CPU could have been used.
+    fn serial(&self, is_first_thread: bool) -> u64 {
+        let was_mostly_alone = 10 * self.on_cpu.saturating_sub(self.alone) <= self.alone;
+        if is_first_thread || was_mostly_alone { self.alone.saturating_sub(self.preempted) } else { 0 }
+    }
+}

@@ -1,0 +1,16 @@
+-- The rows of code_times, with the least and the most that each would save if it were so many times as fast.
+--
+-- At least, the time shrinks in which every active thread was in it. At most, that in which any was; but the work
+-- that remains must still fit on the CPUs.
+CREATE FUNCTION _gain_ranges(scope TEXT, factor DOUBLE, time TEXT) RETURNS TABLE AS
+SELECT *, least(all_active * saved, at_most) AS at_least
+FROM (
+  SELECT *, greatest(0, least(any_active * saved, length - ratio(needed_work - on_cpu * saved, cpus))) AS at_most
+  FROM (
+    SELECT *, 1 - 1 / $factor AS saved, coalesce(symbol, 'unnamed code in ' || dso) AS name
+    FROM code_times WHERE scope = $scope AND of_time = coalesce($time, '')
+      AND _refuse(CASE WHEN $scope NOT IN ('function', 'source_function', 'process', 'command', 'thread')
+                       THEN 'by is function, process, command or thread, not ' || $scope END)
+  )
+  WHERE _refuse(CASE WHEN ($factor >= 1) IS NOT TRUE THEN 'factor is how many times as fast, from 1 up' END)
+);
