@@ -12,6 +12,7 @@ mod serving;
 mod shell;
 mod soak;
 mod table;
+mod what_if;
 mod workload;
 
 use std::path::PathBuf;
@@ -30,7 +31,7 @@ use measure::{Contender, Timing};
 #[derive(Parser)]
 struct Options {
     /// The cases to run; all by default.
-    #[arg(value_parser = CASES.iter().map(|case| case.name).chain(host::CASES).chain([growth::NAME, memory::NAME, shell::BROWSE]).chain(shell::CASES.map(|(name, ..)| name)).chain(serving::CASES.iter().map(|case| case.0)).collect_vec())]
+    #[arg(value_parser = CASES.iter().map(|case| case.name).chain(host::CASES).chain([growth::NAME, memory::NAME, shell::BROWSE, what_if::NAME]).chain(shell::CASES.map(|(name, ..)| name)).chain(serving::CASES.iter().map(|case| case.0)).collect_vec())]
     cases: Vec<String>,
     /// Where the profiles are kept. Missing ones are recorded, which needs root and a quiet machine.
     #[arg(long, default_value = "target/bench")]
@@ -50,6 +51,12 @@ struct Options {
     /// How long the case soak runs.
     #[arg(long, default_value_t = 20, value_parser = clap::value_parser!(u64).range(1..=600))]
     soak_minutes: u64,
+    /// The folder of the small programs that the case what-if changes, with their build.sh.
+    #[arg(long, default_value = "../shared/experiments")]
+    experiments: PathBuf,
+    /// Only this program, in the cases that have several.
+    #[arg(long)]
+    program: Option<String>,
     /// Run the cases of servers, fleets, workers and growth on tiny profiles, only to see that they work.
     #[arg(long)]
     small: bool,
@@ -148,6 +155,9 @@ fn main() -> Result<ExitCode> {
     }
     if is_chosen(growth::NAME) {
         print!("\n{}", growth::run(&bench).context(growth::NAME)?);
+    }
+    if is_chosen(what_if::NAME) {
+        print!("\n{}", what_if::run(&bench).context(what_if::NAME)?);
     }
     let serving = serving::CASES.iter().filter(|(name, _)| is_chosen(name));
     for (number, (name, case)) in serving.enumerate() {
