@@ -9,8 +9,6 @@ FROM (
   FROM (
     SELECT *, 1 - 1 / $factor AS saved, coalesce(symbol, 'unnamed code in ' || dso) AS name
     FROM code_times WHERE scope = $scope AND of_time = coalesce($time, '')
-      AND _refuse(CASE WHEN $scope NOT IN ('function', 'source_function', 'process', 'command', 'thread')
-                       THEN 'by is function, process, command or thread, not ' || $scope END)
   )
   WHERE _refuse(CASE WHEN ($factor >= 1) IS NOT TRUE THEN 'factor is how many times as fast, from 1 up' END)
 );

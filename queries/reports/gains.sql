@@ -16,6 +16,7 @@
 -- If empty: the profile has no samples of time.
 SELECT round(100 * ratio(at_least, length), 1) AS at_least, round(100 * ratio(at_most, length), 1) AS at_most,
        name AS symbol, dso, pid, doubt, profile
-FROM _ranked_gains($by, $factor, $time, $pooled, $callers)
+FROM _ranked_gains(CASE WHEN $by IN ('process', 'command', 'thread') THEN $by ELSE 'function' END, $factor, $time, $pooled, $callers)
 WHERE place <= $top
+  AND _refuse(CASE WHEN $by NOT IN ('function', 'process', 'command', 'thread') THEN 'by is function, process, command or thread, not ' || $by END)
 ORDER BY profile, place;

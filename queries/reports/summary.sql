@@ -43,7 +43,9 @@ WITH named AS (
   ) g ON g.profile = member
   GROUP BY 1, 2, 3
 ), best AS (
-  SELECT * FROM candidates QUALIFY row_number() OVER (PARTITION BY profile ORDER BY at_least + at_most DESC, scope, name) = 1
+  -- A function is the more useful answer, unless a process promises twice as much.
+  SELECT * FROM candidates QUALIFY row_number() OVER (PARTITION BY profile 
+    ORDER BY (at_least + at_most) / CASE scope WHEN 'process' THEN 2 ELSE 1 END DESC, scope, name) = 1
 ), facts AS (
   SELECT f.*, s.* EXCLUDE (profile), lacks_kernel, scope, name, at_least, at_most,
          CAST(round(100 * ratio(at_least, length)) AS BIGINT) AS least_percent,
@@ -71,7 +73,7 @@ WITH named AS (
   SELECT *, CASE bound
       WHEN 'empty' THEN concat('The recording is empty', ' at ' || nullif($time, ''), ': it has no samples, and no thread is known to have run.')
       WHEN 'counts' THEN 'No event here measures time, so the recording cannot tell what bounds the run.'
-      WHEN 'no end' THEN concat('This is ', format_duration(length), ' of programs that were already running, so it has no end to bring forward.',
+      WHEN 'no end' THEN concat('This is ', format_duration(length), ' in the life of a machine or of running programs, so it has no end to bring forward.',
                                 ' On average ' || round(threads, 1) || ' threads were on a CPU.')
       WHEN 'unknown' THEN 'Switches were not recorded, so waits cannot be told from work in ' || run || '.'
       WHEN 'quota' THEN 'A cgroup''s CPU quota bounds ' || run || ': it took ' || format_percent(throttled) || ' of the time.'

@@ -97,10 +97,10 @@ fn serial_phases_name_their_code_and_bound_the_speedup() {
                 &["1000 3000 3000 parse 100.0", "7000 3000 2500 parse 50.0"],
             ),
             ("SELECT symbol, samples FROM serial_code ORDER BY phase_id, symbol", &["parse 3", "parse 1", "render 1"]),
-            // 6 µs are serial, and 3 µs at level 2 are 6 µs of work.
+            // 3.5 µs are serial or idle. The other 8.5 µs of work were done in turns that ran beside another.
             (
-                "SELECT cores, wall, speedup, speedup_limit FROM speedup WHERE cores <= 4",
-                &["1 12000.0 0.75 1.5", "2 9000.0 1.0 1.5", "4 7500.0 1.2 1.5"],
+                "SELECT cores, wall, round(speedup, 2), round(speedup_limit, 2) FROM speedup WHERE cores <= 4",
+                &["1 12000.0 0.75 2.57", "2 7750.0 1.16 2.57", "4 5625.0 1.6 2.57"],
             ),
         ],
     );

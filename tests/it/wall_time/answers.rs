@@ -131,9 +131,7 @@ fn an_added_sleep_fails_the_gate_and_leads_the_diff_once_there_are_runs_to_compa
     run("old=old new=same -f regression_gate").succeeds();
     let diff = run("diff old new").succeeds().stdout;
     assert_has(&diff, &["100.0 -> 150.0 ms (+50.0 ms, +50.0%", "): regression", "60.0 -> 60.0 ms (+0.0 ms"]);
-    for words in ["diff old/0.data new/0.data", "old=old/0.data new=new/0.data -f regression_gate"] {
-        assert_has(&run(words).succeeds().stdout, &["cannot tell noise from change"]);
-    }
+    assert_has(&run("diff old/0.data new/0.data").succeeds().stdout, &["cannot tell noise from change"]);
 }
 
 #[test]

@@ -35,8 +35,8 @@ fn time_alone_must_shrink_and_time_beside_other_work_may() {
         assert_eq!(range(&db, "what_if('parse')"), "30.0 50.0");
         assert_eq!(range(&db, "what_if('render')"), "0.0 20.0");
         assert_eq!(range(&db, "what_if('serve')"), "50.0 50.0");
-        // The 40 ms of render and 10 of parse remain, on two CPUs.
-        assert_eq!(range(&db, "what_if('parse', factor => 10)"), "54.0 75.0");
+        // The 40 ms of render and 10 of parse remain, on the fixture's four CPUs.
+        assert_eq!(range(&db, "what_if('parse', factor => 10)"), "54.0 88.0");
         assert_eq!(range(&db, "what_if('parse', time => '0.150,0.200')"), "25.0 25.0");
         assert_eq!(
             db.lines("SELECT at_least, at_most, symbol FROM reports.gains"),

@@ -55,7 +55,7 @@ pub(super) fn record_under(source: &str, flags: &str, launcher: &str) -> Recorde
         .words(flags)
         .words("-g -e cpu-clock")
         .words(launcher)
-        .words("./app one two")
+        .words("./app -n 2")
         .succeeds();
     let profile = scratch.join("perf.data");
     let db = Db::open([&profile]);
@@ -111,7 +111,7 @@ fn without_wakeups_time_is_shared_as_latency_is_and_the_answer_says_so() {
     assert_eq!(db.lines("SELECT DISTINCT basis FROM wall_time"), ["latency"]);
     assert!(ms(&db, "running", "decoy") > 30);
     assert!(db.query("SELECT * FROM critical_path").warns_of("--off-cpu"));
-    assert_eq!(db.lines("SELECT cmdline FROM processes"), ["./app one two"]);
+    assert_eq!(db.lines("SELECT cmdline FROM processes"), ["./app -n 2"]);
 }
 
 #[test]
@@ -170,5 +170,5 @@ fn a_thread_that_ends_during_a_sleep_is_not_blamed_but_a_child_that_is_waited_fo
     let Recorded { db, scratch: _scratch, .. } = record(source, "--off-cpu");
     assert_eq!(ms(&db, "running", "bystander"), 0);
     assert!(ms(&db, "blocked", "long_sleep") >= 299 && ms(&db, "running", "child") > 70);
-    assert_eq!(db.lines("SELECT cmdline FROM processes WHERE comm = 'app'"), ["./app one two"; 2]);
+    assert_eq!(db.lines("SELECT cmdline FROM processes WHERE comm = 'app'"), ["./app -n 2"; 2]);
 }

@@ -5,7 +5,7 @@ use std::ops::Range;
 use super::{Schedule, Segment, State};
 
 /// A shorter wait for a CPU is the time that a wake-up takes.
-const LONGEST_WAKE_UP: u64 = 100_000;
+pub(super) const LONGEST_WAKE_UP: u64 = 100_000;
 
 impl Segment {
     /// Whether the thread waited for a CPU that something else had.

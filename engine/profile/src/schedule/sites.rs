@@ -112,6 +112,9 @@ pub(super) struct Site {
     pub is_timer: bool,
     pub waits_for_disk: bool,
     pub is_in_futex: bool,
+    /// A socket has one queue for all its waiters, so making room to write also wakes those that wait to read.
+    pub frees_socket_space: bool,
+    pub reads_socket: bool,
     pub has_kernel_names: bool,
     /// A hash of the user frames up to the program's first, which is the same wherever one call waits.
     pub place: u64,
@@ -168,6 +171,8 @@ impl Site {
             is_timer: has("timerfd_") || has("posix_timer") || has("it_real_fn"),
             waits_for_disk: DISK.iter().any(|part| has(part)),
             is_in_futex: has("futex"),
+            frees_socket_space: has("write_space"),
+            reads_socket: has("recvmsg"),
             has_kernel_names: !kernel.is_empty(),
             place: FxBuildHasher.hash_one(Vec::from_iter(call.map(|location| location.ip))),
         }

@@ -7,6 +7,7 @@ use std::ops::Range;
 use itertools::Itertools;
 use rustc_hash::FxHashMap;
 
+use super::rivals::LONGEST_WAKE_UP;
 use super::sites::Calls;
 use super::{Absence, Cause, Life, Schedule};
 use crate::index::Index;
@@ -15,6 +16,8 @@ use crate::index::Index;
 const HAND_OVER_NANOSECONDS: u64 = 500_000;
 /// A woken thread that displaces its waker does so within this time, and the waker resumes as soon after it sleeps.
 pub(super) const SWAP_NANOSECONDS: u64 = 200_000;
+/// Two threads that swap less often are only competing for a CPU.
+const FEWEST_SWAPS: usize = 10;
 /// Fewer timeouts have no rhythm to tell a deadline by.
 const FEWEST_DEADLINES: usize = 5;
 
@@ -37,7 +40,7 @@ pub enum WaitKind {
     Disk,
     /// Input from a device or another program.
     Input,
-    /// No wait, but a preemption by a recorded thread.
+    /// No wait, but time in which a recorded thread had its CPU.
     Displaced,
 }
 
@@ -68,13 +71,36 @@ impl Schedule {
         for series in &all {
             self.classify_series(index, &relatives, series);
         }
-        for &[waker, (woken, position)] in swaps {
+        let swaps = [swaps, &self.needless_wakeups(calls)].concat();
+        let counts = swaps.iter().counts_by(|[(first, _), (second, _)]| (*first.min(second), *first.max(second)));
+        let is_habit = |[(first, _), (second, _)]: &[(u32, u32); 2]| {
+            counts[&(*first.min(second), *first.max(second))] >= FEWEST_SWAPS
+        };
+        for [waker, (woken, position)] in swaps.into_iter().filter(is_habit) {
             let back = self.lives[waker.0 as usize].absences[waker.1 as usize].back;
             let sleep = self.lives[woken as usize].absences.get(position as usize).filter(|next| next.cause.is_some());
             if let Some(sleep) = sleep.filter(|sleep| (sleep.out..sleep.out + SWAP_NANOSECONDS).contains(&back)) {
                 self.detours.insert(waker, (woken, sleep.out));
+                self.lives[waker.0 as usize].absences[waker.1 as usize].kind = WaitKind::Displaced;
             }
         }
+    }
+
+    /// The waits for a socket's data that were ended by something else, and so went on as waits for a CPU. As in a swap,
+    /// each is paired with its waker.
+    fn needless_wakeups(&self, calls: &mut Calls) -> Vec<[(u32, u32); 2]> {
+        let absences =
+            (0..).zip(&self.lives).flat_map(|(utid, life)| (0..).zip(&life.absences).map(move |it| (utid, it)));
+        let pair = |(utid, (position, wait)): (u32, (u32, &Absence))| {
+            let waker = wait
+                .waker
+                .get()
+                .filter(|_| wait.cause == Some(Cause::Thread) && wait.back - wait.ready > LONGEST_WAKE_UP)?;
+            let is_needless = calls.site(wait.waker_sample.get()?).frees_socket_space
+                && calls.site(wait.own_sample.get()?).reads_socket;
+            is_needless.then_some([(utid, position), (waker, wait.waker_position)])
+        };
+        absences.filter_map(pair).collect()
     }
 
     /// The thread's series that have a timeout.
