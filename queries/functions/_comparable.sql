@@ -15,7 +15,7 @@ WITH _side_events AS (
 )
 SELECT _refuse(CASE
   WHEN old_events IS NULL OR new_events IS NULL THEN
-    concat('no open profile is named ''', CASE WHEN old_events IS NULL THEN $old ELSE $new END, '''; ',
+    concat('no open profile is named or labelled ''', CASE WHEN old_events IS NULL THEN $old ELSE $new END, '''; ',
            coalesce('use one of: ' || names, 'open the profiles first, as in: perfql old=a.data new=b.data'))
   WHEN NOT has_pair THEN
     concat('no event has a partner: ', $old, ' has ', old_events, ', and ', $new, ' has ', new_events,

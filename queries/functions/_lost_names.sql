@@ -2,10 +2,11 @@
 -- have come or gone. An object counts if it has 1% of a side's samples.
 CREATE FUNCTION _lost_names(old TEXT, new TEXT) RETURNS TABLE AS
 WITH _counts AS (
-  SELECT in_profiles(profile, $old) AS is_old, in_profiles(profile, $new) AS is_new, dso,
-         count(*) AS samples, count(symbol) AS named
-  FROM samples WHERE in_profiles(profile, $old) OR in_profiles(profile, $new)
-  GROUP BY 1, 2, 3
+  SELECT in_profiles(profile, $old) AS is_old, in_profiles(profile, $new) AS is_new, stable_name(dso) AS dso, samples, named
+  FROM (
+    SELECT profile, dso, count(*) AS samples, count(symbol) AS named
+    FROM samples WHERE in_profiles(profile, $old) OR in_profiles(profile, $new) GROUP BY 1, 2
+  )
 ), _objects AS (
   SELECT dso, sum(samples) FILTER (WHERE is_old) AS old_samples, sum(samples) FILTER (WHERE is_new) AS new_samples,
          ratio(sum(named) FILTER (WHERE is_old), sum(samples) FILTER (WHERE is_old)) AS old_named,

@@ -1,57 +1,86 @@
--- How a whole run changed between two sides, in wall-clock time and in CPU time. A side may name several runs.
+-- How a whole run changed between two sides, in wall-clock time and in CPU time. The sides and by are as in profile_diff.
 --
--- The noise comes from the spread between runs, by Student's t: chance passes it in one direction in 1 of 100
--- comparisons. With one run on each side there is no spread, and so no verdict.
+-- The noise comes from the spread between runs, and chance passes it in one direction in about 1 of 200 comparisons.
+-- One run a side has no spread, so its noise is taken to be 30% and 2 ms.
 --
---   measure: wall-clock time or CPU time. CPU time needs switches or a clock event in every run.
+--   measure: wall-clock time or CPU time. Where CPU time is unknown, each event's name, for its period.
 --   old_runs, new_runs: How many runs the side has.
---   old_mean, new_mean: The nanoseconds of one run.
+--   old_mean, new_mean: The nanoseconds, or the period, of one run.
 --   change: new_mean - old_mean.
 --   percent: change as a share of old_mean.
---   noise: How large a change chance can make. NULL with one run on each side.
---   verdict: regression or improvement, if the change is beyond the noise and threshold percent. The length of a run
---     gets none unless every run is of a command: otherwise the user chose it.
-CREATE FUNCTION run_diff(old TEXT, new TEXT, threshold DOUBLE DEFAULT 1) RETURNS TABLE AS
-WITH _chosen AS (
-  SELECT profile, on_cpu, end_time - start_time AS length FROM runs WHERE in_profiles(profile, $old) OR in_profiles(profile, $new)
-), _sampled AS (
-  SELECT profile, sum(period) AS period
-  FROM (
-    SELECT profile, event, sum(period) AS period FROM samples WHERE in_profiles(profile, $old) OR in_profiles(profile, $new)
-    GROUP BY 1, 2
-  )
-  JOIN (SELECT profile, event FROM events WHERE role = 'time' AND unit = 'ns') USING (profile, event)
-  GROUP BY 1
-), _launches AS (
-  -- Bit 12 is enable_on_exec.
-  SELECT profile, bool_or(flags & 0x1000 <> 0x0) AS is_command FROM events GROUP BY 1
+--   noise: How large a change chance can make.
+--   verdict: regression or improvement, if the change is beyond the noise and threshold percent, and there is no doubt.
+--   doubt: Why there can be no verdict. drift: all functions changed alike, and the sides did not take turns.
+--     length: the user chose how long to record, and for CPU time the lengths differ.
+--   took_turns: Whether the sides' runs alternated in time.
+--   group_label: The value of the label by.
+CREATE FUNCTION run_diff(old TEXT, new TEXT, threshold DOUBLE DEFAULT 1, by TEXT DEFAULT NULL, sigmas DOUBLE DEFAULT 2.65)
+RETURNS TABLE AS
+WITH _sampled AS (
+  SELECT profile, event_name, bool_and(role = 'time' AND unit = 'ns') AS is_clock,
+         CAST(coalesce(sum(period), 0) AS DOUBLE) AS period, coalesce(sum(squares), 0) AS squares
+  FROM (SELECT * FROM events WHERE (in_profiles(profile, $old) OR in_profiles(profile, $new)) AND role IN ('time', 'count'))
+  LEFT JOIN (
+    SELECT profile, event, sum(period) AS period, sum(CAST(period AS DOUBLE) * period) AS squares
+    FROM samples WHERE in_profiles(profile, $old) OR in_profiles(profile, $new) GROUP BY 1, 2
+  ) USING (profile, event)
+  GROUP BY 1, 2
 ), _runs AS (
-  SELECT c.profile, is_command, length, CASE WHEN bool_and(on_cpu IS NOT NULL) OVER () THEN on_cpu ELSE period END AS cpu
-  FROM _chosen c
-  JOIN _launches l ON l.profile = c.profile
-  LEFT JOIN _sampled s ON s.profile = c.profile
+  SELECT *, bool_and(on_cpu IS NOT NULL) OVER per_group AS has_cpu_time, count(*) OVER per_group AS runs
+  FROM _compared_runs($old, $new, $by)
+  WINDOW per_group AS (PARTITION BY group_key)
 ), _values AS (
-  SELECT in_profiles(profile, $old) AS is_old, in_profiles(profile, $new) AS is_new, is_command,
-         unnest(['wall-clock time', 'CPU time']) AS measure, unnest([length, cpu]) AS value
+  SELECT group_key, is_new, has_command, took_turns, runs, unnest(['wall-clock time', 'CPU time']) AS measure,
+         CAST(unnest([length, CASE WHEN has_cpu_time THEN on_cpu END]) AS DOUBLE) AS value, 0.0 AS squares, 2e6 AS jitter
   FROM _runs
+  UNION ALL
+  SELECT group_key, is_new, has_command, took_turns, runs, CASE WHEN is_clock THEN 'CPU time' ELSE event_name END, period, squares, 0.0
+  FROM _runs JOIN _sampled USING (profile) WHERE NOT has_cpu_time
 ), _sides AS (
-  SELECT measure, bool_and(is_command) AS is_command,
-         count(*) FILTER (WHERE is_old) AS old_runs, count(*) FILTER (WHERE is_new) AS new_runs,
-         avg(value) FILTER (WHERE is_old) AS old_mean, avg(value) FILTER (WHERE is_new) AS new_mean,
-         var_pop(CASE WHEN is_old THEN value END) AS old_variance, var_pop(CASE WHEN is_new THEN value END) AS new_variance
-  FROM _values
-  GROUP BY 1
-  HAVING count(value) = count(*) AND bool_or(is_old) AND bool_or(is_new)
+  SELECT group_key, measure, bool_and(has_command) AS has_command, bool_and(took_turns) AS took_turns, max(jitter) AS jitter,
+         count(*) FILTER (WHERE NOT is_new) AS old_runs, count(*) FILTER (WHERE is_new) AS new_runs,
+         avg(value) FILTER (WHERE NOT is_new) AS old_mean, avg(value) FILTER (WHERE is_new) AS new_mean,
+         var_pop(CASE WHEN NOT is_new THEN value END) AS old_variance, var_pop(CASE WHEN is_new THEN value END) AS new_variance,
+         sum(squares) AS squares
+  FROM _values WHERE value IS NOT NULL
+  GROUP BY 1, 2
+  HAVING count(*) = max(runs) AND bool_or(is_new) AND NOT bool_and(is_new)
 ), _changes AS (
-  SELECT *, new_mean - old_mean AS change, 100 * ratio(new_mean - old_mean, old_mean) AS percent,
-         [31.82, 6.96, 4.54, 3.75, 3.36, 3.14, 3.0, 2.9, 2.82, 2.76][clamp(old_runs + new_runs - 2, 1, 10)]
-           * sqrt(ratio(old_runs * old_variance + new_runs * new_variance, old_runs + new_runs - 2)
-                  * (1.0 / old_runs + 1.0 / new_runs)) AS noise
+  -- The spread between several runs includes that of sampling. The groups share the chance of a false verdict.
+  SELECT *, new_mean - old_mean AS change, 100 * ratio(new_mean - old_mean, old_mean) AS percent, old_runs + new_runs - 2 AS freedom,
+         CASE WHEN old_runs + new_runs = 2 THEN squares ELSE 0 END AS sampling,
+         ratio(old_runs * old_variance + new_runs * new_variance, old_runs + new_runs - 2) * (1.0 / old_runs + 1.0 / new_runs) AS spread,
+         sqrt($sigmas * $sigmas + 2 * ln(CAST(count(*) OVER (PARTITION BY measure) AS DOUBLE))) AS sigmas
   FROM _sides
+), _functions AS (
+  -- unlike is the percent of the new total that functions gained or lost against the others, beyond noise.
+  SELECT group_key, max(unlike) AS unlike, min(largest) AS largest
+  FROM (
+    SELECT group_key, sum(CASE WHEN abs(delta) > noise THEN abs(delta) / 2 ELSE 0 END) AS unlike, max(new_share) AS largest
+    FROM _key_changes($old, $new, 'symbol', 0.5, $by) WHERE NOT is_latency GROUP BY group_key, event_name
+  )
+  GROUP BY 1
+), _judged AS (
+  SELECT c.* EXCLUDE (noise), unlike, largest, 100 * ratio(abs(change), least(old_mean, new_mean)) AS size,
+         greatest(noise, CASE WHEN freedom = 0 THEN 0.3 * least(old_mean, new_mean) + jitter END) AS noise,
+         max(CASE WHEN measure = 'wall-clock time' THEN percent END) OVER per_group AS wall_percent,
+         max(CASE WHEN measure <> 'wall-clock time' THEN percent END) OVER per_group AS work_percent
+  FROM _functions f RIGHT JOIN _with_noise('_changes') c ON c.group_key = f.group_key
+  WINDOW per_group AS (PARTITION BY c.group_key)
+), _doubted AS (
+  -- A machine may be half as fast on another day. With one dominant function nothing shows that all changed alike, so
+  -- only the noise of a single run is allowed for.
+  SELECT *, CASE
+      WHEN NOT has_command AND (measure = 'wall-clock time' OR abs(wall_percent) > 5) THEN 'length'
+      WHEN NOT took_turns AND abs(change) > noise AND abs(percent) > $threshold AND 2 * ratio(work_percent, percent) > 1
+           AND size < CASE WHEN largest > 90 THEN 30 ELSE 90 END AND 2 * unlike < 100 * size / (100 + size) THEN 'drift'
+    END AS doubt
+  FROM _judged
 )
 SELECT measure, old_runs, new_runs, old_mean, new_mean, change, percent, noise,
-       CASE WHEN abs(change) > noise AND abs(percent) > $threshold AND is_command
+       CASE WHEN abs(change) > noise AND coalesce(abs(percent) > $threshold, true) AND doubt IS NULL
             THEN CASE WHEN change > 0 THEN 'regression' ELSE 'improvement' END
-       END AS verdict
-FROM _changes
-ORDER BY measure DESC;
+       END AS verdict,
+       doubt, took_turns, nullif(group_key, '') AS group_label
+FROM _doubted
+ORDER BY group_label, measure <> 'wall-clock time', measure;

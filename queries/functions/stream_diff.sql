@@ -23,7 +23,7 @@ WITH _sides AS (
          100 * ratio(sum(sum(items_with_lines)) OVER (PARTITION BY event_name),
                      sum(sum(items)) OVER (PARTITION BY event_name)) AS with_lines
   FROM (SELECT profile, event, event_name, is_new, stream_kind AS kind FROM _compared_events($old, $new, $kind))
-  JOIN _stream_totals($old, $new, $depth, $key, (SELECT names FROM _renamed_program($old, $new)))
+  JOIN _stream_totals($old, $new, $depth, $key, (SELECT first_value([old_name, new_name]) FROM _renamed_objects($old, $new) WHERE is_program))
     USING (profile, event, kind)
   -- A test of stream_key would be pushed down to the scan, and work each stream out twice.
   WHERE lines IS NOT NULL

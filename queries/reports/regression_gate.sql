@@ -1,68 +1,85 @@
--- A gate for CI that compares two runs. It fails with exit status 3 if a function or the whole run has grown dearer, or
--- if runs of a command have got longer.
+-- A gate for CI. It fails with exit status 3 if the new side is slower, and names the functions that explain that. What it
+-- cannot judge ends with status 4.
 --
--- Open the two runs by name: `perfql old=before.data new=after.data -f regression_gate`.
--- A side may be a folder of several runs, whose mean counts.
--- Growth counts only if it is also beyond what sampling alone would explain, and a longer run only beyond the spread
--- between runs. Give it three or more runs on each side: one run cannot tell noise from change.
+-- Give each side four or more runs that took turns, as perfql compare records them. The verdicts are those of run_diff and
+-- profile_diff. More CPU time fails too, unless wall-clock time shows that the run is no slower.
 --
---   $old = 'old': The name of the profile to compare with.
---   $new = 'new': The name of the profile to judge.
---   $max_percent = 5: The growth that is allowed, as a share of the old run's whole period or length.
---   $sigmas = 3: How many standard errors of sampling a growth must exceed.
---   passed: True, or the run stops with the names of the worst five.
---   worst: The function that grew most, or "the whole run".
---   growth_percent: Its growth, as a share of the old run's whole period.
+--   $old = 'old': The side to compare with: a name, a folder, a glob or a label such as version=1.
+--   $new = 'new': The side to judge.
+--   $by = '': A label, such as host, whose every value is judged apart.
+--   $max_percent = 5: How much slower the whole run may be.
+--   $function_percent = 0: If above 0, how much any one function may grow, as a share of the old total.
+--   $function = '': Gives that budget to this function alone.
+--   $sigmas = 2.65: How many standard errors the whole run's growth must exceed, before allowing for few runs.
+--   passed: True, or the run stops with the reason.
+--   worst: The function that grew most.
+--   growth_percent: Its growth, as a share of the old total.
 --   wall_percent: The change in wall-clock time.
---   note: What the gate could not judge.
-WITH opened AS (
-  SELECT profile, CAST(in_profiles(profile, $old) AS INT) AS is_old, CAST(in_profiles(profile, $new) AS INT) AS is_new
-  FROM profiles
-), weights AS (
-  SELECT profile, coalesce(ratio(is_old, sum(is_old) OVER ()), 0) AS old_weight,
-         coalesce(ratio(is_new, sum(is_new) OVER ()), 0) AS new_weight
-  FROM opened
-), sides AS (
-  SELECT event_name, coalesce(symbol, dso, 'unknown code') AS name,
-         sum(old_weight * period) AS old_period, sum(new_weight * period) AS new_period,
-         sum(power((new_weight - old_weight) * period, 2)) AS variance
-  FROM weights JOIN samples USING (profile)
-  WHERE old_weight + new_weight > 0 AND event_role <> 'scheduler'
-  GROUP BY 1, 2
-), changes AS (
-  SELECT event_name, name IS NULL AS is_whole, coalesce(name, 'the whole run') AS name, sum(new_period) - sum(old_period) AS growth,
-         sqrt(sum(variance)) AS noise,
-         max(sum(old_period)) OVER (PARTITION BY event_name) AS old_total,
-         max(sum(new_period)) OVER (PARTITION BY event_name) AS new_total
-  FROM sides
-  GROUP BY GROUPING SETS ((event_name, name), (event_name))
-), judged AS (
-  SELECT event_name, name, 100 * ratio(growth, old_total) AS growth_percent,
-         100 * ratio(growth, old_total) > $max_percent AND growth > $sigmas * noise AS has_regressed
-  FROM changes CROSS JOIN _lost_names($old, $new)
-  WHERE old_total > 0 AND new_total > 0 AND (is_whole OR objects IS NULL)
-), verdict AS (
-  SELECT count(*) AS compared, max(growth_percent) AS growth_percent,
-         first_value(name ORDER BY growth_percent DESC, name) AS worst,
-         array_agg(name || ' +' || round(growth_percent, 1) || '% of ' || event_name ORDER BY growth_percent DESC, name)
-           FILTER (WHERE has_regressed) AS regressions
-  FROM judged
-), lengths AS (
-  SELECT max(percent) AS wall_percent, max(old_runs + new_runs) AS runs,
-         max(CASE WHEN verdict = 'regression' THEN
-           'wall-clock time +' || round(percent, 1) || '% (' || round(old_mean / 1e6, 1) || ' to ' || round(new_mean / 1e6, 1) || ' ms)'
-         END) AS longer
-  FROM run_diff($old, $new, $max_percent) WHERE measure = 'wall-clock time'
+--   note: What a reader should know, such as that one run a side proves little.
+WITH measures AS (
+  SELECT *, coalesce(group_label, '') AS group_key, measure = 'wall-clock time' AS is_wall,
+         concat(measure, ' +', round(percent, 1), '%',
+                CASE WHEN measure LIKE '% time' THEN ' (' || round(old_mean / 1e6, 1) || ' to ' || round(new_mean / 1e6, 1) || ' ms)' END,
+                ' for ' || $by || '=' || group_label) AS words
+  FROM run_diff($old, $new, $max_percent, $by, $sigmas)
+), counted AS (
+  SELECT * FROM (
+    SELECT *, bool_or(is_wall AND doubt IS DISTINCT FROM 'length' AND 100 * (change + noise) <= $max_percent * old_mean)
+                OVER (PARTITION BY group_key) AS is_no_slower
+    FROM measures
+  )
+  WHERE is_wall OR NOT is_no_slower
+), whole AS (
+  SELECT max(CASE WHEN is_wall THEN percent END) AS wall_percent, max(old_runs + new_runs) AS runs, bool_and(took_turns) AS took_turns,
+         array_agg(words ORDER BY NOT is_wall, percent DESC) FILTER (WHERE verdict = 'regression') AS slower,
+         min(CASE
+           WHEN doubt = 'length' THEN CASE WHEN NOT is_wall THEN 'the recordings are of running programs, and differ in length' END
+           WHEN percent <= $max_percent THEN NULL
+           WHEN doubt = 'drift' THEN words || ', but all functions slowed alike and the sides did not take turns, so the machine may have drifted'
+           WHEN verdict IS NULL AND (least(old_runs, new_runs) < 3 OR percent > 30) THEN words || ', which is within the noise of so few or so uneven runs'
+         END || '; record them with perfql compare') AS unsure
+  FROM counted
+), grown AS (
+  SELECT *, name || ' +' || round(growth_percent, 1) || '%' AS words
+  FROM (
+    SELECT coalesce(keys['symbol'], keys['dso'], 'unknown code') AS name, verdict, change > change_noise AS is_clear,
+           100 * ratio(change, old_total) AS growth_percent
+    FROM _key_changes($old, $new, 'dso,symbol', 0.5, $by)
+    WHERE NOT is_latency AND old_total > 0 AND new_total > 0 AND event_name NOT LIKE 'sched:%'
+  )
+), functions AS (
+  SELECT first_value(name ORDER BY growth_percent DESC, name) AS worst, max(growth_percent) AS growth_percent,
+         bool_or(name = stable_name($function)) AS has_function,
+         array_agg(words ORDER BY verdict DESC, growth_percent DESC, name) FILTER (WHERE growth_percent >= 1) AS causes,
+         array_agg(words ORDER BY growth_percent DESC, name) FILTER (
+           WHERE $function_percent > 0 AND growth_percent > $function_percent
+             AND CASE WHEN $function = '' THEN verdict = 'regression' ELSE name = stable_name($function) AND is_clear END) AS over_budget
+  FROM grown
+), events AS (
+  SELECT bool_or(has_partner) AS have_partner, bool_or(is_new) AND NOT bool_and(is_new) AS are_open FROM _compared_events($old, $new)
 ), outcome AS (
-  SELECT *, nullif(concat_ws(', ', longer, array_to_string(array_slice(regressions, 1, 5), ', ')), '') AS faults,
-         nullif(concat_ws('; ',
-           CASE WHEN runs = 2 THEN 'one run a side cannot tell noise from change: give it three or more' END,
-           'functions are not judged, because one side lacks the names of ' || objects), '') AS note
-  FROM verdict CROSS JOIN lengths CROSS JOIN _lost_names($old, $new)
+  SELECT *, CASE
+      WHEN are_open IS NOT TRUE THEN 'the sides ' || $old || ' and ' || $new || ' are not both open; open them as old=FOLDER new=FOLDER'
+      WHEN NOT have_partner THEN 'the sides have no event in common; record both with the same -e'
+      WHEN runs IS NULL THEN coalesce(fault, 'the sides have no measure in common')
+      ELSE fault
+    END AS unsound, CASE
+      WHEN cardinality(slower) > 0 THEN concat(array_to_string(array_slice(slower, 1, 4), ', '),
+        CASE WHEN objects IS NULL THEN '; grown most: ' || nullif(array_to_string(array_slice(causes, 1, 3), ', '), '') END)
+      WHEN cardinality(over_budget) > 0 THEN array_to_string(array_slice(over_budget, 1, 5), ', ') || ' of the old total'
+    END AS regressed, CASE
+      WHEN $function_percent > 0 AND objects IS NOT NULL THEN 'one side lacks the names of ' || objects
+      WHEN $function <> '' AND $function_percent <= 0 THEN 'a function is named, but function_percent gives it no budget'
+      WHEN $function <> '' AND has_function IS NOT TRUE THEN 'neither side has samples in ' || $function
+      ELSE unsure
+    END AS undecided
+  FROM whole CROSS JOIN functions CROSS JOIN events CROSS JOIN _lost_names($old, $new) CROSS JOIN _unsound_runs($old, $new, $by)
 )
-SELECT assert(compared > 0 AND faults IS NULL,
-              CASE WHEN faults IS NOT NULL THEN concat('regressed: ', faults, '; ' || note)
-                   ELSE 'the profiles ' || $old || ' and ' || $new || ' have no event in common, or are not open. '
-                        || 'Open them as ' || $old || '=FILE ' || $new || '=FILE' END) AS passed,
-       worst, growth_percent, wall_percent, note
+SELECT CASE WHEN unsound IS NULL AND regressed IS NOT NULL THEN assert(false, 'regressed: ' || regressed)
+            ELSE inconclusive(coalesce(unsound, undecided)) END AS passed,
+       worst, growth_percent, wall_percent,
+       nullif(concat_ws('; ',
+         CASE WHEN runs = 2 THEN 'one run a side cannot tell noise from change: give it four or more'
+              WHEN NOT took_turns THEN 'the sides did not take turns' END,
+         'functions are not judged, because one side lacks the names of ' || objects), '') AS note
 FROM outcome;

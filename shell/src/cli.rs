@@ -13,7 +13,7 @@ Examples:
   perfql perf.data -c \"SELECT symbol, sum(latency) FROM samples GROUP BY 1 ORDER BY 2 DESC LIMIT 5\"
   perfql flamegraph perf.data -o flame.svg
 
-Exit status: 0 success, 1 error, 2 usage, 3 a failed assert().";
+Exit status: 0 success, 1 error, 2 usage, 3 a failed assert() or gate, 4 a gate that could not judge.";
 
 /// SQL over Linux perf.data profiles
 #[derive(Debug, Parser)]
@@ -55,6 +55,8 @@ pub enum Command {
     Pack(crate::pack::Args),
     /// Compare two profiles, or two sets of runs
     Diff(Box<crate::diff::Args>),
+    /// Record two commands in turns, and compare them
+    Compare(Box<crate::compare::Args>),
     /// Draw a flame graph as SVG, or export stacks as folded text or pprof
     Flamegraph(Box<crate::flamegraph::Args>),
     /// Draw how many threads ran when, and what ran alone
@@ -104,9 +106,6 @@ impl Cli {
 
 fn advice_on_flag(error: &clap::Error) -> Option<&'static str> {
     let usage = error.get(ContextKind::Usage).filter(|_| error.kind() == ErrorKind::UnknownArgument)?.to_string();
-    if usage.contains("perfql diff") && !error.get(ContextKind::InvalidArg)?.to_string().starts_with('-') {
-        return Some("a diff has two sides; for several runs a side, give a folder, or put the glob in quotes");
-    }
     if usage.contains("perfql record") {
         return Some("if it is a flag of `perf record`, record with perf: perfql reads its files");
     }

@@ -9,18 +9,25 @@ use crate::app::{App, DEFAULT_PROFILE};
 use crate::options::Options;
 use crate::output::Destination;
 
+const PREVIOUS_PROFILE: &str = "perf.data.old";
+
 #[derive(Debug, clap::Args)]
 pub struct Args {
-    /// The baseline: a profile, or a folder or glob of several runs
-    #[arg(default_value = "perf.data.old", value_hint = clap::ValueHint::AnyPath)]
-    old: String,
+    /// OLD and NEW, each a profile or a folder or glob of runs; with --old and --new, the profiles to choose from
+    /// [default: perf.data.old perf.data]
+    #[arg(value_name = "PROFILE", value_hint = clap::ValueHint::AnyPath)]
+    sources: Vec<String>,
 
-    /// What to compare with it
-    #[arg(default_value = DEFAULT_PROFILE, value_hint = clap::ValueHint::AnyPath)]
-    new: String,
+    /// The baseline is the profiles with these labels
+    #[arg(long, value_name = "KEY=VALUE,...", value_parser = parse_labels, requires_all = ["new", "sources"])]
+    old: Option<String>,
+
+    /// The profiles with these labels are compared with it
+    #[arg(long, value_name = "KEY=VALUE,...", value_parser = parse_labels, requires = "old")]
+    new: Option<String>,
 
     /// The two sides, as -i OLD -i NEW. Alone, it is NEW
-    #[arg(short, long, value_name = "PROFILE", conflicts_with = "old", value_hint = clap::ValueHint::AnyPath)]
+    #[arg(short, long, value_name = "PROFILE", conflicts_with = "sources", value_hint = clap::ValueHint::AnyPath)]
     input: Vec<String>,
 
     /// Print the query instead of running it
@@ -49,22 +56,22 @@ struct PerfHabits {
 
 pub async fn run(mut args: Args, options: &Options) -> Result<()> {
     args.diff.filters.reads_files = true;
-    match &args.input[..] {
-        [] => {}
-        [new] => args.new = new.clone(),
-        [old, new] => (args.old, args.new) = (old.clone(), new.clone()),
+    let app = App::open(options, &[]).await?;
+    let (old, new) = match (args.old.zip(args.new), &args.sources[..], &args.input[..]) {
+        (Some((old, new)), sources, _) => {
+            app.session.open_all(&Vec::from_iter(sources.iter().map(|source| with_subfolders(source))))?;
+            (vec![old], vec![new])
+        }
+        (None, [], []) => open_sides(&app, PREVIOUS_PROFILE, DEFAULT_PROFILE)?,
+        (None, [old], []) => open_sides(&app, old, DEFAULT_PROFILE)?,
+        (None, [], [new]) => open_sides(&app, PREVIOUS_PROFILE, new)?,
+        (None, [old, new], []) | (None, [], [old, new]) => open_sides(&app, old, new)?,
         _ => {
             return Err(UsageError::of(
-                "a diff has two sides; for several runs a side, give a folder or a quoted glob",
+                "a diff has two sides; for several runs a side, give a folder, or put the glob in quotes",
             ));
         }
-    }
-    let app = App::open(options, &[]).await?;
-    let old = app.session.open(&args.old)?;
-    let new = if args.new == args.old { old.clone() } else { app.session.open(&args.new)? };
-    if args.new != args.old && old == new && args.new.contains('=') {
-        bail!("both sides are named {}; give each a name of its own", new[0]);
-    }
+    };
     let inquiry = app.inquiry();
     for method in args.diff.filters.comms.iter().filter(|name| is_method_of_perf(name)) {
         let sql = format!("SELECT 1 FROM samples WHERE comm = {} LIMIT 1", perfql_report::browse::literal(method));
@@ -81,6 +88,31 @@ pub async fn run(mut args: Args, options: &Options) -> Result<()> {
     }
     let destination = Destination::open(&options.output)?;
     destination.put(&if args.show_sql { diff.sql(!is_text) + ";\n" } else { app.wait(&inquiry, diff.text()).await? })
+}
+
+fn open_sides(app: &App, old: &str, new: &str) -> Result<(Vec<String>, Vec<String>)> {
+    let old_names = app.session.open(old)?;
+    let new_names = if new == old { old_names.clone() } else { app.session.open(new)? };
+    if new != old && old_names == new_names && new.contains('=') {
+        bail!("both sides are named {}; give each a name of its own", new_names[0]);
+    }
+    Ok((old_names, new_names))
+}
+
+/// Labels may be the names of folders, so a folder that has such subfolders stands for all profiles beneath it.
+fn with_subfolders(source: &str) -> String {
+    let entries = std::fs::read_dir(source).into_iter().flatten().flatten();
+    match entries.into_iter().any(|entry| entry.path().is_dir() && entry.file_name().to_string_lossy().contains('=')) {
+        true => format!("{}/**/*.data", glob::Pattern::escape(source.trim_end_matches('/'))),
+        false => source.into(),
+    }
+}
+
+fn parse_labels(text: &str) -> Result<String, &'static str> {
+    text.split(',')
+        .all(|label| label.contains('='))
+        .then(|| text.into())
+        .ok_or("write it as KEY=VALUE, such as version=1.2")
 }
 
 fn is_method_of_perf(name: &str) -> bool {

@@ -7,6 +7,7 @@ mod annotate;
 mod app;
 mod browse;
 mod cli;
+mod compare;
 mod diff;
 mod export;
 mod flamegraph;
@@ -79,7 +80,13 @@ async fn dispatch(cli: Cli) -> Result<ExitCode> {
     // The files of these commands have formats of their own.
     if !matches!(
         command,
-        Some(Command::Record(_) | Command::Pack(_) | Command::Export(_) | Command::Completions { .. })
+        Some(
+            Command::Record(_)
+                | Command::Compare(_)
+                | Command::Pack(_)
+                | Command::Export(_)
+                | Command::Completions { .. }
+        )
     ) {
         options.output.check_ending()?;
     }
@@ -93,6 +100,7 @@ async fn dispatch(cli: Cli) -> Result<ExitCode> {
         Some(Command::Record(args)) => return record::run(*args, &options),
         Some(Command::Pack(args)) => pack::run(args, &options)?,
         Some(Command::Diff(args)) => diff::run(*args, &options).await?,
+        Some(Command::Compare(args)) => compare::run(*args, &options).await?,
         Some(Command::Flamegraph(args)) => flamegraph::run(*args, &options).await?,
         Some(Command::Timeline(args)) => timeline::run(args, &options).await?,
         Some(Command::Serve(args)) => serve::run(args, &options).await?,
@@ -114,6 +122,7 @@ async fn dispatch(cli: Cli) -> Result<ExitCode> {
 fn exit_status(error: &anyhow::Error) -> ExitCode {
     match error.downcast_ref() {
         Some(perfql_engine::Error::Assertion(_)) => ExitCode::from(3),
+        Some(perfql_engine::Error::Inconclusive(_)) => ExitCode::from(4),
         _ if error.is::<UsageError>() => ExitCode::from(2),
         _ => ExitCode::FAILURE,
     }

@@ -3,13 +3,26 @@
 use std::io::{self, IsTerminal};
 
 use anyhow::Result;
+use perfql_engine::Error;
 use perfql_engine::usage::UsageError;
 
 use crate::app::App;
 use crate::interpreter::Interpreter;
 use crate::options::{Options, Script};
 
+pub const GATE: &str = "regression_gate";
+
 pub async fn run(profiles: &[String], script: &Script, options: &Options) -> Result<()> {
+    open_and_run(profiles, script, options).await.map_err(|error| match error.downcast_ref() {
+        // A side that cannot be read is one that the gate could not judge.
+        Some(cause @ (Error::Profile(_) | Error::File(_))) if script.files == [GATE] => {
+            Error::Inconclusive(cause.to_string()).into()
+        }
+        _ => error,
+    })
+}
+
+async fn open_and_run(profiles: &[String], script: &Script, options: &Options) -> Result<()> {
     let reads_stdin = script.is_empty() || script.files.iter().any(|file| file == "-");
     if reads_stdin && profiles.iter().any(|profile| profile == "-" || profile.ends_with("=-")) {
         return Err(UsageError::of("stdin cannot hold both a profile and SQL: give the SQL with -c or -f"));

@@ -14,6 +14,7 @@ mod percentile;
 mod runs;
 mod scalar;
 mod sort_keys;
+mod stable_names;
 mod stacks;
 mod streams;
 mod time_filter;
@@ -21,7 +22,7 @@ pub mod times;
 mod windows;
 mod wording;
 
-pub use assert::AssertionFailed;
+pub use assert::{AssertionFailed, Inconclusive};
 pub use checked::{checked_operator, overflow};
 use datafusion::common::Result;
 use datafusion::execution::FunctionRegistry;
@@ -43,6 +44,7 @@ pub fn scalar_functions() -> Vec<ScalarUDF> {
         paths::functions(),
         runs::functions(),
         sort_keys::functions(),
+        stable_names::functions(),
         stacks::functions(),
         streams::functions(),
         wording::functions(),

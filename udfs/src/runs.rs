@@ -12,12 +12,12 @@ use glob::Pattern;
 use crate::scalar::{Declaration, LastParsed, Scalar, TEXT};
 
 pub(crate) fn functions() -> Vec<Scalar> {
-    let in_profiles = Declaration::new(
-        "in_profiles(profile, names)",
+    let is_named = Declaration::new(
+        "_is_named(profile, names)",
         &[TEXT, TEXT],
         DataType::Boolean,
         "Whether names includes the profile. It is a name, a folder, a glob, or several of those with commas between.",
-        "SELECT count(*) FROM samples WHERE in_profiles(profile, 'old/*')",
+        "SELECT count(*) FROM samples WHERE _is_named(profile, 'old/*')",
     );
     let mut refuse = Declaration::new(
         "_refuse(message)",
@@ -28,7 +28,7 @@ pub(crate) fn functions() -> Vec<Scalar> {
     );
     // Otherwise the optimizer would run it while planning.
     refuse.signature.volatility = Volatility::Volatile;
-    vec![Scalar { declaration: in_profiles, run: are_named }, Scalar { declaration: refuse, run: fail_on_message }]
+    vec![Scalar { declaration: is_named, run: are_named }, Scalar { declaration: refuse, run: fail_on_message }]
 }
 
 fn are_named(arguments: &[ArrayRef]) -> Result<ArrayRef> {
@@ -42,7 +42,7 @@ fn are_named(arguments: &[ArrayRef]) -> Result<ArrayRef> {
     Ok(Arc::new(BooleanArray::from(verdicts)))
 }
 
-/// The second argument of `in_profiles`.
+/// The second argument of `_is_named`.
 struct Names {
     text: String,
     /// Profiles and folders, without a last slash.

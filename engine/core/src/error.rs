@@ -4,7 +4,7 @@ use std::io;
 
 use datafusion::error::DataFusionError;
 use perfql_profile::FileError;
-use perfql_udfs::AssertionFailed;
+use perfql_udfs::{AssertionFailed, Inconclusive};
 
 use crate::sql::{SqlError, in_plain_words};
 
@@ -25,6 +25,9 @@ pub enum Error {
     /// The message of an `assert()` that did not hold.
     #[error("assertion failed: {0}")]
     Assertion(String),
+    /// The reason that `inconclusive()` was given.
+    #[error("cannot judge: {0}")]
+    Inconclusive(String),
     #[error("{}", describe(.0))]
     Query(DataFusionError),
 }
@@ -75,6 +78,9 @@ impl From<DataFusionError> for Error {
         if let DataFusionError::External(cause) = error.find_root() {
             if let Some(AssertionFailed(message)) = cause.downcast_ref() {
                 return Error::Assertion(message.clone());
+            }
+            if let Some(Inconclusive(reason)) = cause.downcast_ref() {
+                return Error::Inconclusive(reason.clone());
             }
             match cause.downcast_ref() {
                 Some(Error::Profile(message)) => return Error::Profile(message.clone()),

@@ -46,6 +46,7 @@ mod requests;
 mod scan;
 mod session;
 mod shipped_steps;
+mod sides;
 mod sought;
 mod source_files;
 pub mod sql;

@@ -128,6 +128,7 @@ impl Session {
         Catalog::install(&context, &profiles, &functions)?;
         context.register_udf(label_function(&profiles));
         context.register_udf(crate::requests::request_path_function(&profiles));
+        crate::sides::install(&context, &profiles)?;
         crate::host::install(&context)?;
         Ok(Session {
             context,

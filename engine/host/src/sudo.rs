@@ -27,7 +27,7 @@ impl SudoUser {
     }
 
     /// Makes `command` run with their ids, groups and home.
-    pub(crate) fn run_as(self, command: &mut Command) -> io::Result<()> {
+    pub fn run_as(self, command: &mut Command) -> io::Result<()> {
         let (uid, gid) = (Uid::from_raw(self.uid), Gid::from_raw(self.gid));
         let mut groups = vec![gid];
         if let Some(user) = User::from_uid(uid)? {

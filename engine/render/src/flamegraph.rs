@@ -5,6 +5,7 @@ use inferno::flamegraph::color::{Color, PaletteMap};
 use inferno::flamegraph::{self, Options, TextTruncateDirection};
 use itertools::Itertools;
 
+use super::differential::Changes;
 use super::folded::{Folded, unlike_weight};
 use crate::printable::printable;
 
@@ -17,12 +18,20 @@ pub(super) fn write(folded: &Folded, title: Option<&str>, out: &mut Vec<u8>) -> 
     ensure!((total * scale).round() > 0.0, "there is nothing to draw: no stack has any weight");
     ensure!(total < 4e18, "the weights add up to {total:e}, which is too large to draw: divide them");
 
-    let names: Vec<String> = folded.frames.iter().map(|name| frame_name(name)).collect();
+    let mut names: Vec<String> = folded.frames.iter().map(|name| frame_name(name)).collect();
     let (mut palette, mut legend) = (PaletteMap::default(), Vec::new());
+    if drawn == 1 {
+        let changes = Changes::of(folded);
+        for (frame, name) in names.iter_mut().enumerate() {
+            name.insert_str(split_mark(name).0.len(), &changes.label(frame));
+            palette.insert(&*name, changes.color(frame));
+        }
+        legend.push(changes.legend(&names));
+    }
     for (name, (meaning, color)) in names.iter().filter(|_| drawn == 0).filter_map(|name| Some((name, color_of(name)?)))
     {
         palette.insert(name, color);
-        legend.push(meaning);
+        legend.push(meaning.into());
     }
     let mut options = Options::default();
     options.palette_map = Some(&mut palette);
@@ -34,18 +43,12 @@ pub(super) fn write(folded: &Folded, title: Option<&str>, out: &mut Vec<u8>) -> 
     options.min_width = NARROWEST;
     // Inferno's own sort parts `f` from `f;g` if there is an `f2`. A flame chart keeps the order given, reversed.
     options.flame_chart = true;
-    if drawn == 1 {
-        let gone: f64 =
-            folded.stacks.iter().filter(|(_, weights)| weights[1] == 0.0).map(|(_, weights)| weights[0]).sum();
-        let gone = 100.0 * gone.abs() / folded.total(0).max(f64::MIN_POSITIVE);
-        options.subtitle =
-            Some(format!("Widths are new. Red grew and blue shrank. {gone:.1}% of old is in stacks that are gone."));
-    }
     let totals = (0..=drawn).map(|side| amount(folded.total(side), &unit)).join(" to ");
-    let notes = [format!("Total: {totals}.")].into_iter().chain(options.subtitle.take());
-    options.subtitle = Some(notes.chain(legend.into_iter().sorted().dedup().map(String::from)).join(" "));
+    options.subtitle =
+        Some([format!("Total: {totals}.")].into_iter().chain(legend.into_iter().sorted().dedup()).join(" "));
     // Most stacks of a large profile end in frames that are too narrow, and inferno would hold them all as text.
-    let folded = folded.cut_below(total * NARROWEST / 101.0);
+    let mut folded = folded.cut_below(total * NARROWEST / 101.0);
+    folded.stacks.iter_mut().for_each(|(_, weights)| _ = weights.drain(..drawn));
     let lines: Vec<String> = folded.lines(&names, |weight| (weight * scale).round()).rev().collect();
     Ok(flamegraph::from_lines(&mut options, lines.iter().map(String::as_str), out)?)
 }
@@ -60,9 +63,7 @@ fn color_of(name: &str) -> Option<(&'static str, Color)> {
     match split_mark(name) {
         (_, "_[k]") => Some(("Green is the kernel.", Color::new(120, 200, 110))),
         (_, "_[i]") => Some(("Aqua is inlined.", Color::new(110, 215, 215))),
-        ("[blocked]" | "[blocked some time later]" | "[preempted]", _) => {
-            Some(("Blue is waiting.", Color::new(130, 150, 245)))
-        }
+        ("[blocked]" | "[preempted]", _) => Some(("Blue is waiting.", Color::new(130, 150, 245))),
         _ => None,
     }
 }

@@ -8,6 +8,8 @@ pub(super) struct Folded {
     pub frames: Vec<String>,
     /// Indexes of `frames`, outermost first, and a weight for each of `weight_names`.
     pub stacks: Vec<(Vec<u32>, Vec<f64>)>,
+    /// The frames whose own weight changed beyond noise, if the query says.
+    pub changed: Option<Vec<u32>>,
 }
 
 impl Folded {
@@ -38,7 +40,7 @@ impl Folded {
                     .extend(alike.chunk_by(|a, b| a.0.get(depth) == b.0.get(depth)).rev().map(|it| (it, depth + 1))),
             }
         }
-        Folded { weight_names: self.weight_names.clone(), frames: self.frames.clone(), stacks }
+        Folded { weight_names: self.weight_names.clone(), frames: self.frames.clone(), stacks, changed: None }
     }
 
     /// `outer;inner weight`, with the frames spelled as in `names`.

@@ -14,6 +14,7 @@
 mod cells;
 mod columnar;
 mod delimited;
+mod differential;
 mod flamegraph;
 mod folded;
 mod format;

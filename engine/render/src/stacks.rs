@@ -19,8 +19,11 @@ pub(super) struct Stacks {
     title: Option<String>,
     stack_column: usize,
     weight_columns: Vec<usize>,
+    /// That of `is_changed`, and the functions that it has been true for.
+    changed: Option<(usize, FxHashSet<u32>)>,
     weight_names: Vec<String>,
     frame_ids: FxHashMap<String, u32>,
+    inlined: FxHashSet<u32>,
     /// The frames that stand for all the unnamed code of an object. A picture has one box for a run of each.
     objects: FxHashSet<u32>,
     totals: FxHashMap<Vec<u32>, Vec<f64>>,
@@ -54,8 +57,10 @@ impl Stacks {
             title,
             stack_column,
             weight_columns,
+            changed: schema.index_of("is_changed").ok().map(|column| (column, FxHashSet::default())),
             weight_names,
             frame_ids: Default::default(),
+            inlined: Default::default(),
             objects: Default::default(),
             totals: Default::default(),
         })
@@ -72,6 +77,7 @@ impl Stacks {
         }
         let id = self.frame_ids.len() as u32;
         self.frame_ids.insert(name.into(), id);
+        self.inlined.extend((mark == "_[i]").then_some(id));
         self.objects.extend(object.is_some().then_some(id));
         id
     }
@@ -107,6 +113,7 @@ impl Stacks {
             weight_names: self.weight_names.clone(),
             frames: frames.into_iter().map(|(name, _)| name).collect(),
             stacks,
+            changed: self.changed.take().map(|(_, ids)| ids.into_iter().map(|id| ranks[id as usize]).collect()),
         }
     }
 }
@@ -120,8 +127,14 @@ fn unnamed_object(label: &str) -> Option<&str> {
 impl Encoder for Stacks {
     fn rows(&mut self, batch: &RecordBatch, _: &mut Vec<u8>) -> Result<()> {
         let weights = self.weight_columns.iter().map(|column| numbers(batch, *column)).collect::<Result<Vec<_>>>()?;
+        let flags =
+            self.changed.as_ref().map(|(column, _)| cast(batch.column(*column), &DataType::Boolean)).transpose()?;
         for (row, mut stack) in self.stacks_of(batch.column(self.stack_column))?.into_iter().enumerate() {
             stack.dedup_by(|a, b| a == b && self.objects.contains(a));
+            if let Some(((_, changed), flags)) = self.changed.as_mut().zip(flags.as_ref()) {
+                let is_changed = flags.is_valid(row) && flags.as_boolean().value(row);
+                changed.extend(stack.iter().rfind(|frame| !self.inlined.contains(frame)).filter(|_| is_changed));
+            }
             let totals = self.totals.entry(stack).or_insert_with(|| vec![0.0; weights.len()]);
             for (total, column) in totals.iter_mut().zip(&weights) {
                 let weight = column[row].unwrap_or(0.0);

@@ -7,6 +7,7 @@ use perfql_engine::usage::{UsageError, did_you_mean};
 use perfql_render::{numbers, texts};
 
 use crate::column_keys::{self, ColumnKey};
+use crate::diff::side;
 use crate::filters::Filters;
 use crate::inquiry::Inquiry;
 use crate::mode::Mode;
@@ -131,7 +132,7 @@ impl Flamegraph {
             _ => ("_off_cpu_time", "off_cpu_ns", "time off a CPU"),
         };
         let range = filters.time.as_ref().map_or("NULL".into(), |ranges| literal(&ranges.to_string()));
-        let stack = if options.no_inline { "call_stack" } else { "stack" };
+        let stack = options.frames(sides);
         let sql = format!(
             "WITH weights AS (
   SELECT profile, comm, stack_id, sum(wall) AS weight,
@@ -140,12 +141,14 @@ impl Flamegraph {
   FROM {times}({range}){}
   GROUP BY ALL
 )
-SELECT array_append(CASE WHEN top IS NULL THEN {stack} ELSE array_prepend(top, {stack}) END, comm) AS stack,
+SELECT array_append(CASE WHEN top IS NULL THEN {stack} ELSE array_prepend(top, {stack}) END, {}) AS stack,
        {}
-FROM weights LEFT JOIN {} USING (profile, stack_id)",
+FROM weights LEFT JOIN {} USING (profile, stack_id){}",
             where_all(&tests),
+            root_name("comm", sides),
             options.weights(unit, sides),
             options.stacks(),
+            renamed_program("comm", sides),
         );
         Ok(Self { sql, subject: subject.into() })
     }
@@ -220,22 +223,51 @@ impl FlamegraphOptions {
             _ => ("count(*)", "samples"),
         };
         let weights = self.weights(unit, sides);
-        let stack = if self.no_inline { "call_stack" } else { "stack" };
-        let stack =
-            (1..=roots.len()).rev().fold(stack.to_owned(), |stack, root| format!("array_append({stack}, root_{root})"));
+        let append = |stack, root| format!("array_append({stack}, {})", root_name(&format!("root_{root}"), sides));
+        let stack = (1..=roots.len()).rev().fold(self.frames(sides), append);
         let roots = (1..).zip(roots).map(|(number, root)| format!("{} AS root_{number}", root.text)).join(", ");
-        let samples = source.shown();
+        let (samples, renamed) = (source.shown(), renamed_program("root_1", sides));
+        let [with, function, is_changed, join] = self.verdicts(event, weight, sides, &samples).unwrap_or_default();
         format!(
-            "WITH weights AS (
-  SELECT profile, {roots}, stack_id, {sum} AS weight
+            "WITH {with}weights AS (
+  SELECT profile, {roots}, stack_id, {function}{sum} AS weight
   {samples}
   GROUP BY ALL
 )
 SELECT {stack} AS stack,
-       {weights}
-FROM weights LEFT JOIN {} USING (profile, stack_id)",
+       {weights}{is_changed}
+FROM weights LEFT JOIN {} USING (profile, stack_id){renamed}{join}",
             self.stacks()
         )
+    }
+
+    /// For a differential picture, the parts of the query that give it the verdicts of `profile_diff` as `is_changed`.
+    fn verdicts(&self, event: &Event, weight: Weight, sides: &[Vec<String>], samples: &str) -> Option<[String; 4]> {
+        let [old, new] = sides else { return None };
+        let prefix = if weight == Weight::Latency { "latency_" } else { "" };
+        let test = if self.normalize {
+            format!("abs({prefix}delta) > {prefix}noise")
+        } else {
+            format!("{prefix}verdict IS NOT NULL")
+        };
+        let changed = format!(
+            "changed AS (
+  WITH compared_samples AS (SELECT *, CAST(NULL AS TEXT) AS label, true AS is_shown FROM (SELECT samples.* {samples}))
+  SELECT DISTINCT coalesce(symbol, dso) AS changed FROM profile_diff({}, {}) WHERE event_name = {} AND {test}
+), ",
+            side(old),
+            side(new),
+            literal(&event.name)
+        );
+        let join = "\nLEFT JOIN changed ON changed = stable_name(coalesce(symbol, dso))";
+        self.marks_frames
+            .then(|| [changed, "dso, symbol, ".into(), ", changed IS NOT NULL AS is_changed".into(), join.into()])
+    }
+
+    /// Two sides are matched by the names that hold across runs and builds.
+    fn frames(&self, sides: &[Vec<String>]) -> String {
+        let stack = if self.no_inline { "call_stack" } else { "stack" };
+        if sides.len() == 2 { format!("stable_names({stack})") } else { stack.into() }
     }
 
     fn stacks(&self) -> &'static str {
@@ -262,5 +294,19 @@ FROM weights LEFT JOIN {} USING (profile, stack_id)",
             }
             _ => format!("weight AS {}", column("")),
         }
+    }
+}
+
+/// A join that gives `new_name` where `root` is the old name of a program that was renamed. A command has 15 bytes of it.
+fn renamed_program(root: &str, sides: &[Vec<String>]) -> String {
+    let [old, new] = sides else { return String::new() };
+    format!("\nLEFT JOIN _renamed_objects({}, {}) ON is_program AND left(old_name, 15) = {root}", side(old), side(new))
+}
+
+fn root_name(root: &str, sides: &[Vec<String>]) -> String {
+    if sides.len() == 2 && ["comm", "root_1"].contains(&root) {
+        format!("coalesce(left(new_name, 15), {root})")
+    } else {
+        root.into()
     }
 }

@@ -5,6 +5,8 @@ use std::num::NonZeroU64;
 use std::path::PathBuf;
 use std::time::Duration;
 
+use anyhow::Result;
+use perfql_engine::usage::UsageError;
 use perfql_host::event::Rate;
 use perfql_host::record::{CallGraph, Clock, Control, Extras, Options, SwitchOutput, Target, max_frequency};
 use perfql_host::{SudoUser, Sysfs};
@@ -21,10 +23,40 @@ const DEFAULT_STACK_SIZE: u32 = 8192;
 
 #[derive(Clone, Debug, clap::Args)]
 #[command(group = clap::ArgGroup::new("target").args(["all_cpus", "pid", "tid", "cpu", "cgroup", "command"]).required(true).multiple(true))]
+#[command(mut_arg("as_user", |flag| flag.requires("command")))]
 #[command(
     after_help = "The profile goes to perf.data, or to -o FILE, where - is stdout. An earlier one is kept as FILE.old."
 )]
 pub struct Args {
+    #[command(flatten)]
+    pub(super) flags: Flags,
+    /// Record every task on every CPU
+    #[arg(short, long, conflicts_with_all = ["pid", "tid"])]
+    all_cpus: bool,
+    /// Record running processes, with their children
+    #[arg(short, long, value_name = "PID,...", value_delimiter = ',', value_parser = parse_pid)]
+    pid: Vec<i32>,
+    /// Record running threads, and not those that they start
+    #[arg(short, long, value_name = "TID,...", value_delimiter = ',', value_parser = parse_pid, conflicts_with = "pid")]
+    tid: Vec<i32>,
+    /// Record the tasks in and below a cgroup, such as system.slice/nginx.service
+    #[arg(short = 'G', long, value_name = "CGROUP", conflicts_with_all = ["pid", "tid"])]
+    cgroup: Option<PathBuf>,
+    /// Sample only these CPUs, such as 0,2-3. Without -p or -t, every task on them
+    #[arg(short = 'C', long, value_name = "CPUS")]
+    cpu: Option<CpuList>,
+    /// Start a new file at SIGUSR2, and also at a size such as 1G or after a time such as 30s
+    #[arg(long, value_name = "WHEN", num_args = 0..=1, require_equals = true, default_missing_value = "signal")]
+    #[arg(value_parser = parse_switch_output)]
+    switch_output: Option<SwitchOutput>,
+    /// The command to record; with -a or -p, the recording lasts as long as it runs
+    #[arg(trailing_var_arg = true)]
+    command: Vec<OsString>,
+}
+
+/// How to record, whatever is recorded.
+#[derive(Clone, Debug, clap::Args)]
+pub struct Flags {
     #[command(flatten)]
     events: Events,
     /// Samples a second, or max [default: 4000]
@@ -42,21 +74,6 @@ pub struct Args {
     /// Record the last branches taken, where the hardware can
     #[arg(short, long)]
     branch_any: bool,
-    /// Record every task on every CPU
-    #[arg(short, long, conflicts_with_all = ["pid", "tid"])]
-    all_cpus: bool,
-    /// Record running processes, with their children
-    #[arg(short, long, value_name = "PID,...", value_delimiter = ',', value_parser = parse_pid)]
-    pid: Vec<i32>,
-    /// Record running threads, and not those that they start
-    #[arg(short, long, value_name = "TID,...", value_delimiter = ',', value_parser = parse_pid, conflicts_with = "pid")]
-    tid: Vec<i32>,
-    /// Record the tasks in and below a cgroup, such as system.slice/nginx.service
-    #[arg(short = 'G', long, value_name = "CGROUP", conflicts_with_all = ["pid", "tid"])]
-    cgroup: Option<PathBuf>,
-    /// Sample only these CPUs, such as 0,2-3. Without -p or -t, every task on them
-    #[arg(short = 'C', long, value_name = "CPUS")]
-    cpu: Option<CpuList>,
     /// Keep no samples of the first milliseconds or, with -1, until --control says enable
     #[arg(short = 'D', long, value_name = "MS", allow_hyphen_values = true, value_parser = parse_delay, requires_if("-1", "control"))]
     delay: Option<i64>,
@@ -76,22 +93,18 @@ pub struct Args {
     #[arg(short = 'z', long, value_name = "LEVEL", num_args = 0..=1, require_equals = true, default_missing_value = "1")]
     #[arg(value_parser = clap::value_parser!(u32).range(0..=22))]
     compression_level: Option<u32>,
-    /// Start a new file at SIGUSR2, and also at a size such as 1G or after a time such as 30s
-    #[arg(long, value_name = "WHEN", num_args = 0..=1, require_equals = true, default_missing_value = "signal")]
-    #[arg(value_parser = parse_switch_output)]
-    switch_output: Option<SwitchOutput>,
     /// Keep a label in the file, for profiles.labels, such as version=1.2
     #[arg(long, value_name = "KEY=VALUE", value_parser = parse_label)]
     label: Vec<(String, String)>,
     /// Do not keep names and lines in the file, so that reading it needs the binaries
     #[arg(long)]
-    pub(super) no_keep_names: bool,
+    pub no_keep_names: bool,
     /// Keep every argument of every process, passwords included, and not only programs, flags, files and short numbers
     #[arg(long)]
     full_command_lines: bool,
     /// Under sudo, run the command as the user who ran sudo, and not as root
-    #[arg(long, requires = "command")]
-    pub(super) as_user: bool,
+    #[arg(long)]
+    as_user: bool,
     /// perf's flags for what perfql does anyway
     #[arg(short = 'T', long, hide = true, short_aliases = ['P', 'N'])]
     #[arg(aliases = ["period", "sample-cpu", "buildid-mmap", "buildid-all", "no-buildid-cache", "inherit"])]
@@ -113,10 +126,7 @@ pub struct Args {
     mmap_pages: Option<usize>,
     /// Print no summary
     #[arg(short, long)]
-    pub(super) quiet: bool,
-    /// The command to record; with -a or -p, the recording lasts as long as it runs
-    #[arg(trailing_var_arg = true)]
-    command: Vec<OsString>,
+    pub quiet: bool,
 }
 
 fn parse_pid(text: &str) -> Result<i32, &'static str> {
@@ -138,7 +148,7 @@ fn parse_delay(text: &str) -> Result<i64, &'static str> {
         .parse()
         .ok()
         .filter(|it| (-1..=u32::MAX.into()).contains(it))
-        .ok_or("give milliseconds, or -1 with --control")
+        .ok_or("give milliseconds, or -1 with --control; for ranges, record with perf")
 }
 
 fn parse_control(text: &str) -> Result<Control, &'static str> {
@@ -188,15 +198,34 @@ fn parse_call_graph(text: &str) -> Result<CallGraph, String> {
 }
 
 impl Args {
-    pub(super) fn into_options(self, output: PathBuf) -> (Options, Extras) {
+    pub(super) fn into_options(self, output: PathBuf) -> Result<(Options, Extras)> {
+        let (mut options, mut extras) = self.flags.into_options(self.command, output)?;
+        (extras.names_threads, extras.switch_output) = (!self.tid.is_empty(), self.switch_output);
+        options.target = match [self.pid, self.tid].concat() {
+            ids if !ids.is_empty() => Target::Processes(ids),
+            _ if self.all_cpus || self.cpu.is_some() || self.cgroup.is_some() => Target::AllCpus,
+            _ => Target::Command,
+        };
+        (extras.cpus, extras.cgroup) = (self.cpu, self.cgroup);
+        Ok((options, extras))
+    }
+}
+
+impl Flags {
+    /// For a recording of `command`.
+    pub fn into_options(self, command: Vec<OsString>, output: PathBuf) -> Result<(Options, Extras)> {
+        if self.as_user && rustix::process::geteuid().is_root() && SudoUser::from_env().is_none() {
+            return Err(UsageError::of(
+                "--as-user needs the user who ran sudo, and SUDO_UID names none; run it with sudo",
+            ));
+        }
         let mut extras = Extras::default();
-        (extras.off_cpu, extras.names_threads, extras.cpus) = (self.off_cpu, !self.tid.is_empty(), self.cpu);
+        (extras.off_cpu, extras.syscalls, extras.labels) = (self.off_cpu, self.syscalls, self.label);
         (extras.data_addresses, extras.cgroups, extras.filters) = (self.data, self.all_cgroups, self.events.filters);
         extras.delay = Duration::from_millis(self.delay.unwrap_or(0).try_into().unwrap_or(0));
         (extras.starts_disabled, extras.control) = (self.delay == Some(-1), self.control);
-        (extras.syscalls, extras.cgroup, extras.clock) = (self.syscalls, self.cgroup, self.clockid.unwrap_or_default());
+        extras.clock = self.clockid.unwrap_or_default();
         extras.compression_level = self.compression_level.filter(|level| *level > 0);
-        (extras.switch_output, extras.labels) = (self.switch_output, self.label);
         extras.arguments = if self.full_command_lines { Arguments::All } else { Arguments::Admitted };
         extras.command_user = SudoUser::from_env().filter(|_| self.as_user);
         let options = Options {
@@ -205,17 +234,13 @@ impl Args {
             call_graph: self.call_graph.or(self.stacks.then_some(CallGraph::FramePointers)),
             branches: self.branch_any,
             switch_events: !self.no_switch_events,
-            target: match [self.pid, self.tid].concat() {
-                ids if !ids.is_empty() => Target::Processes(ids),
-                _ if self.all_cpus || extras.cpus.is_some() || extras.cgroup.is_some() => Target::AllCpus,
-                _ => Target::Command,
-            },
-            command: self.command,
+            target: Target::Command,
+            command,
             output,
             buffer_pages: self.mmap_pages,
             cmdline: std::env::args_os().map(|argument| argument.to_string_lossy().into()).collect(),
             sysfs: Sysfs::from_env(),
         };
-        (options, extras)
+        Ok((options, extras))
     }
 }

@@ -11,10 +11,9 @@ use std::sync::{Arc, mpsc};
 use std::thread;
 
 use anyhow::Result;
-pub use args::Args;
+pub use args::{Args, Flags};
 use perfql_engine::SymbolOptions;
 use perfql_engine::usage::UsageError;
-use perfql_host::SudoUser;
 use perfql_host::record::{Summary, record_with};
 use perfql_profile::{Recording, WriteError, keep_names};
 use perfql_symbols::Symbolizer;
@@ -26,25 +25,20 @@ use crate::pack::NamingProgress;
 
 /// Exits as the command did.
 pub fn run(args: Args, global: &crate::options::Options) -> Result<ExitCode> {
-    if args.as_user && rustix::process::geteuid().is_root() && SudoUser::from_env().is_none() {
-        return Err(UsageError::of("--as-user needs the user who ran sudo, and SUDO_UID names none; run it with sudo"));
-    }
-    let (is_quiet, keeps_names) = (args.quiet, !args.no_keep_names);
-    let (options, extras) = args.into_options(global.output.path.clone().unwrap_or(DEFAULT_PROFILE.into()));
+    let (is_quiet, keeps_names) = (args.flags.quiet, !args.flags.no_keep_names);
+    let (options, extras) = args.into_options(global.output.path.clone().unwrap_or(DEFAULT_PROFILE.into()))?;
     if options.output.as_os_str() == "-" && io::stdout().is_terminal() {
         return Err(UsageError::of("a recording is binary; pipe it to a program, or name a file with -o"));
     }
     if options.command.is_empty() && !is_quiet && io::stderr().is_terminal() {
         messages::note("press Ctrl-C to stop recording");
     }
-    // A download could take minutes. What a server has is still fetched when the profile is read.
-    let symbols = SymbolOptions { debuginfod_urls: Vec::new(), ..global.session_options().symbols };
     let is_split = extras.switch_output.is_some();
     let (summary, files) = thread::scope(|scope| {
         // With --switch-output, sampling goes on while the names of a piece are kept.
         let (sender, finished) = mpsc::channel::<PathBuf>();
         let keeper = scope.spawn(|| {
-            let keep = |path: &PathBuf| _ = keeps_names.then(|| keep_names_of(path, &symbols, !is_quiet && !is_split));
+            let keep = |path: &PathBuf| _ = keeps_names.then(|| keep_names_of(path, global, !is_quiet && !is_split));
             Vec::from_iter(finished.into_iter().inspect(keep))
         });
         let summary = record_with(&options, &extras, &mut |note| messages::warning(note), &mut |path| {
@@ -70,9 +64,11 @@ pub fn run(args: Args, global: &crate::options::Options) -> Result<ExitCode> {
 }
 
 /// A failure costs only the names, so it is a warning.
-fn keep_names_of(path: &Path, symbols: &SymbolOptions, shows_progress: bool) {
+pub fn keep_names_of(path: &Path, global: &crate::options::Options, shows_progress: bool) {
+    // A download could take minutes. What a server has is still fetched when the profile is read.
+    let symbols = SymbolOptions { debuginfod_urls: Vec::new(), ..global.session_options().symbols };
     let progress = NamingProgress::start(shows_progress);
-    let recording = Recording::open(path, Arc::new(Symbolizer::new(symbols.clone()))).map_err(WriteError::from);
+    let recording = Recording::open(path, Arc::new(Symbolizer::new(symbols))).map_err(WriteError::from);
     let outcome = recording.and_then(|recording| keep_names(&recording, path, &|total| progress.advance(total)));
     drop(progress);
     if let Err(error) = outcome {
@@ -83,7 +79,7 @@ fn keep_names_of(path: &Path, symbols: &SymbolOptions, shows_progress: bool) {
     }
 }
 
-fn warnings(summary: &Summary) -> impl Iterator<Item = String> {
+pub fn warnings(summary: &Summary) -> impl Iterator<Item = String> {
     let Summary { lost, throttles, .. } = *summary;
     let lost =
         (lost > 0).then(|| format!("{lost} records were lost; enlarge the buffers with -m, or sample less often"));

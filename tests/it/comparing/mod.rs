@@ -1,6 +1,9 @@
 //! Streams, and comparisons between runs.
 
 mod bad_input;
+mod compare;
+mod gate;
+mod identity;
 mod planted;
 mod profiles;
 mod properties;

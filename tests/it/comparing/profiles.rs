@@ -36,9 +36,9 @@ fn the_figures_are_those_worked_out_by_hand() {
     let [old, new] = write_pair(&scratch, &run(&app, [300, 100, 0]), &run(&app, [300, 600, 100]));
     // Equal periods make the variance p (1 - p) / n, and z is sqrt(2 ln 3000) = 4.0016.
     let expected = "\
-# Wall-clock time: 0.0 -> 0.0 ms (+0.0 ms, +150.4%)
-# CPU time:        0.4 -> 1.0 ms (+0.6 ms, +150.0%)
-# One run a side cannot tell noise from change: give each side a folder of three or more.
+# Wall-clock time: 0.0 -> 0.0 ms (+0.0 ms, +150.4%; noise 2.0 ms)
+# CPU time:        0.4 -> 1.0 ms (+0.6 ms, +150.0%; noise 0.1 ms): regression
+# One run a side cannot tell noise from change under 30%: record several in turns, with perfql compare.
 #
 # Event 'cpu-clock'
 # Total overhead of a run: 400000 -> 1000000

@@ -117,7 +117,9 @@ fn totals_are_those_of_the_samples_one_by_one() {
         // A column that differs in each record makes the scan give a row for each sample.
         let levels = |also: &str| {
             let sums = "count(*), round(sum(latency), 3)";
-            db.sorted_lines(&format!("SELECT step_id, parallelism, symbol, {sums} FROM samples {also} GROUP BY ALL"))
+            db.sorted_lines(&format!(
+                "SELECT event, step_id, parallelism, symbol, {sums} FROM samples {also} GROUP BY ALL"
+            ))
         };
         assert_same_lines(&levels(""), &levels("WHERE seq + 1 > 0"), seed);
     }

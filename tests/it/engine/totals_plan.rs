@@ -42,7 +42,7 @@ fn the_rewrite_fires_where_it_is_right_and_nowhere_else() {
         "SELECT stack_id, sum(latency) FROM samples GROUP BY 1",
         "SELECT * FROM by_symbol",
         "SELECT * FROM by_dso",
-        "SELECT * FROM _run_shares('timeline', 'timeline', ['symbol'], NULL)",
+        "SELECT * FROM _run_totals('timeline', 'timeline', ['symbol'])",
     ] {
         assert!(scans_totals(&db, sql), "{sql}");
     }

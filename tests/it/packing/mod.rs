@@ -35,7 +35,7 @@ fn answers(profile: &Path, with_reports: bool) -> Answers {
             Err(error) => panic!("{name}: {error}"),
         };
         let is_kept = |column: &str| {
-            let is_of_the_file = name == "profiles" && ["path", "form"].contains(&column);
+            let is_of_the_file = name == "profiles" && ["path", "form", "cmdline"].contains(&column);
             // Kept names are demangled.
             !(is_of_the_file || ["mangled", "seq", "_id", "_locations"].iter().any(|ending| column.ends_with(ending)))
         };

@@ -79,10 +79,10 @@ fn the_recorders_own_files_keep_their_names_and_unwind_after_a_rebuild() {
         record(&format!("{flags} --no-keep-names -o plain.data"));
         record(flags);
         let (kept, bytes) = (scratch.join("perf.data"), fs::read(scratch.join("perf.data")).unwrap());
-        // Without the feature's bit, it is the plain recording, as if the last step had been killed.
-        let mut plain = bytes.clone();
-        plain[72 + 214 / 8] &= !(1 << (214 % 8));
-        let plain = elsewhere.write("perf.data", plain);
+        // Without the section's slot, it is the plain recording, as if the last step had been killed.
+        let (mut plain, third) = (bytes.clone(), Scratch::new());
+        plain[104 + 16 + 16..][..16].fill(0);
+        let plain = third.write("perf.data", plain);
         let before = answers(&plain, false);
         build(&scratch, "rebuilt");
         assert_same_answers(&before, &answers(&kept, false), flags);

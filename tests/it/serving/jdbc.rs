@@ -118,7 +118,9 @@ fn every_table_can_be_browsed_and_read() {
     assert!(texts(&tables, "table_name").contains(&"samples".into()));
     let names = texts(&tables, "db_schema_name").into_iter().zip(texts(&tables, "table_name"));
     // The gate fails unless two profiles are open.
-    let all = names.zip(tables["table_schema"].as_binary::<i32>()).filter(|((_, table), _)| table != "regression_gate");
+    let all = names
+        .zip(tables["table_schema"].as_binary::<i32>())
+        .filter(|((_, table), _)| !["comparison", "regression_gate"].contains(&table.as_str()));
     for ((folder, table), schema) in all {
         let listed = Schema::try_from(IpcMessage(schema.unwrap().to_vec().into())).unwrap();
         let read = execute_query(client, &format!(r#"SELECT * FROM "datafusion"."{folder}"."{table}""#)).schema();

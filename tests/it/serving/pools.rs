@@ -55,9 +55,15 @@ fn a_pool_of_two_copies_has_the_shares_of_one() {
         fs::copy(&one, &copy).unwrap();
         let alone = perfql().arg(&one).args(["-f", report.name]).csv();
         let pooled = perfql().args([one, copy]).args(["-f", report.name, "--set", "pooled=true"]).csv();
-        let percents = |rows: &perfql_tests::Rows| {
-            rows.column::<String>("percent").into_iter().map(|it| it.parse().unwrap_or(0.0))
+        let column = if report.name == "gains" {
+            "at_most"
+        } else if report.name == "syscalls" {
+            "p50_ms"
+        } else {
+            "percent"
         };
+        let percents =
+            |rows: &perfql_tests::Rows| rows.column::<String>(column).into_iter().map(|it| it.parse().unwrap_or(0.0));
         assert_eq!(alone.rows.len(), pooled.rows.len(), "{}", report.name);
         assert!(
             percents(&alone).zip(percents(&pooled)).all(|(a, b): (f64, f64)| (a - b).abs() < 1e-9),

@@ -71,6 +71,7 @@ fn stand_ins() -> Scratch {
     for version in [1, 2] {
         scratch.write(format!("fleet/host=a/version={version}/1.data"), &packed);
     }
+    scratch.write("slow.csv", "tid,start,end\n1,0,1\n");
     scratch.write("token", "a-token-that-is-long-enough");
     scratch.write("queries/thread_hot.sql", "SELECT count(*) FROM samples WHERE comm = $comm");
     scratch
@@ -83,14 +84,16 @@ fn every_command_line_runs_and_prints_what_is_shown() {
         for Example { line, shown } in command_lines(&fs::read_to_string(&page).unwrap()) {
             let line = line.split(" # ").next().unwrap().split(" && go ").next().unwrap().trim_end();
             // These need a program, a network or a terminal, so only their flags are checked.
-            let needs_more =
-                ["record", "compare", "serve", "worker", "browse", " ui", "s3://"].iter().any(|it| line.contains(it));
+            let needs_more = ["record", "compare", "serve", "worker", "browse", " ui", "s3://", "perfql runs"]
+                .iter()
+                .any(|it| line.contains(it));
             let flags = line.split(" -- ").next().unwrap().split(" ./app").next().unwrap();
             let script = match needs_more {
                 true => format!("{flags} --help"),
-                false => {
-                    line.replace(" parse", " compress_block").replace("~/.local/share/bash-completion/completions/", "")
-                }
+                false => line
+                    .replace(" parse", " compress_block")
+                    .replace("lexer.c", "packer.c")
+                    .replace("~/.local/share/bash-completion/completions/", ""),
             };
             let script = format!("perfql() {{ \"$0\" \"$@\"; }}; {script}");
             let output =

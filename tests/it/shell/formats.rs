@@ -134,7 +134,7 @@ fn parquet_has_an_interval_as_text() {
     let sql = "SELECT INTERVAL '-1 day 2 nanoseconds' AS gap, [INTERVAL '1 month'] AS gaps";
     perfql().dir(&scratch).args(["-o", "gaps.parquet", "-c", sql]).succeeds();
     assert_eq!(
-        perfql().dir(&scratch).query("SELECT gap, gaps[1] FROM 'gaps.parquet'").lines(),
+        perfql().dir(&scratch).arg("--spreadsheet-safe=false").query("SELECT gap, gaps[1] FROM 'gaps.parquet'").lines(),
         ["-1 days 0.000000002 secs 1 mons"]
     );
 }
@@ -158,7 +158,7 @@ fn only_success_replaces_a_file() {
 
     fixtures::write("calls", &scratch);
     assert_has(
-        &perfql().dir(&scratch).args(["-o", "calls.data", "-c", "SELECT 1"]).exits_with(1).stderr,
+        &perfql().dir(&scratch).args(["--format", "csv", "-o", "calls.data", "-c", "SELECT 1"]).exits_with(1).stderr,
         "is a profile",
     );
 }

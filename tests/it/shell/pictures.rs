@@ -61,7 +61,7 @@ fn reports_filters_choose_the_samples() {
     assert_eq!(folded("timeline.data --parallelism 1 -c worker"), "worker;main;serve;render 1000\n");
     assert_eq!(folded("-i timeline.data --cpu 0 -S render"), "app;main;serve;render 2000\n");
     let both = "app;main;serve;parse 0 1000\napp;main;serve;parse;hash 400 0\n";
-    assert_eq!(folded("calls.data timeline.data --time 0%-10%"), both);
+    assert_eq!(folded("--diff calls.data timeline.data --time 0%-10%"), both);
 }
 
 #[test]
@@ -97,8 +97,10 @@ fn two_profiles_give_a_differential_graph() {
     let pair = |flags| run("flamegraph --diff calls.data timeline.data", &scratch).words(flags);
     assert_has(&pair("--format folded").succeeds().stdout, "app;main;serve;parse 100 4000\n");
     assert_has(&pair("--format folded --normalize").succeeds().stdout, "app;main;serve;parse 900 4000\n");
-    assert_frames(pair(""), &["parse (4,000 cpu_ns, 44.44%; +43.33%)"]);
-    assert_has(&pair("").succeeds().stdout, "90.0% of old is in stacks that are gone");
+    // So few samples give no verdict, but a query of two weights is drawn as it is.
+    assert_frames(pair(""), &["parse (4,000 cpu_ns, 44.44%)"]);
+    let sql = "SELECT * FROM (VALUES ('a;f', 4, 0), ('b;f', 0, 5), ('g', 6, 0)) v(stack, old, new)";
+    assert_frames(run("flamegraph calls.data --query", &scratch).arg(sql), &["f (+10.0%) (5 new, 100.00%)"]);
 }
 
 #[test]

@@ -29,7 +29,8 @@ fn it_opens_with_the_profile_and_things_to_try_that_work() {
         welcome.lines().skip_while(|line| *line != "Try").filter_map(|line| line.strip_prefix("  ")).collect();
     assert_eq!(tries.len(), 4, "{welcome}");
     for line in tries {
-        assert_has(&terminal.enter(line.split("  ").next().unwrap()), "──");
+        let printed = terminal.enter(line.split("  ").next().unwrap());
+        assert!(printed.contains("──") || printed.contains("conclusion"), "{printed}");
     }
     terminal.press("\x04");
     assert_eq!(terminal.end().0, Some(0));

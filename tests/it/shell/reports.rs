@@ -7,7 +7,7 @@ use perfql_perfdata::features::HybridPmu;
 use perfql_queries::REPORTS;
 use perfql_tests::{Event, Profile, Rows, Scratch, branch, corpus, corpus_files, fixtures};
 
-use super::{assert_has, on};
+use super::{on};
 use crate::perfql;
 
 /// A report with its settings, a fixture, and the rows that it gives, without the event and the profile.
@@ -34,8 +34,9 @@ const KNOWN: &[(&str, &str, &[&str])] = &[
     ("serial_phases", "timeline", &["33.3333 0 0.003 0 parse", "33.3333 0.006 0.003 0.0005 parse"]),
 ];
 
-/// Each has a test of its own, below or in `wall_time`.
-const OTHERS: [&str; 12] = [
+/// Each has a test of its own, below, in `wall_time` or in `comparing`.
+const OTHERS: [&str; 13] = [
+    "comparison",
     "data_quality",
     "gains",
     "hybrid_split",
@@ -49,6 +50,8 @@ const OTHERS: [&str; 12] = [
     "wakers",
     "wall_time",
 ];
+
+const NEED_TWO_SIDES: [&str; 2] = ["comparison", "regression_gate"];
 
 fn lines(rows: &Rows) -> Vec<String> {
     let kept =
@@ -79,9 +82,9 @@ fn summary_rounds_as_a_person_would() {
 
 #[test]
 fn more_cores_shortens_only_the_parallel_part() {
-    // 6 microseconds are serial or idle, and 3 have two threads.
+    // 3.5 microseconds are serial or idle. The worker's last 2 only finish what it did beside the other thread.
     let rows = lines(&on("timeline", &Scratch::new()).words("-f more_cores").csv());
-    assert_eq!(rows[..3], ["1 0.012 0.75 1.5", "2 0.009 1 1.5", "4 0.0075 1.2 1.5"]);
+    assert_eq!(rows[..3], ["1 0.012 0.75 2.5714", "2 0.0078 1.1613 2.5714", "4 0.0056 1.6 2.5714"]);
 }
 
 #[test]
@@ -146,40 +149,11 @@ fn hybrid_split_reads_a_real_hybrid_recording() {
 }
 
 #[test]
-fn the_gate_fails_on_growth_but_not_on_noise() {
-    let scratch = Scratch::new();
-    let app = fixtures::app(&scratch);
-    let gate = |old: [u64; 2], new: [u64; 2]| {
-        for (name, counts) in [("old", old), ("new", new)] {
-            let mut profile = Profile::new([Event::cpu_clock()]);
-            profile.launch(10, &app);
-            for time in 0..counts[0] + counts[1] {
-                profile.sample(1000 + time, 10).ip(app.address(if time < counts[0] { "parse" } else { "render" }));
-            }
-            profile.write(scratch.join(name));
-        }
-        perfql().dir(&scratch).words("old new -f regression_gate")
-    };
-    let passed = |gate: perfql_tests::Run| gate.csv().rows[0][..3].join(" ");
-    assert_has(&gate([500, 500], [700, 300]).exits_with(3).stderr, "regressed: parse +20.0% of cpu-clock;");
-    assert_eq!(passed(gate([500, 500], [700, 300]).words("--set max_percent=25")), "true parse 20.0");
-    assert_eq!(passed(gate([5, 5], [7, 3])), "true parse 20.0");
-    assert_has(&gate([2000, 2000], [2170, 2170]).exits_with(3).stderr, "regressed: the whole run +8.5% of cpu-clock;");
-    // Two runs that are like the new one cost no more than it, on average.
-    let alike = std::fs::read(scratch.join("new")).unwrap();
-    (1..=2).for_each(|run| _ = scratch.write(format!("runs/{run}"), &alike));
-    let growth = |sides: &str| perfql().dir(&scratch).words(sides).words("-f regression_gate");
-    assert_eq!(lines(&growth("old=runs new").csv()), ["true parse 0 0 NULL"]);
-    assert_has(&growth("old new=runs").exits_with(3).stderr, "the whole run +8.5% of cpu-clock");
-    assert_has(&gate([5, 5], [0, 0]).exits_with(3).stderr, "no event in common");
-}
-
-#[test]
 fn headers_describe_exactly_the_columns_and_parameters() {
     let scratch = Scratch::new();
     for report in REPORTS {
         let header = Header::parse(report.text);
-        let settings = if report.name == "regression_gate" { "--set old=calls --set new=calls" } else { "" };
+        let settings = if NEED_TWO_SIDES.contains(&report.name) { "--set old=calls --set new=calls" } else { "" };
         let columns = on("calls", &scratch).args(["-f", report.name]).words(settings).csv().columns;
         assert_eq!(header.columns.iter().map(|(name, _)| name.clone()).collect::<Vec<_>>(), columns, "{}", report.name);
         let statements = perfql_engine::sql::parse(report.text, None).unwrap();
@@ -192,7 +166,7 @@ fn headers_describe_exactly_the_columns_and_parameters() {
 #[ignore = "needs the corpus"]
 fn every_report_gives_rows_or_a_reason_on_every_corpus_file() {
     let others: Vec<&str> =
-        REPORTS.iter().map(|report| report.name).filter(|name| *name != "regression_gate").collect();
+        REPORTS.iter().map(|report| report.name).filter(|name| !NEED_TWO_SIDES.contains(name)).collect();
     for file in corpus_files() {
         let script: String = others.iter().map(|name| format!(".run {name}\n")).collect();
         let output = perfql().arg(&file).words("--format json").stdin(script).succeeds();

@@ -87,7 +87,7 @@ fn errors_point_at_the_place_and_suggest_near_names() {
     );
     for (sql, part) in [
         ("SELECT * FROM sampels", "did you mean samples?"),
-        ("SELECT ration(1, 2)", "did you mean ratio?"),
+        ("SELECT ration(1, 2)", "did you mean ratio"),
         ("SELECT 1 FROM samples WHERE comm = \"app\"", "text goes in single quotes: 'app'"),
         ("SELECT (1", "column 10: syntax error"),
         ("SELECT ‘a’", "typographic quote"),

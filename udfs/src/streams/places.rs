@@ -8,6 +8,8 @@ use datafusion::arrow::datatypes::UInt32Type;
 use datafusion::common::{DataFusionError, Result, exec_datafusion_err, exec_err};
 use rustc_hash::FxHasher;
 
+use crate::stable_names::stable_name;
+
 /// What has to be equal, besides the object, for two places to match.
 #[derive(Clone, Copy, PartialEq)]
 pub(super) enum Key {
@@ -91,9 +93,10 @@ impl<'a> Places<'a> {
 
     /// The objects named in `aliases` count as one.
     pub fn hash(&self, row: usize, key: Key, aliases: &[&str], hasher: &mut FxHasher) {
-        let dso = if self.dso.is_valid(row) { self.dso.value(row) } else { "" };
-        let dso = if aliases.contains(&dso) { aliases[0] } else { dso };
+        let dso = stable_name(if self.dso.is_valid(row) { self.dso.value(row) } else { "" });
+        let dso = if aliases.contains(&&*dso) { aliases[0] } else { &dso };
         let label = self.label(row, key);
+        let label = &*if key == Key::Function { stable_name(label) } else { label.into() };
         hasher.write(dso.as_bytes());
         if key == Key::Relative && self.line_offset.is_valid(row) {
             label.lines().for_each(|level| level.rsplit_once(':').map_or(level, |(before, _)| before).hash(hasher));

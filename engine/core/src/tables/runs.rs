@@ -2,8 +2,10 @@
 
 use datafusion::common::Result;
 use perfql_perfdata::attr::flag;
+use perfql_profile::Diagnostic;
 use perfql_profile::schedule::Life;
 
+use crate::cell::Timestamp;
 use crate::scan::{Columns, Reach, Rows, Scan, Sink, Table};
 use perfql_profile::index::{Index, lost_count};
 use perfql_profile::parallelism::ParallelismRule;
@@ -14,7 +16,6 @@ pub(super) struct Row<'a> {
     index: &'a Index,
     rule: Option<ParallelismRule>,
     on_cpu: Option<u64>,
-    has_command: bool,
 }
 
 impl Table for Runs {
@@ -42,22 +43,29 @@ impl Table for Runs {
             .add(
                 "has_command",
                 "Whether it is the run of a command, and not a stretch in the life of a server or a machine.",
-                |row| row.has_command,
+                |row| row.index.header().events.iter().any(|event| event.attr.has(flag::ENABLE_ON_EXEC)),
             )
             .add(
                 "throttled",
                 "The nanoseconds that a cgroup's CPU quota held it back, added up over the CPUs. NULL if unknown.",
                 |row| row.index.header().features.cpu_throttled,
             );
+        columns
+            .add("start_timestamp", "start_time as a date, if the header ties its clock to one.", |row| {
+                let clock = row.index.header().features.clock_data.as_ref()?;
+                Some(Timestamp(row.index.record_times?.0.wrapping_sub(clock.clock).wrapping_add(clock.wall) as i64))
+            })
+            .add("is_whole", "False if the file is unfinished, cut short or damaged.", |row| {
+                let flaws =
+                    row.index.header().flaws.iter().map(Diagnostic::from).chain(row.index.diagnostics.iter().cloned());
+                !flaws.into_iter().any(|flaw| ["unfinished", "truncated", "damaged"].contains(&flaw.kind))
+            });
     }
 
     fn rows<'a>(scan: &'a Scan<'a>, out: &mut Sink<'a, '_, Row<'a>>) -> Result<()> {
         let index = scan.index()?;
         let schedule = (scan.projects("on_cpu") && index.data.has_switches).then(|| scan.schedule()).transpose()?;
         let on_cpu = schedule.map(|schedule| schedule.lives.iter().map(Life::on_cpu).sum());
-        let is_launched = index.header().events.iter().any(|event| event.attr.has(flag::ENABLE_ON_EXEC));
-        let has_command =
-            is_launched || scan.projects("has_command") && scan.profile.path_end()?.is_some_and(|end| end.is_command);
-        out.push(Row { index, rule: scan.profile.rule_choice().rule(index), on_cpu, has_command })
+        out.push(Row { index, rule: scan.profile.rule_choice().rule(index), on_cpu })
     }
 }

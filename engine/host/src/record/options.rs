@@ -1,7 +1,9 @@
 //! What to record, and where to.
 
 use std::ffi::OsString;
+use std::fs::File;
 use std::path::PathBuf;
+use std::sync::Arc;
 use std::time::Duration;
 
 use perfql_perfdata::CpuList;
@@ -97,4 +99,6 @@ pub struct Extras {
     pub arguments: Arguments,
     /// Run [`Options::command`] as this user. It needs root.
     pub command_user: Option<SudoUser>,
+    /// Takes both outputs of [`Options::command`], which then has no input.
+    pub command_log: Option<Arc<File>>,
 }

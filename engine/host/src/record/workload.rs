@@ -2,7 +2,7 @@
 
 use std::io;
 use std::os::unix::process::ExitStatusExt;
-use std::process::{Child, Command};
+use std::process::{Child, Command, Stdio};
 use std::time::{Duration, Instant};
 
 use rustix::process::{Pid, Signal, kill_process};
@@ -22,6 +22,10 @@ impl Workload {
         let mut command = Command::new(program);
         if output::is_stdout(&options.output) {
             command.stdout(io::stderr());
+        }
+        if let Some(log) = &extras.command_log {
+            let copy = || log.try_clone().map_err(Error::system("keep the command's output"));
+            command.stdin(Stdio::null()).stdout(copy()?).stderr(copy()?);
         }
         if let Some(user) = extras.command_user {
             user.run_as(&mut command).map_err(Error::system("look up the user who ran sudo"))?;

@@ -1,5 +1,6 @@
 //! A comparison: turns options into a call of `profile_diff` or `stream_diff`, and draws the rows as perf does.
 
+mod group_text;
 mod query;
 mod rows;
 mod run_text;
@@ -14,10 +15,12 @@ use crate::filters::{Filters, parse_percent};
 use crate::inquiry::Inquiry;
 use crate::selection::Selection;
 use crate::sql::literal;
+pub(crate) use query::side;
 use rows::Row;
 
 const DEFAULT_SORT: &str = "dso,symbol";
 const DEFAULT_THRESHOLD: f64 = 0.5;
+const GROUP_ROWS: u32 = 5;
 
 #[derive(Clone, Debug, clap::Args)]
 pub struct DiffOptions {
@@ -34,9 +37,13 @@ pub struct DiffOptions {
     #[arg(long, value_name = "POINTS", default_value_t = DEFAULT_THRESHOLD, value_parser = parse_percent, conflicts_with = "stream")]
     pub threshold: f64,
 
-    /// Show this many rows of each event or section; 0 shows all [default: all, or 5 streams]
+    /// Show this many rows of each event or section; 0 shows all [default: all, or 5 streams, or 5 with --by]
     #[arg(long, value_name = "N")]
     pub top: Option<u32>,
+
+    /// Judge each value of this label apart, such as host, and list those that changed first
+    #[arg(long, value_name = "LABEL", conflicts_with = "stream")]
+    pub by: Option<String>,
 
     /// Compare the paths that led to the samples
     #[arg(long, help_heading = "Streams")]
@@ -65,6 +72,7 @@ impl Default for DiffOptions {
             latency: false,
             threshold: DEFAULT_THRESHOLD,
             top: None,
+            by: None,
             stream: false,
             depth: None,
             key: None,
@@ -85,7 +93,7 @@ pub struct Diff<'a> {
 }
 
 impl<'a> Diff<'a> {
-    /// Each side is the names of one or more open profiles.
+    /// Each side is the names of one or more open profiles, or one text of labels such as `version=1`.
     pub async fn new(inquiry: &'a Inquiry, old: &[String], new: &[String], options: &'a DiffOptions) -> Result<Self> {
         let mut keys = column_keys::find(inquiry.session(), &options.sort).await?;
         // Every row has its event already.
@@ -123,19 +131,19 @@ impl<'a> Diff<'a> {
         if rows.is_empty() {
             self.inquiry.warn("neither side has samples that pass the filters");
         }
-        Ok(match self.options.stream {
-            true => stream_text::render(&rows, self.inquiry),
-            false => {
-                self.whole_runs().await? + &table_text::render(&rows, &self.keys, self.options.latency, self.top())
-            }
+        if self.options.stream {
+            return Ok(stream_text::render(&rows, self.inquiry));
+        }
+        // No filter applies to the whole runs. Without switches they fall back on samples, so that warning is dropped.
+        let query = format!("SELECT * FROM run_diff({}{})", self.sides, query::grouping(self.options));
+        let runs = rows::of(&Inquiry::new(self.inquiry.session()).rows(&query).await?)?;
+        let table = |rows: &[Row], top| table_text::render(rows, &self.keys, self.options.latency, top);
+        Ok(match &self.options.by {
+            Some(label) => group_text::render(label, runs, rows, |rows| {
+                table(rows, self.options.top.map_or(Some(GROUP_ROWS), |_| self.top()))
+            }),
+            None => run_text::render(&runs) + &table(&rows, self.top()),
         })
-    }
-
-    /// The change in the runs' length and CPU time. No filter applies to those.
-    async fn whole_runs(&self) -> Result<String> {
-        let query = format!("SELECT * FROM run_diff({})", self.sides);
-        // Where it has no switches to read it falls back on samples, so its warning of that does not concern the user.
-        Ok(run_text::render(&rows::of(&Inquiry::new(self.inquiry.session()).rows(&query).await?)?))
     }
 
     fn top(&self) -> Option<u32> {

@@ -13,7 +13,7 @@ use crate::sql::{identifier, literal};
 const DEFAULT_STREAMS: u32 = 5;
 
 /// These profiles and no others, as `in_profiles` takes them.
-pub(super) fn side(names: &[String]) -> String {
+pub(crate) fn side(names: &[String]) -> String {
     match names {
         [name] => literal(name),
         _ => literal(&names.iter().map(|name| glob::Pattern::escape(name).replace(',', "?")).join(",")),
@@ -52,6 +52,11 @@ pub(super) fn streams(sides: &str, options: &DiffOptions) -> String {
     )
 }
 
+/// The argument `by`, if there is one.
+pub(super) fn grouping(options: &DiffOptions) -> String {
+    options.by.as_deref().map(|label| format!(", by => {}", literal(label))).unwrap_or_default()
+}
+
 pub(super) fn table(
     sides: &str,
     options: &DiffOptions,
@@ -66,12 +71,20 @@ pub(super) fn table(
         None => key.clone(),
     };
     let sort = keys.iter().map(|key| if is_own(key) { key.as_str() } else { "label" }).unique().join(",");
-    let rank = shown[0].rank;
+    let (rank, verdict) = (shown[0].rank, if options.latency { "latency_verdict" } else { "verdict" });
+    let call =
+        format!("profile_diff({sides}, sort => '{sort}', threshold => {}{})", options.threshold, grouping(options));
+    let (source, group, changed_first) = match options.by {
+        Some(_) => {
+            let worst = format!("max({verdict}) OVER (PARTITION BY group_label) AS group_verdict");
+            (format!("(SELECT *, {worst} FROM {call})"), "group_label, ", "group_verdict DESC, ")
+        }
+        None => (call, "", ""),
+    };
     format!(
-        "SELECT event_name,{}\n       {}\nFROM profile_diff({sides}, sort => '{sort}', threshold => {})\n{}ORDER BY event_name, {rank}",
+        "SELECT {group}event_name,{}\n       {}\nFROM {source}\n{}ORDER BY {changed_first}{group}event_name, {rank}",
         keys.iter().map(|key| format!(" {},", column(key))).join(""),
         shown.iter().map(|measure| measure.columns().join(", ")).join(",\n       "),
-        options.threshold,
         top.map(|top| format!("WHERE {rank} <= {top}\n")).unwrap_or_default(),
     )
 }

@@ -39,6 +39,11 @@ impl Row {
         self.text(column).parse().ok()
     }
 
+    /// That of the measure which the query asked for.
+    pub fn verdict(&self) -> &str {
+        self.text(if self.0.contains_key("verdict") { "verdict" } else { "latency_verdict" })
+    }
+
     pub fn is(&self, column: &str) -> bool {
         self.text(column) == "true"
     }

@@ -10,6 +10,7 @@ pub(super) struct Measure {
     title: &'static str,
     shares: [&'static str; 2],
     amounts: [&'static str; 2],
+    totals: [&'static str; 2],
     prefix: &'static str,
     pub rank: &'static str,
 }
@@ -18,6 +19,7 @@ pub(super) const OVERHEAD: Measure = Measure {
     title: "overhead",
     shares: ["old_overhead", "new_overhead"],
     amounts: ["old_period", "new_period"],
+    totals: ["old_total", "new_total"],
     prefix: "",
     rank: "rank",
 };
@@ -26,6 +28,7 @@ pub(super) const LATENCY: Measure = Measure {
     title: "latency",
     shares: ["old_latency", "new_latency"],
     amounts: ["old_wall", "new_wall"],
+    totals: ["old_total_wall", "new_total_wall"],
     prefix: "latency_",
     rank: "latency_rank",
 };
@@ -33,7 +36,12 @@ pub(super) const LATENCY: Measure = Measure {
 impl Measure {
     pub fn columns(&self) -> Vec<String> {
         let derived = ["delta", "ratio", "noise", "change", "verdict"].map(|name| format!("{}{name}", self.prefix));
-        self.shares.map(String::from).into_iter().chain(derived).chain(self.amounts.map(String::from)).collect()
+        self.shares
+            .map(String::from)
+            .into_iter()
+            .chain(derived)
+            .chain(self.amounts.into_iter().chain(self.totals).map(String::from))
+            .collect()
     }
 
     fn figures(&self, row: &Row) -> [String; 6] {
@@ -48,33 +56,23 @@ impl Measure {
             own("change", |change| format!("{change:+.0}")),
         ]
     }
-
-    /// The event's total on one side, which any row's amount and share give.
-    fn total(&self, rows: &[Row], side: usize) -> String {
-        let of_row = |row: &Row| Some(100.0 * row.number(self.amounts[side])? / row.number(self.shares[side])?);
-        let total = rows.iter().filter_map(of_row).find(|total| total.is_finite());
-        total.map_or("n/a".into(), |total| format!("{total:.0}"))
-    }
 }
 
 const FIGURES: [&str; 6] = ["Baseline", "New", "Delta", "Noise", "Ratio", "Change"];
 
-/// Shows `top` rows of each event. The totals may need the others.
+/// Shows `top` rows of each event.
 pub(super) fn render(rows: &[Row], keys: &[String], is_latency: bool, top: Option<u32>) -> String {
     let measure = if is_latency { LATENCY } else { OVERHEAD };
-    let verdict = format!("{}verdict", measure.prefix);
     let block = |rows: &[Row]| {
         let titles = FIGURES.into_iter().chain(["Verdict"]).map(String::from).chain(keys.iter().map(|key| title(key)));
         let cells = |row: &Row| {
             let keys =
                 keys.iter().map(|key| Some(row.text(key)).filter(|text| !text.is_empty()).unwrap_or("[unknown]"));
-            measure
-                .figures(row)
-                .into_iter()
-                .chain([row.text(&verdict)].into_iter().chain(keys).map(String::from))
-                .collect()
+            measure.figures(row).into_iter().chain([row.verdict()].into_iter().chain(keys).map(String::from)).collect()
         };
-        let (event, old, new) = (rows[0].text("event_name"), measure.total(rows, 0), measure.total(rows, 1));
+        let event = rows[0].text("event_name");
+        let [old, new] =
+            measure.totals.map(|total| rows[0].number(total).map_or("n/a".into(), |total| format!("{total:.0}")));
         let table = table(
             &titles.collect_vec(),
             &rows.iter().take(top.map_or(usize::MAX, |top| top as usize)).map(cells).collect_vec(),

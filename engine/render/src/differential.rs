@@ -1,0 +1,61 @@
+//! What a differential flame graph shows of each function: the change of its own weight, over all of its stacks.
+//!
+//! Two builds seldom share whole stacks, so a stack-by-stack difference would show a function that moved as one that grew.
+
+use inferno::flamegraph::color::Color;
+use itertools::Itertools;
+
+use super::folded::Folded;
+
+const UNCHANGED: u8 = 225;
+const NAMED_AS_GONE: usize = 3;
+
+/// By frame, in percent of the old total. It is 0 where the query says that noise explains the change.
+pub(super) struct Changes {
+    percents: Vec<f64>,
+    is_gone: Vec<bool>,
+    largest: f64,
+}
+
+impl Changes {
+    pub fn of(folded: &Folded) -> Changes {
+        let mut own = vec![[0.0; 2]; folded.frames.len()];
+        let mut is_gone = vec![true; folded.frames.len()];
+        for (stack, weights) in &folded.stacks {
+            // What the compiler inlines differs between builds, so such frames count as their host.
+            if let Some(&function) = stack.iter().rfind(|frame| !folded.frames[**frame as usize].ends_with("_[i]")) {
+                own[function as usize] = [0, 1].map(|side| own[function as usize][side] + weights[side]);
+            }
+            stack.iter().filter(|_| weights[1] > 0.0).for_each(|frame| is_gone[*frame as usize] = false);
+        }
+        let total = if folded.total(0) > 0.0 { folded.total(0) } else { folded.total(1) };
+        let mut percents = vec![0.0; own.len()];
+        for frame in folded.changed.clone().unwrap_or_else(|| (0..own.len() as u32).collect()) {
+            percents[frame as usize] = 100.0 * (own[frame as usize][1] - own[frame as usize][0]) / total;
+        }
+        Changes { largest: percents.iter().fold(0.0, |most, it| it.abs().max(most)), percents, is_gone }
+    }
+
+    /// What follows the frame's name.
+    pub fn label(&self, frame: usize) -> String {
+        if self.percents[frame].abs() < 0.05 { String::new() } else { format!(" ({:+.1}%)", self.percents[frame]) }
+    }
+
+    pub fn color(&self, frame: usize) -> Color {
+        let pale = (200.0 - 120.0 * self.percents[frame].abs() / self.largest) as u8;
+        match self.percents[frame] {
+            0.05.. => Color::new(255, pale, pale),
+            ..=-0.05 => Color::new(pale, pale, 255),
+            _ => Color::new(UNCHANGED, UNCHANGED, UNCHANGED),
+        }
+    }
+
+    /// `names` have their labels.
+    pub fn legend(&self, names: &[String]) -> String {
+        let gone = (0..names.len()).filter(|frame| self.is_gone[*frame] && self.percents[*frame] <= -0.05);
+        let gone = gone.sorted_by(|a, b| self.percents[*a].total_cmp(&self.percents[*b])).take(NAMED_AS_GONE);
+        let gone = gone.map(|frame| super::flamegraph::split_mark(&names[frame]).0).join(", ");
+        let gone = if gone.is_empty() { gone } else { format!(" Gone: {gone}.") };
+        format!("Widths are new. Red functions grew and blue ones shrank, by a share of the old total.{gone}")
+    }
+}

@@ -1,0 +1,26 @@
+//! A comparison for each value of a label, with the groups that changed first.
+
+use itertools::Itertools;
+
+use super::rows::Row;
+use super::run_text;
+
+/// `runs` are the rows of `run_diff`, and `rows` those of `profile_diff`, which `table` lays out.
+pub(super) fn render(label: &str, runs: Vec<Row>, rows: Vec<Row>, table: impl Fn(&[Row]) -> String) -> String {
+    let by_group = |rows: Vec<Row>| rows.into_iter().into_group_map_by(|row| row.text("group_label").to_owned());
+    let (runs, rows) = (by_group(runs), by_group(rows));
+    let block = |group: &String| {
+        let [runs, rows] = [&runs, &rows].map(|all| all.get(group).map_or(&[][..], Vec::as_slice));
+        let has = |verdict| runs.iter().chain(rows).any(|row| row.verdict() == verdict);
+        let (order, outcome) = match () {
+            _ if runs.is_empty() => (2, "runs on one side only"),
+            _ if has("regression") => (0, "regression"),
+            _ if has("improvement") => (1, "improvement"),
+            _ => (3, "no clear change"),
+        };
+        let functions = if order < 2 { table(rows) } else { String::new() };
+        let value = if group.is_empty() { "(none)" } else { group };
+        (order, format!("# {label}={value}: {outcome}\n{}{functions}", run_text::render(runs)))
+    };
+    runs.keys().chain(rows.keys()).unique().map(block).sorted().map(|(_, text)| text).join("\n")
+}
