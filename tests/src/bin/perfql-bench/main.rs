@@ -12,6 +12,7 @@ mod serving;
 mod shell;
 mod soak;
 mod table;
+mod verdicts;
 mod what_if;
 mod workload;
 
@@ -31,7 +32,7 @@ use measure::{Contender, Timing};
 #[derive(Parser)]
 struct Options {
     /// The cases to run; all by default.
-    #[arg(value_parser = CASES.iter().map(|case| case.name).chain(host::CASES).chain([growth::NAME, memory::NAME, shell::BROWSE, what_if::NAME]).chain(shell::CASES.map(|(name, ..)| name)).chain(serving::CASES.iter().map(|case| case.0)).collect_vec())]
+    #[arg(value_parser = CASES.iter().map(|case| case.name).chain(host::CASES).chain([growth::NAME, memory::NAME, shell::BROWSE, what_if::NAME, verdicts::NAME]).chain(shell::CASES.map(|(name, ..)| name)).chain(serving::CASES.iter().map(|case| case.0)).collect_vec())]
     cases: Vec<String>,
     /// Where the profiles are kept. Missing ones are recorded, which needs root and a quiet machine.
     #[arg(long, default_value = "target/bench")]
@@ -158,6 +159,9 @@ fn main() -> Result<ExitCode> {
     }
     if is_chosen(what_if::NAME) {
         print!("\n{}", what_if::run(&bench).context(what_if::NAME)?);
+    }
+    if is_chosen(verdicts::NAME) {
+        print!("\n{}", verdicts::run(&bench).context(verdicts::NAME)?);
     }
     let serving = serving::CASES.iter().filter(|(name, _)| is_chosen(name));
     for (number, (name, case)) in serving.enumerate() {

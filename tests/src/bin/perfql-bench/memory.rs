@@ -27,8 +27,9 @@ const ON_SWITCHES: [&str; 3] = ["-f off_cpu", "-f serial_phases", "timeline"];
 
 /// A Markdown table.
 pub fn run(bench: &Bench) -> Result<String> {
-    // The gate needs two profiles.
-    let reports = perfql_queries::REPORTS.iter().filter(|report| report.name != "regression_gate");
+    // These two need two sides.
+    let reports =
+        perfql_queries::REPORTS.iter().filter(|report| !["comparison", "regression_gate"].contains(&report.name));
     let commands = COMMANDS.map(String::from).into_iter().chain(reports.map(|report| format!("-f {}", report.name)));
     let asked = commands.map(|command| ("stacks-10m", command)).chain(ON_SWITCHES.map(|it| ("switches", it.into())));
     let mut table = String::from("| Profile | Command | Time | Heap |\n|---|---|--:|--:|\n");
