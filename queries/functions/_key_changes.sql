@@ -1,8 +1,8 @@
--- The rows of profile_diff: one for each key's period, and one for its latency.
+-- The rows of profile_diff: one for each key's period, and one for its latency if that is wanted.
 --
 -- A side's share is the sum of the key's amounts over the sum of the runs' totals. Its deviations are those of each
 -- run's amount from that share of the run's total.
-CREATE FUNCTION _key_changes(old TEXT, new TEXT, sort TEXT, threshold DOUBLE, by TEXT) RETURNS TABLE AS
+CREATE FUNCTION _key_changes(old TEXT, new TEXT, sort TEXT, threshold DOUBLE, by TEXT, latency BOOLEAN) RETURNS TABLE AS
 WITH _members AS (
   SELECT profile, is_new, event_name, group_key, took_turns AND bool_and(has_command) OVER pair AS is_controlled,
          CAST(nullif(sum(CAST(NOT is_new AS BIGINT)) OVER pair, 0) AS DOUBLE) AS old_runs,
@@ -18,8 +18,9 @@ WITH _members AS (
          CASE WHEN new_has_latency OR NOT is_latency THEN new_runs END AS new_runs,
          sum(amount) OVER (PARTITION BY profile, is_new, event_name, is_latency) AS run_total
   FROM _members JOIN (
-    SELECT profile, event_name, keys, is_shown, samples, unnest([false, true]) AS is_latency,
-           unnest([period, wall]) AS amount, unnest([period_squares, wall_squares]) AS squares
+    SELECT profile, event_name, keys, is_shown, samples, unnest(CASE WHEN $latency THEN [false, true] ELSE [false] END) AS is_latency,
+           unnest(CASE WHEN $latency THEN [period, wall] ELSE [period] END) AS amount,
+           unnest(CASE WHEN $latency THEN [period_squares, wall_squares] ELSE [period_squares] END) AS squares
     FROM _run_totals($old, $new, string_to_array(lower(replace($sort, ' ', '')), ','))
   ) USING (profile, event_name)
 ), _sums AS (

@@ -4,7 +4,7 @@
 -- A row is a regression if its share rose by more than the noise and than threshold percentage points, and its
 -- amount rose by more than its own noise too. A share alone also rises when something else gets faster. If the sides are
 -- commands that took turns, the amount alone may decide. Functions and lines get no verdict if an object has names on one
--- side only.
+-- side only. latency => false leaves the columns of latency NULL, which is faster.
 --
 --   event_name: Events pair by this.
 --   dso, symbol, signature, comm, process, pid, tid, cpu, mode, cgroup, parallelism, srcfile, srcline, label: The
@@ -23,8 +23,9 @@
 --   latency_delta, latency_ratio, latency_noise, latency_change, latency_verdict, latency_rank: The same for latency.
 --   old_total, new_total, old_total_wall, new_total_wall: The event's whole period and latency in one run.
 --   group_label: The value of the label by.
-CREATE FUNCTION profile_diff(old TEXT, new TEXT, sort TEXT DEFAULT 'dso,symbol', threshold DOUBLE DEFAULT 0.5, by TEXT DEFAULT NULL)
-RETURNS TABLE AS
+CREATE FUNCTION profile_diff(
+  old TEXT, new TEXT, sort TEXT DEFAULT 'dso,symbol', threshold DOUBLE DEFAULT 0.5, by TEXT DEFAULT NULL, latency BOOLEAN DEFAULT true
+) RETURNS TABLE AS
 WITH _both AS (
   SELECT group_key, event_name, keys, max(old_samples) AS old_samples, max(new_samples) AS new_samples,
          max(CASE WHEN NOT is_latency THEN old_share END) AS old_overhead, max(CASE WHEN is_latency THEN old_share END) AS old_latency,
@@ -38,7 +39,7 @@ WITH _both AS (
          max(CASE WHEN NOT is_latency THEN new_total END) AS new_total, max(CASE WHEN is_latency THEN new_total END) AS new_total_wall,
          max(CASE WHEN NOT is_latency THEN verdict END) AS verdict, max(CASE WHEN is_latency THEN verdict END) AS latency_verdict,
          max(CASE WHEN NOT is_latency THEN rank END) AS rank, max(CASE WHEN is_latency THEN rank END) AS latency_rank
-  FROM _key_changes($old, $new, $sort, $threshold, $by)
+  FROM _key_changes($old, $new, $sort, $threshold, $by, $latency)
   GROUP BY 1, 2, 3
 )
 SELECT event_name, keys['dso'] AS dso, keys['symbol'] AS symbol, keys['signature'] AS signature, keys['comm'] AS comm,

@@ -57,7 +57,7 @@ WITH _sampled AS (
   SELECT group_key, max(unlike) AS unlike, min(largest) AS largest
   FROM (
     SELECT group_key, sum(CASE WHEN abs(delta) > noise THEN abs(delta) / 2 ELSE 0 END) AS unlike, max(new_share) AS largest
-    FROM _key_changes($old, $new, 'symbol', 0.5, $by) WHERE NOT is_latency GROUP BY group_key, event_name
+    FROM _key_changes($old, $new, 'symbol', 0.5, $by, false) GROUP BY group_key, event_name
   )
   GROUP BY 1
 ), _judged AS (

@@ -18,7 +18,7 @@ WITH changes AS (
   UNION ALL
   SELECT group_label, 1, rank, coalesce(symbol, dso, 'unknown code'), event_name IN ('cpu-clock', 'task-clock'),
          old_period, new_period, 100 * ratio(change, old_total), noise, verdict
-  FROM profile_diff($old, $new, by => $by) WHERE verdict IS NOT NULL AND rank <= $top
+  FROM profile_diff($old, $new, by => $by, latency => false) WHERE verdict IS NOT NULL AND rank <= $top
 ), ordered AS (
   SELECT *, bool_or(verdict = 'regression') OVER (PARTITION BY group_label) AS has_regressed FROM changes
 )

@@ -44,8 +44,8 @@ WITH measures AS (
   FROM (
     SELECT coalesce(keys['symbol'], keys['dso'], 'unknown code') AS name, verdict, change > change_noise AS is_clear,
            100 * ratio(change, old_total) AS growth_percent
-    FROM _key_changes($old, $new, 'dso,symbol', 0.5, $by)
-    WHERE NOT is_latency AND old_total > 0 AND new_total > 0 AND event_name NOT LIKE 'sched:%'
+    FROM _key_changes($old, $new, 'dso,symbol', 0.5, $by, false)
+    WHERE old_total > 0 AND new_total > 0 AND event_name NOT LIKE 'sched:%'
   )
 ), functions AS (
   SELECT first_value(name ORDER BY growth_percent DESC, name) AS worst, max(growth_percent) AS growth_percent,

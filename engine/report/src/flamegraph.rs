@@ -253,10 +253,11 @@ FROM weights LEFT JOIN {} USING (profile, stack_id){renamed}{join}",
         let changed = format!(
             "changed AS (
   WITH compared_samples AS (SELECT *, CAST(NULL AS TEXT) AS label, true AS is_shown FROM (SELECT samples.* {samples}))
-  SELECT DISTINCT coalesce(symbol, dso) AS changed FROM profile_diff({}, {}) WHERE event_name = {} AND {test}
+  SELECT DISTINCT coalesce(symbol, dso) AS changed FROM profile_diff({}, {}, latency => {}) WHERE event_name = {} AND {test}
 ), ",
             side(old),
             side(new),
+            weight == Weight::Latency,
             literal(&event.name)
         );
         let join = "\nLEFT JOIN changed ON changed = stable_name(coalesce(symbol, dso))";

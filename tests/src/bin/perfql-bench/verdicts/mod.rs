@@ -161,7 +161,7 @@ impl<'a> Lab<'a> {
         for (old, new) in pairs {
             let [old_names, new_names] = [old, new].map(|side| side.iter().map(|path| path.display()).join(","));
             let sql = format!(
-                "SELECT count(*) > 0 FROM profile_diff('{old_names}', '{new_names}') WHERE verdict = 'regression';
+                "SELECT count(*) > 0 FROM profile_diff('{old_names}', '{new_names}', latency => false) WHERE verdict = 'regression';
                  SELECT * FROM reports.regression_gate(old => '{old_names}', new => '{new_names}')"
             );
             let output =
