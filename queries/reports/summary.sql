@@ -56,12 +56,14 @@ WITH named AS (
               WHEN NOT has_command THEN 'no end'
               WHEN NOT has_switches THEN 'unknown'
               WHEN throttled >= 0.25 THEN 'quota'
+              WHEN paced >= 0.1 THEN 'deadline'
               WHEN blocked >= 0.5 THEN CASE WHEN 2 * timed >= blocked THEN 'timer' ELSE 'wait' END
               WHEN spinning >= 0.2 THEN 'spinning'
               WHEN starved >= 0.25 AND all_busy < starved THEN 'other programs'
-              WHEN all_busy >= 0.5 THEN 'CPUs'
-              WHEN alone >= 0.5 THEN 'one thread'
-              WHEN blocked >= 0.25 THEN 'both'
+              WHEN queued >= 0.4 OR all_busy >= 0.85 THEN 'CPUs'
+              WHEN blocked >= 0.2 THEN 'both'
+              WHEN busiest_share >= 0.85 THEN 'one thread'
+              WHEN alone >= 0.5 THEN 'turns'
               ELSE 'threads' END AS bound,
          'perfql ' || CASE WHEN recordings > 1 THEN 'PROFILES' WHEN regexp_like(path, '^[\w/.][\w/.+-]*$') THEN path
                            ELSE '''' || replace(path, '''', '''\''''') || '''' END AS invocation
@@ -77,21 +79,26 @@ WITH named AS (
                                 ' On average ' || round(threads, 1) || ' threads were on a CPU.')
       WHEN 'unknown' THEN 'Switches were not recorded, so waits cannot be told from work in ' || run || '.'
       WHEN 'quota' THEN 'A cgroup''s CPU quota bounds ' || run || ': it took ' || format_percent(throttled) || ' of the time.'
+      WHEN 'deadline' THEN 'A timer bounds ' || run || ': it sleeps until fixed times, in ' || longest_wait || '.'
       WHEN 'timer' THEN 'A timer bounds ' || run || ': ' || format_percent(blocked) || ' is spent asleep, longest in ' || longest_wait || '.'
       WHEN 'wait' THEN concat('Waiting bounds ', run, ': ', format_percent(blocked), ' is spent blocked',
                               ', longest in ' || nullif(longest_wait, 'an unknown wait'), '.')
       WHEN 'spinning' THEN 'Uneven work bounds ' || run || ': for ' || format_percent(spinning) || ' of it, a thread spins until another is done.'
       WHEN 'other programs' THEN 'A busy machine bounds ' || run || ': ' || format_percent(starved) || ' is spent waiting for a CPU.'
       WHEN 'CPUs' THEN 'The CPUs bound ' || run || ': all that it could use were busy for ' || format_percent(all_busy) || ' of it.'
-      WHEN 'one thread' THEN 'One thread at a time bounds ' || run || ': for ' || format_percent(alone) || ' of it, no other had work.'
-      WHEN 'both' THEN 'Work and waiting both bound ' || run || ': ' || format_percent(blocked) || ' is spent blocked.'
-      ELSE 'The work of its ' || round(threads, 1) || ' busy threads bounds ' || run || ', with CPUs to spare.'
+      WHEN 'both' THEN concat('Work and ', CASE WHEN 2 * timed >= blocked THEN 'a timer' ELSE 'waiting' END, ' both bound ', run, ': ',
+                              format_percent(blocked), ' is spent blocked', ', longest in ' || nullif(longest_wait, 'an unknown wait'), '.')
+      WHEN 'one thread' THEN concat('One thread bounds ', run, ': ', coalesce(busiest, 'it'), ' ran for ', format_percent(busiest_share), ' of it.')
+      WHEN 'turns' THEN 'One thread at a time bounds ' || run || ': for ' || format_percent(alone) || ' of it, no other had work.'
+      ELSE 'The work of several threads bounds ' || run || ': ' || round(threads, 1) || ' ran on average, and all CPUs were busy for '
+           || format_percent(all_busy) || ' of it.'
     END AS what_bounds, CASE
       WHEN bound = 'empty' THEN NULL
       WHEN bound IN ('counts', 'no end') THEN
         'Most of ' || CASE WHEN role = 'time' THEN 'the CPU time' ELSE event_name END || ' is in ' || CASE WHEN role <> 'scheduler' THEN hottest END
         || ', ' || format_percent(hottest_share) || '.'
       WHEN bound = 'quota' THEN 'Raising the quota would help most.'
+      WHEN bound = 'deadline' AND least_percent = 0 THEN 'Faster code would only sleep longer, so change the timer.'
       WHEN most_percent < 3 THEN 'No one function would save 3%, even if it were twice as fast.'
       WHEN least_percent = 0 THEN
         'Making ' || name || ' twice as fast could save up to ' || most_percent || '%, or nothing: only trying it will tell.'
@@ -104,7 +111,7 @@ WITH named AS (
       WHEN basis = 'latency' AND blocked >= 0.2 AND has_command THEN 'sudo perfql record --off-cpu -g -- COMMAND, to see what it waits for'
       ELSE concat(invocation, ' -f ', CASE
           WHEN bound IN ('counts', 'no end') THEN 'hot_functions'
-          WHEN bound IN ('quota', 'timer', 'wait', 'other programs') OR name IS NULL THEN 'wall_time'
+          WHEN bound IN ('quota', 'deadline', 'timer', 'wait', 'other programs') OR name IS NULL THEN 'wall_time'
           WHEN scope = 'process' THEN 'gains --set by=process'
           ELSE 'gains' END,
         CASE WHEN recordings > 1 THEN ' --set pooled=true' END,

@@ -94,7 +94,7 @@ fn the_summary_opens_with_a_conclusion_and_the_next_command() {
     };
     assert_eq!(
         opening(side_by_side(&app, clock(), true)),
-        "conclusion One thread at a time bounds this run of 100 ms: for 60% of it, no other had work. \
+        "conclusion One thread bounds this run of 100 ms: app ran for 100% of it. \
          Making parse twice as fast would save 30 to 50% (30 ms to 50 ms). p.data\nnext perfql p.data -f gains p.data"
     );
     assert_has(

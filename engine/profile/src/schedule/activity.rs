@@ -7,6 +7,7 @@ use itertools::Itertools;
 use perfql_perfdata::attr::flag;
 use rustc_hash::{FxHashMap, FxHashSet};
 
+use super::rivals::LONGEST_WAKE_UP;
 use super::wait_kinds::Relatives;
 use super::{Absence, Basis, Cause, Doubt, Life, Maybe, Run, Schedule, State, WaitKind};
 
@@ -22,6 +23,8 @@ pub(super) enum Activity {
     FillerWork,
     /// Preempted by a program that is not recorded. That lasts as long as the work does.
     Starved,
+    /// The time that a wake-up takes, which no code makes shorter.
+    Waking,
     Wait,
     /// A wait whose end may be a time on the clock, here or in whatever sends the input.
     TimedWait,
@@ -130,7 +133,9 @@ impl<'a> Judge<'a> {
                 let (activity, stack) = (self.activity_of(utid, wait)?, self.stack_of(wait.own_sample.get()));
                 Some(Stretch { times: wait.out..wait.ready, activity, utid, stack })
             });
-            self.work(utid, ran, activity).chain(starved).chain(wait)
+            let is_waking = |it: &&Absence| it.cause.is_some() && it.back - it.ready <= LONGEST_WAKE_UP;
+            let waking = next.filter(is_waking).map(|wait| Stretch { times: wait.ready..wait.back, activity: Activity::Waking, utid, stack: Maybe::NONE });
+            self.work(utid, ran, activity).chain(starved).chain(wait).chain(waking)
         })
     }
 

@@ -4,6 +4,7 @@ use perfql_perfdata::Mode;
 use rustc_hash::FxHashMap;
 
 use super::sites::is_system;
+use crate::index::ObjectId;
 use crate::resolve::{Frame, Frames, Stacks};
 
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
@@ -17,6 +18,7 @@ enum Layer {
 #[derive(Clone, Copy)]
 struct Numbered {
     function: u32,
+    object: ObjectId,
     layer: Layer,
     is_named: bool,
 }
@@ -37,7 +39,8 @@ pub(super) struct Occurrence {
     pub function: u32,
     /// How many real frames lie inside it.
     pub depth: u32,
-    /// Whether the time is its own: it is the innermost frame of the kernel, of libc or of the program.
+    /// Whether the time is its own: it is the innermost frame of the kernel, of libc or of the program, or the first
+    /// with a name above such a frame of its own object.
     pub is_innermost: bool,
     pub is_in_program: bool,
 }
@@ -55,7 +58,7 @@ impl<'a> Functions<'a> {
                 _ if is_system(&frame) => Layer::System,
                 _ => Layer::Program,
             };
-            Some(Numbered { function, layer, is_named: frame.is_named() })
+            Some(Numbered { function, object: frame.object?.id, layer, is_named: frame.is_named() })
         });
         Functions { stacks, frames, of_frame: of_frame.collect(), examples }
     }
@@ -80,13 +83,14 @@ impl<'a> Functions<'a> {
     /// where it is innermost, since its callers have nothing in common.
     #[inline]
     pub(super) fn visit(&self, stack: u32, mut visit: impl FnMut(Occurrence)) {
-        let mut outermost = None;
+        let (mut outermost, mut unnamed_in) = (None, None);
         for (location, depth) in self.locations(stack).iter().zip(0..) {
             for frame in self.frames.of(*location) {
-                let Some(Numbered { function, layer, is_named }) = self.of_frame[frame as usize] else { continue };
-                let is_innermost = Some(layer) > outermost;
-                outermost = outermost.max(Some(layer));
+                let Some(Numbered { function, object, layer, is_named }) = self.of_frame[frame as usize] else { continue };
+                let is_innermost = Some(layer) > outermost || is_named && unnamed_in == Some(object);
                 if is_named || is_innermost {
+                    unnamed_in = (!is_named).then_some(object);
+                    outermost = outermost.max(Some(layer));
                     visit(Occurrence { function, depth, is_innermost, is_in_program: layer == Layer::Program });
                 }
             }

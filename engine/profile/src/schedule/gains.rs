@@ -162,7 +162,7 @@ impl<'a> Sweep<'a> {
             }
         };
         match (self.grouping, stretch.stack.get()) {
-            _ if stretch.activity == Activity::Deadline => {}
+            _ if matches!(stretch.activity, Activity::Deadline | Activity::Waking) => {}
             (Grouping::Threads(groups), _) => add(groups[stretch.utid as usize], true, true),
             (Grouping::Functions(functions), Some(stack)) => {
                 functions.visit(stack, |it| add(it.function, it.is_innermost, it.is_in_program));
