@@ -3,13 +3,16 @@
 -- The noise comes from the spread between runs, and chance passes it in one direction in about 1 of 200 comparisons.
 -- One run a side has no spread, so its noise is taken to be 30% and 2 ms.
 --
+-- A machine's slow spells widen that noise, but hardly move functions' shares. With three runs a side, a change within the
+-- noise therefore counts too if each side's shortest run shows it, and functions with a verdict explain half the threshold.
+--
 --   measure: wall-clock time or CPU time. Where CPU time is unknown, each event's name, for its period.
 --   old_runs, new_runs: How many runs the side has.
 --   old_mean, new_mean: The nanoseconds, or the period, of one run.
 --   change: new_mean - old_mean.
 --   percent: change as a share of old_mean.
 --   noise: How large a change chance can make.
---   verdict: regression or improvement, if the change is beyond the noise and threshold percent, and there is no doubt.
+--   verdict: regression or improvement, if the change is beyond threshold percent and the noise, or is confirmed, and there is no doubt.
 --   doubt: Why there can be no verdict. drift: all functions changed alike, and the sides did not take turns.
 --     length: the user chose how long to record, and for CPU time the lengths differ.
 --   took_turns: Whether the sides' runs alternated in time.
@@ -41,6 +44,7 @@ WITH _sampled AS (
          count(*) FILTER (WHERE NOT is_new) AS old_runs, count(*) FILTER (WHERE is_new) AS new_runs,
          avg(value) FILTER (WHERE NOT is_new) AS old_mean, avg(value) FILTER (WHERE is_new) AS new_mean,
          var_pop(CASE WHEN NOT is_new THEN value END) AS old_variance, var_pop(CASE WHEN is_new THEN value END) AS new_variance,
+         100 * (ratio(min(value) FILTER (WHERE is_new), min(value) FILTER (WHERE NOT is_new)) - 1) AS shortest_percent,
          sum(squares) AS squares
   FROM _values WHERE value IS NOT NULL
   GROUP BY 1, 2
@@ -53,15 +57,18 @@ WITH _sampled AS (
          sqrt($sigmas * $sigmas + 2 * ln(CAST(count(*) OVER (PARTITION BY measure) AS DOUBLE))) AS sigmas
   FROM _sides
 ), _functions AS (
-  -- unlike is the percent of the new total that functions gained or lost against the others, beyond noise.
-  SELECT group_key, max(unlike) AS unlike, min(largest) AS largest
-  FROM (
-    SELECT group_key, sum(CASE WHEN abs(delta) > noise THEN abs(delta) / 2 ELSE 0 END) AS unlike, max(new_share) AS largest
-    FROM _key_changes($old, $new, 'symbol', 0.5, $by, false) GROUP BY group_key, event_name
-  )
+  -- unlike is the percent of the new total that functions gained or lost against the others, beyond noise. explained is
+  -- the percent by which the total grew against the functions without a verdict.
+  SELECT group_key, sum(CASE WHEN abs(delta) > noise THEN abs(delta) / 2 ELSE 0 END) AS unlike, max(new_share) AS largest,
+         100 * (ratio(sum(old_share) FILTER (WHERE verdict IS NULL), sum(new_share) FILTER (WHERE verdict IS NULL)) - 1) AS explained
+  FROM _key_changes($old, $new, 'symbol', 0.5, $by, false)
+  WHERE event_name IN (SELECT event_name FROM events WHERE role = 'time' AND in_profiles(profile, $new))
   GROUP BY 1
 ), _judged AS (
-  SELECT c.* EXCLUDE (noise), unlike, largest, 100 * ratio(abs(change), least(old_mean, new_mean)) AS size,
+  SELECT c.* EXCLUDE (noise), unlike, largest,
+         least(old_runs, new_runs) >= 3 AND shortest_percent * signum(change) > $threshold
+           AND explained * signum(change) > greatest($threshold, 1) / 2 AS is_confirmed,
+         100 * ratio(abs(change), least(old_mean, new_mean)) AS size,
          greatest(noise, CASE WHEN freedom = 0 THEN 0.3 * least(old_mean, new_mean) + jitter END) AS noise,
          max(CASE WHEN measure = 'wall-clock time' THEN percent END) OVER per_group AS wall_percent,
          max(CASE WHEN measure <> 'wall-clock time' THEN percent END) OVER per_group AS work_percent
@@ -78,7 +85,7 @@ WITH _sampled AS (
   FROM _judged
 )
 SELECT measure, old_runs, new_runs, old_mean, new_mean, change, percent, noise,
-       CASE WHEN abs(change) > noise AND coalesce(abs(percent) > $threshold, true) AND doubt IS NULL
+       CASE WHEN (abs(change) > noise OR is_confirmed) AND coalesce(abs(percent) > $threshold, true) AND doubt IS NULL
             THEN CASE WHEN change > 0 THEN 'regression' ELSE 'improvement' END
        END AS verdict,
        doubt, took_turns, nullif(group_key, '') AS group_label

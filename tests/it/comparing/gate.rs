@@ -164,3 +164,13 @@ fn a_regression_on_two_hosts_of_five_is_found_by_label_and_totals_are_sums() {
     db.session.open(&format!("{}/fleet/**/*.data", scratch.display())).unwrap();
     assert_eq!(db.count("SELECT count(*) FROM profiles WHERE in_profiles(profile, 'version=2,host=b')"), 3);
 }
+
+#[test]
+fn functions_confirm_a_slowdown_that_a_slow_spell_has_blurred() {
+    for (new, status) in [([("parse", 300), ("render", 300), ("walk", 60)], 3), ([("parse", 300), ("walk", 300), ("render", 0)], 0)] {
+        let scratch = sides(4, Order::Turns, USUAL, &new);
+        let spell = new.map(|(function, ms)| (function, ms * 3 / 2));
+        run(&fixtures::app(&scratch), 40, &spell).write(scratch.join("new/1.data"));
+        gate(&scratch).exits_with(status);
+    }
+}

@@ -13,7 +13,11 @@ pub(super) fn render(rows: &[Row]) -> String {
         let [old, new, change, noise] =
             ["old_mean", "new_mean", "change", "noise"].map(|it| row.number(it).unwrap_or(0.0) / 1e6);
         let percent = row.number("percent").map(|percent| format!(", {percent:+.1}%")).unwrap_or_default();
-        let verdict = if row.verdict().is_empty() { String::new() } else { format!(": {}", row.verdict()) };
+        let verdict = match row.verdict() {
+            "" => String::new(),
+            verdict if change.abs() <= noise => format!(": {verdict}, which functions confirm"),
+            verdict => format!(": {verdict}"),
+        };
         Some(format!("# {title:16} {old:.1} -> {new:.1} ms ({change:+.1} ms{percent}; noise {noise:.1} ms){verdict}\n"))
     };
     let text: String = rows.iter().filter_map(line).collect();
