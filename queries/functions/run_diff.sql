@@ -12,10 +12,11 @@
 --   change: new_mean - old_mean.
 --   percent: change as a share of old_mean.
 --   noise: How large a change chance can make.
---   verdict: regression or improvement, if the change is beyond threshold percent and the noise, or is confirmed, and there is no doubt.
+--   verdict: regression or improvement, if the change is beyond threshold percent and the noise, or is so confirmed, and there is no doubt.
 --   doubt: Why there can be no verdict. drift: all functions changed alike, and the sides did not take turns.
 --     length: the user chose how long to record, and for CPU time the lengths differ.
 --   took_turns: Whether the sides' runs alternated in time.
+--   shortest_percent: The change from the old side's shortest run to the new side's.
 --   group_label: The value of the label by.
 CREATE FUNCTION run_diff(old TEXT, new TEXT, threshold DOUBLE DEFAULT 1, by TEXT DEFAULT NULL, sigmas DOUBLE DEFAULT 2.65)
 RETURNS TABLE AS
@@ -85,9 +86,9 @@ WITH _sampled AS (
   FROM _judged
 )
 SELECT measure, old_runs, new_runs, old_mean, new_mean, change, percent, noise,
-       CASE WHEN (abs(change) > noise OR is_confirmed) AND coalesce(abs(percent) > $threshold, true) AND doubt IS NULL
+       CASE WHEN (abs(change) > noise AND coalesce(abs(percent) > $threshold, true) OR is_confirmed) AND doubt IS NULL
             THEN CASE WHEN change > 0 THEN 'regression' ELSE 'improvement' END
        END AS verdict,
-       doubt, took_turns, nullif(group_key, '') AS group_label
+       doubt, took_turns, shortest_percent, nullif(group_key, '') AS group_label
 FROM _doubted
 ORDER BY group_label, measure <> 'wall-clock time', measure;

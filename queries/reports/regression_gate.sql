@@ -20,6 +20,7 @@ WITH measures AS (
   SELECT *, coalesce(group_label, '') AS group_key, measure = 'wall-clock time' AS is_wall,
          concat(measure, ' +', round(percent, 1), '%',
                 CASE WHEN measure LIKE '% time' THEN ' (' || round(old_mean / 1e6, 1) || ' to ' || round(new_mean / 1e6, 1) || ' ms)' END,
+                CASE WHEN verdict IS NOT NULL AND percent <= $max_percent THEN ' and its shortest run +' || round(shortest_percent, 1) || '%' END,
                 ' for ' || $by || '=' || group_label) AS words
   FROM run_diff($old, $new, $max_percent, $by, $sigmas)
 ), counted AS (
