@@ -18,6 +18,10 @@ pub async fn run(profiles: &[String], script: &Script, options: &Options) -> Res
         Some(cause @ (Error::Profile(_) | Error::File(_))) if script.files == [GATE] => {
             Error::Inconclusive(cause.to_string()).into()
         }
+        // The gate's verdict needs no place in its SQL.
+        Some(Error::Assertion(_) | Error::Inconclusive(_)) if script.files == [GATE] => {
+            error.downcast::<Error>().map_or_else(|it| it, Into::into)
+        }
         _ => error,
     })
 }

@@ -10,11 +10,13 @@ use anyhow::{Result, bail, ensure};
 use perfql_engine::Session;
 use perfql_perfdata::PerfFile;
 
+const PROFILE: &str = "a profile";
+
 /// The first bytes of the files that cannot be made again, and what to call them.
 const IRREPLACEABLE: [(&[u8], &str); 6] = [
-    (b"PERFILE2", "a profile"),
-    (b"2ELIFREP", "a profile"),
-    (b"PERFFILE", "a profile"),
+    (b"PERFILE2", PROFILE),
+    (b"2ELIFREP", PROFILE),
+    (b"PERFFILE", PROFILE),
     (b"\x7fELF", "a program, which its profiles need"),
     (b"DTiJ", "a jitdump, which its profile needs"),
     (b"JiTD", "a jitdump, which its profile needs"),
@@ -68,6 +70,10 @@ impl Guard {
     /// Fails if `target` is a recording, a part of one, a program, or an input under any name.
     pub(super) fn check(&self, target: &Path) -> Result<()> {
         let Ok(existing) = fs::metadata(target) else { return Ok(()) };
+        let is_archived = [".gz", ".zst", ".xz", ".bz2", ".zip"]
+            .iter()
+            .any(|it| target.to_string_lossy().ends_with(&format!(".data{it}")));
+        ensure!(!is_archived || existing.len() == 0, "it is a compressed profile; choose another name");
         let mut start = Vec::new();
         File::options().read(true).write(true).open(target)?.take(8).read_to_end(&mut start)?;
         if let Some((_, kind)) = IRREPLACEABLE.iter().find(|(magic, _)| start.starts_with(magic)) {
@@ -82,6 +88,30 @@ impl Guard {
             "it is an input of this command; choose another name"
         );
         Ok(())
+    }
+
+    /// `record` keeps what it replaces as `FILE.old`, and so replaces that. It may replace only an earlier recording there,
+    /// and may not move a program that its profile needs.
+    pub fn check_recording(target: &Path) -> Result<()> {
+        let start_of = |path: &Path| {
+            let mut start = Vec::new();
+            File::open(path).and_then(|file| file.take(8).read_to_end(&mut start)).ok().filter(|count| *count > 0)?;
+            Some(IRREPLACEABLE.iter().find(|(magic, _)| start.starts_with(magic)).map(|(_, kind)| *kind))
+        };
+        let old = target.with_added_extension("old");
+        match target.is_file().then(|| start_of(target)).flatten() {
+            Some(Some(kind)) if kind != PROFILE => {
+                bail!("cannot write {}: it is {kind}; choose another name", target.display())
+            }
+            Some(_) if old.is_file() && start_of(&old).is_some_and(|kind| kind != Some(PROFILE)) => {
+                bail!(
+                    "cannot keep {} as {}, which is no profile; move that, or choose another name",
+                    target.display(),
+                    old.display()
+                )
+            }
+            _ => Ok(()),
+        }
     }
 
     /// The permission bits that a result of the group `gid` may have, so that nobody reads it who cannot read its inputs.

@@ -21,6 +21,7 @@ use signal_hook::consts::{SIGINT, SIGTERM};
 
 use crate::app::DEFAULT_PROFILE;
 use crate::messages;
+use crate::output::Guard;
 use crate::pack::NamingProgress;
 
 /// Exits as the command did.
@@ -30,6 +31,7 @@ pub fn run(args: Args, global: &crate::options::Options) -> Result<ExitCode> {
     if options.output.as_os_str() == "-" && io::stdout().is_terminal() {
         return Err(UsageError::of("a recording is binary; pipe it to a program, or name a file with -o"));
     }
+    Guard::check_recording(&options.output)?;
     if options.command.is_empty() && !is_quiet && io::stderr().is_terminal() {
         messages::note("press Ctrl-C to stop recording");
     }

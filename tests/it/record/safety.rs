@@ -93,3 +93,24 @@ fn each_piece_has_its_own_losses() {
     let log = fs::read_to_string(bench.scratch.join("log")).unwrap();
     assert!(log.contains(&format!(" {} records were lost", lost[0] + lost[1])), "{log}");
 }
+
+#[test]
+#[ignore = "needs perf_event_open"]
+fn copied_stacks_end_below_the_arguments_and_the_environment() {
+    let bench = Bench::new();
+    for events in ["cpu-clock", "cpu-clock,page-faults"] {
+        let run = bench.record("--call-graph dwarf,32768 -e").arg(events).words("./phases 30 --password=swordfish");
+        run.env("TOKEN", "swordfish").exits_with(7);
+        assert!(!String::from_utf8_lossy(&fs::read(&bench.profile).unwrap()).contains("swordfish"));
+        assert!(bench.holds("SELECT count(*) > 20 FROM samples WHERE symbol = 'serial' AND under(stack, '_start')"));
+    }
+}
+
+#[test]
+fn a_recording_replaces_neither_a_program_nor_a_file_that_it_has_moved_aside() {
+    let bench = Bench::new();
+    assert!(bench.record("-o phases ./phases 1").exits_with(1).stderr.contains("it is a program"));
+    bench.scratch.write("notes", "PERFILE2");
+    bench.scratch.write("notes.old", "the only copy");
+    assert!(bench.record("-o notes true").exits_with(1).stderr.contains("which is no profile"));
+}

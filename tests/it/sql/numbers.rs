@@ -159,3 +159,12 @@ fn a_filter_that_a_scan_took_still_counts_when_it_folds_to_a_constant() {
         .map(|column| format!("SELECT count(*) FROM samples WHERE {column} IN (CAST(NULL AS TEXT))"));
     check(&db, &counts.each_ref().map(|sql| (sql.as_str(), "0")));
 }
+
+#[test]
+fn seconds_since_1970_are_one_instant_in_any_zone() {
+    for seconds in ["3600", "3600.0"] {
+        let hour =
+            format!("SELECT CAST(extract(hour FROM to_timestamp({seconds}) AT TIME ZONE 'Asia/Tokyo') AS BIGINT)");
+        assert_eq!(Db::open([""; 0]).count(&hour), 10);
+    }
+}

@@ -1,6 +1,7 @@
 //! What a table is given to read one profile with.
 
 use std::ops::Range;
+use std::path::Path;
 use std::sync::Arc;
 
 use datafusion::arrow::datatypes::SchemaRef;
@@ -18,6 +19,7 @@ use super::own_steps::OwnSteps;
 use super::threads::SCAN_THREADS;
 use super::{Facets, Filters};
 use crate::error::Error;
+use crate::inputs::DataFiles;
 use crate::profile::Profile;
 use crate::source_files::SourceAccess;
 use crate::warning;
@@ -81,6 +83,11 @@ impl<'a> Scan<'a> {
 
     pub fn source_access(&self) -> Arc<SourceAccess> {
         self.context.session_config().get_extension().unwrap_or_default()
+    }
+
+    /// Keeps the result off a file that it comes from.
+    pub fn note_input(&self, path: &Path) {
+        self.context.session_config().get_extension::<DataFiles>().inspect(|files| files.add(path.into()));
     }
 
     /// Warns if many stacks lack their callers.

@@ -73,6 +73,7 @@ fn read(scan: &Scan, recorded: &str, built: Option<SystemTime>) -> Result<String
         }
         _ => format!("the source {recorded} is not found; give --source-dir a folder that holds it"),
     })?;
+    scan.note_input(&path);
     let read = || {
         let (file, mut bytes) = (File::open(&path)?, Vec::new());
         let modified = file.metadata()?.modified()?;

@@ -24,6 +24,7 @@ mod recording;
 mod ring;
 mod sampler;
 mod signals;
+mod start_up_data;
 mod synthesize;
 mod tally;
 mod throttling;

@@ -6,6 +6,7 @@ use std::time::Instant;
 use perfql_perfdata::features::{CommandLine, ToEnd};
 use perfql_perfdata::{Event, Features};
 
+use super::off_cpu::{WAITS, WAKEUPS};
 use super::output::Output;
 use super::synthesize::Synthesizer;
 use super::tally::Tally;
@@ -24,7 +25,12 @@ pub(super) struct Piece {
 impl Piece {
     pub fn create(events: &[Event], features: &Features, options: &Options, extras: &Extras) -> Result<Piece, Error> {
         let output = Output::create(&options.output, events, features, extras.compression_level)?;
-        let (tally, started) = (Tally::new(&events[0].attr), Instant::now());
+        let is_added = |event: &&Event| {
+            extras.off_cpu && [WAITS, WAKEUPS].contains(&event.name.as_str())
+                || extras.syscalls && event.name.starts_with("raw_syscalls:")
+        };
+        let bookkeeping = events.iter().filter(is_added).flat_map(|event| event.ids.iter().copied()).collect();
+        let (tally, started) = (Tally::new(&events[0].attr, bookkeeping), Instant::now());
         Ok(Piece { output, tally, command_lines: Vec::new(), started, preamble_size: 0 })
     }
 

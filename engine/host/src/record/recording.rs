@@ -17,6 +17,7 @@ use super::off_cpu::OffCpuFilter;
 use super::piece::Piece;
 use super::sampler::Sampler;
 use super::signals::Signals;
+use super::start_up_data::StartUpEraser;
 use super::synthesize::Synthesizer;
 use super::throttling::Throttling;
 use super::workload::Workload;
@@ -42,6 +43,7 @@ pub(super) struct Recording<'a> {
     /// The records that have been read from the buffers, and not yet written.
     round: Vec<u8>,
     gate: Gate,
+    eraser: Option<StartUpEraser>,
     throttling: Throttling,
     /// One of the recorded processes, whose cgroup stands for all.
     member: Option<i32>,
@@ -95,6 +97,7 @@ impl<'a> Recording<'a> {
             options,
             extras,
             sampler,
+            eraser: StartUpEraser::new(&events).filter(|_| extras.arguments != Arguments::All),
             events,
             features,
             machine,
@@ -153,6 +156,7 @@ impl<'a> Recording<'a> {
         if records.is_empty() {
             return Ok(());
         }
+        self.eraser.iter().for_each(|eraser| eraser.erase(records));
         self.losses.discount(records);
         self.piece.tally.add(records);
         let written = self.piece.output.write_compressible(records);

@@ -24,7 +24,9 @@ enum Identity {
 pub(super) struct Tally {
     /// The same for every event of a recording.
     time_offset: usize,
+    /// Without those of `bookkeeping`, the ids of the events that `--off-cpu` and `--syscalls` add.
     pub samples: u64,
+    bookkeeping: BTreeSet<u64>,
     pub sample_time: SampleTime,
     /// As LOST records report them, which they do only once a full buffer has room again.
     pub lost_records: u64,
@@ -37,10 +39,11 @@ pub(super) struct Tally {
 }
 
 impl Tally {
-    pub fn new(attr: &Attr) -> Tally {
+    pub fn new(attr: &Attr, bookkeeping: BTreeSet<u64>) -> Tally {
         Tally {
             time_offset: 8 * (attr.sample_type & (field::IDENTIFIER | field::IP | field::TID)).count_ones() as usize,
             samples: 0,
+            bookkeeping,
             sample_time: SampleTime::default(),
             lost_records: 0,
             lost_samples: 0,
@@ -55,9 +58,10 @@ impl Tally {
             match record.kind {
                 RecordKind::SAMPLE => {
                     let time = Endian::NATIVE.u64(record.body, self.time_offset).unwrap_or(0);
-                    let first = if self.samples == 0 { time } else { time.min(self.sample_time.first) };
+                    let first = if self.sample_time.last == 0 { time } else { time.min(self.sample_time.first) };
                     self.sample_time = SampleTime { first, last: time.max(self.sample_time.last) };
-                    self.samples += 1;
+                    self.samples +=
+                        u64::from(!Endian::NATIVE.u64(record.body, 0).is_some_and(|id| self.bookkeeping.contains(&id)));
                 }
                 RecordKind::LOST => self.lost_records += lost_count(&record).unwrap_or(0),
                 RecordKind::LOST_SAMPLES => self.lost_samples += lost_count(&record).unwrap_or(0),

@@ -1,4 +1,5 @@
 //! DataFusion's `to_timestamp` takes an integer for seconds since midnight of 1970 in the session's zone, and not in UTC.
+//! Without such a zone its result has none, so `AT TIME ZONE` would take that for a time of day in the zone.
 
 use datafusion::arrow::datatypes::{DataType, TimeUnit};
 use datafusion::common::Result;
@@ -10,12 +11,32 @@ fn is_to_timestamp(expr: &Expr) -> bool {
     matches!(expr, Expr::ScalarFunction(call) if call.name() == "to_timestamp")
 }
 
+fn may_be_wrong(expr: &Expr) -> bool {
+    is_to_timestamp(expr) || matches!(expr, Expr::Cast(conversion) if is_to_timestamp(&conversion.expr))
+}
+
 pub(super) fn repair(node: LogicalPlan) -> Result<Transformed<LogicalPlan>> {
     if !super::has_expr(&node, is_to_timestamp)? {
         return Ok(Transformed::no(node));
     }
     let schema = merge_schema(&node.inputs());
-    super::map_exprs(node, is_to_timestamp, |expr| match &expr {
+    let is_of_number = |expr: &Expr| match expr {
+        Expr::ScalarFunction(call) => {
+            // An integer has become a time in UTC by now.
+            let is_instant = |it: DataType| it.is_numeric() || matches!(it, DataType::Timestamp(_, Some(_)));
+            call.args.first().is_some_and(|first| first.get_type(&schema).is_ok_and(is_instant))
+        }
+        _ => false,
+    };
+    super::map_exprs(node, may_be_wrong, |expr| match &expr {
+        Expr::Cast(conversion)
+            if let Ok(zoned @ DataType::Timestamp(_, Some(_))) = expr.get_type(&schema)
+                && let Ok(DataType::Timestamp(unit, None)) = conversion.expr.get_type(&schema)
+                && is_of_number(&conversion.expr) =>
+        {
+            let in_utc = DataType::Timestamp(unit, Some("+00:00".into()));
+            Ok(Transformed::yes(cast(cast((*conversion.expr).clone(), in_utc), zoned)))
+        }
         Expr::ScalarFunction(call)
             if let [seconds] = call.args.as_slice()
                 && seconds.get_type(&schema).is_ok_and(|it| it.is_integer()) =>
