@@ -3,7 +3,7 @@
 CREATE FUNCTION _ranked_gains(scope TEXT, factor DOUBLE, time TEXT, pooled BOOLEAN, callers BOOLEAN) RETURNS TABLE AS
 WITH sums AS (
   SELECT CASE WHEN $pooled THEN '(pooled)' ELSE profile END AS profile, name, dso, CASE WHEN NOT $pooled THEN pid END AS pid,
-         sum(at_least) AS at_least, sum(at_most) AS at_most, sum(own) AS own, sum(active) AS active, sum(on_cpu) AS on_cpu,
+         sum(at_least) AS at_least, sum(at_most) AS at_most, sum(own) AS own, sum(active) AS active, sum(waiting) AS waiting,
          max(doubt) AS doubt, bool_or(is_in_program) AS is_in_program
   FROM _named_gains($scope, $factor, $time)
   GROUP BY 1, 2, 3, 4

@@ -1,4 +1,5 @@
--- The most that more cores could give. Serial time, sleep and the longest job stay as they are.
+-- The most that more cores could give. Serial time, sleep and the longest job stay as they are. A pool of evenly loaded
+-- threads is taken to grow with the machine.
 --
 --   $time = '': Only this time: seconds (12.5,13) or percentages (10%-20%).
 --   cores: The number of cores.

@@ -13,7 +13,8 @@ WITH named AS (
   FROM named n JOIN (
     SELECT profile, event_name, event_role, coalesce(symbol, 'unnamed code in ' || dso, 'unknown code') AS name, count(*) AS samples,
            sum(period) AS period, CASE WHEN mode = 'kernel' THEN sum(period) ELSE 0 END AS kernel
-    FROM filtered_samples(time => nullif($time, '')) GROUP BY profile, event_name, event_role, symbol, dso, mode
+    FROM filtered_samples(time => nullif($time, '')) WHERE tid IS DISTINCT FROM 0
+    GROUP BY profile, event_name, event_role, symbol, dso, mode
   ) s ON s.profile = member
   GROUP BY 1, 2, 3, 4
 ), totals AS (
@@ -33,12 +34,12 @@ WITH named AS (
   SELECT n.profile, bool_and(flags & 0x20 <> 0x0) AS lacks_kernel
   FROM named n JOIN events e ON e.profile = member WHERE role = 'time' GROUP BY 1
 ), candidates AS (
-  SELECT n.profile, scope, name, sum(at_least) AS at_least, sum(at_most) AS at_most
+  SELECT n.profile, scope, name, sum(at_least) AS at_least, sum(at_most) AS at_most, 2 * sum(waiting) > sum(active) AS is_wait
   FROM named n JOIN (
-    SELECT profile, scope, name, at_least, at_most FROM _gain_ranges('function', 2, $time) WHERE 5 * own >= active
+    SELECT profile, scope, name, at_least, at_most, waiting, active FROM _gain_ranges('function', 2, $time) WHERE 5 * own >= active
     UNION ALL
     -- A process is worth naming as one job of several, and only a source file tells those apart.
-    SELECT profile, scope, name, at_least, at_most FROM _named_gains('process', 2, $time)
+    SELECT profile, scope, name, at_least, at_most, waiting, active FROM _named_gains('process', 2, $time)
     WHERE file IS NOT NULL AND on_cpu < 0.6 * needed_work
   ) g ON g.profile = member
   GROUP BY 1, 2, 3
@@ -48,6 +49,7 @@ WITH named AS (
     ORDER BY (at_least + at_most) / CASE scope WHEN 'process' THEN 2 ELSE 1 END DESC, scope, name) = 1
 ), facts AS (
   SELECT f.*, s.* EXCLUDE (profile), lacks_kernel, scope, name, at_least, at_most,
+         CASE WHEN is_wait THEN 'Halving the wait in ' || name ELSE 'Making ' || name || ' twice as fast' END AS change,
          CAST(round(100 * ratio(at_least, length)) AS BIGINT) AS least_percent,
          CAST(round(100 * ratio(at_most, length)) AS BIGINT) AS most_percent,
          CASE WHEN recordings > 1 THEN 'these ' || recordings || ' runs' ELSE 'this run of ' || format_duration(length) END AS run,
@@ -59,7 +61,7 @@ WITH named AS (
               WHEN paced >= 0.1 THEN 'deadline'
               WHEN blocked >= 0.5 THEN CASE WHEN 2 * timed >= blocked THEN 'timer' ELSE 'wait' END
               WHEN spinning >= 0.2 THEN 'spinning'
-              WHEN starved >= 0.25 AND all_busy < starved THEN 'other programs'
+              WHEN starved >= 0.25 AND 2 * starved > preempted AND threads < 0.8 * coalesce(cpus, 1) THEN 'other programs'
               WHEN queued >= 0.4 OR all_busy >= 0.85 THEN 'CPUs'
               WHEN blocked >= 0.2 THEN 'both'
               WHEN busiest_share >= 0.85 THEN 'one thread'
@@ -77,7 +79,8 @@ WITH named AS (
       WHEN 'counts' THEN 'No event here measures time, so the recording cannot tell what bounds the run.'
       WHEN 'no end' THEN concat('This is ', format_duration(length), ' in the life of a machine or of running programs, so it has no end to bring forward.',
                                 ' On average ' || round(threads, 1) || ' threads were on a CPU.')
-      WHEN 'unknown' THEN 'Switches were not recorded, so waits cannot be told from work in ' || run || '.'
+      WHEN 'unknown' THEN 'Switches were not recorded in ' || CASE WHEN recordings > 1 THEN 'all of ' ELSE '' END || run
+                          || ', so waits cannot be told from work.'
       WHEN 'quota' THEN 'A cgroup''s CPU quota bounds ' || run || ': it took ' || format_percent(throttled) || ' of the time.'
       WHEN 'deadline' THEN 'A timer bounds ' || run || ': it sleeps until fixed times, in ' || longest_wait || '.'
       WHEN 'timer' THEN 'A timer bounds ' || run || ': ' || format_percent(blocked) || ' is spent asleep, longest in ' || longest_wait || '.'
@@ -101,15 +104,17 @@ WITH named AS (
       WHEN bound = 'deadline' AND least_percent = 0 THEN 'Faster code would only sleep longer, so change the timer.'
       WHEN most_percent < 3 THEN 'No one function would save 3%, even if it were twice as fast.'
       WHEN least_percent = 0 THEN
-        'Making ' || name || ' twice as fast could save up to ' || most_percent || '%, or nothing: only trying it will tell.'
+        change || ' could save up to ' || most_percent || '%, or nothing: only trying it will tell.'
       WHEN least_percent = most_percent THEN
-        'Making ' || name || ' twice as fast would save about ' || most_percent || '% (' || format_duration(at_most / recordings) || ').'
-      ELSE 'Making ' || name || ' twice as fast would save ' || least_percent || ' to ' || most_percent || '% ('
+        change || ' would save about ' || most_percent || '% (' || format_duration(at_most / recordings) || ').'
+      ELSE change || ' would save ' || least_percent || ' to ' || most_percent || '% ('
            || format_duration(at_least / recordings) || ' to ' || format_duration(at_most / recordings) || ').'
     END AS what_helps, CASE
-      WHEN bound = 'empty' THEN 'perfql record -g -- COMMAND, with a command that runs for longer'
+      WHEN bound = 'empty' AND $time <> '' THEN invocation || ' -f summary, for the whole run'
+      WHEN bound = 'empty' THEN 'perfql record -g -- COMMAND, for longer and with sampling on'
       WHEN basis = 'latency' AND blocked >= 0.2 AND has_command THEN 'sudo perfql record --off-cpu -g -- COMMAND, to see what it waits for'
       ELSE concat(invocation, ' -f ', CASE
+          WHEN bound = 'no end' AND role <> 'time' THEN 'wall_time'
           WHEN bound IN ('counts', 'no end') THEN 'hot_functions'
           WHEN bound IN ('quota', 'deadline', 'timer', 'wait', 'other programs') OR name IS NULL THEN 'wall_time'
           WHEN scope = 'process' THEN 'gains --set by=process'

@@ -6,14 +6,14 @@
 --   $pooled = false: Whether all profiles count as one.
 --   $time = '': Only this time: seconds (12.5,13) or percentages (10%-20%).
 --   path_percent: The share of the run in which the critical path was in this wait, or in the work that ended it.
---   percent: The share of the time blocked, of the threads that did more than wait.
---   ms: That time in milliseconds.
---   waits: How many waits.
 --   comm: The thread that waited, with * for the numbers of a pool.
 --   stack: Its system call and frames, innermost first.
---   cause: thread, interrupt, outside, exit or unknown, as in waits.
 --   waker: The thread that woke it.
 --   waker_stack: The waker's system call and frames, or the kernel's frames of an interrupt.
+--   cause: thread, interrupt, outside, exit or unknown, as in waits.
+--   ms: That time in milliseconds.
+--   percent: The share of the time blocked, of the threads that did more than wait.
+--   waits: How many waits.
 --   profile: The profile's name.
 -- If empty: no thread waited, or wake-ups were not recorded. Record with perfql record --off-cpu.
 WITH sums AS (
@@ -49,7 +49,7 @@ WITH sums AS (
          row_number() OVER (PARTITION BY n.profile ORDER BY on_path DESC, is_idle, duration DESC, pool, stack, cause, waker_pool, waker_stack) AS place
   FROM lengths l JOIN named n ON n.profile = l.profile
 )
-SELECT path_percent, percent, ms, waits, comm, stack, cause, waker, waker_stack, profile
+SELECT path_percent, comm, stack, waker, waker_stack, cause, ms, percent, waits, profile
 FROM ranked
 WHERE place <= $top
 ORDER BY profile, place;

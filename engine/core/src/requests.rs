@@ -179,7 +179,8 @@ impl ScalarUDFImpl for RequestPath {
         let arguments = ColumnarValue::values_to_arrays(&call.args)?;
         let strict = CastOptions { safe: false, ..CastOptions::default() };
         let names = cast_with_options(&arguments[0], &DataType::Utf8View, &strict)?;
-        let tids = cast_with_options(&arguments[1], &DataType::Int64, &strict)?;
+        let tids = cast_with_options(&arguments[1], &DataType::Int64, &strict)
+            .map_err(|cause| exec_datafusion_err!("a request's tid is a thread's number: {cause}"))?;
         let (mut tracers, mut paths) = (FxHashMap::default(), Vec::new());
         for request in izip!(
             names.as_string_view(),

@@ -93,6 +93,7 @@ fn every_command_line_runs_and_prints_what_is_shown() {
                 false => line
                     .replace(" parse", " compress_block")
                     .replace("lexer.c", "packer.c")
+                    .replace("lvm.c", "packer")
                     .replace("~/.local/share/bash-completion/completions/", ""),
             };
             let script = format!("perfql() {{ \"$0\" \"$@\"; }}; {script}");

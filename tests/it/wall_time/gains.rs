@@ -54,7 +54,7 @@ fn a_wait_counts_for_the_function_and_the_process_that_wait() {
     for name in ["child", "11", "<one>.c", "child <one>.c"] {
         assert_eq!(range(&db, &format!("what_if_process('{name}')")), "32.0 32.0");
     }
-    assert_eq!(range(&db, "what_if_process('nobody')"), "NULL NULL");
+    assert_has(&db.error("SELECT * FROM what_if_process('nobody')"), &["no process is named nobody"]);
     assert_eq!(db.lines("SELECT symbol FROM reports.gains(by => 'process')"), ["child <one>.c", "app"]);
     assert!(db.query("SELECT * FROM what_if('rendr')").warns_of("did you mean"));
     assert_has(&db.error("SELECT * FROM what_if('render', 0.5)"), &["from 1 up"]);
@@ -99,7 +99,7 @@ fn the_summary_opens_with_a_conclusion_and_the_next_command() {
     );
     assert_has(
         &opening(job(&app, 135)),
-        &["Waiting bounds this run of 200 ms", "longest in walk < serve", "Making walk", "-f wall_time"],
+        &["Waiting bounds this run of 200 ms", "longest in walk < serve", "Halving the wait in walk", "-f wall_time"],
     );
     assert_has(&opening(Profile::new([clock()])), &["The recording is empty"]);
 }
@@ -128,11 +128,30 @@ fn a_pools_numbered_threads_share_a_row() {
     profile.switch_out(115 * MS, 10);
     for (tid, start) in (11..).zip([115, 125, 135]) {
         profile.fork(start * MS, 10, (10, tid));
-        profile.comm(start * MS, (10, tid), &format!("pool-1-t-{tid}"));
+        profile.comm(start * MS, (10, tid), format!("pool-1-t-{tid}"));
         profile.switch_in(start * MS, (10, tid));
         burn(&mut profile, (10, tid), &stack(&app, "render"), start..start + 10);
         profile.exit((start + 10) * MS, (10, tid));
     }
     let db = Db::open([profile.write(scratch.join("pool.data"))]);
     assert_eq!(db.lines("SELECT ms, place, comm FROM reports.wall_time"), ["30.0 render pool-1-t-*", "15.0 parse app"]);
+}
+
+#[test]
+fn a_long_stretch_keeps_its_time_though_short_ones_are_sampled_too_often() {
+    let scratch = Scratch::new();
+    let (app, mut profile) = (fixtures::app(&scratch), Profile::new([clock()]));
+    profile.exec(100 * MS, 10, &app);
+    burn(&mut profile, (10, 10), &stack(&app, "render"), 100..150);
+    for ms in 150..250 {
+        profile.switch_out(ms * MS, 10);
+        profile.switch_in(ms * MS + 9 * MS / 10, 10);
+        profile.sample(ms * MS + 19 * MS / 20, 10).stack(stack(&app, "parse"));
+    }
+    profile.exit(250 * MS, 10);
+    let db = Db::open([profile.write(scratch.join("server.data"))]);
+    assert_eq!(
+        db.lines("SELECT ms, place FROM reports.wall_time WHERE state = 'running'"),
+        ["50.0 render", "10.0 parse"]
+    );
 }

@@ -60,7 +60,8 @@ fn requests_are_followed_into_other_threads_however_their_log_writes_times() {
         "2026-03-01T13:00:00.110+01:00,2026-03-01T13:00:00.195+01:00",
     ] {
         let rows = run(&format!("10,{times}\n99,{times}")).csv();
-        let ms = Vec::from_iter(rows.column::<f64>("ms").into_iter().map(f64::round));
+        let ms = Vec::from_iter(rows.column::<String>("ms").iter().filter_map(|ms| ms.parse().ok().map(f64::round)));
+        assert_eq!(rows.lines().last().unwrap(), "NULL NULL 1 NULL (not in the recording) NULL");
         assert_eq!(ms[..2], [35.0, 30.0], "{times}");
         assert_eq!(
             (ms.iter().sum::<f64>(), &rows.column::<String>("place")[..2]),

@@ -56,6 +56,7 @@ for step in threading.Thread.start, threading.Thread.join:
     perfql().dir(&scratch).words("record --off-cpu -g -e cpu-clock python3 -S -c").arg(work).succeeds();
     let db = Db::open([scratch.join("perf.data")]);
     assert!(db.count("SELECT sum(wall) / 1000000 FROM wall_time WHERE state = 'running' AND tid <> pid") > 450);
+    assert!(db.query("SELECT max(wall) / min(wall) FROM speedup").value::<f64>() < 1.2);
 }
 
 #[test]

@@ -44,6 +44,7 @@ impl Table for CodeTimeList {
             .add("on_cpu", "Its CPU time, with its callees and without spinning.", |row| row.times.on_cpu)
             .add("active", "The time that threads were active in it, added up.", |row| row.times.active)
             .add("own", "The part of active in which it was the innermost frame of the program, of libc or of the kernel.", |row| row.times.own)
+            .add("waiting", "The part of active in which it slept.", |row| row.times.waiting)
             .add("any_active", "The time in which any active thread was in it.", |row| row.times.any_active)
             .add("all_active", "The time in which all were, after the last other wait that may have ended by the clock.", |row| row.times.all_active)
             .add("needed_work", "The run's CPU time, without spinning and what only fills the time between polls.", |row| row.times.needed_work)

@@ -53,7 +53,7 @@ impl Table for WorkOfThreads {
         columns
             .add("utid", UTID, |row| row.utid)
             .add("team", "The same for threads and forks of one program, until an exec.", |row| row.team)
-            .add("on_cpu", "The nanoseconds that it ran.", |row| row.on_cpu)
+            .add("on_cpu", "The nanoseconds that it ran, without spinning.", |row| row.on_cpu)
             .add("serial", "The part in which it ran alone, on work that could not have begun earlier.", |row| {
                 row.serial
             })
@@ -62,7 +62,7 @@ impl Table for WorkOfThreads {
     }
 
     fn rows<'a>(scan: &'a Scan<'a>, out: &mut Sink<'a, '_, ThreadWork>) -> Result<()> {
-        let (schedule, only_pid) = (scan.schedule()?, scan.profile.settings.options.parallelism_of);
-        out.extend(schedule.thread_work(scan.index()?, scan.profile.load()?, &windows_of(scan)?, only_pid))
+        let (_, windows) = (scan.schedule()?, windows_of(scan)?);
+        out.extend(scan.profile.run(&windows)?.thread_work(scan.profile.load()?))
     }
 }

@@ -16,6 +16,7 @@ pub(super) struct Row<'a> {
     index: &'a Index,
     rule: Option<ParallelismRule>,
     on_cpu: Option<u64>,
+    asleep: Option<u64>,
 }
 
 impl Table for Runs {
@@ -51,6 +52,11 @@ impl Table for Runs {
                 |row| row.index.header().features.cpu_throttled,
             );
         columns
+            .add(
+                "asleep",
+                "The nanoseconds in which no thread ran or waited for a CPU. NULL without switches.",
+                |row| row.asleep,
+            )
             .add("start_timestamp", "start_time as a date, if the header ties its clock to one.", |row| {
                 let clock = row.index.header().features.clock_data.as_ref()?;
                 Some(Timestamp(row.index.record_times?.0.wrapping_sub(clock.clock).wrapping_add(clock.wall) as i64))
@@ -66,6 +72,13 @@ impl Table for Runs {
         let index = scan.index()?;
         let schedule = (scan.projects("on_cpu") && index.data.has_switches).then(|| scan.schedule()).transpose()?;
         let on_cpu = schedule.map(|schedule| schedule.lives.iter().map(Life::on_cpu).sum());
-        out.push(Row { index, rule: scan.profile.rule_choice().rule(index), on_cpu })
+        let load = (scan.projects("asleep") && index.data.has_switches).then(|| scan.profile.load()).transpose()?;
+        let asleep = load.map(|load| {
+            load.steps()
+                .filter(|(_, it)| it.running + it.preempted == 0)
+                .map(|(times, _)| times.end - times.start)
+                .sum()
+        });
+        out.push(Row { index, rule: scan.profile.rule_choice().rule(index), on_cpu, asleep })
     }
 }

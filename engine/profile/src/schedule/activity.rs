@@ -7,9 +7,8 @@ use itertools::Itertools;
 use perfql_perfdata::attr::flag;
 use rustc_hash::{FxHashMap, FxHashSet};
 
-use super::rivals::LONGEST_WAKE_UP;
 use super::wait_kinds::Relatives;
-use super::{Absence, Basis, Cause, Doubt, Life, Maybe, Run, Schedule, State, WaitKind};
+use super::{Absence, Basis, Cause, Doubt, LONGEST_WAKE_UP, Life, Maybe, Run, Schedule, State, WaitKind};
 
 /// A thread that runs for less than this part of its life, and wakes again and again until its process ends, is a heartbeat.
 const HEARTBEAT_SHARE: f64 = 0.05;
@@ -51,6 +50,7 @@ pub(super) struct Judge<'a> {
     run: &'a Run<'a>,
     relatives: Relatives,
     path_end: Option<u32>,
+    is_of_command: bool,
     /// By `utid`. Of a whole machine, only the command and what it started count; the rest only where the path is.
     pub counted: Vec<bool>,
     heartbeats: Vec<bool>,
@@ -61,7 +61,7 @@ impl<'a> Judge<'a> {
     pub fn new(run: &'a Run<'a>) -> Judge<'a> {
         let Run { index, processes, schedule, only_pid, .. } = *run;
         let end = schedule.path_end(index, processes, only_pid);
-        let path_end = end.map(|end| end.utid);
+        let (path_end, is_of_command) = (end.map(|end| end.utid), end.is_some_and(|end| end.is_command));
         let is_of_machine = index.header().events.iter().all(|event| !event.attr.has(flag::INHERIT));
         let root = end
             .filter(|end| is_of_machine && end.is_command || only_pid.is_some())
@@ -79,7 +79,15 @@ impl<'a> Judge<'a> {
                 && (process_end.saturating_sub(life.times.end) as f64) < HEARTBEAT_SHARE * length
         };
         let heartbeats = (0..).zip(&schedule.lives).map(is_heartbeat).collect();
-        Judge { run, relatives: Relatives::of(index), path_end, counted, heartbeats, feeders: feeders(schedule) }
+        Judge {
+            run,
+            relatives: Relatives::of(index),
+            path_end,
+            is_of_command,
+            counted,
+            heartbeats,
+            feeders: feeders(schedule),
+        }
     }
 
     /// `None` for a wait that a recorded thread ends, or that nothing needs to end.
@@ -93,7 +101,16 @@ impl<'a> Judge<'a> {
         {
             return None;
         }
-        Some(activity_in(wait.kind))
+        Some(self.activity_in(wait.kind))
+    }
+
+    fn activity_in(&self, kind: WaitKind) -> Activity {
+        match kind {
+            WaitKind::Disk => Activity::Wait,
+            // A program that was already running is most likely waiting for its next request.
+            _ if kind == WaitKind::Deadline || !self.is_of_command => Activity::Deadline,
+            _ => Activity::TimedWait,
+        }
     }
 
     fn is_ended_by_a_thread(&self, utid: u32, wait: &Absence) -> bool {
@@ -134,7 +151,12 @@ impl<'a> Judge<'a> {
                 Some(Stretch { times: wait.out..wait.ready, activity, utid, stack })
             });
             let is_waking = |it: &&Absence| it.cause.is_some() && it.back - it.ready <= LONGEST_WAKE_UP;
-            let waking = next.filter(is_waking).map(|wait| Stretch { times: wait.ready..wait.back, activity: Activity::Waking, utid, stack: Maybe::NONE });
+            let waking = next.filter(is_waking).map(|wait| Stretch {
+                times: wait.ready..wait.back,
+                activity: Activity::Waking,
+                utid,
+                stack: Maybe::NONE,
+            });
             self.work(utid, ran, activity).chain(starved).chain(wait).chain(waking)
         })
     }
@@ -148,11 +170,9 @@ impl<'a> Judge<'a> {
 
     /// The largest reason to doubt the critical path, if it has a twentieth of the run.
     pub fn doubt(&self) -> Option<Doubt> {
-        let Run { schedule, timelines, spinning, windows, .. } = *self.run;
-        let stamps =
-            self.counted.iter().positions(|it| *it).flat_map(|utid| timelines.taken_in(utid as u32, &schedule.times));
-        let spins = stamps.filter(|stamp| spinning.has(stamp.stack.get()) && windows.contains(stamp.time)).count();
-        let mut times = BTreeMap::from([(Doubt::Spinning, spins as u64 * timelines.spacing)]);
+        let Run { schedule, windows, .. } = *self.run;
+        let spun = self.counted.iter().positions(|it| *it).map(|utid| self.run.spinning_time(utid as u32)).sum::<u64>();
+        let mut times = BTreeMap::from([(Doubt::Spinning, spun)]);
         schedule.walk_run(self.path_end?, windows, |segment| {
             if let Some(doubt) = Doubt::of_absence(segment.kind, segment.is_starved()) {
                 *times.entry(doubt).or_default() += segment.times.end - segment.times.start;
@@ -176,7 +196,7 @@ impl<'a> Judge<'a> {
                 if !is_active && !self.is_ended_by_a_thread(utid, wait) {
                     // The last poll goes on for a while after what it polls for, whenever that comes.
                     let is_last_poll = schedule.detours.contains_key(&(utid, position));
-                    let activity = if is_last_poll { Activity::Wait } else { activity_in(wait.kind) };
+                    let activity = if is_last_poll { Activity::Wait } else { self.activity_in(wait.kind) };
                     stretches.push(Stretch {
                         times: segment.times,
                         activity,
@@ -189,14 +209,6 @@ impl<'a> Judge<'a> {
         });
         stretches.reverse();
         stretches
-    }
-}
-
-fn activity_in(kind: WaitKind) -> Activity {
-    match kind {
-        WaitKind::Deadline => Activity::Deadline,
-        WaitKind::Disk => Activity::Wait,
-        _ => Activity::TimedWait,
     }
 }
 

@@ -86,7 +86,9 @@ impl<'a> Functions<'a> {
         let (mut outermost, mut unnamed_in) = (None, None);
         for (location, depth) in self.locations(stack).iter().zip(0..) {
             for frame in self.frames.of(*location) {
-                let Some(Numbered { function, object, layer, is_named }) = self.of_frame[frame as usize] else { continue };
+                let Some(Numbered { function, object, layer, is_named }) = self.of_frame[frame as usize] else {
+                    continue;
+                };
                 let is_innermost = Some(layer) > outermost || is_named && unnamed_in == Some(object);
                 if is_named || is_innermost {
                     unnamed_in = (!is_named).then_some(object);

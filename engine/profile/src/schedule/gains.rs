@@ -32,6 +32,8 @@ pub struct CodeTimes {
     /// The time that threads were active in it, added up; and the part of that in which it was innermost.
     pub active: u64,
     pub own: u64,
+    /// The part of `active` in which they slept.
+    pub waiting: u64,
     pub any_active: u64,
     /// Only after the last wait outside it that may have ended by the clock, since a deadline absorbs any earlier gain.
     pub all_active: u64,
@@ -181,6 +183,7 @@ impl<'a> Sweep<'a> {
             let Counter { times, lanes, since, deadlines, .. } = &mut self.counters[group as usize];
             *lanes -= 1;
             times.any_active += if *lanes == 0 { self.now - *since } else { 0 };
+            times.waiting += if matches!(activity, Activity::Wait | Activity::TimedWait) { length } else { 0 };
             times.own += if is_innermost { length } else { 0 };
             (times.active, times.on_cpu) = (times.active + length, times.on_cpu + work);
             // A wait inside the function shrinks with it, and absorbs none of its gain.

@@ -50,6 +50,9 @@ use crate::index::{Index, Moment};
 use crate::processes::Processes;
 use crate::resolve::Stacks;
 
+/// A shorter wait for a CPU is the time that a wake-up takes.
+const LONGEST_WAKE_UP: u64 = 100_000;
+
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub enum State {
     Running,

@@ -2,10 +2,7 @@
 
 use std::ops::Range;
 
-use super::{Schedule, Segment, State};
-
-/// A shorter wait for a CPU is the time that a wake-up takes.
-pub(super) const LONGEST_WAKE_UP: u64 = 100_000;
+use super::{LONGEST_WAKE_UP, Schedule, Segment, State};
 
 impl Segment {
     /// Whether the thread waited for a CPU that something else had.

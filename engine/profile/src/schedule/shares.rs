@@ -1,7 +1,8 @@
 //! A run's length, shared out among threads, states and stacks.
 //!
-//! A thread's running time goes to the samples that were taken in it, pooled over all of the thread's stretches: most
-//! stretches are shorter than a sampling period. No sample gets more than its own period, and the rest goes to no stack.
+//! A thread's running time goes to the samples that were taken in it, pooled over the thread's stretches, since most
+//! are shorter than a sampling period. Long stretches have a pool of their own: the clock favors the start of a stretch, which
+//! would otherwise dilute them. No sample gets more than its own period, and the rest goes to no stack.
 
 use std::cmp::Reverse;
 use std::collections::BinaryHeap;
@@ -96,6 +97,8 @@ impl Share {
     }
 }
 
+const LONG_STRETCH: u64 = 10_000_000;
+
 /// A stretch that counts in the run, and the thread that ran in it.
 type RunningStretch = (Range<u64>, u32);
 
@@ -108,13 +111,15 @@ struct Tally<'a> {
     sampled: Vec<Sampled>,
     /// The stacks' indexes in the order of their ids, which unlike those do not depend on how threads interned them.
     stacks_by_id: Vec<u32>,
-    /// By `utid`: its running time that counts in the run.
+    schedule: &'a Schedule,
+    /// By [`Schedule::pool_at`]: the running time that counts in the run.
     running: Vec<f64>,
 }
 
 /// A thread state's running time in one stack.
 #[derive(Clone, Copy, Default)]
 struct Sampled {
+    /// Until the pools are shared out, twice this, and one more for the pool of long stretches.
     thread: u32,
     /// The stack's place in [`Tally::stacks_by_id`].
     stack: Maybe,
@@ -134,13 +139,21 @@ pub fn wall_shares<'a>(
     if schedule.times.is_empty() {
         return Ok(Vec::new());
     }
-    let running = vec![0.0; schedule.lives.len()];
+    let running = vec![0.0; 2 * schedule.lives.len()];
     let stacks = recording.stacks()?;
     let mut ids = Vec::from_iter(stacks.interned.lists.iter().map(|list| list.id).zip(0..));
     ids.par_sort_unstable();
     let stacks_by_id = ids.into_iter().map(|(_, stack)| stack).collect();
-    let mut tally =
-        Tally { index, stacks, windows, shares: FxHashMap::default(), sampled: Vec::new(), stacks_by_id, running };
+    let mut tally = Tally {
+        index,
+        stacks,
+        windows,
+        schedule,
+        shares: FxHashMap::default(),
+        sampled: Vec::new(),
+        stacks_by_id,
+        running,
+    };
     let end = schedule.path_end(index, recording.processes()?, only_pid);
     if let Some(end) = end.filter(|_| Basis::of(index) == Basis::CriticalPath) {
         let (stretches, starved) = tally.follow_path(schedule, end.utid);
@@ -158,6 +171,17 @@ pub fn wall_shares<'a>(
         });
     }
     Ok(tally.rounded(windows.length()))
+}
+
+impl Schedule {
+    /// Twice the `utid`, and one more if the stretch that the thread was running at `time` is long.
+    fn pool_at(&self, utid: u32, time: u64) -> u32 {
+        let life = &self.lives[utid as usize];
+        let (earlier, later) = life.absences.split_at(life.position_at(time));
+        let start = earlier.last().map_or(life.times.start, |absence| absence.back);
+        let end = later.first().map_or(life.times.end, |absence| absence.out);
+        2 * utid + u32::from(end.saturating_sub(start) >= LONG_STRETCH && time >= start)
+    }
 }
 
 impl Tally<'_> {
@@ -188,7 +212,7 @@ impl Tally<'_> {
             let length = segment.times.end - segment.times.start;
             match (segment.state, segment.utid) {
                 (State::Running, Some(utid)) => {
-                    self.running[utid as usize] += length as f64;
+                    self.running[schedule.pool_at(utid, segment.times.end) as usize] += length as f64;
                     stretches.push((segment.times, utid));
                 }
                 _ if segment.is_starved() => starved.push(segment),
@@ -235,7 +259,7 @@ impl Tally<'_> {
             for interval in life.intervals().filter(|interval| interval.state == State::Running) {
                 let [start, end] =
                     [interval.times.start, interval.times.end].map(|time| share_before[load.position(time)]);
-                self.running[utid as usize] += end - start;
+                self.running[schedule.pool_at(utid, interval.times.end) as usize] += end - start;
             }
             for absence in &life.absences {
                 blocked.add(absence.out..absence.ready, utid, absence);
@@ -258,7 +282,7 @@ impl Tally<'_> {
 
     /// `part` tells how much of a thread's time counts at some moment, from 0 to 1.
     fn share_running(&mut self, recording: &Recording, part: impl Fn(u32, u64) -> f64 + Sync) {
-        let (index, stacks, spans) = (self.index, self.stacks, sample_spans(recording));
+        let (index, stacks, schedule, spans) = (self.index, self.stacks, self.schedule, sample_spans(recording));
         let wanted =
             (0..spans.len()).filter(|event| spans[*event].is_some()).fold(0u64, |bits, event| bits | 1 << (event % 64));
         let mut places = vec![0; self.stacks_by_id.len()];
@@ -268,20 +292,20 @@ impl Tally<'_> {
         sampled.resize(index.sample_count(), Sampled::default());
         let mut rest = sampled.as_mut_slice();
         let blocks = index.blocks.iter().map(|block| (block, rest.split_off_mut(..block.samples).unwrap_or_default()));
-        // It gives each thread's sum of periods, and of the time that the samples stand for.
+        // It gives each pool's sum of periods, and of the time that the samples stand for.
         let of_block = |(block, slots): (&Block, &mut [Sampled])| {
             let mut sums: FxHashMap<u32, (f64, f64)> = FxHashMap::default();
             let Ok(()) = SampleReader::new(index).read::<Infallible>(block, |sample, _| {
                 if let (Some(span), Some(thread), Some(time)) = (spans[sample.event], sample.task.thread, sample.time) {
-                    let (part, period) = (part(thread.utid, time), sample.period as f64);
-                    let (sum, slot) =
-                        (sums.entry(thread.utid).or_default(), &mut slots[sample.ordinal - block.first_sample]);
+                    let (part, period, pool) =
+                        (part(thread.utid, time), sample.period as f64, schedule.pool_at(thread.utid, time));
+                    let (sum, slot) = (sums.entry(pool).or_default(), &mut slots[sample.ordinal - block.first_sample]);
                     *sum = (sum.0 + part * period, sum.1 + part * span.unwrap_or(period));
                     let stack = stacks
                         .interned
                         .index_of(sample.ordinal)
                         .map_or(Maybe::NONE, |it| Maybe::of(places[it as usize]));
-                    *slot = Sampled { thread: thread.id, stack, time: slot.time + part * period };
+                    *slot = Sampled { thread: 2 * thread.id + pool % 2, stack, time: slot.time + part * period };
                 }
                 Ok(())
             });
@@ -289,21 +313,26 @@ impl Tally<'_> {
         };
         let blocks = Vec::from_iter(blocks.filter(|(block, _)| block.events & wanted != 0));
         let mut totals = vec![(0.0, 0.0); self.running.len()];
-        for (utid, (period, covered)) in blocks.into_par_iter().map(of_block).collect::<Vec<_>>().into_iter().flatten()
+        for (pool, (period, covered)) in blocks.into_par_iter().map(of_block).collect::<Vec<_>>().into_iter().flatten()
         {
-            totals[utid as usize] = (totals[utid as usize].0 + period, totals[utid as usize].1 + covered);
+            totals[pool as usize] = (totals[pool as usize].0 + period, totals[pool as usize].1 + covered);
         }
         sampled.retain_mut(|sample| {
             if sample.time > 0.0 {
-                let utid = index.threads.state(sample.thread).utid as usize;
-                sample.time = sample.time / totals[utid].0 * totals[utid].1.min(self.running[utid]);
+                let pool = (2 * index.threads.state(sample.thread / 2).utid + sample.thread % 2) as usize;
+                sample.time = sample.time / totals[pool].0 * totals[pool].1.min(self.running[pool]);
+                sample.thread /= 2;
             }
             sample.time > 0.0
         });
-        for (utid, (&time, (periods, covered))) in (0..).zip(self.running.iter().zip(totals)) {
+        for (pool, (&time, (periods, covered))) in (0..).zip(self.running.iter().zip(totals)) {
             let uncovered = if periods > 0.0 { time - covered } else { time };
             if uncovered > 0.0 {
-                sampled.push(Sampled { thread: index.threads.last_state(utid), stack: Maybe::NONE, time: uncovered });
+                sampled.push(Sampled {
+                    thread: index.threads.last_state(pool / 2),
+                    stack: Maybe::NONE,
+                    time: uncovered,
+                });
             }
         }
         let key = |it: &Sampled| u64::from(it.thread) << 32 | it.stack.get().map_or(0, |place| u64::from(place) + 1);

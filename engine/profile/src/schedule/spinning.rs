@@ -4,6 +4,7 @@ use itertools::Itertools;
 use perfql_perfdata::Mode;
 use rayon::prelude::*;
 
+use super::Run;
 use crate::resolve::{Frame, Frames, Stacks};
 
 /// The instructions that tell a CPU that it spins: x86's `pause`, and AArch64's `yield`, `wfe` and `isb`.
@@ -45,6 +46,15 @@ impl Spinning {
     #[inline]
     pub fn has(&self, stack: Option<u32>) -> bool {
         stack.is_some_and(|stack| self.0[stack as usize])
+    }
+}
+
+impl Run<'_> {
+    /// How long a thread spun, by its samples.
+    pub(super) fn spinning_time(&self, utid: u32) -> u64 {
+        let stamps = self.timelines.taken_in(utid, &self.schedule.times).iter();
+        let spins = stamps.filter(|stamp| self.spinning.has(stamp.stack.get()) && self.windows.contains(stamp.time));
+        spins.count() as u64 * self.timelines.spacing
     }
 }
 

@@ -7,12 +7,11 @@ use std::ops::Range;
 use itertools::Itertools;
 use rustc_hash::FxHashMap;
 
-use super::rivals::LONGEST_WAKE_UP;
 use super::sites::Calls;
-use super::{Absence, Cause, Life, Schedule};
+use super::{Absence, Cause, LONGEST_WAKE_UP, Life, Schedule};
 use crate::index::Index;
 
-/// A thread that is asked for a lock gives it up within this time.
+/// A thread that is asked for a lock gives it up within this time on a CPU.
 const HAND_OVER_NANOSECONDS: u64 = 500_000;
 /// A woken thread that displaces its waker does so within this time, and the waker resumes as soon after it sleeps.
 pub(super) const SWAP_NANOSECONDS: u64 = 200_000;
@@ -145,7 +144,11 @@ impl Schedule {
                 let was_busy =
                     |(other, _): &&(u32, usize)| *other != utid && !self.lives[*other as usize].sleeps_at(wait.ready);
                 let (other, at) = *later.iter().take(16).find(was_busy)?;
-                Some(((utid, position), other, absence(other, at).out < wait.back + HAND_OVER_NANOSECONDS))
+                let earlier = self.lives[other as usize].absences[..at].iter().rev();
+                let without_cpu: u64 =
+                    earlier.take_while(|it| it.back > wait.back).map(|it| it.back - it.ready.max(wait.back)).sum();
+                let is_prompt = absence(other, at).out < wait.back + without_cpu + HAND_OVER_NANOSECONDS;
+                Some(((utid, position), other, is_prompt))
             };
             let found = timeouts.iter().filter_map(holder).collect_vec();
             let is_futex =
