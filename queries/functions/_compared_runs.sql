@@ -8,7 +8,7 @@ WITH _chosen AS (
          CASE WHEN $by <> '' THEN coalesce(label(profile, $by), CASE WHEN $by IN ('host', 'hostname') THEN hostname END) END AS group_key
   FROM profiles WHERE in_profiles(profile, $old) OR in_profiles(profile, $new)
 ), _timed AS (
-  SELECT c.profile, is_new, has_switches, coalesce(group_key, '') AS group_key, has_command, on_cpu, end_time - start_time AS length,
+  SELECT c.profile, is_new, has_switches, coalesce(group_key, '') AS group_key, has_command, on_cpu, asleep, end_time - start_time AS length,
          is_whole, lost, sample_records, coalesce(CAST(start_timestamp AS BIGINT), start_time) AS began
   FROM _chosen c JOIN (SELECT * FROM runs WHERE in_profiles(profile, $old) OR in_profiles(profile, $new)) r ON r.profile = c.profile
   WHERE is_member

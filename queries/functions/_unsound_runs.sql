@@ -9,6 +9,8 @@ SELECT min(fault) AS fault FROM (
   SELECT CASE WHEN NOT is_whole THEN profile || ' is cut short or damaged'
               WHEN 20 * lost > sample_records THEN profile || ' lost ' || lost || ' records; record with a larger buffer (-m)'
               WHEN coalesce(length, 0) = 0 THEN profile || ' is empty'
+              WHEN $by <> '' AND max(group_key) OVER () = '' THEN 'no profile has the label ' || $by
+              WHEN $old <> $new AND count(*) OVER (PARTITION BY profile) > 1 THEN profile || ' is on both sides'
               WHEN bool_and(is_new) OVER per_group OR bool_and(NOT is_new) OVER per_group THEN
                 CASE WHEN group_key <> '' THEN $by || '=' || group_key || ' has runs on one side only' END
          END

@@ -1,10 +1,11 @@
 -- How a whole run changed between two sides, in wall-clock time and in CPU time. The sides and by are as in profile_diff.
 --
 -- The noise comes from the spread between runs, and chance passes it in one direction in about 1 of 200 comparisons.
--- One run a side has no spread, so its noise is taken to be 30% and 2 ms.
+-- One run a side has no spread, so its noise is taken to be 30% and 2 ms. With more it is at least 1 ms.
 --
 -- A machine's slow spells widen that noise, but hardly move functions' shares. With three runs a side, a change within the
--- noise therefore counts too if each side's shortest run shows it, and functions with a verdict explain half the threshold.
+-- noise therefore counts too if each side's shortest run shows it, and either functions with a verdict explain half the threshold,
+-- or all runs of one side slept longer than all of the other by the threshold.
 --
 --   measure: wall-clock time or CPU time. Where CPU time is unknown, each event's name, for its period.
 --   old_runs, new_runs: How many runs the side has.
@@ -34,11 +35,11 @@ WITH _sampled AS (
   FROM _compared_runs($old, $new, $by)
   WINDOW per_group AS (PARTITION BY group_key)
 ), _values AS (
-  SELECT group_key, is_new, has_command, took_turns, runs, unnest(['wall-clock time', 'CPU time']) AS measure,
+  SELECT group_key, is_new, has_command, took_turns, runs, unnest([asleep, NULL]) AS asleep, unnest(['wall-clock time', 'CPU time']) AS measure,
          CAST(unnest([length, CASE WHEN has_cpu_time THEN on_cpu END]) AS DOUBLE) AS value, 0.0 AS squares, 2e6 AS jitter
   FROM _runs
   UNION ALL
-  SELECT group_key, is_new, has_command, took_turns, runs, CASE WHEN is_clock THEN 'CPU time' ELSE event_name END, period, squares, 0.0
+  SELECT group_key, is_new, has_command, took_turns, runs, NULL, CASE WHEN is_clock THEN 'CPU time' ELSE event_name END, period, squares, 0.0
   FROM _runs JOIN _sampled USING (profile) WHERE NOT has_cpu_time
 ), _sides AS (
   SELECT group_key, measure, bool_and(has_command) AS has_command, bool_and(took_turns) AS took_turns, max(jitter) AS jitter,
@@ -46,6 +47,8 @@ WITH _sampled AS (
          avg(value) FILTER (WHERE NOT is_new) AS old_mean, avg(value) FILTER (WHERE is_new) AS new_mean,
          var_pop(CASE WHEN NOT is_new THEN value END) AS old_variance, var_pop(CASE WHEN is_new THEN value END) AS new_variance,
          100 * (ratio(min(value) FILTER (WHERE is_new), min(value) FILTER (WHERE NOT is_new)) - 1) AS shortest_percent,
+         min(asleep) FILTER (WHERE is_new) - max(asleep) FILTER (WHERE NOT is_new) AS more_sleep,
+         min(asleep) FILTER (WHERE NOT is_new) - max(asleep) FILTER (WHERE is_new) AS less_sleep,
          sum(squares) AS squares
   FROM _values WHERE value IS NOT NULL
   GROUP BY 1, 2
@@ -66,11 +69,12 @@ WITH _sampled AS (
   WHERE event_name IN (SELECT event_name FROM events WHERE role = 'time' AND in_profiles(profile, $new))
   GROUP BY 1
 ), _judged AS (
-  SELECT c.* EXCLUDE (noise), unlike, largest,
+  SELECT c.* EXCLUDE (noise), unlike, largest, explained,
          least(old_runs, new_runs) >= 3 AND shortest_percent * signum(change) > $threshold
-           AND explained * signum(change) > greatest($threshold, 1) / 2 AS is_confirmed,
+           AND (explained * signum(change) > greatest($threshold, 1) / 2
+                OR CASE WHEN change > 0 THEN more_sleep ELSE less_sleep END > greatest($threshold, 5) / 100 * old_mean + jitter) AS is_confirmed,
          100 * ratio(abs(change), least(old_mean, new_mean)) AS size,
-         greatest(noise, CASE WHEN freedom = 0 THEN 0.3 * least(old_mean, new_mean) + jitter END) AS noise,
+         greatest(noise, CASE WHEN freedom = 0 THEN 0.3 * least(old_mean, new_mean) + jitter ELSE jitter / 2 END) AS noise,
          max(CASE WHEN measure = 'wall-clock time' THEN percent END) OVER per_group AS wall_percent,
          max(CASE WHEN measure <> 'wall-clock time' THEN percent END) OVER per_group AS work_percent
   FROM _functions f RIGHT JOIN _with_noise('_changes') c ON c.group_key = f.group_key
@@ -81,7 +85,8 @@ WITH _sampled AS (
   SELECT *, CASE
       WHEN NOT has_command AND (measure = 'wall-clock time' OR abs(wall_percent) > 5) THEN 'length'
       WHEN NOT took_turns AND abs(change) > noise AND abs(percent) > $threshold AND 2 * ratio(work_percent, percent) > 1
-           AND size < CASE WHEN largest > 90 THEN 30 ELSE 90 END AND 2 * unlike < 100 * size / (100 + size) THEN 'drift'
+           AND size < CASE WHEN largest > 90 THEN 30 ELSE 90 END AND 2 * unlike < 100 * size / (100 + size)
+           AND 2 * coalesce(abs(explained), 0) < size THEN 'drift'
     END AS doubt
   FROM _judged
 )

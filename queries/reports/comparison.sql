@@ -6,8 +6,9 @@
 --   $top = 10: How many functions.
 --   what: The measure or the function, after its group.
 --   old, new: Its time in one run, or its period for an event that is no clock.
---   change: In percent of the old run's whole.
---   noise: How large a change chance can make.
+--   change: new against old.
+--   of_run: The same change as a share of the old run's whole.
+--   noise: How large a share chance can make.
 --   verdict: regression, improvement, no clear change, or why there is none.
 -- If empty: the sides have no measure in common.
 WITH changes AS (
@@ -25,6 +26,7 @@ WITH changes AS (
 SELECT concat_ws(': ', group_label, name) AS what,
        CASE WHEN is_time THEN format_duration(old) ELSE CAST(CAST(old AS BIGINT) AS TEXT) END AS old,
        CASE WHEN is_time THEN format_duration(new) ELSE CAST(CAST(new AS BIGINT) AS TEXT) END AS new,
-       CASE WHEN percent >= 0 THEN '+' ELSE '' END || round(percent, 1) || '%' AS change, '±' || round(noise, 1) || '%' AS noise, verdict
+       coalesce(CASE WHEN new >= old THEN '+' ELSE '' END || round(100 * ratio(new - old, old), 1) || '%', 'new') AS change,
+       CASE WHEN percent >= 0 THEN '+' ELSE '' END || round(percent, 1) || '%' AS of_run, '±' || round(noise, 1) || '%' AS noise, verdict
 FROM ordered
 ORDER BY NOT has_regressed, group_label, part, rank, name;

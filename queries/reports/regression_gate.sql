@@ -18,7 +18,7 @@
 --   note: What a reader should know, such as that one run a side proves little.
 WITH measures AS (
   SELECT *, coalesce(group_label, '') AS group_key, measure = 'wall-clock time' AS is_wall,
-         concat(measure, ' +', round(percent, 1), '%',
+         concat(measure, coalesce(' +' || round(percent, 1) || '%', ' up from none'),
                 CASE WHEN measure LIKE '% time' THEN ' (' || round(old_mean / 1e6, 1) || ' to ' || round(new_mean / 1e6, 1) || ' ms)' END,
                 CASE WHEN verdict IS NOT NULL AND percent <= $max_percent THEN ' and its shortest run +' || round(shortest_percent, 1) || '%' END,
                 ' for ' || $by || '=' || group_label) AS words
@@ -32,13 +32,14 @@ WITH measures AS (
   WHERE is_wall OR NOT is_no_slower
 ), whole AS (
   SELECT max(CASE WHEN is_wall THEN percent END) AS wall_percent, max(old_runs + new_runs) AS runs, bool_and(took_turns) AS took_turns,
+         max(CASE WHEN is_wall AND doubt IS NULL THEN 100 * ratio(noise, old_mean) END) AS noise_percent,
          array_agg(words ORDER BY NOT is_wall, percent DESC) FILTER (WHERE verdict = 'regression') AS slower,
          min(CASE
            WHEN doubt = 'length' THEN CASE WHEN NOT is_wall THEN 'the recordings are of running programs, and differ in length' END
-           WHEN percent <= $max_percent THEN NULL
+           WHEN change <= 0 OR percent <= $max_percent THEN NULL
            WHEN doubt = 'drift' THEN words || ', but all functions slowed alike and the sides did not take turns, so the machine may have drifted'
            WHEN verdict IS NULL AND (least(old_runs, new_runs) < 3 OR percent > 30) THEN words || ', which is within the noise of so few or so uneven runs'
-         END || '; record them with perfql compare') AS unsure
+         END || '; record four or more runs a side in turns, as perfql compare does') AS unsure
   FROM counted
 ), grown AS (
   SELECT *, name || ' +' || round(growth_percent, 1) || '%' AS words
@@ -46,12 +47,17 @@ WITH measures AS (
     SELECT coalesce(keys['symbol'], keys['dso'], 'unknown code') AS name, verdict, change > change_noise AS is_clear,
            100 * ratio(change, old_total) AS growth_percent
     FROM _key_changes($old, $new, 'dso,symbol', 0.5, $by, false)
-    WHERE old_total > 0 AND new_total > 0 AND event_name NOT LIKE 'sched:%'
+    -- Other events explain nothing of time, and count only where there is no time to judge.
+    WHERE old_total > 0 AND new_total > 0 AND event_name IN (
+      SELECT event_name FROM events JOIN profiles USING (profile)
+      WHERE in_profiles(profile, $new) AND (role = 'time' OR role = 'count' AND NOT has_switches)
+      QUALIFY role = 'time' OR NOT bool_or(role = 'time') OVER ())
   )
 ), functions AS (
   SELECT first_value(name ORDER BY growth_percent DESC, name) AS worst, max(growth_percent) AS growth_percent,
          bool_or(name = stable_name($function)) AS has_function,
-         array_agg(words ORDER BY verdict DESC, growth_percent DESC, name) FILTER (WHERE growth_percent >= 1) AS causes,
+         array_agg(words ORDER BY verdict DESC, growth_percent DESC, name)
+           FILTER (WHERE verdict = 'regression' OR growth_percent >= greatest(1, $max_percent / 2.0)) AS causes,
          array_agg(words ORDER BY growth_percent DESC, name) FILTER (
            WHERE $function_percent > 0 AND growth_percent > $function_percent
              AND CASE WHEN $function = '' THEN verdict = 'regression' ELSE name = stable_name($function) AND is_clear END) AS over_budget
@@ -82,5 +88,6 @@ SELECT CASE WHEN unsound IS NULL AND regressed IS NOT NULL THEN assert(false, 'r
        nullif(concat_ws('; ',
          CASE WHEN runs = 2 THEN 'one run a side cannot tell noise from change: give it four or more'
               WHEN NOT took_turns THEN 'the sides did not take turns' END,
+         CASE WHEN runs > 2 AND noise_percent > 2 * $max_percent THEN 'noise of ' || format_percent(noise_percent / 100) || ' may hide a smaller slowdown: record more runs' END,
          'functions are not judged, because one side lacks the names of ' || objects), '') AS note
 FROM outcome;

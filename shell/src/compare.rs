@@ -10,10 +10,12 @@ use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
 use anyhow::{Context, Result, bail, ensure};
 use indicatif::{ProgressBar, ProgressStyle};
+use perfql_engine::Error;
 use perfql_engine::sql::Parameters;
 use perfql_engine::usage::UsageError;
 use perfql_host::SudoUser;
 use perfql_host::record::record_with;
+use perfql_render::{Format, texts};
 use perfql_report::{Diff, DiffOptions};
 use signal_hook::consts::{SIGINT, SIGTERM};
 
@@ -61,6 +63,14 @@ pub struct Args {
 }
 
 pub async fn run(args: Args, options: &Options) -> Result<()> {
+    if matches!(options.output.format, Some(Format::Svg | Format::Folded | Format::Pprof)) {
+        return Err(UsageError::of(
+            "a comparison has no stacks; draw its runs afterwards with perfql flamegraph --diff",
+        ));
+    }
+    if args.gate.is_some_and(|percent| !percent.is_finite() || percent < 0.0) {
+        return Err(UsageError::of("--gate takes a percentage, such as --gate=5"));
+    }
     let folder = make_folder(options.output.path.as_deref())?;
     let is_interrupted = Arc::new(AtomicBool::new(false));
     for signal in [SIGINT, SIGTERM] {
@@ -71,7 +81,7 @@ pub async fn run(args: Args, options: &Options) -> Result<()> {
     for signal in [SIGINT, SIGTERM] {
         signal_hook::flag::register_conditional_default(signal, Arc::new(AtomicBool::new(true)))?;
     }
-    let profiles = recorded.inspect_err(|_| _ = fs::remove_dir(&folder))?;
+    let (profiles, has_new_failures) = recorded.inspect_err(|_| _ = fs::remove_dir(&folder))?;
 
     let mut options = options.clone();
     options.output.path = None;
@@ -83,20 +93,29 @@ pub async fn run(args: Args, options: &Options) -> Result<()> {
     let (inquiry, shown) = (app.inquiry(), DiffOptions { top: Some(args.top), ..DiffOptions::default() });
     let diff = app.wait(&inquiry, Diff::new(&inquiry, &old, &new, &shown)).await?;
     match options.output.chosen_format() {
+        Some(Format::Markdown) => {
+            let sql = format!("SELECT * FROM reports.comparison(old => '{}', new => '{}')", old[0], new[0]);
+            app.print(&sql, &Parameters::default()).await?
+        }
         Some(_) => app.print(&diff.sql(true), &Parameters::default()).await?,
         None => Destination::open(&options.output)?.put(&app.wait(&inquiry, diff.text()).await?)?,
     }
     if !args.flags.quiet {
         let folder = shlex::try_quote(&folder.to_string_lossy())?.into_owned();
-        messages::note(format!(
-            "the runs are in {folder}; to ask more: perfql diff {folder} --old side=old --new side=new"
-        ));
+        messages::note(format!("the runs are in {folder}; to ask more: perfql diff {folder}"));
     }
     if let Some(percent) = args.gate {
-        ensure!(percent.is_finite(), UsageError::of("--gate takes a percentage, such as --gate=5"));
-        let sql =
-            format!("SELECT * FROM reports.{GATE}(old => '{}', new => '{}', max_percent => {percent})", old[0], new[0]);
-        app.wait(&inquiry, inquiry.rows(&sql)).await?;
+        if has_new_failures {
+            return Err(
+                Error::Inconclusive("only the new command failed, so it may not have done its work".into()).into()
+            );
+        }
+        let sql = format!(
+            "SELECT note, passed FROM reports.{GATE}(old => '{}', new => '{}', max_percent => {percent})",
+            old[0], new[0]
+        );
+        let note = texts(&app.wait(&inquiry, inquiry.rows(&sql)).await?, 0)?.pop().flatten();
+        messages::note(format!("the gate passed{}", note.map(|note| format!(", but {note}")).unwrap_or_default()));
     }
     Ok(())
 }
@@ -128,6 +147,8 @@ struct Recorder<'a> {
     is_interrupted: &'a AtomicBool,
     bar: ProgressBar,
     warned: HashSet<String>,
+    /// The sides whose failures were ignored.
+    failed: HashSet<String>,
 }
 
 impl<'a> Recorder<'a> {
@@ -137,11 +158,11 @@ impl<'a> Recorder<'a> {
         bar.set_style(
             ProgressStyle::with_template("{msg:16} {wide_bar} {pos}/{len}, {eta} left").expect("a valid template"),
         );
-        Recorder { args, options, is_interrupted, bar, warned: HashSet::new() }
+        Recorder { args, options, is_interrupted, bar, warned: HashSet::new(), failed: HashSet::new() }
     }
 
-    /// The sides alternate, so that a slow spell of the machine falls on both. It gives the files.
-    fn record_all(mut self, folder: &Path) -> Result<Vec<PathBuf>> {
+    /// The sides alternate, so that a slow spell of the machine falls on both. It gives the files, and whether only NEW failed.
+    fn record_all(mut self, folder: &Path) -> Result<(Vec<PathBuf>, bool)> {
         let (args, mut profiles) = (self.args, Vec::new());
         for run in (0..args.warmup).map(|_| None).chain((1..=args.runs).map(Some)) {
             for (side, command) in SIDES.into_iter().zip([&args.old, &args.new]) {
@@ -156,7 +177,7 @@ impl<'a> Recorder<'a> {
                 self.bar.inc(1);
             }
         }
-        Ok(profiles)
+        Ok((profiles, self.failed.contains("new") && !self.failed.contains("old")))
     }
 
     fn record(&mut self, side: &str, command: &str, run: u32, path: &Path) -> Result<()> {
@@ -195,6 +216,10 @@ impl<'a> Recorder<'a> {
                 "the {side} command `{command}` failed with status {status}; --ignore-failure goes on anyway{}",
                 last_output(&log)?
             );
+        }
+        if summary.exit_status != 0 {
+            self.failed.insert(side.into());
+            self.warn(format!("the {side} command failed with status {}", summary.exit_status));
         }
         if run > 0 {
             record::warnings(&summary).for_each(|warning| self.warn(warning));

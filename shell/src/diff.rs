@@ -1,5 +1,7 @@
 //! `perfql diff`.
 
+use std::path::Path;
+
 use anyhow::{Result, bail};
 use perfql_engine::sql::Parameters;
 use perfql_engine::usage::UsageError;
@@ -63,6 +65,11 @@ pub async fn run(mut args: Args, options: &Options) -> Result<()> {
             (vec![old], vec![new])
         }
         (None, [], []) => open_sides(&app, PREVIOUS_PROFILE, DEFAULT_PROFILE)?,
+        // A folder that `perfql compare` has left.
+        (None, [folder], []) if Path::new(folder).join("new-1.data").exists() => {
+            app.session.open(folder)?;
+            (vec!["side=old".into()], vec!["side=new".into()])
+        }
         (None, [old], []) => open_sides(&app, old, DEFAULT_PROFILE)?,
         (None, [], [new]) => open_sides(&app, PREVIOUS_PROFILE, new)?,
         (None, [old, new], []) | (None, [], [old, new]) => open_sides(&app, old, new)?,

@@ -55,31 +55,49 @@ pub(crate) fn functions() -> Vec<Scalar> {
         "SELECT stable_name(symbol), count(*) FROM samples GROUP BY 1",
     );
     let each = Declaration::new(
-        "stable_names(stack)",
-        &[list_of(TEXT)],
+        "_stable_frames(stack, renamed)",
+        &[list_of(TEXT), list_of(TEXT)],
         list_of(TEXT),
-        "stable_name() of each frame.",
-        "SELECT stable_names(stack) FROM stacks",
+        "stable_name() of each frame. renamed, which is the same in every row, has the old and the new name of each renamed object.",
+        "SELECT _stable_frames(stack, NULL) FROM stacks",
     );
     vec![
-        Scalar { declaration: one, run: |arguments| Ok(of_names(&arguments[0])) },
+        Scalar { declaration: one, run: |arguments| Ok(of_names(&arguments[0], &[])) },
         Scalar { declaration: each, run: of_stacks },
     ]
 }
 
-fn of_names(names: &ArrayRef) -> ArrayRef {
+fn of_names(names: &ArrayRef, renamed: &[&str]) -> ArrayRef {
     let mut known = FxHashMap::default();
     let stable = names
         .as_string_view()
         .iter()
-        .map(|name| name.map(|name| known.entry(name).or_insert_with(|| stable_name(name)).clone()));
+        .map(|name| name.map(|name| known.entry(name).or_insert_with(|| rename(stable_name(name), renamed)).clone()));
     Arc::new(StringViewArray::from_iter(stable))
 }
 
 fn of_stacks(arguments: &[ArrayRef]) -> Result<ArrayRef> {
     let stacks = arguments[0].as_list::<i32>();
+    let renamed = arguments[1].as_list::<i32>().iter().next().flatten();
+    let renamed = Vec::from_iter(renamed.iter().flat_map(|names| names.as_string_view()).flatten());
     let (field, offsets, names, _) = stacks.clone().into_parts();
-    Ok(Arc::new(ListArray::try_new(field, offsets, of_names(&names), stacks.nulls().cloned())?))
+    Ok(Arc::new(ListArray::try_new(field, offsets, of_names(&names, &renamed), stacks.nulls().cloned())?))
+}
+
+/// An object gives its name to its unnamed code, as in `app+0x1f0`, and its first 15 bytes to its threads.
+fn rename<'a>(name: Cow<'a, str>, renamed: &[&str]) -> Cow<'a, str> {
+    fn as_comm(name: &str) -> &str {
+        &name[..name.floor_char_boundary(15)]
+    }
+    for [old, new] in renamed.as_chunks().0 {
+        if name == as_comm(old) {
+            return as_comm(new).to_owned().into();
+        }
+        if let Some(offset) = name.strip_prefix(old).filter(|rest| rest.starts_with("+0x")) {
+            return format!("{new}{offset}").into();
+        }
+    }
+    name
 }
 
 pub(crate) fn stable_name(name: &str) -> Cow<'_, str> {

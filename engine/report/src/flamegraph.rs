@@ -18,6 +18,9 @@ const EVENTS: &str = "\
 SELECT event_name, max(unit), count(*) FILTER (WHERE NOT p.has_switches), count(*) FILTER (WHERE NOT e.has_stacks)
 FROM events e JOIN profiles p USING (profile) WHERE role <> 'bookkeeping' GROUP BY 1 ORDER BY min(position), 1";
 
+const COMPARED_COLUMNS: &str = "profile, event_name, period, latency, parallelism, comm, process, pid, tid, cpu, mode, cgroup, \
+dso, symbol, signature, srcfile, srcline";
+
 #[derive(Clone, Debug, Default, clap::Args)]
 pub struct FlamegraphOptions {
     /// What a frame's width stands for
@@ -132,7 +135,10 @@ impl Flamegraph {
             _ => ("_off_cpu_time", "off_cpu_ns", "time off a CPU"),
         };
         let range = filters.time.as_ref().map_or("NULL".into(), |ranges| literal(&ranges.to_string()));
-        let stack = options.frames(sides);
+        let frames = options.frames();
+        let stack =
+            format!("array_append(CASE WHEN top IS NULL THEN {frames} ELSE array_prepend(top, {frames}) END, comm)");
+        let stack = matched(&stack, sides);
         let sql = format!(
             "WITH weights AS (
   SELECT profile, comm, stack_id, sum(wall) AS weight,
@@ -141,14 +147,12 @@ impl Flamegraph {
   FROM {times}({range}){}
   GROUP BY ALL
 )
-SELECT array_append(CASE WHEN top IS NULL THEN {stack} ELSE array_prepend(top, {stack}) END, {}) AS stack,
+SELECT {stack} AS stack,
        {}
-FROM weights LEFT JOIN {} USING (profile, stack_id){}",
+FROM weights LEFT JOIN {} USING (profile, stack_id)",
             where_all(&tests),
-            root_name("comm", sides),
             options.weights(unit, sides),
             options.stacks(),
-            renamed_program("comm", sides),
         );
         Ok(Self { sql, subject: subject.into() })
     }
@@ -223,10 +227,10 @@ impl FlamegraphOptions {
             _ => ("count(*)", "samples"),
         };
         let weights = self.weights(unit, sides);
-        let append = |stack, root| format!("array_append({stack}, {})", root_name(&format!("root_{root}"), sides));
-        let stack = (1..=roots.len()).rev().fold(self.frames(sides), append);
+        let append = |stack, root| format!("array_append({stack}, root_{root})");
+        let stack = matched(&(1..=roots.len()).rev().fold(self.frames().to_owned(), append), sides);
         let roots = (1..).zip(roots).map(|(number, root)| format!("{} AS root_{number}", root.text)).join(", ");
-        let (samples, renamed) = (source.shown(), renamed_program("root_1", sides));
+        let samples = source.shown();
         let [with, function, is_changed, join] = self.verdicts(event, weight, sides, &samples).unwrap_or_default();
         format!(
             "WITH {with}weights AS (
@@ -236,7 +240,7 @@ impl FlamegraphOptions {
 )
 SELECT {stack} AS stack,
        {weights}{is_changed}
-FROM weights LEFT JOIN {} USING (profile, stack_id){renamed}{join}",
+FROM weights LEFT JOIN {} USING (profile, stack_id){join}",
             self.stacks()
         )
     }
@@ -252,9 +256,12 @@ FROM weights LEFT JOIN {} USING (profile, stack_id){renamed}{join}",
         };
         let changed = format!(
             "changed AS (
-  WITH compared_samples AS (SELECT *, CAST(NULL AS TEXT) AS label, true AS is_shown FROM (SELECT samples.* {samples}))
+  WITH compared_samples AS (
+    SELECT {}, CAST(NULL AS TEXT) AS label, true AS is_shown {samples}
+  )
   SELECT DISTINCT coalesce(symbol, dso) AS changed FROM profile_diff({}, {}, latency => {}) WHERE event_name = {} AND {test}
 ), ",
+            COMPARED_COLUMNS,
             side(old),
             side(new),
             weight == Weight::Latency,
@@ -265,10 +272,8 @@ FROM weights LEFT JOIN {} USING (profile, stack_id){renamed}{join}",
             .then(|| [changed, "dso, symbol, ".into(), ", changed IS NOT NULL AS is_changed".into(), join.into()])
     }
 
-    /// Two sides are matched by the names that hold across runs and builds.
-    fn frames(&self, sides: &[Vec<String>]) -> String {
-        let stack = if self.no_inline { "call_stack" } else { "stack" };
-        if sides.len() == 2 { format!("stable_names({stack})") } else { stack.into() }
+    fn frames(&self) -> &'static str {
+        if self.no_inline { "call_stack" } else { "stack" }
     }
 
     fn stacks(&self) -> &'static str {
@@ -298,16 +303,10 @@ FROM weights LEFT JOIN {} USING (profile, stack_id){renamed}{join}",
     }
 }
 
-/// A join that gives `new_name` where `root` is the old name of a program that was renamed. A command has 15 bytes of it.
-fn renamed_program(root: &str, sides: &[Vec<String>]) -> String {
-    let [old, new] = sides else { return String::new() };
-    format!("\nLEFT JOIN _renamed_objects({}, {}) ON is_program AND left(old_name, 15) = {root}", side(old), side(new))
-}
-
-fn root_name(root: &str, sides: &[Vec<String>]) -> String {
-    if sides.len() == 2 && ["comm", "root_1"].contains(&root) {
-        format!("coalesce(left(new_name, 15), {root})")
-    } else {
-        root.into()
-    }
+/// Two sides are matched by the names that hold across runs and builds.
+fn matched(stack: &str, sides: &[Vec<String>]) -> String {
+    let [old, new] = sides else { return stack.into() };
+    let renamed =
+        format!("SELECT flatten(array_agg([old_name, new_name])) FROM _renamed_objects({}, {})", side(old), side(new));
+    format!("_stable_frames({stack}, ({renamed}))")
 }

@@ -34,7 +34,7 @@ fn two_commands_take_turns_and_leave_a_labelled_folder() {
         "SELECT labels['side'], labels['host'], count(*), bool_and(has_stacks) FROM profiles GROUP BY 1, 2 ORDER BY 1";
     assert_eq!(perfql().arg(scratch.join("compare-1")).query(sides).lines(), ["new a 4 true", "old a 4 true"]);
     assert!(!String::from_utf8_lossy(&fs::read(scratch.join("compare-1/new-1.data")).unwrap()).contains("hunter2"));
-    let again = perfql().dir(&scratch).words("diff compare-1 --old side=old --new side=new --top 10").succeeds().stdout;
+    let again = perfql().dir(&scratch).words("diff compare-1 --top 10").succeeds().stdout;
     assert_eq!(again, output.stdout);
     assert!(compare(&scratch, "true", "true").words("-o compare-1").exits_with(1).stderr.contains("is not empty"));
 }
@@ -47,5 +47,6 @@ fn a_failing_command_stops_it_with_its_output() {
     let message = failing().exits_with(1).stderr;
     assert!(message.contains("failed with status 7") && message.ends_with("no such table\n"), "{message}");
     assert!(!scratch.join("compare-1").exists());
-    failing().arg("--ignore-failure").succeeds();
+    assert!(failing().arg("--ignore-failure").succeeds().stderr.contains("the new command failed"));
+    failing().words("--ignore-failure --gate").exits_with(4);
 }

@@ -71,7 +71,7 @@ fn a_slower_release_fails_and_functions_explain_it() {
     );
     gate(&scratch).words("--set max_percent=12").succeeds();
     let markdown = perfql().dir(&scratch).words("old=old new=new -f comparison --format markdown").succeeds().stdout;
-    assert!(markdown.contains("| walk | 0 ms | 60 ms | +10.0% |"), "{markdown}");
+    assert!(markdown.contains("| walk | 0 ms | 60 ms | new | +10.0% |"), "{markdown}");
 }
 
 #[test]
@@ -167,10 +167,20 @@ fn a_regression_on_two_hosts_of_five_is_found_by_label_and_totals_are_sums() {
 
 #[test]
 fn functions_confirm_a_slowdown_that_a_slow_spell_has_blurred() {
-    for (new, status) in [([("parse", 300), ("render", 300), ("walk", 60)], 3), ([("parse", 300), ("walk", 300), ("render", 0)], 0)] {
+    for (new, status) in
+        [([("parse", 300), ("render", 300), ("walk", 60)], 3), ([("parse", 300), ("walk", 300), ("render", 0)], 0)]
+    {
         let scratch = sides(4, Order::Turns, USUAL, &new);
         let spell = new.map(|(function, ms)| (function, ms * 3 / 2));
         run(&fixtures::app(&scratch), 40, &spell).write(scratch.join("new/1.data"));
         gate(&scratch).exits_with(status);
     }
+}
+
+#[test]
+fn an_added_sleep_fails_on_a_machine_whose_speed_varies() {
+    let scratch = sides(4, Order::Turns, USUAL, &[("parse", 300), ("asleep", 90), ("render", 300)]);
+    run(&fixtures::app(&scratch), 30, &[("parse", 430), ("render", 430)]).write(scratch.join("old/1.data"));
+    gate(&scratch).exits_with(3);
+    assert_says(gate(&scratch).words("--set by=hots"), 4, "no profile has the label hots");
 }

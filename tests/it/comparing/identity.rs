@@ -56,5 +56,6 @@ fn the_differential_graph_colors_functions_by_their_verdicts_though_every_stack_
     let [execute, collect, steady] = ["execute (-46.7%)", "collect (+20.0%)", "steady (510"].map(fill);
     assert!(execute[2] > execute[0] && collect[0] > collect[2] && steady[0] == steady[2]);
     assert!(svg.contains("Gone: dropped (-6.7%)"));
+    assert!(graph("--pid 1 -S execute,collect").contains("collect (+"));
     assert!(graph("--format folded").lines().all(|line| line.starts_with("lua5.4;")));
 }

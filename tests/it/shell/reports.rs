@@ -7,7 +7,7 @@ use perfql_perfdata::features::HybridPmu;
 use perfql_queries::REPORTS;
 use perfql_tests::{Event, Profile, Rows, Scratch, branch, corpus, corpus_files, fixtures};
 
-use super::{on};
+use super::on;
 use crate::perfql;
 
 /// A report with its settings, a fixture, and the rows that it gives, without the event and the profile.
@@ -178,6 +178,9 @@ fn every_report_gives_rows_or_a_reason_on_every_corpus_file() {
         assert!(full >= 8, "{file:?}: {}", output.stderr);
 
         let sides = ["old", "new"].map(|side| format!("{side}={}", file.display()));
-        assert_eq!(perfql().args(sides).words("-f regression_gate").csv().rows[0][0], "true", "{file:?}");
+        let gate = perfql().args(sides).words("-f regression_gate").output();
+        // These pipes end in perf's own messages, so nothing shows that they are whole.
+        let has_a_stray_end = gate.stderr.contains("is truncated or ends in other data");
+        assert_eq!(gate.code, Some(if has_a_stray_end { 4 } else { 0 }), "{file:?}: {}", gate.stderr);
     }
 }

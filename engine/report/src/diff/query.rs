@@ -73,8 +73,11 @@ pub(super) fn table(
     let sort = keys.iter().map(|key| if is_own(key) { key.as_str() } else { "label" }).unique().join(",");
     let (rank, verdict) = (shown[0].rank, if options.latency { "latency_verdict" } else { "verdict" });
     let latency = if options.latency || with_latency { "" } else { ", latency => false" };
-    let call =
-        format!("profile_diff({sides}, sort => '{sort}', threshold => {}{}{latency})", options.threshold, grouping(options));
+    let call = format!(
+        "profile_diff({sides}, sort => '{sort}', threshold => {}{}{latency})",
+        options.threshold,
+        grouping(options)
+    );
     let (source, group, changed_first) = match options.by {
         Some(_) => {
             let worst = format!("max({verdict}) OVER (PARTITION BY group_label) AS group_verdict");

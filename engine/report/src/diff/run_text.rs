@@ -15,7 +15,7 @@ pub(super) fn render(rows: &[Row]) -> String {
         let percent = row.number("percent").map(|percent| format!(", {percent:+.1}%")).unwrap_or_default();
         let verdict = match row.verdict() {
             "" => String::new(),
-            verdict if change.abs() <= noise => format!(": {verdict}, which functions confirm"),
+            verdict if change.abs() <= noise => format!(": {verdict}, which the shortest runs confirm"),
             verdict => format!(": {verdict}"),
         };
         Some(format!("# {title:16} {old:.1} -> {new:.1} ms ({change:+.1} ms{percent}; noise {noise:.1} ms){verdict}\n"))
