@@ -5,7 +5,7 @@
 use inferno::flamegraph::color::Color;
 use itertools::Itertools;
 
-use super::folded::Folded;
+use super::folded::{Folded, split_mark};
 
 const UNCHANGED: u8 = 225;
 const NAMED_AS_GONE: usize = 3;
@@ -54,7 +54,7 @@ impl Changes {
     pub fn legend(&self, names: &[String]) -> String {
         let gone = (0..names.len()).filter(|frame| self.is_gone[*frame] && self.percents[*frame] <= -0.05);
         let gone = gone.sorted_by(|a, b| self.percents[*a].total_cmp(&self.percents[*b])).take(NAMED_AS_GONE);
-        let gone = gone.map(|frame| super::flamegraph::split_mark(&names[frame]).0).join(", ");
+        let gone = gone.map(|frame| split_mark(&names[frame]).0).join(", ");
         let gone = if gone.is_empty() { gone } else { format!(" Gone: {gone}.") };
         format!("Widths are new. Red functions grew and blue ones shrank, by a share of the old total.{gone}")
     }

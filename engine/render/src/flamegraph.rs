@@ -6,7 +6,7 @@ use inferno::flamegraph::{self, Options, TextTruncateDirection};
 use itertools::Itertools;
 
 use super::differential::Changes;
-use super::folded::{Folded, unlike_weight};
+use super::folded::{Folded, split_mark, unlike_weight};
 use crate::printable::printable;
 
 /// In percent. Narrower frames are not drawn.
@@ -51,11 +51,6 @@ pub(super) fn write(folded: &Folded, title: Option<&str>, out: &mut Vec<u8>) -> 
     folded.stacks.iter_mut().for_each(|(_, weights)| _ = weights.drain(..drawn));
     let lines: Vec<String> = folded.lines(&names, |weight| (weight * scale).round()).rev().collect();
     Ok(flamegraph::from_lines(&mut options, lines.iter().map(String::as_str), out)?)
-}
-
-/// A name, and the ending that tells its kind of frame, as flamegraph.pl has them. Inferno does not show those.
-pub(super) fn split_mark(name: &str) -> (&str, &str) {
-    name.split_at(name.strip_suffix("_[k]").or(name.strip_suffix("_[i]")).unwrap_or(name).len())
 }
 
 /// With its sentence of the legend. Other frames have inferno's reds and yellows.

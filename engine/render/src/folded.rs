@@ -61,3 +61,8 @@ pub(super) fn unlike_weight(name: String) -> String {
         _ => name,
     }
 }
+
+/// A name, and the ending that tells its kind of frame, as flamegraph.pl has them. Inferno does not show those.
+pub(super) fn split_mark(name: &str) -> (&str, &str) {
+    name.split_at(name.strip_suffix("_[k]").or(name.strip_suffix("_[i]")).unwrap_or(name).len())
+}

@@ -8,7 +8,7 @@ use datafusion::arrow::compute::cast;
 use datafusion::arrow::datatypes::{DataType, Schema};
 use rustc_hash::{FxHashMap, FxHashSet};
 
-use super::folded::{Folded, unlike_weight};
+use super::folded::{Folded, split_mark, unlike_weight};
 use super::{Encoder, Format, flamegraph, numbers, pprof};
 use crate::printable::printable;
 
@@ -68,7 +68,7 @@ impl Stacks {
 
     fn frame_id(&mut self, name: &str) -> u32 {
         let name = if name.trim().is_empty() { "[unknown]" } else { name };
-        let (label, mark) = flamegraph::split_mark(name);
+        let (label, mark) = split_mark(name);
         let object =
             unnamed_object(label).filter(|_| self.format == Format::Svg).map(|object| format!("[{object}]{mark}"));
         let name = object.as_deref().unwrap_or(name);

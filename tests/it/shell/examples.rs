@@ -48,7 +48,7 @@ fn command_lines(page: &str) -> Vec<Example> {
             let command = line.trim_start_matches("$ ");
             match command.find("perfql") {
                 Some(at) if (at == 0 || command.starts_with("sudo ")) && !command.contains("[PROFILE") => {
-                    let line = command[at..].replacen(")\"", "", usize::from(at > 0));
+                    let line = command[at..].replace("perfql)\"", "perfql");
                     examples.push(Example { line, shown: Vec::new() });
                 }
                 _ if language == "console" => examples.last_mut().unwrap().shown.push(line.into()),
@@ -82,18 +82,19 @@ fn every_command_line_runs_and_prints_what_is_shown() {
     let (scratch, mut failures, mut count) = (stand_ins(), Vec::new(), 0);
     for page in pages() {
         for Example { line, shown } in command_lines(&fs::read_to_string(&page).unwrap()) {
-            let line = line.split(" # ").next().unwrap().split(" && go ").next().unwrap().trim_end();
+            let line = [" # ", " && go ", " || "].iter().fold(&*line, |line, end| line.split(end).next().unwrap());
             // These need a program, a network or a terminal, so only their flags are checked.
             let needs_more = ["record", "compare", "serve", "worker", "browse", " ui", "s3://", "perfql runs"]
                 .iter()
                 .any(|it| line.contains(it));
             let flags = line.split(" -- ").next().unwrap().split(" ./app").next().unwrap();
             let script = match needs_more {
-                true => format!("{flags} --help"),
+                true => format!("{flags} --help").replace("$(pidof redis-server)", "1"),
                 false => line
                     .replace(" parse", " compress_block")
                     .replace("lexer.c", "packer.c")
                     .replace("lvm.c", "packer")
+                    .replace("8123.40,8123.45", "2683.40,2683.45")
                     .replace("~/.local/share/bash-completion/completions/", ""),
             };
             let script = format!("perfql() {{ \"$0\" \"$@\"; }}; {script}");
