@@ -84,7 +84,7 @@ impl Lab<'_> {
                 "| {} | `{}` | {factor:.1} | {at_least:.0} to {at_most:.0} | {:.0} | {miss} | {is_first} |\n",
                 program.name,
                 change.target.name(),
-                trial.saved + 0.0,
+                trial.saved.round() + 0.0,
             );
             trials.push(trial);
         }
