@@ -1,5 +1,6 @@
 -- _named_gains in order of promise, for each profile or for all as one. A function that mostly calls others is left out
--- unless callers is true, since main would lead every list.
+-- unless callers is true, since main would lead every list. The promise is the middle of the range, or for a wait its lower
+-- quarter: a shorter wait frees no CPU for the work that goes on beside it.
 CREATE FUNCTION _ranked_gains(scope TEXT, factor DOUBLE, time TEXT, pooled BOOLEAN, callers BOOLEAN) RETURNS TABLE AS
 WITH sums AS (
   SELECT CASE WHEN $pooled THEN '(pooled)' ELSE profile END AS profile, name, dso, CASE WHEN NOT $pooled THEN pid END AS pid,
@@ -7,11 +8,13 @@ WITH sums AS (
          max(doubt) AS doubt, bool_or(is_in_program) AS is_in_program
   FROM _named_gains($scope, $factor, $time)
   GROUP BY 1, 2, 3, 4
+), promising AS (
+  SELECT *, at_least + (at_most - at_least) * CASE WHEN 2 * waiting > active THEN 0.25 ELSE 0.5 END AS promise FROM sums
 ), lengths AS (
   SELECT CASE WHEN $pooled THEN '(pooled)' ELSE profile END AS profile, sum(closes - opens) AS length
   FROM _windows WHERE of_time = coalesce($time, '') GROUP BY 1
 )
 SELECT s.*, length,
-       row_number() OVER (PARTITION BY s.profile ORDER BY at_least + at_most DESC, is_in_program DESC, own DESC, name, dso, pid) AS place
-FROM lengths l JOIN sums s ON s.profile = l.profile
+       row_number() OVER (PARTITION BY s.profile ORDER BY promise DESC, is_in_program DESC, own DESC, name, dso, pid) AS place
+FROM lengths l JOIN promising s ON s.profile = l.profile
 WHERE $callers OR 5 * own >= active;

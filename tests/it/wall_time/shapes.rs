@@ -44,6 +44,17 @@ fn the_path_goes_on_in_a_child_that_is_polled_for() {
 }
 
 #[test]
+#[ignore = "needs root"]
+fn a_wait_beside_work_does_not_lead_the_gains() {
+    let source = "BURN(crunch) BURN(finish)
+    void *nap(void *_) { usleep(280000); return 0; }
+    int main(void) { start(nap, 0); crunch(220); finish(80); }";
+    let Recorded { db, scratch: _scratch, .. } = record(source, "--off-cpu");
+    assert_eq!(db.lines("SELECT symbol FROM reports.gains(top => 1)"), ["crunch"]);
+    assert!(db.count("SELECT count(*) FROM reports.gains WHERE waiting > 90 AND at_most > 5") > 0);
+}
+
+#[test]
 #[ignore = "needs root and Python"]
 fn threads_that_take_turns_at_a_timed_lock_are_running() {
     let scratch = Scratch::new();
