@@ -7,6 +7,7 @@ use std::hint::black_box;
 use std::sync::{Arc, LazyLock};
 
 use perfql_perfdata::PerfFile;
+use perfql_perfdata::features::Arguments;
 use perfql_profile::index::{Index, sched_rounds};
 use perfql_profile::parallelism::RuleChoice;
 use perfql_profile::resolve::{AddressCache, Detail, Frames, MappedAddress, SampleReader};
@@ -56,7 +57,8 @@ fn read(bytes: &[u8]) -> Result<(), FileError> {
     black_box(addresses.diagnostics().count());
 
     let mut packed = std::io::Cursor::new(Vec::new());
-    perfql_profile::pack(&recording, &mut packed, &|_| {}).expect("what can be read can be packed");
+    perfql_profile::pack(&recording, Arguments::default(), &mut packed, &|_| {})
+        .expect("what can be read can be packed");
     black_box(PerfFile::from_reader(&packed.get_ref()[..], "input.data".as_ref())?.segments()?);
     Ok(())
 }
