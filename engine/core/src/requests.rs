@@ -8,6 +8,7 @@ use std::sync::Arc;
 use datafusion::arrow::array::{ArrayRef, AsArray};
 use datafusion::arrow::compute::{CastOptions, cast_with_options};
 use datafusion::arrow::datatypes::{DataType, Float64Type, Int64Type, TimeUnit};
+use datafusion::arrow::error::ArrowError;
 use datafusion::common::{Result, exec_datafusion_err, exec_err};
 use datafusion::logical_expr::{ColumnarValue, ScalarFunctionArgs, ScalarUDF, ScalarUDFImpl, Signature, Volatility};
 use itertools::izip;
@@ -45,6 +46,11 @@ fn piece_columns() -> Columns<'static, Piece> {
     columns
 }
 
+/// A value that does not fit is an error, where Arrow's own `cast` gives NULL.
+fn cast(column: &ArrayRef, to: &DataType) -> Result<ArrayRef, ArrowError> {
+    cast_with_options(column, to, &CastOptions { safe: false, ..CastOptions::default() })
+}
+
 /// A time as a log has it.
 #[derive(Clone, Copy)]
 enum Logged {
@@ -56,9 +62,6 @@ enum Logged {
 
 impl Logged {
     fn all(column: &ArrayRef) -> Result<Vec<Option<Logged>>> {
-        let cast = |column: &ArrayRef, to: &DataType| {
-            cast_with_options(column, to, &CastOptions { safe: false, ..CastOptions::default() })
-        };
         let integers = |column: ArrayRef, time: fn(i64) -> Logged| {
             column.as_primitive::<Int64Type>().iter().map(|it| it.map(time)).collect()
         };
@@ -177,9 +180,8 @@ impl ScalarUDFImpl for RequestPath {
 
     fn invoke_with_args(&self, call: ScalarFunctionArgs) -> Result<ColumnarValue> {
         let arguments = ColumnarValue::values_to_arrays(&call.args)?;
-        let strict = CastOptions { safe: false, ..CastOptions::default() };
-        let names = cast_with_options(&arguments[0], &DataType::Utf8View, &strict)?;
-        let tids = cast_with_options(&arguments[1], &DataType::Int64, &strict)
+        let names = cast(&arguments[0], &DataType::Utf8View)?;
+        let tids = cast(&arguments[1], &DataType::Int64)
             .map_err(|cause| exec_datafusion_err!("a request's tid is a thread's number: {cause}"))?;
         let (mut tracers, mut paths) = (FxHashMap::default(), Vec::new());
         for request in izip!(

@@ -1,7 +1,7 @@
 //! The one guard on every file that is written: what may be replaced, and who may read the result.
 
 use std::fs::{self, File, Metadata};
-use std::io::Read;
+use std::io::{self, Read};
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
@@ -21,6 +21,12 @@ const IRREPLACEABLE: [(&[u8], &str); 6] = [
     (b"DTiJ", "a jitdump, which its profile needs"),
     (b"JiTD", "a jitdump, which its profile needs"),
 ];
+
+fn irreplaceable_kind(file: File) -> io::Result<Option<&'static str>> {
+    let mut start = Vec::new();
+    file.take(8).read_to_end(&mut start)?;
+    Ok(IRREPLACEABLE.iter().find(|(magic, _)| start.starts_with(magic)).map(|(_, kind)| *kind))
+}
 
 /// What the command has read. A clone is the same guard.
 #[derive(Clone, Default)]
@@ -74,9 +80,7 @@ impl Guard {
             .iter()
             .any(|it| target.to_string_lossy().ends_with(&format!(".data{it}")));
         ensure!(!is_archived || existing.len() == 0, "it is a compressed profile; choose another name");
-        let mut start = Vec::new();
-        File::options().read(true).write(true).open(target)?.take(8).read_to_end(&mut start)?;
-        if let Some((_, kind)) = IRREPLACEABLE.iter().find(|(magic, _)| start.starts_with(magic)) {
+        if let Some(kind) = irreplaceable_kind(File::options().read(true).write(true).open(target)?)? {
             bail!("it is {kind}; choose another name");
         }
         ensure!(!PerfFile::is_part_of_directory(target), "it is a part of a profile; choose another name");
@@ -93,17 +97,17 @@ impl Guard {
     /// `record` keeps what it replaces as `FILE.old`, and so replaces that. It may replace only an earlier recording there,
     /// and may not move a program that its profile needs.
     pub fn check_recording(target: &Path) -> Result<()> {
-        let start_of = |path: &Path| {
-            let mut start = Vec::new();
-            File::open(path).and_then(|file| file.take(8).read_to_end(&mut start)).ok().filter(|count| *count > 0)?;
-            Some(IRREPLACEABLE.iter().find(|(magic, _)| start.starts_with(magic)).map(|(_, kind)| *kind))
+        // `None` unless the path is a readable file with something in it.
+        let kind_of = |path: &Path| {
+            path.metadata().ok().filter(|file| file.is_file() && file.len() > 0)?;
+            File::open(path).and_then(irreplaceable_kind).ok()
         };
         let old = target.with_added_extension("old");
-        match target.is_file().then(|| start_of(target)).flatten() {
+        match kind_of(target) {
             Some(Some(kind)) if kind != PROFILE => {
                 bail!("cannot write {}: it is {kind}; choose another name", target.display())
             }
-            Some(_) if old.is_file() && start_of(&old).is_some_and(|kind| kind != Some(PROFILE)) => {
+            Some(_) if kind_of(&old).is_some_and(|kind| kind != Some(PROFILE)) => {
                 bail!(
                     "cannot keep {} as {}, which is no profile; move that, or choose another name",
                     target.display(),
