@@ -39,7 +39,7 @@ pub(crate) fn install(context: &SessionContext, profiles: &Arc<ProfileSet>) -> R
     Ok(())
 }
 
-/// It is rewritten into tests of the name and of labels, so that either reaches the choice of files.
+/// A call of `in_profiles` is rewritten into tests of the name and of labels, so that either reaches the choice of files.
 #[derive(Debug, PartialEq, Eq, Hash)]
 struct InProfiles {
     is_named: Arc<ScalarUDF>,

@@ -10,7 +10,7 @@ const ESTABLISHED: &str = "01";
 
 /// Whether the socket at `peer` that is connected to `local` belongs to this process's user, or to root.
 ///
-/// It reads the kernel's list of sockets, so ask once for each connection, and only after a request has come: a
+/// This check reads the kernel's list of sockets, so ask once for each connection, and only after a request has come: a
 /// connection that its peer has closed belongs to nobody.
 pub fn is_own_user_or_root(local: SocketAddr, peer: SocketAddr) -> bool {
     let owner_in = |table| owner(BufReader::new(File::open(table).ok()?), peer, local);

@@ -1,6 +1,6 @@
 //! The allow-list for command lines, which hold passwords and tokens under any name and in any place.
 //!
-//! It admits the program, flag names, short numbers and names of files. Everything else becomes `***`.
+//! The allow-list admits the program, flag names, short numbers and names of files. Everything else becomes `***`.
 
 use std::borrow::Cow;
 use std::path::Path;

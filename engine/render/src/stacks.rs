@@ -19,7 +19,7 @@ pub(super) struct Stacks {
     title: Option<String>,
     stack_column: usize,
     weight_columns: Vec<usize>,
-    /// That of `is_changed`, and the functions that it has been true for.
+    /// The position of the column `is_changed`, and the functions that it has been true for.
     changed: Option<(usize, FxHashSet<u32>)>,
     weight_names: Vec<String>,
     frame_ids: FxHashMap<String, u32>,

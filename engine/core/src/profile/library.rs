@@ -147,7 +147,7 @@ impl Library {
         if let Some(profile) = slot.profile() {
             return Ok(profile);
         }
-        // Those who waited for an attempt share its failure, or each would wait out a silent store in turn.
+        // Queries that waited for an attempt share its failure, or each would wait out a silent store in turn.
         if let Some((_, error)) = last_failure.as_ref().filter(|(failed, _)| *failed > asked) {
             return Err(error.clone());
         }

@@ -58,7 +58,7 @@ pub(crate) struct Profile {
     load: OnceLock<Load>,
     timelines: OnceLock<Result<Timelines, FileError>>,
     spinning: OnceLock<Spinning>,
-    /// Those that were last asked for.
+    /// The shares of wall-clock time for the windows that were last asked for.
     wall_shares: Mutex<Option<(Windows, WallShares)>>,
     /// These two are by [`Detail`].
     stack_frames: [OnceLock<FrameColumns>; 3],

@@ -46,7 +46,7 @@ fn tree(top: PathBuf) -> Vec<PathBuf> {
     found
 }
 
-/// Those in or below a cgroup.
+/// The pids of the processes in or below a cgroup.
 pub(super) fn processes(name: &Path) -> Vec<i32> {
     let lists =
         folder_of(name).into_iter().flat_map(tree).filter_map(|it| fs::read_to_string(it.join("cgroup.procs")).ok());

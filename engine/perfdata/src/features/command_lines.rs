@@ -12,7 +12,7 @@ pub struct CommandLines {
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub enum Arguments {
-    /// Those that the allow-list of [`crate::arguments`] admits.
+    /// The arguments that the allow-list of [`crate::arguments`] admits.
     #[default]
     Admitted = 0,
     All = 1,

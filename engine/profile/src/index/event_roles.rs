@@ -10,7 +10,7 @@ const STAND_INS_FOR_TIME: [&str; 6] =
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum EventRole {
-    /// Its samples say where time on a CPU went. Several events may share that, by kind of core or by privilege level.
+    /// The event's samples say where time on a CPU went. Several events may share that, by kind of core or by privilege level.
     Time,
     /// Any other event that was asked for.
     Count,

@@ -170,7 +170,7 @@ impl<'a> Symbol<'a> {
         self.object.mangled(self.id)
     }
 
-    /// Its machine code, if that is at hand.
+    /// The symbol's machine code, if that is at hand.
     pub fn code(self) -> Option<Vec<u8>> {
         self.object.code(self.id)
     }

@@ -27,7 +27,7 @@ pub enum Grouping<'a> {
 /// The nanoseconds of one function or group of threads.
 #[derive(Clone, Copy, Debug, Default)]
 pub struct CodeTimes {
-    /// Its CPU time, with its callees and without spinning.
+    /// The CPU time of the function, process or thread, with its callees and without spinning.
     pub on_cpu: u64,
     /// The time that threads were active in it, added up; and the part of that in which it was innermost.
     pub active: u64,

@@ -1,6 +1,6 @@
 //! How much of each thread's work more CPUs could not overlap with anything.
 //!
-//! That one thread runs alone does not prove its work serial. It may only be finishing what it could have begun earlier,
+//! A thread that runs alone need not be doing serial work. It may only be finishing what it could have begun earlier,
 //! had there been a CPU or a job slot for it.
 
 use super::{Absence, Life, Load, Run, WaitKind};

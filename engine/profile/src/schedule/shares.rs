@@ -292,7 +292,7 @@ impl Tally<'_> {
         sampled.resize(index.sample_count(), Sampled::default());
         let mut rest = sampled.as_mut_slice();
         let blocks = index.blocks.iter().map(|block| (block, rest.split_off_mut(..block.samples).unwrap_or_default()));
-        // It gives each pool's sum of periods, and of the time that the samples stand for.
+        // `of_block` gives each pool's sum of periods, and of the time that the samples stand for.
         let of_block = |(block, slots): (&Block, &mut [Sampled])| {
             let mut sums: FxHashMap<u32, (f64, f64)> = FxHashMap::default();
             let Ok(()) = SampleReader::new(index).read::<Infallible>(block, |sample, _| {

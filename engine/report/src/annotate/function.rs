@@ -20,7 +20,7 @@ pub struct Function {
     pub event: String,
     dso_path: String,
     start: u64,
-    /// Its source file, which is looked up only to tell namesakes apart.
+    /// The function's source file, which is looked up only to tell namesakes apart.
     file: Option<String>,
     pub(super) samples: i64,
     pub(super) percent: f64,

@@ -77,7 +77,7 @@ impl Bucket {
         Bucket(access)
     }
 
-    /// They leave time for one more attempt after a stall.
+    /// The retries of one request, which leave time for one more attempt after a stall.
     pub fn retries(&self) -> Retries {
         Retries { count: 0, ends: Instant::now() + self.0.longest_stall * 2 }
     }

@@ -81,7 +81,7 @@ pub(super) fn access_to(bucket: &str) -> io::Result<Access> {
     })
 }
 
-/// Those of the variables, over those of the profile that `AWS_PROFILE` names.
+/// The S3 settings. Environment variables override the profile that `AWS_PROFILE` names.
 fn settings() -> io::Result<Settings> {
     let names = std::env::vars_os().filter_map(|(name, _)| name.into_string().ok());
     let setting = |name: String| Some((name.to_ascii_lowercase().parse().ok()?, variable(&name)?));

@@ -1,5 +1,5 @@
 //! Addresses are unsigned. DataFusion lets their differences wrap, and divides them by a signed number as decimals.
-//! Its `^` is XOR, which is right for addresses and bit words, but elsewhere is a power that was meant.
+//! DataFusion's `^` is XOR, which is right for addresses and bit words, but elsewhere is a power that was meant.
 
 use datafusion::arrow::datatypes::DataType;
 use datafusion::common::{DFSchema, Result, ScalarValue, plan_err};

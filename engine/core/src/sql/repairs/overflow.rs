@@ -1,6 +1,6 @@
 //! DataFusion's `+`, `-` and `*` wrap on integers. They become functions that fail instead.
 //!
-//! Its own flag for that is only on physical expressions, so it would miss folded constants, and it is not sent to workers.
+//! DataFusion's overflow flag is only on physical expressions, so it would miss folded constants, and it is not sent to workers.
 
 use datafusion::common::tree_node::Transformed;
 use datafusion::common::{Result, ScalarValue};
