@@ -3,7 +3,7 @@ CREATE FUNCTION _neighbours(symbol TEXT, top BIGINT, of_callers BOOLEAN, pooled 
 WITH _weights AS (
   SELECT profile, event_name, stack_id, count(*) AS samples, sum(period) AS period FROM samples GROUP BY 1, 2, 3
 ), _weighed AS (
-  SELECT CASE WHEN $pooled THEN '(pooled)' ELSE profile END AS profile, event_name, call_stack, stack, samples, period
+  SELECT pooled_profile(profile, $pooled) AS profile, event_name, call_stack, stack, samples, period
   FROM _weights JOIN stacks USING (profile, stack_id)
 ), _chosen AS (
   SELECT profile, event_name,

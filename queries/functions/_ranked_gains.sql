@@ -3,7 +3,7 @@
 -- quarter: a shorter wait frees no CPU for the work that goes on beside it.
 CREATE FUNCTION _ranked_gains(scope TEXT, factor DOUBLE, time TEXT, pooled BOOLEAN, callers BOOLEAN) RETURNS TABLE AS
 WITH sums AS (
-  SELECT CASE WHEN $pooled THEN '(pooled)' ELSE profile END AS profile, name, dso, CASE WHEN NOT $pooled THEN pid END AS pid,
+  SELECT pooled_profile(profile, $pooled) AS profile, name, dso, CASE WHEN NOT $pooled THEN pid END AS pid,
          sum(at_least) AS at_least, sum(at_most) AS at_most, sum(own) AS own, sum(active) AS active, sum(waiting) AS waiting,
          max(doubt) AS doubt, bool_or(is_in_program) AS is_in_program
   FROM _named_gains($scope, $factor, $time)
@@ -11,7 +11,7 @@ WITH sums AS (
 ), promising AS (
   SELECT *, at_least + (at_most - at_least) * CASE WHEN 2 * waiting > active THEN 0.25 ELSE 0.5 END AS promise FROM sums
 ), lengths AS (
-  SELECT CASE WHEN $pooled THEN '(pooled)' ELSE profile END AS profile, sum(closes - opens) AS length
+  SELECT pooled_profile(profile, $pooled) AS profile, sum(closes - opens) AS length
   FROM _windows WHERE of_time = coalesce($time, '') GROUP BY 1
 )
 SELECT s.*, length,

@@ -10,7 +10,7 @@
 --   profile: The profile's name.
 -- If empty: the profile has no samples.
 WITH sums AS (
-  SELECT CASE WHEN $pooled THEN '(pooled)' ELSE profile END AS profile, CASE WHEN $pooled THEN event_name ELSE event END AS event,
+  SELECT pooled_profile(profile, $pooled) AS profile, CASE WHEN $pooled THEN event_name ELSE event END AS event,
          dso, symbol, signature, sum(children_period) AS children, sum(self_period) AS self
   FROM self_and_children JOIN (SELECT profile, event, event_name FROM events) USING (profile, event)
   GROUP BY 1, 2, 3, 4, 5

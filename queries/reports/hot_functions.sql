@@ -11,7 +11,7 @@
 -- If empty: the profile has no samples.
 SELECT 100 * ratio(sum(period), sum(sum(period)) OVER (PARTITION BY profile, event_name)) AS percent,
        count(*) AS samples, symbol, dso, event_name, profile
-FROM (SELECT CASE WHEN $pooled THEN '(pooled)' ELSE profile END AS profile, event_name, symbol, dso, period FROM samples)
+FROM (SELECT pooled_profile(profile, $pooled) AS profile, event_name, symbol, dso, period FROM samples)
 GROUP BY profile, event_name, symbol, dso
 QUALIFY row_number() OVER (PARTITION BY profile, event_name ORDER BY sum(period) DESC, symbol, dso) <= $top
 ORDER BY profile, event_name, percent DESC, symbol, dso;

@@ -15,7 +15,7 @@
 WITH lines AS (
   SELECT profile, event_name, own_srcline, srcline, symbol, dso, count(*) AS samples,
          100 * ratio(sum(period), sum(sum(period)) OVER (PARTITION BY profile, event_name)) AS percent
-  FROM (SELECT CASE WHEN $pooled THEN '(pooled)' ELSE profile END AS profile, event_name, own_srcline, srcline, symbol, dso, period FROM samples)
+  FROM (SELECT pooled_profile(profile, $pooled) AS profile, event_name, own_srcline, srcline, symbol, dso, period FROM samples)
   GROUP BY profile, event_name, own_srcline, srcline, symbol, dso
 ), own AS (
   SELECT sum(percent) AS percent, sum(samples) AS samples, own_srcline AS srcline, symbol, dso, event_name, profile,

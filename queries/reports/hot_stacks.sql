@@ -12,7 +12,7 @@
 WITH weights AS (
   SELECT profile, event_name, stack_id, count(*) AS samples, sum(period) AS period FROM samples GROUP BY 1, 2, 3
 ), named AS (
-  SELECT CASE WHEN $pooled THEN '(pooled)' ELSE profile END AS profile, event_name,
+  SELECT pooled_profile(profile, $pooled) AS profile, event_name,
          array_to_string(array_slice(stack, 1, $depth), ' < ') AS stack,
          sum(samples) AS samples, sum(period) AS period
   FROM weights LEFT JOIN stacks USING (profile, stack_id)

@@ -15,7 +15,7 @@ WITH kinds AS (
   SELECT profile, event_name, comm, pmu, cpu, count(*) AS samples, sum(period) AS period FROM samples GROUP BY 1, 2, 3, 4, 5
 ), placed AS (
   -- A software event has no core PMU, but its CPU has.
-  SELECT CASE WHEN $pooled THEN '(pooled)' ELSE w.profile END AS profile, event_name, comm, k.pmu,
+  SELECT pooled_profile(w.profile, $pooled) AS profile, event_name, comm, k.pmu,
          sum(samples) AS samples, sum(period) AS period
   FROM weights w
   LEFT JOIN cpus c ON c.profile = w.profile AND c.cpu = w.cpu

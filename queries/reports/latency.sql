@@ -16,7 +16,7 @@ SELECT 100 * ratio(sum(latency), sum(sum(latency)) OVER (PARTITION BY profile, e
        100 * ratio(sum(period), sum(sum(period)) OVER (PARTITION BY profile, event_name)) AS overhead,
        round(ratio(sum(period), sum(latency)), 2) AS threads,
        symbol, dso, event_name, profile
-FROM (SELECT CASE WHEN $pooled THEN '(pooled)' ELSE profile END AS profile, event_name, event_role, symbol, dso, period, latency
+FROM (SELECT pooled_profile(profile, $pooled) AS profile, event_name, event_role, symbol, dso, period, latency
       FROM filtered_samples(time => nullif($time, '')))
 WHERE latency > 0 AND event_role IN ('time', 'count')
 GROUP BY profile, event_name, symbol, dso

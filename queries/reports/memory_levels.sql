@@ -11,7 +11,7 @@
 --   profile: The profile's name.
 -- If empty: the samples do not say where their data came from. Record with perf mem record.
 WITH levels AS (
-  SELECT CASE WHEN $pooled THEN '(pooled)' ELSE profile END AS profile, event_name,
+  SELECT pooled_profile(profile, $pooled) AS profile, event_name,
          mem_op(data_src) AS op, mem_level(data_src) AS level, mem_hit(data_src) AS hit,
          count(*) AS samples, sum(weight) AS weight
   FROM samples

@@ -22,7 +22,7 @@ WITH named AS (
     SELECT profile, stack_id, syscall, array_to_string(array_slice(frames, 1, $depth), ' < ') AS frames FROM _wait_stacks
   ) s ON s.profile = a.profile AND s.stack_id = a.stack_id
 ), sums AS (
-  SELECT CASE WHEN $pooled THEN '(pooled)' ELSE profile END AS profile,
+  SELECT pooled_profile(profile, $pooled) AS profile,
          is_idle, CASE WHEN is_idle THEN 'blocked' ELSE state END AS state,
          CASE WHEN NOT is_idle THEN pool_name(comm) END AS pool, CASE WHEN NOT is_idle THEN stack END AS stack,
          CASE WHEN min(comm) = max(comm) THEN min(comm) END AS only_comm,

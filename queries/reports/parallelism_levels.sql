@@ -10,7 +10,7 @@
 SELECT running, 100 * ratio(sum(duration), sum(sum(duration)) OVER (PARTITION BY profile)) AS percent,
        sum(duration) / 1e6 AS ms, profile
 FROM (
-  SELECT CASE WHEN $pooled THEN '(pooled)' ELSE p.profile END AS profile, running,
+  SELECT pooled_profile(p.profile, $pooled) AS profile, running,
          least(time + duration, closes) - greatest(time, opens) AS duration
   FROM _windows w JOIN parallelism p ON p.profile = w.profile
   WHERE of_time = coalesce($time, '')

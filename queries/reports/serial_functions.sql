@@ -12,7 +12,7 @@
 -- If empty: no sample was taken while one thread ran alone, or the profile was recorded without --switch-events.
 SELECT 100 * ratio(sum(period), sum(sum(period)) OVER (PARTITION BY profile, event_name)) AS percent,
        count(*) AS samples, symbol, dso, event_name, profile
-FROM (SELECT CASE WHEN $pooled THEN '(pooled)' ELSE profile END AS profile, event_name, event_role, symbol, dso, period, latency, runnable
+FROM (SELECT pooled_profile(profile, $pooled) AS profile, event_name, event_role, symbol, dso, period, latency, runnable
       FROM filtered_samples(time => nullif($time, '')))
 WHERE runnable = 1 AND latency > 0 AND event_role IN ('time', 'count')
 GROUP BY profile, event_name, symbol, dso

@@ -12,7 +12,7 @@
 --   profile: The profile's name.
 -- If empty: no system call is on record.
 WITH calls AS (
-  SELECT CASE WHEN $pooled THEN '(pooled)' ELSE c.profile END AS profile, coalesce(name, CAST(number AS TEXT)) AS name,
+  SELECT pooled_profile(c.profile, $pooled) AS profile, coalesce(name, CAST(number AS TEXT)) AS name,
          CASE WHEN $by = 'thread' THEN tid END AS tid, duration, result
   FROM _windows w JOIN syscalls c ON c.profile = w.profile
   WHERE of_time = coalesce($time, '') AND time BETWEEN opens AND closes

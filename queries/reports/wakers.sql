@@ -26,7 +26,7 @@ WITH sums AS (
          nullif(concat_ws(' < ', syscall, nullif(array_to_string(array_slice(frames, 1, $depth), ' < '), '')), '') AS in_program
   FROM _wait_stacks
 ), named AS (
-  SELECT CASE WHEN $pooled THEN '(pooled)' ELSE w.profile END AS profile,
+  SELECT pooled_profile(w.profile, $pooled) AS profile,
          i.utid IS NOT NULL AS is_idle, pool_name(w.comm) AS pool, own.in_program AS stack, cause, pool_name(t.comm) AS waker_pool,
          CASE WHEN cause = 'interrupt' THEN other.in_kernel ELSE other.in_program END AS waker_stack,
          CASE WHEN min(w.comm) = max(w.comm) THEN min(w.comm) END AS only_comm,
@@ -39,7 +39,7 @@ WITH sums AS (
   LEFT JOIN places other ON other.profile = w.profile AND other.stack_id = w.waker_stack_id
   GROUP BY 1, 2, 3, 4, 5, 6, 7
 ), lengths AS (
-  SELECT CASE WHEN $pooled THEN '(pooled)' ELSE profile END AS profile, sum(closes - opens) AS length
+  SELECT pooled_profile(profile, $pooled) AS profile, sum(closes - opens) AS length
   FROM _windows WHERE of_time = coalesce($time, '') GROUP BY 1
 ), ranked AS (
   SELECT 100 * ratio(on_path, length) AS path_percent,

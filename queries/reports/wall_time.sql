@@ -18,7 +18,7 @@
 --   profile: The profile's name.
 -- If empty: no thread is known to have run.
 WITH places AS (
-  SELECT CASE WHEN $pooled THEN '(pooled)' ELSE profile END AS profile,
+  SELECT pooled_profile(profile, $pooled) AS profile,
          state, CASE WHEN $by = 'function' THEN place END AS place, pool_name(comm) AS pool, cmdline, basis,
          CASE WHEN min(comm) = max(comm) THEN min(comm) END AS only_comm,
          CASE WHEN 2 * sum(CASE WHEN doubt IS NOT NULL THEN wall END) > sum(wall) THEN min(doubt) END AS doubt,

@@ -4,23 +4,11 @@
 --   event: The event that the shares are of.
 --   cpu: The CPU.
 --   socket: Its socket.
---   overhead: Percent of the event's period: CPU time, for clock events.
---   latency: Percent of the event's latency: wall-clock time, for clock events.
+--   overhead_percent: Percent of the event's period: CPU time, for clock events.
+--   latency_percent: Percent of the event's latency: wall-clock time, for clock events.
 --   samples: How many samples.
 --   period: The sum of their periods.
 --   wall: The sum of their latencies.
---   overhead_percent: The same as overhead.
---   latency_percent: The same as latency, which in samples is not a percentage.
 CREATE VIEW by_cpu AS
-SELECT profile, event, cpu, socket,
-       100 * ratio(sum(period), sum(sum(period)) OVER per_event) AS overhead,
-       100 * ratio(sum(latency), sum(sum(latency)) OVER per_event) AS latency,
-       count(*) AS samples,
-       sum(period) AS period,
-       sum(latency) AS wall,
-       100 * ratio(sum(period), sum(sum(period)) OVER per_event) AS overhead_percent,
-       100 * ratio(sum(latency), sum(sum(latency)) OVER per_event) AS latency_percent
-FROM samples
-GROUP BY profile, event, cpu, socket
-WINDOW per_event AS (PARTITION BY profile, event)
-ORDER BY profile, event, period DESC;
+WITH _keyed AS (SELECT profile, event, cpu, socket, period, latency FROM samples)
+SELECT * FROM _shares('_keyed') ORDER BY profile, event, period DESC;

@@ -17,6 +17,5 @@ SELECT profile,
        running,
        rule,
        runnable
--- The second branch has no rows. It gives the column to a _steps of your own that lacks it.
-FROM (SELECT * FROM _steps UNION ALL BY NAME SELECT CAST(NULL AS BIGINT) AS runnable WHERE false)
+FROM _steps
 WINDOW event_order AS (PARTITION BY profile ORDER BY time, seq);

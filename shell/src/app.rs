@@ -2,11 +2,11 @@
 
 use std::collections::HashSet;
 use std::path::Path;
-use std::sync::{Mutex, PoisonError};
 
 use anyhow::Result;
+use parking_lot::Mutex;
 use perfql_engine::sql::{self, Parameters, Statement};
-use perfql_engine::{Error, Session, SourceAccess};
+use perfql_engine::{Error, Session, SessionOptions, SourceAccess};
 use perfql_report::{Inquiry, Message};
 
 use crate::messages;
@@ -39,9 +39,8 @@ impl App {
     async fn open_with(options: &Options, profiles: &[String], reads_files: bool) -> Result<Self> {
         options.check_symbol_paths()?;
         options.limit_heap()?;
-        let session = Session::new(options.session_options())?;
-        session.allow_files(reads_files);
-        session.allow_source(SourceAccess { folder: options.source_dir.clone(), reads_recorded_paths: reads_files });
+        let source = SourceAccess { folder: options.source_dir.clone(), reads_recorded_paths: reads_files };
+        let session = Session::new(SessionOptions { reads_files, source, ..options.session_options() })?;
         let opened: HashSet<_> = session.open_all(profiles)?.into_iter().collect();
         if let Some(twin) = profiles.iter().find(|path| !opened.contains(*path) && Path::new(path).is_file()) {
             messages::note(format!(
@@ -142,7 +141,7 @@ impl App {
 
     /// Prints a warning, unless it has been printed.
     fn warn(&self, text: String) {
-        if self.warned.lock().unwrap_or_else(PoisonError::into_inner).insert(text.clone()) {
+        if self.warned.lock().insert(text.clone()) {
             messages::warning(text);
         }
     }

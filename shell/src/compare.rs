@@ -14,7 +14,6 @@ use perfql_engine::Error;
 use perfql_engine::sql::Parameters;
 use perfql_engine::usage::UsageError;
 use perfql_host::SudoUser;
-use perfql_host::record::record_with;
 use perfql_render::{Format, texts};
 use perfql_report::{Diff, DiffOptions};
 use signal_hook::consts::{SIGINT, SIGTERM};
@@ -182,18 +181,17 @@ impl<'a> Recorder<'a> {
 
     fn record(&mut self, side: &str, command: &str, run: u32, path: &Path) -> Result<()> {
         let words = ["sh", "-c", command];
-        let (mut recording, mut extras) =
-            self.args.flags.clone().into_options(words.map(Into::into).into(), path.into())?;
+        let mut recording = self.args.flags.clone().into_options(words.map(Into::into).into(), path.into())?;
         // Its own arguments hold both commands whole, which may have secrets.
-        let flags = [("--off-cpu", extras.off_cpu), ("--syscalls", extras.syscalls)]
+        let flags = [("--off-cpu", recording.off_cpu), ("--syscalls", recording.syscalls)]
             .into_iter()
             .filter_map(|(flag, is_on)| is_on.then_some(flag));
         recording.cmdline =
             ["perfql", "compare"].into_iter().chain(flags).chain(["--"]).chain(words).map(String::from).collect();
-        extras.labels.extend([("side".into(), side.into()), ("run".into(), run.to_string())]);
+        recording.labels.extend([("side".into(), side.into()), ("run".into(), run.to_string())]);
         if let Some(prepare) = &self.args.prepare {
             let (log, mut shell) = (tempfile::tempfile()?, Command::new("sh"));
-            extras.command_user.map(|user| user.run_as(&mut shell)).transpose()?;
+            recording.command_user.map(|user| user.run_as(&mut shell)).transpose()?;
             let status = shell
                 .args(["-c", prepare])
                 .stdin(Stdio::null())
@@ -203,8 +201,8 @@ impl<'a> Recorder<'a> {
             ensure!(status.success(), "the command of --prepare failed with {status}{}", last_output(&log)?);
         }
         let log = Arc::new(tempfile::tempfile()?);
-        extras.command_log = (!self.args.show_output).then(|| log.clone());
-        let summary = record_with(&recording, &extras, &mut |note| self.warn(note.into()), &mut |_| {})?;
+        recording.command_log = (!self.args.show_output).then(|| log.clone());
+        let summary = perfql_host::record::record(&recording, &mut |note| self.warn(note.into()), &mut |_| {})?;
         ensure!(
             !self.is_interrupted.load(Relaxed),
             "interrupted; the runs so far are in {}",

@@ -2,9 +2,9 @@
 
 use std::fmt::Display;
 use std::io::{self, IsTerminal, Write};
-use std::sync::{Mutex, PoisonError};
 
 use clap::builder::styling::{AnsiColor, Style};
+use parking_lot::Mutex;
 use perfql_render::printable_lines;
 use ratatui::crossterm::terminal::is_raw_mode_enabled;
 
@@ -33,14 +33,14 @@ static HELD_NOTES: Mutex<Vec<String>> = Mutex::new(Vec::new());
 /// For a note that any thread may have at any time.
 pub fn note_or_hold(message: &str) {
     if is_raw_mode_enabled().unwrap_or(false) {
-        HELD_NOTES.lock().unwrap_or_else(PoisonError::into_inner).push(message.into());
+        HELD_NOTES.lock().push(message.into());
     } else {
         note(message);
     }
 }
 
 pub fn release_notes() {
-    HELD_NOTES.lock().unwrap_or_else(PoisonError::into_inner).drain(..).for_each(note);
+    HELD_NOTES.lock().drain(..).for_each(note);
 }
 
 fn say(label: &str, color: AnsiColor, message: impl Display) {

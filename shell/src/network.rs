@@ -44,5 +44,5 @@ impl NetworkOptions {
 }
 
 fn read_token(path: &Path) -> Result<Token, String> {
-    std::fs::read_to_string(path).map_err(|cause| cause.to_string())?.parse()
+    encoding_rs::UTF_8.decode(&std::fs::read(path).map_err(|cause| cause.to_string())?).0.parse()
 }

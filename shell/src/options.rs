@@ -120,6 +120,8 @@ impl Options {
         symbols.kallsyms = self.kallsyms.clone().or(symbols.kallsyms);
         symbols.vmlinux = self.vmlinux.clone().or(symbols.vmlinux);
         SessionOptions {
+            reads_files: false,
+            source: Default::default(),
             symbols,
             parallelism_rule: self.parallelism_rule.unwrap_or_default(),
             parallelism_of: self.parallelism_of,

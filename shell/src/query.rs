@@ -15,7 +15,7 @@ pub const GATE: &str = "regression_gate";
 pub async fn run(profiles: &[String], script: &Script, options: &Options) -> Result<()> {
     open_and_run(profiles, script, options).await.map_err(|error| match error.downcast_ref() {
         // A side that cannot be read is one that the gate could not judge.
-        Some(cause @ (Error::Profile(_) | Error::File(_))) if script.files == [GATE] => {
+        Some(cause @ (Error::File(_) | Error::Worker { .. })) if script.files == [GATE] => {
             Error::Inconclusive(cause.to_string()).into()
         }
         // The gate's verdict needs no place in its SQL.

@@ -4,7 +4,7 @@ use std::num::NonZeroU64;
 
 use perfql_host::event::{Encoded, Rate, encode};
 use perfql_host::pmu::Format;
-use perfql_host::record::{Options, Target, plan};
+use perfql_host::record::{Options, plan};
 use perfql_host::{PmuTree, Scan, Sysfs};
 use perfql_perfdata::attr::{field, flag};
 use perfql_tests::perf;
@@ -162,17 +162,13 @@ fn a_command_on_a_hybrid_machine_is_tracked_on_every_cpu_from_its_exec() {
     let options = Options {
         events: vec!["cycles".into()],
         rate: NonZeroU64::new(1000).map(Rate::Period),
-        call_graph: None,
         branches: true,
         switch_events: true,
-        target: Target::Command,
         command: vec!["true".into()],
-        output: "unused".into(),
-        buffer_pages: None,
-        cmdline: Vec::new(),
         sysfs: Sysfs::at(laptop.path()),
+        ..Options::default()
     };
-    let events =
+    let (events, _) =
         plan(&tree(&laptop), &options.events, &options.sysfs.online_cpus(), &options, &mut Vec::new()).unwrap();
     let facts = |event: &Encoded| {
         let (switches, branches) = (event.attr.has(flag::CONTEXT_SWITCH), event.attr.samples(field::BRANCH_STACK));

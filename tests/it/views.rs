@@ -19,10 +19,10 @@ fn shares_are_of_cpu_time_and_of_wall_time() {
         "timeline",
         &[
             (
-                "SELECT symbol, samples, period, wall, round(overhead), round(latency) FROM by_symbol",
+                "SELECT symbol, samples, period, wall, round(overhead_percent), round(latency_percent) FROM by_symbol",
                 &["render 5 5000 3000.0 56.0 43.0", "parse 4 4000 4000.0 44.0 57.0"],
             ),
-            ("SELECT dso, overhead, latency FROM by_dso", &["app 100.0 100.0"]),
+            ("SELECT dso, overhead_percent, latency_percent FROM by_dso", &["app 100.0 100.0"]),
             ("SELECT comm, period, wall FROM by_comm", &["app 6000 5000.0", "worker 3000 2000.0"]),
             ("SELECT tid, comm, period FROM by_thread", &["10 app 6000", "11 worker 3000"]),
             ("SELECT srcline, period FROM by_line", &["app.c:3 5000", "app.c:2 4000"]),
@@ -34,7 +34,7 @@ fn shares_are_of_cpu_time_and_of_wall_time() {
 
 #[test]
 fn shares_are_per_event_and_weighted_by_period() {
-    let sql = "SELECT event, symbol, overhead FROM by_symbol";
+    let sql = "SELECT event, symbol, overhead_percent FROM by_symbol";
     check("two_events", &[(sql, &["cpu-clock parse 75.0", "cpu-clock render 25.0", "page-faults render 100.0"])]);
 }
 
@@ -56,8 +56,8 @@ fn children_and_calls_count_recursion_once() {
             ),
             ("SELECT caller, period FROM calls WHERE callee = 'hash'", &["parse 400", "render 250", "walk 200"]),
             ("SELECT callee, period FROM calls WHERE caller = 'walk' ORDER BY 1", &["hash 200", "walk 200"]),
-            ("SELECT caller, round(overhead) FROM callers('walk')", &["serve 20.0"]),
-            ("SELECT callee, round(overhead) FROM callees('parse')", &["hash 40.0", "NULL 10.0"]),
+            ("SELECT caller, round(overhead_percent) FROM callers('walk')", &["serve 20.0"]),
+            ("SELECT callee, round(overhead_percent) FROM callees('parse')", &["hash 40.0", "NULL 10.0"]),
         ],
     );
 }

@@ -5,12 +5,12 @@ mod checked;
 mod cpu_list;
 mod event_ids;
 mod hex;
-mod item_sums;
 mod lists;
 mod memory;
 mod numbers;
 mod paths;
 mod percentile;
+mod pooling;
 mod runs;
 mod scalar;
 mod sort_keys;
@@ -31,7 +31,7 @@ pub use event_ids::{CLOCKS, event_id, id_of_event};
 pub use lists::split_names;
 pub use memory::mem_classes;
 pub use numbers::whole_quotient;
-pub use windows::{Looks, is_running_window};
+pub use windows::Looks;
 
 pub fn scalar_functions() -> Vec<ScalarUDF> {
     let groups = [
@@ -49,12 +49,8 @@ pub fn scalar_functions() -> Vec<ScalarUDF> {
         streams::functions(),
         wording::functions(),
     ];
-    let simplified = [sort_keys::grouped_by().into(), time_filter::function().into(), event_id()];
+    let simplified = [sort_keys::grouped_by().into(), time_filter::function().into(), event_id(), pooling::function()];
     groups.into_iter().flatten().map(ScalarUDF::from).chain(simplified).collect()
-}
-
-pub fn aggregate_functions() -> Vec<AggregateUDF> {
-    vec![item_sums::function().into()]
 }
 
 pub fn window_functions() -> Vec<WindowUDF> {
@@ -69,10 +65,8 @@ pub fn register(registry: &mut dyn FunctionRegistry) -> Result<()> {
     if let Ok(length) = registry.udf("length") {
         registry.register_udf(length.as_ref().clone().with_aliases(["len"]).into())?;
     }
-    let replacements = [checked::CheckedSum::default().into(), percentile::ExactPercentile::new().into()];
-    for function in aggregate_functions().into_iter().chain(replacements) {
-        registry.register_udaf(function.into())?;
-    }
+    registry.register_udaf(AggregateUDF::from(checked::CheckedSum::default()).into())?;
+    registry.register_udaf(AggregateUDF::from(percentile::ExactPercentile::new()).into())?;
     for function in window_functions() {
         registry.register_udwf(function.into())?;
     }

@@ -1,13 +1,14 @@
 //! What comparisons need: naming several profiles at once, and refusing with advice.
 
 use std::collections::{HashSet, VecDeque};
-use std::sync::{Arc, Mutex, PoisonError};
+use std::sync::Arc;
 
 use datafusion::arrow::array::{ArrayRef, AsArray, BooleanArray};
 use datafusion::arrow::datatypes::DataType;
 use datafusion::common::{Result, exec_err};
 use datafusion::logical_expr::Volatility;
 use glob::Pattern;
+use parking_lot::Mutex;
 
 use crate::scalar::{Declaration, LastParsed, Scalar, TEXT};
 
@@ -56,7 +57,7 @@ impl Names {
     fn of(text: &str) -> Arc<Names> {
         const KEPT: usize = 8;
         static RECENT: Mutex<VecDeque<Arc<Names>>> = Mutex::new(VecDeque::new());
-        let mut recent = RECENT.lock().unwrap_or_else(PoisonError::into_inner);
+        let mut recent = RECENT.lock();
         let known = recent.iter().position(|names| names.text == text).and_then(|place| recent.remove(place));
         let names = known.unwrap_or_else(|| Arc::new(Names::parse(text)));
         recent.push_front(names.clone());

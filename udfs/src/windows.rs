@@ -52,11 +52,6 @@ impl Looks {
     }
 }
 
-/// Whether it looks only [`Looks::Back`].
-pub fn is_running_window(function: &WindowUDF) -> bool {
-    Looks::of(function) == Some(Looks::Back)
-}
-
 pub(crate) fn functions() -> Vec<Window> {
     let function = |syntax, arguments: &[DataType], description, example, run| Window {
         declaration: Declaration::new(syntax, arguments, DataType::Int64, description, example),

@@ -2,7 +2,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::fmt;
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::sync::Arc;
 
 use async_trait::async_trait;
 use datafusion::catalog::{SchemaProvider, TableProvider};
@@ -11,13 +11,14 @@ use datafusion::datasource::ViewTable;
 use datafusion::execution::SessionState;
 use datafusion::logical_expr::{DdlStatement, LogicalPlan, TableType};
 use datafusion::prelude::SessionContext;
+use parking_lot::Mutex;
 use perfql_queries::{SqlFile, VIEWS};
 
 use crate::error::Error;
 use crate::profile::ProfileSet;
 use crate::scan::{OwnStepsTable, ProfileTable, STEP_TABLES};
-use crate::sql::{self, Parameters, TableFunctions};
 use crate::tables;
+use perfql_sql::{self as sql, Parameters, TableFunctions};
 
 /// Plans a shipped view when it is first named, so that start-up does not pay for all of them.
 pub(crate) struct Catalog {
@@ -57,16 +58,12 @@ impl Catalog {
         Ok(())
     }
 
-    fn names(&self) -> MutexGuard<'_, Names> {
-        self.names.lock().unwrap_or_else(PoisonError::into_inner)
-    }
-
     fn built_in_names() -> impl Iterator<Item = &'static str> {
         tables::all().iter().map(|table| table.name()).chain(VIEWS.iter().map(|view| view.name))
     }
 
     fn are_steps_changed(&self) -> bool {
-        let names = self.names();
+        let names = self.names.lock();
         STEP_TABLES.iter().any(|&name| names.own.contains_key(name) || names.dropped.contains(name))
     }
 
@@ -93,7 +90,7 @@ impl fmt::Debug for Catalog {
 #[async_trait]
 impl SchemaProvider for Catalog {
     fn table_names(&self) -> Vec<String> {
-        let names = self.names();
+        let names = self.names.lock();
         let built_in = Catalog::built_in_names().filter(|name| !names.dropped.contains(*name));
         let all: BTreeSet<String> = built_in.map(String::from).chain(names.own.keys().cloned()).collect();
         all.into_iter().collect()
@@ -101,7 +98,7 @@ impl SchemaProvider for Catalog {
 
     async fn table(&self, name: &str) -> Result<Option<Arc<dyn TableProvider>>> {
         {
-            let names = self.names();
+            let names = self.names.lock();
             let known = names.own.get(name).or(names.planned_views.get(name));
             if known.is_some() || names.dropped.contains(name) {
                 return Ok(known.cloned());
@@ -116,12 +113,12 @@ impl SchemaProvider for Catalog {
         }
         let Some(view) = VIEWS.iter().find(|view| view.name == name) else { return Ok(None) };
         let planned = self.plan_view(view).await?;
-        self.names().planned_views.insert(view.name, planned.clone());
+        self.names.lock().planned_views.insert(view.name, planned.clone());
         Ok(Some(planned))
     }
 
     async fn table_type(&self, name: &str) -> Result<Option<TableType>> {
-        if let Some(table) = self.names().own.get(name) {
+        if let Some(table) = self.names.lock().own.get(name) {
             return Ok(Some(table.table_type()));
         }
         Ok(self
@@ -130,14 +127,14 @@ impl SchemaProvider for Catalog {
     }
 
     fn register_table(&self, name: String, table: Arc<dyn TableProvider>) -> Result<Option<Arc<dyn TableProvider>>> {
-        let mut names = self.names();
+        let mut names = self.names.lock();
         // Shipped views that read this name are planned again, on the user's version.
         names.planned_views.clear();
         Ok(names.own.insert(name, table))
     }
 
     fn deregister_table(&self, name: &str) -> Result<Option<Arc<dyn TableProvider>>> {
-        let mut names = self.names();
+        let mut names = self.names.lock();
         names.planned_views.clear();
         let own = names.own.remove(name);
         if own.is_some() {
@@ -150,7 +147,7 @@ impl SchemaProvider for Catalog {
     }
 
     fn table_exist(&self, name: &str) -> bool {
-        let names = self.names();
+        let names = self.names.lock();
         names.own.contains_key(name)
             || !names.dropped.contains(name) && Catalog::built_in_names().any(|built_in| built_in == name)
     }

@@ -8,7 +8,7 @@ use datafusion::logical_expr::Documentation;
 use datafusion::sql::sqlparser::ast::Ident;
 
 use crate::session::Session;
-use crate::sql::{self, Header, Parameters, TableFunction};
+use perfql_sql::{self as sql, Header, Parameters, TableFunction};
 
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Kind {

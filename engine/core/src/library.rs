@@ -4,11 +4,12 @@ use std::collections::BTreeMap;
 use std::path::Path;
 
 use anyhow::{Result, bail, ensure};
+use walkdir::{DirEntry, WalkDir};
 
 use crate::error::Error;
 use crate::session::Session;
-use crate::sql::{Parameters, SavedQuery, Statement, created_view};
-use crate::usage::did_you_mean;
+use perfql_sql::usage::did_you_mean;
+use perfql_sql::{Parameters, SavedQuery, Statement, created_view};
 
 /// In the user's folder, a file that only creates views and functions is loaded at the start. Any other is a report.
 #[derive(Debug, Default)]
@@ -26,14 +27,25 @@ impl Library {
     pub fn read(folder: &Path) -> Result<(Self, Vec<String>)> {
         ensure!(folder.is_dir(), "the library {} is not a folder", folder.display());
         let (mut library, mut warnings) = (Self::default(), Vec::new());
-        let folder = glob::Pattern::escape(&folder.to_string_lossy());
-        let options =
-            glob::MatchOptions { case_sensitive: false, require_literal_leading_dot: true, ..Default::default() };
-        for pattern in [format!("{folder}/*.sql"), format!("{folder}/*/*.sql")] {
-            for path in glob::glob_with(&pattern, options)? {
-                if let Err(error) = path.map_err(anyhow::Error::from).and_then(|path| library.add(&path)) {
-                    warnings.push(format!("{error:#}"));
+        let is_visible =
+            |entry: &DirEntry| entry.depth() == 0 || !entry.file_name().as_encoded_bytes().starts_with(b".");
+        let walk = WalkDir::new(folder)
+            .max_depth(2)
+            .follow_links(true)
+            .sort_by_key(|it| (it.file_type().is_dir(), it.file_name().to_owned()));
+        for entry in walk.into_iter().filter_entry(is_visible) {
+            let outcome = match entry {
+                Ok(entry)
+                    if entry.path().extension().is_some_and(|it| it.eq_ignore_ascii_case("sql"))
+                        && entry.depth() > 0 =>
+                {
+                    library.add(entry.path())
                 }
+                Ok(_) => Ok(()),
+                Err(error) => Err(anyhow::anyhow!("{error}")),
+            };
+            if let Err(error) = outcome {
+                warnings.push(format!("{error:#}"));
             }
         }
         Ok((library, warnings))

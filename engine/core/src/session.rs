@@ -2,27 +2,29 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::path::{Path, PathBuf};
-use std::sync::{Arc, LazyLock, Mutex, PoisonError};
+use std::sync::{Arc, LazyLock};
 
 use datafusion::execution::memory_pool::FairSpillPool;
 use datafusion::execution::{FunctionRegistry, SessionStateBuilder};
 use datafusion::logical_expr::{DdlStatement, LogicalPlan, LogicalPlanBuilder};
 use datafusion::prelude::{SessionConfig, SessionContext};
 use futures::future::BoxFuture;
+use parking_lot::Mutex;
 use perfql_profile::resolve::Detail;
 
 use crate::answer::Answer;
 use crate::catalog::Catalog;
 use crate::error::{Error, Result};
-use crate::inputs::{DataFiles, refuse_writing};
 use crate::memory::{CountHeldRows, runtime_with_unnamed_spills};
 use crate::options::SessionOptions;
 use crate::planner::{NeededProfiles, Planner, StreamRunningWindows, reads, statistics_registry};
 use crate::profile::{Library, ProfileSet};
 use crate::scan::{Reach, TableDoc, label_function, read_ahead};
 use crate::sought::{Sought, names_in};
-use crate::source_files::SourceAccess;
-use crate::sql::{self, Header, NamedArguments, Parameters, Statement, TableFunctions, Views, Writers};
+use crate::writing::refuse_writing;
+use perfql_sql::{
+    self as sql, DataFiles, Header, NamedArguments, Parameters, Statement, TableFunctions, Views, Writers,
+};
 
 /// A set of open profiles, with the tables, views and functions over them. A clone is the same session.
 #[derive(Clone)]
@@ -32,7 +34,6 @@ pub struct Session {
     functions: Arc<TableFunctions>,
     views: Arc<Views>,
     data_files: Arc<DataFiles>,
-    has_workers: bool,
     writers: Arc<Mutex<BTreeMap<String, Arc<dyn QueryWriter>>>>,
 }
 
@@ -82,7 +83,7 @@ impl Session {
         if let Some(batch_size) = options.batch_size {
             config = config.with_batch_size(batch_size.max(1));
         }
-        let data_files = Arc::<DataFiles>::default();
+        let data_files = Arc::new(DataFiles { are_allowed: options.reads_files, ..DataFiles::default() });
         config.set_extension(data_files.clone());
         let mut runtime = runtime_with_unnamed_spills();
         if let Some(limit) = options.memory_limit {
@@ -122,7 +123,7 @@ impl Session {
         if options.memory_limit.is_some() {
             crate::generators::bound(&mut state)?;
         }
-        let (context, has_workers) = (SessionContext::new_with_state(state), options.workers.is_some());
+        let context = SessionContext::new_with_state(state);
         let profiles = Arc::new(ProfileSet::new(Library::new(options, None, crate::shipped_steps::compute)));
         let functions = Arc::new(TableFunctions::new(perfql_queries::FUNCTIONS));
         Catalog::install(&context, &profiles, &functions)?;
@@ -130,21 +131,14 @@ impl Session {
         context.register_udf(crate::requests::request_path_function(&profiles));
         crate::sides::install(&context, &profiles)?;
         crate::host::install(&context)?;
-        Ok(Session {
-            context,
-            profiles,
-            functions,
-            views: Arc::default(),
-            data_files,
-            has_workers,
-            writers: Arc::default(),
-        })
+        Ok(Session { context, profiles, functions, views: Arc::default(), data_files, writers: Arc::default() })
     }
 
     /// Opens a file, a `--threads` directory, a folder or glob of profiles, `s3://BUCKET/PREFIX`, `-` for standard
     /// input, or `NAME=PATH`, and gives the names of the profiles. One of the same name is replaced.
     ///
-    /// The files of a folder or glob are not read until a query needs them.
+    /// The files of a folder or glob are not read until a query needs them. One that cannot be read gives an
+    /// [`Error::File`], here or in that query.
     pub fn open(&self, source: &str) -> Result<Vec<String>> {
         self.profiles.open_all(&[source])
     }
@@ -156,8 +150,7 @@ impl Session {
 
     /// Opens a file, a `--threads` directory or a folder of profiles, and gives their names, which are their paths.
     ///
-    /// No character of `path` has a special meaning. A file that cannot be read gives an [`Error::File`], here or in
-    /// the query that first reads it.
+    /// No character of `path` has a special meaning.
     pub fn open_path(&self, path: &Path) -> Result<Vec<String>> {
         self.profiles.open_path(path)
     }
@@ -182,7 +175,9 @@ impl Session {
     /// query that is still to be written or planned some time, and changes no answer.
     pub fn read_ahead(&self, name: &str, with_symbols: bool) {
         let handle = self.profiles.named(name);
-        handle.filter(|_| !self.has_workers).into_iter().for_each(|handle| read_ahead(handle, with_symbols));
+        if let Some(handle) = handle.filter(|_| self.options().workers.is_none()) {
+            read_ahead(handle, with_symbols);
+        }
     }
 
     /// In the order that they were opened.
@@ -197,12 +192,12 @@ impl Session {
 
     /// The files besides profiles that queries have read so far, such as that of `FROM 'owners.csv'`.
     pub fn data_files(&self) -> Vec<PathBuf> {
-        self.data_files.all()
+        self.data_files.read.lock().iter().cloned().collect()
     }
 
     /// Adds to [`Session::data_files`] one that was read to write a query.
     pub fn note_data_file(&self, path: &Path) {
-        self.data_files.add(path.into());
+        self.data_files.read.lock().insert(path.into());
     }
 
     /// The names of the sampled functions and their callers, in the first few profiles. It reads their records.
@@ -215,14 +210,8 @@ impl Session {
         BTreeSet::from_iter(frames.flat_map(names_in)).into_iter().map(String::from).collect()
     }
 
-    /// Whether SQL may name a file as a table, as in `FROM 'owners.csv'`. At first it may not.
-    pub fn allow_files(&self, is_allowed: bool) {
-        self.context.state_ref().write().config_mut().set_extension(Arc::new(sql::FileAccess(is_allowed)));
-    }
-
-    /// Which source files `source_lines` may read. At first, none.
-    pub fn allow_source(&self, access: SourceAccess) {
-        self.context.state_ref().write().config_mut().set_extension(Arc::new(access));
+    pub fn options(&self) -> &SessionOptions {
+        self.profiles.options()
     }
 
     /// The DataFusion context, to register functions and tables of one's own.
@@ -237,11 +226,11 @@ impl Session {
 
     /// Adds a table function whose query is written in Rust.
     pub fn register_writer(&self, name: &str, writer: Arc<dyn QueryWriter>) {
-        self.writers.lock().unwrap_or_else(PoisonError::into_inner).insert(name.into(), writer);
+        self.writers.lock().insert(name.into(), writer);
     }
 
     pub(crate) fn writers(&self) -> BTreeMap<String, Arc<dyn QueryWriter>> {
-        self.writers.lock().unwrap_or_else(PoisonError::into_inner).clone()
+        self.writers.lock().clone()
     }
 
     /// The SQL of the views: the shipped ones, and those that were created through [`Session::run`].

@@ -18,7 +18,7 @@ use crate::error::Result;
 use crate::planner::StreamRunningWindows;
 use crate::profile::{Library, Profile, ProfileSet};
 use crate::scan::ScanExec;
-use crate::sql::TableFunctions;
+use perfql_sql::TableFunctions;
 
 /// `None` if switches were not recorded. Must run on the thread of a scan.
 pub(crate) fn compute(profile: &Arc<Profile>, with_runnable: bool) -> Result<Option<Steps>> {

@@ -9,8 +9,8 @@ use datafusion::logical_expr::{Expr, LogicalPlan};
 
 use crate::frame_columns::FrameColumns;
 use crate::profile::{KEPT_OPEN, ProfileHandle};
-use crate::usage::did_you_mean;
 use crate::warning::Warning;
+use perfql_sql::usage::did_you_mean;
 
 /// The functions of SQL whose last argument names a function of the profile.
 const SEEKERS: [&str; 4] = ["under", "caller", "callee", "_function_name"];

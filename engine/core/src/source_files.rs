@@ -5,7 +5,7 @@ use std::path::{Component, Path, PathBuf};
 use perfql_symbols::SymbolOptions;
 
 /// What `source_lines` may read. A profile can name any path, so by default that is nothing.
-#[derive(Clone, Debug, Default)]
+#[derive(Clone, Debug, Default, PartialEq)]
 pub struct SourceAccess {
     /// It is searched for each ending of a recorded path, the longest first. No link leads out of it.
     pub folder: Option<PathBuf>,

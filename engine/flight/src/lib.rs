@@ -80,7 +80,10 @@ pub struct Server {
 
 impl Server {
     pub fn flight_sql(listener: Listener, session: Session, options: &ServerOptions) -> Result<Server> {
-        session.allow_files(false);
+        anyhow::ensure!(
+            !session.options().reads_files,
+            "clients could read any file of this machine; give the server a session without SessionOptions::reads_files"
+        );
         if !options.host_tables {
             catalog::hide_host_tables(&session)?;
         }

@@ -1,10 +1,10 @@
 //! Prepared statements, by handle. A handle is random, so only its owner can bind or close it.
 
 use std::collections::HashMap;
-use std::sync::{Mutex, MutexGuard, PoisonError};
 use std::time::{Duration, Instant};
 
 use datafusion::arrow::array::RecordBatch;
+use parking_lot::Mutex;
 use prost::Message;
 use prost::bytes::Bytes;
 use tonic::Status;
@@ -78,12 +78,8 @@ impl PreparedStatements {
         Self { max_per_connection, open: Mutex::default() }
     }
 
-    fn open(&self) -> MutexGuard<'_, Open> {
-        self.open.lock().unwrap_or_else(PoisonError::into_inner)
-    }
-
     pub fn insert(&self, owner: Peer, statement: BoundStatement) -> Result<Bytes, Status> {
-        let (mut open, limit) = (self.open(), self.max_per_connection);
+        let (mut open, limit) = (self.open.lock(), self.max_per_connection);
         let is_at_limit = |open: &Open| open.counts.get(&owner).is_some_and(|count| *count >= limit);
         let is_full = |open: &Open| open.bytes + size(&statement) > MAX_BYTES;
         if is_full(&open) {
@@ -106,12 +102,12 @@ impl PreparedStatements {
     }
 
     pub fn get(&self, handle: &Bytes) -> Result<BoundStatement, Status> {
-        self.open().get(handle).cloned()
+        self.open.lock().get(handle).cloned()
     }
 
     pub fn bind(&self, handle: &Bytes, row: &RecordBatch) -> Result<(), Status> {
         let bound = BoundStatement { parameters: Some(Box::new(BoundRow::new(row)?)), ..self.get(handle)? };
-        let mut open = self.open();
+        let mut open = self.open.lock();
         let bytes = open.bytes + size(&bound) - size(open.get(handle)?);
         if bytes > MAX_BYTES {
             return Err(no_room());
@@ -122,6 +118,6 @@ impl PreparedStatements {
     }
 
     pub fn close(&self, handle: &Bytes) {
-        self.open().remove(handle);
+        self.open.lock().remove(handle);
     }
 }

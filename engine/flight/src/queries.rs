@@ -4,7 +4,7 @@
 
 use std::collections::{HashMap, VecDeque};
 use std::net::SocketAddr;
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::sync::Arc;
 use std::time::Duration;
 
 use anyhow::Result;
@@ -13,6 +13,7 @@ use datafusion::arrow::array::{ArrayRef, RecordBatch, StringArray};
 use datafusion::arrow::datatypes::SchemaRef;
 use datafusion::common::runtime::SpawnedTask;
 use futures::{StreamExt, TryStreamExt, stream};
+use parking_lot::Mutex;
 use perfql_engine::{Session, Warning};
 use prost::bytes::Bytes;
 use tokio::runtime::Runtime;
@@ -93,10 +94,6 @@ impl Queries {
         (self.log)(&format!("{client}: {}", printable(message)));
     }
 
-    fn ledger(&self) -> MutexGuard<'_, Ledger> {
-        self.ledger.lock().unwrap_or_else(PoisonError::into_inner)
-    }
-
     /// Runs `work` within the limits. Dropping the future cancels it.
     pub async fn run<T: Send + 'static>(
         &self,
@@ -129,7 +126,7 @@ impl Queries {
     pub fn stream(&self, session: Session, statement: BoundStatement, peer: Peer) -> Result<Messages, Status> {
         let (id, (cancel, cancellation)) = (statement.id.clone(), oneshot::channel());
         {
-            let mut ledger = self.ledger();
+            let mut ledger = self.ledger.lock();
             if ledger.cancelled.contains(&id) {
                 return Err(cancelled());
             } else if ledger.running.contains_key(&id) {
@@ -146,7 +143,7 @@ impl Queries {
                 _ = cancellation => Err(cancelled()),
                 () = sender.closed() => Err(Status::cancelled("the client has gone")),
             };
-            queries.ledger().running.remove(&id);
+            queries.ledger.lock().running.remove(&id);
             let last = outcome.map(|warnings| queries.keep_warnings(peer, warnings));
             if let Err(error) = &last {
                 queries.log(peer, error.message());
@@ -161,7 +158,7 @@ impl Queries {
     }
 
     pub fn cancel(&self, id: &Bytes) {
-        let mut ledger = self.ledger();
+        let mut ledger = self.ledger.lock();
         ledger.running.remove(id);
         remember(&mut ledger.cancelled, Bytes::copy_from_slice(&id[..id.len().min(16)]));
     }
@@ -169,13 +166,13 @@ impl Queries {
     fn keep_warnings(&self, peer: Peer, warnings: Vec<Warning>) {
         warnings.iter().for_each(|warning| self.log(peer, &warning.to_string()));
         if !warnings.is_empty() {
-            remember(&mut self.ledger().warnings, (peer, warnings));
+            remember(&mut self.ledger.lock().warnings, (peer, warnings));
         }
     }
 
     /// The rows of `SHOW WARNINGS`.
     pub fn last_warnings(&self, peer: Peer) -> Result<RecordBatch, Status> {
-        let ledger = self.ledger();
+        let ledger = self.ledger.lock();
         let warnings = ledger.warnings.iter().find(|(owner, _)| *owner == peer).map_or(&[][..], |(_, list)| list);
         let column = |name, cell: fn(&Warning) -> Option<&str>| {
             (name, Arc::new(warnings.iter().map(cell).collect::<StringArray>()) as ArrayRef, true)
@@ -199,16 +196,14 @@ async fn send_rows(
     // The encoder wants to own its input, and the warnings are needed afterwards.
     let answer = Arc::new(Mutex::new(answer));
     let (rows, wanted) = (answer.clone(), schema.clone());
-    let batches = stream::poll_fn(move |context| {
-        rows.lock().unwrap_or_else(PoisonError::into_inner).poll_next_unpin(context).map_err(engine_status)
-    });
+    let batches = stream::poll_fn(move |context| rows.lock().poll_next_unpin(context).map_err(engine_status));
     let batches =
         batches.map(move |batch| convert(&batch?, &wanted).map_err(|error| Status::internal(error.to_string())));
     let mut messages = encode(schema.clone(), batches);
     while let Some(message) = messages.try_next().await? {
         send(message).await?;
     }
-    let warnings = answer.lock().unwrap_or_else(PoisonError::into_inner).warnings();
+    let warnings = answer.lock().warnings();
     if !warnings.is_empty() {
         send(warning_message(&schema, &warnings)?).await?;
     }

@@ -171,7 +171,9 @@ pub(super) fn status(error: impl Into<DataFusionError>) -> Status {
 
 pub(super) fn engine_status(error: Error) -> Status {
     let code = match &error {
-        Error::Profile(_) | Error::File(_) | Error::Assertion(_) | Error::Inconclusive(_) => Code::FailedPrecondition,
+        Error::File(_) | Error::Worker { .. } | Error::Assertion(_) | Error::Inconclusive(_) => {
+            Code::FailedPrecondition
+        }
         Error::Query(error) => match error.find_root() {
             DataFusionError::ResourcesExhausted(_) => Code::ResourceExhausted,
             DataFusionError::Internal(_) => Code::Internal,

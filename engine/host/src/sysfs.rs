@@ -17,6 +17,12 @@ pub struct Sysfs {
     root: PathBuf,
 }
 
+impl Default for Sysfs {
+    fn default() -> Sysfs {
+        Sysfs::at("/sys")
+    }
+}
+
 impl Sysfs {
     pub fn at(root: impl Into<PathBuf>) -> Sysfs {
         Sysfs { root: root.into() }
@@ -59,7 +65,7 @@ pub(crate) fn read_text(folder: impl AsFd, path: &Path) -> io::Result<String> {
         let size = rustix::io::read(&file, &mut chunk)?;
         bytes.extend_from_slice(&chunk[..size]);
         if size < chunk.len() {
-            return Ok(String::from_utf8_lossy(&bytes).trim_start_matches('\u{feff}').trim().to_owned());
+            return Ok(encoding_rs::UTF_8.decode(&bytes).0.trim().to_owned());
         }
     }
     Err(io::ErrorKind::FileTooLarge.into())

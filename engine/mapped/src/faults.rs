@@ -18,6 +18,7 @@ pub fn fault_count() -> u64 {
     FAULTS.load(Ordering::SeqCst)
 }
 
+/// A signal handler takes this lock, so it is std's: `parking_lot` may allocate when a thread waits.
 fn maps() -> MutexGuard<'static, Maps> {
     static MAPS: Mutex<Maps> = Mutex::new(BTreeMap::new());
     MAPS.lock().unwrap_or_else(PoisonError::into_inner)

@@ -3,8 +3,9 @@
 use std::fs::{self, File};
 use std::io::{self, Read, Write};
 use std::path::{Path, PathBuf};
-use std::sync::{Arc, Mutex, PoisonError};
+use std::sync::Arc;
 
+use parking_lot::Mutex;
 use rayon::prelude::*;
 
 use crate::compression;
@@ -118,7 +119,7 @@ impl PerfFile {
 
     /// A file that has shrunk or been overwritten since it was mapped. What was read from it may be zeros.
     pub fn changed_file(&self) -> Option<&Path> {
-        let parts = self.mapped_parts.lock().unwrap_or_else(PoisonError::into_inner);
+        let parts = self.mapped_parts.lock();
         let stored = std::iter::once(&self.main.storage).chain(parts.iter());
         self.paths().zip(stored).find(|(_, storage)| storage.has_changed()).map(|(path, _)| path)
     }
@@ -137,8 +138,7 @@ impl PerfFile {
             if compression::is_compressed(&segment) { compression::expand(&segment) } else { Ok(segment) }
         };
         let stored = std::iter::once(Ok(self.main.clone())).chain(parts).collect::<Result<Vec<_>, Error>>()?;
-        *self.mapped_parts.lock().unwrap_or_else(PoisonError::into_inner) =
-            stored[1..].iter().map(|part| part.storage.clone()).collect();
+        *self.mapped_parts.lock() = stored[1..].iter().map(|part| part.storage.clone()).collect();
         // Each file of a directory is a zstd frame of its own.
         stored.into_par_iter().map(plain).collect()
     }

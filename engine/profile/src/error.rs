@@ -35,6 +35,10 @@ impl FileError {
         FileError { kind, path: path.into(), offset: None, message }
     }
 
+    pub fn with_message(self, message: String) -> FileError {
+        FileError { message, ..self }
+    }
+
     pub(crate) fn changed(path: &Path) -> FileError {
         let message = format!(
             "{} shrank or was overwritten while it was being read; run this again once nothing is writing to it",

@@ -118,9 +118,9 @@ fn names(flag: &str, lists: &[String], reads_files: bool) -> Result<Vec<String>>
             if !reads_files {
                 bail!("{flag} names a file, which only the command line may do; list the names themselves");
             }
-            let text =
-                std::fs::read_to_string(path).with_context(|| format!("cannot read {path}, which {flag} names"))?;
-            let lines = text.trim_start_matches('\u{feff}').lines().map(str::trim).filter(|line| !line.is_empty());
+            let bytes = std::fs::read(path).with_context(|| format!("cannot read {path}, which {flag} names"))?;
+            let text = encoding_rs::UTF_8.decode(&bytes).0;
+            let lines = text.lines().map(str::trim).filter(|line| !line.is_empty());
             let count = names.len();
             names.extend(lines.map(String::from));
             if names.len() == count {

@@ -1,7 +1,6 @@
 //! The queries behind one report or picture, and what they have to tell the user.
 
 use std::collections::BTreeSet;
-use std::sync::{Mutex, MutexGuard, PoisonError};
 
 use anyhow::{Context, Result};
 use datafusion::arrow::array::RecordBatch;
@@ -9,6 +8,7 @@ use datafusion::arrow::compute::concat_batches;
 use datafusion::arrow::datatypes::SchemaRef;
 use datafusion::common::runtime::SpawnedTask;
 use futures::TryStreamExt;
+use parking_lot::Mutex;
 use perfql_engine::Session;
 use perfql_render::texts;
 
@@ -34,7 +34,7 @@ impl Inquiry {
 
     /// The warnings and notes since the last call, in order. Several queries may have given the same warning.
     pub fn take_messages(&self) -> Vec<Message> {
-        std::mem::take(&mut self.messages())
+        std::mem::take(&mut self.messages.lock())
     }
 
     /// All the rows of one query. Queries that are awaited together run in parallel.
@@ -67,7 +67,7 @@ impl Inquiry {
             anyhow::Ok((outcome.map(|()| (answer.schema(), total)), answer.warnings()))
         });
         let (outcome, warnings) = task.await.ok().context(FAULT)??;
-        self.messages().extend(warnings.iter().map(|warning| Message::Warning(warning.to_string())));
+        self.messages.lock().extend(warnings.iter().map(|warning| Message::Warning(warning.to_string())));
         outcome
     }
 
@@ -87,14 +87,10 @@ impl Inquiry {
     }
 
     pub(crate) fn warn(&self, text: impl Into<String>) {
-        self.messages().push(Message::Warning(text.into()));
+        self.messages.lock().push(Message::Warning(text.into()));
     }
 
     pub(crate) fn note(&self, text: impl Into<String>) {
-        self.messages().push(Message::Note(text.into()));
-    }
-
-    fn messages(&self) -> MutexGuard<'_, Vec<Message>> {
-        self.messages.lock().unwrap_or_else(PoisonError::into_inner)
+        self.messages.lock().push(Message::Note(text.into()));
     }
 }

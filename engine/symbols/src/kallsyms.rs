@@ -6,9 +6,10 @@
 use std::fs::File;
 use std::io::{self, Read};
 use std::path::{Path, PathBuf};
-use std::sync::{Mutex, OnceLock, PoisonError};
+use std::sync::OnceLock;
 
 use memchr::memmem;
+use parking_lot::Mutex;
 
 use crate::bytes::{self, Bytes, MAX_IN_MEMORY};
 use crate::problem::{Problem, ProblemKind};
@@ -62,7 +63,7 @@ fn parse(text: &Bytes, module: Option<&str>) -> Parsed {
             builder.push(Listed { start, size: 0, name, name_end, source, typed: true, binding });
         }
     }
-    Parsed { table: builder.finish(), first_function, damage: bad.describe(whole, "ADDRESS TYPE NAME") }
+    Parsed { table: builder.finish(), first_function, damage: bad.describe("ADDRESS TYPE NAME") }
 }
 
 /// The first part of a file, or all of it.
@@ -101,7 +102,7 @@ impl KallsymsFile {
             return Some(head);
         }
         let read_rest = || {
-            let file = self.unread.lock().unwrap_or_else(PoisonError::into_inner).take()?;
+            let file = self.unread.lock().take()?;
             let mut text = head.text.to_vec();
             file.take(MAX_IN_MEMORY).read_to_end(&mut text).ok()?;
             Some(self.part(text.into(), None))
@@ -131,11 +132,13 @@ impl KallsymsFile {
                 "set kernel.kptr_restrict to 0, and either read it as root or set kernel.perf_event_paranoid to 1",
             ));
         }
-        *self.unread.lock().unwrap_or_else(PoisonError::into_inner) = end.map(|_| file);
+        *self.unread.lock() = end.map(|_| file);
         Ok(part)
     }
 
     fn part(&self, text: Bytes, end: Option<u64>) -> Part {
+        let decoded = encoding_rs::UTF_8.decode(&text).0;
+        let text = if decoded.as_bytes() == &*text { text.clone() } else { decoded.into_owned().into_bytes().into() };
         // A first part may stop in the middle of a line.
         let lines = end.and_then(|_| text.part(0, memchr::memrchr(b'\n', &text)? as u64));
         let Parsed { table, damage, .. } = parse(lines.as_ref().unwrap_or(&text), None);

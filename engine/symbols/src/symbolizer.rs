@@ -4,7 +4,7 @@ use std::fmt;
 use std::path::Path;
 use std::sync::Arc;
 
-use crate::debuginfod::{Debuginfod, DownloadLimits, DownloadSettings};
+use crate::debuginfod::{Debuginfod, DownloadSettings};
 use crate::evidence::Evidence;
 use crate::kallsyms::{KallsymsFile, LIVE_KALLSYMS};
 use crate::kept::KeptObject;
@@ -25,11 +25,6 @@ impl Symbolizer {
     /// If `options` name a cache or a server, downloads follow the `DEBUGINFOD_` variables.
     pub fn new(options: SymbolOptions) -> Self {
         let settings = usual_downloads(&options);
-        Self::with_downloads(options, settings)
-    }
-
-    pub fn with_download_limits(options: SymbolOptions, limits: DownloadLimits) -> Self {
-        let settings = DownloadSettings { limits, ..usual_downloads(&options) };
         Self::with_downloads(options, settings)
     }
 

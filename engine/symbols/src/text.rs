@@ -2,7 +2,6 @@
 
 /// The lines that are not blank, trimmed, with their numbers.
 pub(crate) fn lines(text: &[u8]) -> impl Iterator<Item = (usize, &[u8])> {
-    let text = text.strip_prefix(b"\xef\xbb\xbf").unwrap_or(text);
     let line_end = if text.contains(&b'\n') { b'\n' } else { b'\r' };
     let mut start = 0;
     let all = memchr::memchr_iter(line_end, text).chain([text.len()]).map(move |end| {
@@ -67,14 +66,11 @@ impl BadLines {
         self.count += 1;
     }
 
-    pub fn describe(&self, text: &[u8], expected: &str) -> Option<String> {
-        match (self.count, text) {
-            (0, _) => None,
-            (_, [0xff, 0xfe, ..] | [0xfe, 0xff, ..] | [0, _, 0, ..] | [_, 0, _, 0, ..]) => {
-                Some("the text is UTF-16; save it as UTF-8".into())
-            }
-            (1, _) => Some(format!("line {} is not `{expected}`", self.first)),
-            (count, _) => Some(format!("{count} lines are not `{expected}`, first line {}", self.first)),
+    pub fn describe(&self, expected: &str) -> Option<String> {
+        match self.count {
+            0 => None,
+            1 => Some(format!("line {} is not `{expected}`", self.first)),
+            count => Some(format!("{count} lines are not `{expected}`, first line {}", self.first)),
         }
     }
 }

@@ -2,7 +2,9 @@
 
 use std::collections::HashMap;
 use std::hash::Hash;
-use std::sync::{Arc, Mutex, PoisonError, Weak};
+use std::sync::{Arc, Weak};
+
+use parking_lot::Mutex;
 
 /// Shares values for as long as someone else holds them.
 pub struct WeakCache<K, V>(Mutex<HashMap<K, Weak<V>>>);
@@ -21,7 +23,7 @@ impl<K: Eq + Hash, V> WeakCache<K, V> {
 
     /// As [`get_or_insert`](Self::get_or_insert), but a value that is no longer valid is replaced.
     pub(crate) fn get_valid(&self, key: K, is_valid: impl FnOnce(&V) -> bool, make: impl FnOnce(&K) -> V) -> Arc<V> {
-        let mut values = self.0.lock().unwrap_or_else(PoisonError::into_inner);
+        let mut values = self.0.lock();
         if let Some(value) = values.get(&key).and_then(Weak::upgrade).filter(|value| is_valid(value)) {
             return value;
         }

@@ -4,9 +4,10 @@ use std::fs::{self, File, Metadata};
 use std::io::{self, Read};
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::sync::Arc;
 
 use anyhow::{Result, bail, ensure};
+use parking_lot::{Mutex, MutexGuard};
 use perfql_engine::Session;
 use perfql_perfdata::PerfFile;
 
@@ -57,7 +58,7 @@ impl std::fmt::Debug for Guard {
 
 impl Guard {
     fn inputs(&self) -> MutexGuard<'_, Inputs> {
-        self.0.lock().unwrap_or_else(PoisonError::into_inner)
+        self.0.lock()
     }
 
     /// Covers all that the session has read and will read.

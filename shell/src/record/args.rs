@@ -8,7 +8,7 @@ use std::time::Duration;
 use anyhow::Result;
 use perfql_engine::usage::UsageError;
 use perfql_host::event::Rate;
-use perfql_host::record::{CallGraph, Clock, Control, Extras, Options, SwitchOutput, Target, max_frequency};
+use perfql_host::record::{CallGraph, Clock, Control, Options, SwitchOutput, Target, max_frequency};
 use perfql_host::{SudoUser, Sysfs};
 use perfql_perfdata::CpuList;
 use perfql_perfdata::features::Arguments;
@@ -198,37 +198,28 @@ fn parse_call_graph(text: &str) -> Result<CallGraph, String> {
 }
 
 impl Args {
-    pub(super) fn into_options(self, output: PathBuf) -> Result<(Options, Extras)> {
-        let (mut options, mut extras) = self.flags.into_options(self.command, output)?;
-        (extras.names_threads, extras.switch_output) = (!self.tid.is_empty(), self.switch_output);
+    pub(super) fn into_options(self, output: PathBuf) -> Result<Options> {
+        let mut options = self.flags.into_options(self.command, output)?;
+        (options.names_threads, options.switch_output) = (!self.tid.is_empty(), self.switch_output);
         options.target = match [self.pid, self.tid].concat() {
             ids if !ids.is_empty() => Target::Processes(ids),
             _ if self.all_cpus || self.cpu.is_some() || self.cgroup.is_some() => Target::AllCpus,
             _ => Target::Command,
         };
-        (extras.cpus, extras.cgroup) = (self.cpu, self.cgroup);
-        Ok((options, extras))
+        (options.cpus, options.cgroup) = (self.cpu, self.cgroup);
+        Ok(options)
     }
 }
 
 impl Flags {
     /// For a recording of `command`.
-    pub fn into_options(self, command: Vec<OsString>, output: PathBuf) -> Result<(Options, Extras)> {
+    pub fn into_options(self, command: Vec<OsString>, output: PathBuf) -> Result<Options> {
         if self.as_user && rustix::process::geteuid().is_root() && SudoUser::from_env().is_none() {
             return Err(UsageError::of(
                 "--as-user needs the user who ran sudo, and SUDO_UID names none; run it with sudo",
             ));
         }
-        let mut extras = Extras::default();
-        (extras.off_cpu, extras.syscalls, extras.labels) = (self.off_cpu, self.syscalls, self.label);
-        (extras.data_addresses, extras.cgroups, extras.filters) = (self.data, self.all_cgroups, self.events.filters);
-        extras.delay = Duration::from_millis(self.delay.unwrap_or(0).try_into().unwrap_or(0));
-        (extras.starts_disabled, extras.control) = (self.delay == Some(-1), self.control);
-        extras.clock = self.clockid.unwrap_or_default();
-        extras.compression_level = self.compression_level.filter(|level| *level > 0);
-        extras.arguments = if self.full_command_lines { Arguments::All } else { Arguments::Admitted };
-        extras.command_user = SudoUser::from_env().filter(|_| self.as_user);
-        let options = Options {
+        Ok(Options {
             events: self.events.lists,
             rate: self.freq.map(Rate::Frequency).or(self.count.and_then(NonZeroU64::new).map(Rate::Period)),
             call_graph: self.call_graph.or(self.stacks.then_some(CallGraph::FramePointers)),
@@ -240,7 +231,20 @@ impl Flags {
             buffer_pages: self.mmap_pages,
             cmdline: std::env::args_os().map(|argument| argument.to_string_lossy().into()).collect(),
             sysfs: Sysfs::from_env(),
-        };
-        Ok((options, extras))
+            off_cpu: self.off_cpu,
+            syscalls: self.syscalls,
+            labels: self.label,
+            data_addresses: self.data,
+            cgroups: self.all_cgroups,
+            filters: self.events.filters,
+            delay: Duration::from_millis(self.delay.unwrap_or(0).try_into().unwrap_or(0)),
+            starts_disabled: self.delay == Some(-1),
+            control: self.control,
+            clock: self.clockid.unwrap_or_default(),
+            compression_level: self.compression_level.filter(|level| *level > 0),
+            arguments: if self.full_command_lines { Arguments::All } else { Arguments::Admitted },
+            command_user: SudoUser::from_env().filter(|_| self.as_user),
+            ..Options::default()
+        })
     }
 }

@@ -14,7 +14,7 @@ use anyhow::Result;
 pub use args::{Args, Flags};
 use perfql_engine::SymbolOptions;
 use perfql_engine::usage::UsageError;
-use perfql_host::record::{Summary, record_with};
+use perfql_host::record::{Summary, record};
 use perfql_profile::{Recording, WriteError, keep_names};
 use perfql_symbols::Symbolizer;
 use signal_hook::consts::{SIGINT, SIGTERM};
@@ -27,7 +27,7 @@ use crate::pack::NamingProgress;
 /// Exits as the command did.
 pub fn run(args: Args, global: &crate::options::Options) -> Result<ExitCode> {
     let (is_quiet, keeps_names) = (args.flags.quiet, !args.flags.no_keep_names);
-    let (options, extras) = args.into_options(global.output.path.clone().unwrap_or(DEFAULT_PROFILE.into()))?;
+    let options = args.into_options(global.output.path.clone().unwrap_or(DEFAULT_PROFILE.into()))?;
     if options.output.as_os_str() == "-" && io::stdout().is_terminal() {
         return Err(UsageError::of("a recording is binary; pipe it to a program, or name a file with -o"));
     }
@@ -35,7 +35,7 @@ pub fn run(args: Args, global: &crate::options::Options) -> Result<ExitCode> {
     if options.command.is_empty() && !is_quiet && io::stderr().is_terminal() {
         messages::note("press Ctrl-C to stop recording");
     }
-    let is_split = extras.switch_output.is_some();
+    let is_split = options.switch_output.is_some();
     let (summary, files) = thread::scope(|scope| {
         // With --switch-output, sampling goes on while the names of a piece are kept.
         let (sender, finished) = mpsc::channel::<PathBuf>();
@@ -43,9 +43,7 @@ pub fn run(args: Args, global: &crate::options::Options) -> Result<ExitCode> {
             let keep = |path: &PathBuf| _ = keeps_names.then(|| keep_names_of(path, global, !is_quiet && !is_split));
             Vec::from_iter(finished.into_iter().inspect(keep))
         });
-        let summary = record_with(&options, &extras, &mut |note| messages::warning(note), &mut |path| {
-            _ = sender.send(path.into())
-        });
+        let summary = record(&options, &mut |note| messages::warning(note), &mut |path| _ = sender.send(path.into()));
         drop(sender);
         // The recording is whole by now, so an impatient user may end the rest.
         for signal in [SIGINT, SIGTERM] {

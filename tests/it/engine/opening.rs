@@ -52,9 +52,8 @@ fn an_error_carries_its_kind_path_and_offset() {
     ] {
         let Err(Error::File(error)) = db.session.open_path(&path) else { panic!("{path:?}") };
         assert_eq!((error.kind, &error.path, error.offset), (kind, &path, offset));
-        // Programs match on this variant.
-        let Err(Error::Profile(message)) = db.session.open(path.to_str().unwrap()) else { panic!("{path:?}") };
-        assert_eq!(message, error.to_string());
+        let Err(Error::File(same)) = db.session.open(path.to_str().unwrap()) else { panic!("{path:?}") };
+        assert_eq!(same, error);
     }
 }
 
@@ -66,7 +65,7 @@ fn so_does_the_error_of_a_file_that_a_query_is_the_first_to_read() {
     let Err(Error::File(error)) = block_on(db.try_query(COUNT)) else { panic!("no Error::File") };
     assert_eq!((error.kind, error.path, error.offset), (FileErrorKind::Damaged, path, Some(16)));
     db.session.open(scratch.to_str().unwrap()).unwrap();
-    assert!(matches!(block_on(db.try_query(COUNT)), Err(Error::Profile(_))));
+    assert!(matches!(block_on(db.try_query(COUNT)), Err(Error::File(_))));
 }
 
 #[test]

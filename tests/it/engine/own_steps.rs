@@ -7,7 +7,7 @@ const LEVELS: &str =
     "SELECT parallelism, count(*), sum(latency) FROM samples WHERE profile = 'timeline' GROUP BY 1 ORDER BY 1";
 const SHIPPED: [&str; 2] = ["1 5 5000.0", "2 4 2000.0"];
 const DOUBLED: [&str; 2] = ["2 5 2500.0", "4 4 1000.0"];
-const DOUBLE: &str = "VIEW _steps AS SELECT profile, time, seq, rule, end_time, running, 2 * greatest(running, 1) AS level FROM _counter_steps";
+const DOUBLE: &str = "VIEW _steps AS SELECT profile, time, seq, rule, end_time, running, 2 * greatest(running, 1) AS level, running AS runnable FROM _counter_steps";
 
 fn open(options: SessionOptions, scratch: &Scratch) -> Db {
     Db::with(options, ["timeline", "busy"].map(|name| fixtures::write(name, scratch)))

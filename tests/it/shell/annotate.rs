@@ -97,10 +97,13 @@ fn missing_and_newer_source_get_a_word() {
 #[test]
 fn a_session_reads_no_source_outside_its_folder() {
     let (scratch, folder) = (Scratch::new(), Scratch::new());
-    let db = Db::open([write_sampled(&scratch).1]);
-    let lines = || db.query("SELECT line, text FROM source_lines WHERE srcpath LIKE '%app.c' ORDER BY 1");
-    assert!(lines().rows.is_empty() && lines().warns_of("--source-dir"));
-    db.session.allow_source(SourceAccess { folder: Some(folder.to_path_buf()), reads_recorded_paths: false });
+    let (profile, sql) =
+        (write_sampled(&scratch).1, "SELECT line, text FROM source_lines WHERE srcpath LIKE '%app.c' ORDER BY 1");
+    let without = Db::open([&profile]).query(sql);
+    assert!(without.rows.is_empty() && without.warns_of("--source-dir"));
+    let source = SourceAccess { folder: Some(folder.to_path_buf()), reads_recorded_paths: false };
+    let db = Db::with(perfql_engine::SessionOptions { source, ..Default::default() }, [&profile]);
+    let lines = || db.query(sql);
     std::os::unix::fs::symlink(scratch.join("app.c"), folder.join("app.c")).unwrap();
     assert!(lines().rows.is_empty());
     fs::remove_file(folder.join("app.c")).unwrap();

@@ -24,7 +24,9 @@ fn a_file_means_the_same_however_it_was_saved() {
         assert_eq!(on("calls", &scratch).words("-f saved.sql").csv().lines(), ["it's: 7! hash"], "{text:?}");
     }
     scratch.write("wide.sql", windows.encode_utf16().flat_map(u16::to_le_bytes).collect::<Vec<_>>());
-    assert_has(&on("calls", &scratch).words("-f wide.sql").exits_with(1).stderr, "wide.sql: it is not UTF-8");
+    assert_eq!(on("calls", &scratch).words("-f wide.sql").csv().lines(), ["it's: 7! hash"]);
+    scratch.write("latin.sql", b"SELECT 'caf\xe9'");
+    assert_has(&on("calls", &scratch).words("-f latin.sql").exits_with(1).stderr, "latin.sql: it is not UTF-8");
 }
 
 #[test]

@@ -106,7 +106,7 @@ fn a_sum_whose_groups_each_have_one_unit_is_none() {
             ("SELECT sum(period) FROM samples GROUP BY event, ROLLUP (comm) ORDER BY 1", "7 | 7 | 4000 | 4000"),
             ("SELECT max(total) FROM (SELECT sum(period) OVER (PARTITION BY period) AS total FROM samples)", "3000"),
             ("SELECT sum(period) FROM (SELECT period FROM samples ORDER BY time LIMIT 2)", "3500"),
-            ("SELECT sum(overhead) FROM by_symbol", "200.0"),
+            ("SELECT sum(overhead_percent) FROM by_symbol", "200.0"),
         ],
     );
 }

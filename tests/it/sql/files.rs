@@ -96,6 +96,6 @@ fn a_saved_query_finds_a_file_beside_it_and_an_embedder_must_allow_files() {
     assert_eq!(perfql().dir(&scratch).words("-f team/codes.sql").csv().lines(), ["007"]);
     let (db, sql) = (Db::open([""; 0]), format!("FROM '{}'", file.display()));
     assert!(db.error(&sql).contains("reads no files"));
-    db.session.allow_files(true);
+    let db = Db::with(perfql_engine::SessionOptions { reads_files: true, ..Default::default() }, [""; 0]);
     assert_eq!(db.lines(&sql), ["parse 007"]);
 }

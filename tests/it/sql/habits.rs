@@ -97,7 +97,7 @@ fn percentages_have_plain_names_and_schema_gives_units() {
     for (table, column, unit) in [
         ("samples", "latency", "ns for clocks, else events"),
         ("samples", "elapsed", "ns"),
-        ("by_symbol", "latency", "%"),
+        ("by_symbol", "latency_percent", "%"),
         ("by_symbol", "wall", "ns for clocks, else events"),
         ("self_and_children", "latency_self", "%"),
         ("profile_diff", "latency_rank", "NULL"),

@@ -1,9 +1,10 @@
 //! The connection to one worker. It is made again when needed, so a worker may be restarted between queries.
 
-use std::sync::{Arc, Mutex, PoisonError};
+use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use datafusion_distributed::grpc::BoxCloneSyncChannel;
+use parking_lot::Mutex;
 use scopeguard::ScopeGuard;
 use tonic::transport::{Channel, Endpoint};
 use tower::{ServiceExt, service_fn};
@@ -25,7 +26,7 @@ pub(super) fn connection_to(endpoint: Endpoint, patience: Duration) -> BoxCloneS
         let shared = shared.clone();
         async move {
             let ((endpoint, link), start) = (&*shared, Instant::now());
-            let link = || link.lock().unwrap_or_else(PoisonError::into_inner);
+            let link = || link.lock();
             // A call may fail only with an error of tonic's, so a resting worker gets no time to connect.
             let is_resting = link().rests_until.is_some_and(|end| start < end);
             let connect = || match is_resting {

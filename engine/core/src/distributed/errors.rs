@@ -7,7 +7,7 @@ use perfql_udfs::AssertionFailed;
 use tonic::{Code, Status};
 use url::Url;
 
-use crate::error::Error as EngineError;
+use crate::error::{Error as EngineError, wire};
 
 /// Whether the worker is out of reach, as against having refused the task or failed at it.
 pub(super) fn is_lost(error: &DataFusionError) -> bool {
@@ -39,8 +39,14 @@ pub(super) fn explain(url: &Url, error: DataFusionError) -> DataFusionError {
         DataFusionError::Execution(message) => message.clone(),
         other => other.strip_backtrace(),
     };
-    match message.strip_prefix(&AssertionFailed(String::new()).to_string()) {
-        Some(message) => DataFusionError::External(Box::new(AssertionFailed(message.into()))),
-        None => DataFusionError::External(Box::new(EngineError::Profile(format!("worker {url}: {message}")))),
+    if let Some(message) = message.strip_prefix(&AssertionFailed(String::new()).to_string()) {
+        return DataFusionError::External(Box::new(AssertionFailed(message.into())));
+    }
+    match wire::decode(&message) {
+        Some(error) => {
+            let message = format!("worker {url}: {error}");
+            EngineError::File(error.with_message(message)).into()
+        }
+        None => EngineError::Worker { url: url.to_string(), message }.into(),
     }
 }

@@ -3,16 +3,17 @@
 use std::collections::{HashMap, VecDeque};
 use std::fmt;
 use std::path::PathBuf;
-use std::sync::{Arc, Mutex, PoisonError, Weak};
+use std::sync::{Arc, Weak};
 
 use datafusion::common::{DataFusionError, Result};
+use parking_lot::Mutex;
 use perfql_symbols::SymbolOptions;
 
 use super::job::{Job, Reading};
 use super::scans::TaskScanExec;
 use crate::error::Error;
 use crate::options::SessionOptions;
-use crate::profile::{Library, OnError, ProfileHandle, ProfilePath, Root};
+use crate::profile::{Library, ProfileHandle, ProfilePath, Root};
 use crate::scan::ScanExec;
 
 /// How many sets of options keep their profiles open.
@@ -33,7 +34,7 @@ impl Host {
     }
 
     pub fn task(&self, job: Job, partition: usize) -> Result<TaskScanExec> {
-        let mut scans = self.scans.lock().unwrap_or_else(PoisonError::into_inner);
+        let mut scans = self.scans.lock();
         scans.retain(|_, scan| scan.strong_count() > 0);
         let scan = match scans.get(&job.id).and_then(Weak::upgrade) {
             Some(scan) => scan,
@@ -56,7 +57,7 @@ impl Host {
             };
             // Opening checks again, but there a file of a folder would only be skipped.
             self.root.check(&place).map_err(Error::File)?;
-            profiles.push(ProfileHandle::listed(&library, place, OnError::Message, entry.skips));
+            profiles.push(ProfileHandle::listed(&library, place, entry.skips));
         }
         ScanExec::new(job.plan.clone(), profiles, job.partitions.max(1))
     }
@@ -68,7 +69,7 @@ impl Host {
         self.take_path(&mut options.symbols.symfs, &reading.symfs)?;
         self.take_path(&mut options.symbols.kallsyms, &reading.kallsyms)?;
         self.take_path(&mut options.symbols.vmlinux, &reading.vmlinux)?;
-        let mut libraries = self.libraries.lock().unwrap_or_else(PoisonError::into_inner);
+        let mut libraries = self.libraries.lock();
         let known = libraries.iter().position(|library| *library.options() == options);
         let known = known.and_then(|index| libraries.remove(index));
         let library =

@@ -17,7 +17,6 @@ use perfql_host::{PmuTree, Scan, Sysfs};
 
 use super::SCHEMA;
 use super::tables::HostTable;
-use crate::error::Error;
 use crate::scan::leaf;
 use crate::warning;
 
@@ -63,7 +62,8 @@ impl HostScanExec {
     }
 
     fn read(&self) -> Result<RecordBatch> {
-        let tree = PmuTree::open(&Sysfs::from_env()).map_err(|error| Error::Profile(error.to_string()))?;
+        let tree =
+            PmuTree::open(&Sysfs::from_env()).map_err(|error| datafusion::common::exec_datafusion_err!("{error}"))?;
         let mut pmus = tree.scan(&self.selection.scan());
         if self.selection.only_core && self.selection.names.is_some() {
             pmus.retain(|pmu| pmu.is_core());

@@ -1,10 +1,11 @@
 //! A thread that keeps the heap of the process under its limit.
 
 use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering::Relaxed};
-use std::sync::{Arc, Condvar, Mutex, MutexGuard, OnceLock, PoisonError, Weak};
+use std::sync::{Arc, OnceLock, Weak};
 use std::time::Duration;
 use std::{io, thread};
 
+use parking_lot::{Condvar, Mutex};
 use tokio::sync::SetOnce;
 
 use crate::heap::heap_bytes;
@@ -86,10 +87,6 @@ pub fn limit_heap(bytes: usize, release_freed: fn()) -> io::Result<()> {
 }
 
 impl Watch {
-    fn queries(&self) -> MutexGuard<'_, Vec<Weak<Account>>> {
-        self.queries.lock().unwrap_or_else(PoisonError::into_inner)
-    }
-
     fn ceiling(&self) -> usize {
         self.limit.saturating_add(OWN_BYTES)
     }
@@ -103,13 +100,13 @@ impl Watch {
         // What the heap did before now is not this query's doing.
         self.measure();
         let account = Arc::<Account>::default();
-        self.queries().push(Arc::downgrade(&account));
+        self.queries.lock().push(Arc::downgrade(&account));
         self.has_queries.notify_one();
         account
     }
 
     fn running(&self) -> Vec<Arc<Account>> {
-        self.queries().iter().filter_map(Weak::upgrade).collect()
+        self.queries.lock().iter().filter_map(Weak::upgrade).collect()
     }
 
     fn measure(&self) -> usize {
@@ -125,7 +122,7 @@ impl Watch {
                 queries.retain(|query| query.strong_count() > 0);
                 queries.is_empty()
             };
-            drop(self.has_queries.wait_while(self.queries(), is_idle));
+            self.has_queries.wait_while(&mut self.queries.lock(), is_idle);
             thread::sleep(LOOKS_EVERY);
             let is_past_after = |step: fn()| {
                 step();

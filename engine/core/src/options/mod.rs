@@ -6,6 +6,8 @@ use perfql_profile::parallelism::ParallelismRule;
 use perfql_symbols::SymbolOptions;
 pub use workers::{Token, WorkerAddress, WorkerOptions};
 
+use crate::source_files::SourceAccess;
+
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct SessionOptions {
     pub symbols: SymbolOptions,
@@ -22,6 +24,10 @@ pub struct SessionOptions {
     pub strict: bool,
     /// Makes a profile in a folder or glob that cannot be read a warning, not an error. Totals are then partial.
     pub skips_unreadable: bool,
+    /// Whether SQL may name a file as a table, as in `FROM 'owners.csv'`.
+    pub reads_files: bool,
+    /// Which source files `source_lines` may read.
+    pub source: SourceAccess,
     /// Other processes that read the profiles. `partitions` then counts those of each worker.
     pub workers: Option<WorkerOptions>,
 }

@@ -70,7 +70,7 @@ impl FromStr for Token {
     type Err = String;
 
     fn from_str(text: &str) -> Result<Self, String> {
-        match text.trim_start_matches('\u{feff}').trim() {
+        match text.trim() {
             "" => Err("it holds no token; make one with `openssl rand -hex 32`".into()),
             token if token.len() > 1024 || !token.bytes().all(|byte| byte.is_ascii_graphic()) => {
                 Err("a token is one word of at most 1024 ASCII letters, digits and signs".into())

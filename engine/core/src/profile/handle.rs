@@ -11,15 +11,6 @@ use super::open::{Profile, Summary};
 use super::path::{ProfilePath, folder_labels};
 use crate::error::Error;
 
-/// How a query fails on a profile that cannot be read.
-#[derive(Clone, Copy, PartialEq)]
-pub(crate) enum OnError {
-    /// With [`Error::Profile`].
-    Message,
-    /// With [`Error::File`].
-    File,
-}
-
 /// Which files a query only warns of, and goes on without.
 #[derive(Clone, Copy, PartialEq, Serialize, Deserialize)]
 pub(crate) enum Skips {
@@ -34,7 +25,6 @@ const ARCHIVED: [&str; 5] = [".data.gz", ".data.zst", ".data.xz", ".data.bz2", "
 /// A profile's name and path, and the way to the open profile.
 pub(crate) struct ProfileHandle {
     place: ProfilePath,
-    on_error: OnError,
     skips: Skips,
     library: Arc<Library>,
     held: Option<Arc<Profile>>,
@@ -44,21 +34,21 @@ pub(crate) struct ProfileHandle {
 
 impl ProfileHandle {
     /// It has read nothing yet.
-    pub fn new(library: &Arc<Library>, place: ProfilePath, on_error: OnError) -> Arc<ProfileHandle> {
-        ProfileHandle::listed(library, place, on_error, Skips::Nothing)
+    pub fn new(library: &Arc<Library>, place: ProfilePath) -> Arc<ProfileHandle> {
+        ProfileHandle::listed(library, place, Skips::Nothing)
     }
 
     /// As [`ProfileHandle::new`], for a file that the user did not name on its own.
-    pub fn listed(library: &Arc<Library>, place: ProfilePath, on_error: OnError, skips: Skips) -> Arc<ProfileHandle> {
+    pub fn listed(library: &Arc<Library>, place: ProfilePath, skips: Skips) -> Arc<ProfileHandle> {
         let (library, slot) = (library.clone(), library.slot(&place));
-        Arc::new(ProfileHandle { place, on_error, skips, library, held: None, slot, is_closed: false.into() })
+        Arc::new(ProfileHandle { place, skips, library, held: None, slot, is_closed: false.into() })
     }
 
     /// It keeps `profile` open, for data that cannot be read twice.
-    pub fn holding(library: &Arc<Library>, profile: Arc<Profile>, on_error: OnError) -> Arc<ProfileHandle> {
+    pub fn holding(library: &Arc<Library>, profile: Arc<Profile>) -> Arc<ProfileHandle> {
         let place = ProfilePath::new(profile.name.clone(), profile.path.clone());
         let (library, slot, skips) = (library.clone(), Arc::default(), Skips::Nothing);
-        Arc::new(ProfileHandle { place, on_error, skips, library, held: Some(profile), slot, is_closed: false.into() })
+        Arc::new(ProfileHandle { place, skips, library, held: Some(profile), slot, is_closed: false.into() })
     }
 
     /// Whether opening it fetches all of it over the network.
@@ -91,11 +81,13 @@ impl ProfileHandle {
             && cause.path == self.place.location()
             && !ARCHIVED.iter().any(|ending| self.name().ends_with(ending));
         match self.skips {
-            Skips::Nothing => Err(self.error(cause)),
+            Skips::Nothing => Err(cause.into()),
             _ if is_no_profile => Ok(format!("{cause} (it is skipped; --strict makes this an error)")),
             Skips::Unreadable => Ok(format!("{cause} (it is skipped, so totals are partial)")),
-            Skips::NonProfiles if self.on_error == OnError::File => Err(self.error(cause)),
-            Skips::NonProfiles => Err(Error::Profile(format!("{cause} (--skip-unreadable answers without it)"))),
+            Skips::NonProfiles => {
+                let message = format!("{cause} (--skip-unreadable answers without it)");
+                Err(cause.with_message(message).into())
+            }
         }
     }
 
@@ -103,14 +95,6 @@ impl ProfileHandle {
     pub fn close(&self) {
         self.is_closed.store(true, Relaxed);
         self.library.close(&self.slot);
-    }
-
-    /// The error that a query gets if this profile cannot be read.
-    pub fn error(&self, cause: FileError) -> Error {
-        match self.on_error {
-            OnError::File => Error::File(cause),
-            OnError::Message => Error::Profile(cause.to_string()),
-        }
     }
 
     /// The size of the recording on disk, or of a pipe's data. It reads no content.

@@ -5,9 +5,10 @@ use std::fs::Metadata;
 use std::os::unix::fs::MetadataExt;
 use std::path::Path;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError, Weak};
+use std::sync::{Arc, Weak};
 use std::time::Instant;
 
+use parking_lot::Mutex;
 use perfql_perfdata::PerfFile;
 use perfql_profile::FileError;
 use perfql_symbols::{Symbolizer, WeakCache};
@@ -54,11 +55,11 @@ struct Known {
 
 impl Slot {
     pub fn profile(&self) -> Option<Arc<Profile>> {
-        lock(&self.known).profile.upgrade()
+        self.known.lock().profile.upgrade()
     }
 
     pub fn summary(&self, place: &ProfilePath) -> Option<Arc<Summary>> {
-        let known = lock(&self.known);
+        let known = self.known.lock();
         let (version, summary) = known.summary.as_ref()?;
         (known.profile.strong_count() > 0 || *version == Version::of(&place.location())).then(|| summary.clone())
     }
@@ -105,19 +106,15 @@ impl From<&Metadata> for Version {
 
 /// Closes the profiles of all sessions that no query is reading.
 pub(crate) fn close_idle_profiles() {
-    let libraries = Vec::from_iter(lock(&LIBRARIES).iter().filter_map(Weak::upgrade));
+    let libraries = Vec::from_iter(LIBRARIES.lock().iter().filter_map(Weak::upgrade));
     libraries.iter().for_each(|library| library.forget(|opened| Arc::strong_count(&opened.profile) == 1));
-}
-
-pub(super) fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
-    mutex.lock().unwrap_or_else(PoisonError::into_inner)
 }
 
 impl Library {
     pub fn new(options: SessionOptions, root: Option<Root>, compute_steps: ComputeSteps) -> Arc<Library> {
         let symbolizer = Arc::new(Symbolizer::new(options.symbols.clone()));
         let library = Library::with_settings(Arc::new(Settings { options, symbolizer, root, compute_steps }));
-        let mut all = lock(&LIBRARIES);
+        let mut all = LIBRARIES.lock();
         all.retain(|library| library.strong_count() > 0);
         all.push(Arc::downgrade(&library));
         library
@@ -143,7 +140,7 @@ impl Library {
         is_closed: &AtomicBool,
     ) -> Result<Arc<Profile>, FileError> {
         let (asked, location) = (Instant::now(), place.location());
-        let mut last_failure = lock(&slot.opening);
+        let mut last_failure = slot.opening.lock();
         if let Some(profile) = slot.profile() {
             return Ok(profile);
         }
@@ -161,7 +158,7 @@ impl Library {
         };
         let file = file.inspect_err(|error| *last_failure = Some((Instant::now(), error.clone())))?;
         let profile = self.profile(&place.name, &place.path, file);
-        *lock(&slot.known) =
+        *slot.known.lock() =
             Known { profile: Arc::downgrade(&profile), summary: Some((before, profile.summary.clone())) };
         let mut versions = Vec::from_iter(profile.file().paths().map(Version::of));
         // Were the file replaced just now, the new one's version would vouch for the old one's content.
@@ -188,17 +185,17 @@ impl Library {
     }
 
     fn forget(&self, is_unwanted: impl Fn(&Opened) -> bool) {
-        let mut recent = lock(&self.recent);
+        let mut recent = self.recent.lock();
         let (unwanted, kept): (VecDeque<_>, _) = recent.drain(..).partition(is_unwanted);
         *recent = kept;
         drop(recent);
         for opened in unwanted {
-            lock(&opened.slot.known).profile = Weak::new();
+            opened.slot.known.lock().profile = Weak::new();
         }
     }
 
     fn keep_open(&self, opened: Opened, is_closed: &AtomicBool) {
-        let mut recent = lock(&self.recent);
+        let mut recent = self.recent.lock();
         // Under the lock, so that a closing handle either is seen here or finds the profile in the list.
         if is_closed.load(Relaxed) {
             return;

@@ -3,68 +3,73 @@
 use std::io;
 use std::path::{Path, PathBuf};
 
-use glob::{MatchOptions, Pattern};
+use globset::{GlobBuilder, GlobMatcher};
+use itertools::Itertools;
 use perfql_perfdata::PerfFile;
 use perfql_profile::{FileError, FileErrorKind};
-use rustc_hash::FxHashSet;
+use walkdir::{DirEntry, WalkDir};
 
 use super::path::path_text;
 
 pub(super) const WILDCARDS: [char; 3] = ['*', '?', '['];
 
-/// No wildcard matches a slash, or the dot of a hidden file or folder.
-pub(super) const AS_IN_A_SHELL: MatchOptions =
-    MatchOptions { case_sensitive: true, require_literal_separator: true, require_literal_leading_dot: true };
-
-/// A path, and what its folder's listing has told of it, which saves a call for each.
-struct Entry {
-    path: PathBuf,
-    is_plain_file: bool,
-    is_plain_folder: bool,
-    /// Whether it, or a folder that a wildcard stood for, is a link.
-    is_linked: bool,
+/// A glob as a shell reads it: no wildcard matches a slash, or the dot that starts a hidden name.
+pub(super) struct ShellGlob {
+    whole: GlobMatcher,
+    /// The parts of the glob that start with a dot.
+    hidden_parts: Vec<GlobMatcher>,
 }
 
-impl Entry {
-    fn named(path: PathBuf, is_linked: bool) -> Entry {
-        Entry { path, is_plain_file: false, is_plain_folder: false, is_linked }
-    }
-
-    fn name(&self) -> String {
-        path_text(self.path.file_name().unwrap_or_default().as_ref())
-    }
-
-    fn is_hidden(&self) -> bool {
-        self.path.file_name().is_some_and(|name| name.as_encoded_bytes().starts_with(b"."))
-    }
-
-    /// A broken link counts, and so does what may not be looked at, so that the query reports it.
-    fn could_be_profile(&self) -> bool {
-        let path = &self.path;
-        let is_closed_recording = || {
-            let is_closed = path.join("data").metadata().is_err_and(|cause| !is_absence(&cause));
-            is_closed && path.extension().is_some_and(|ending| ending == "data")
-        };
-        self.is_plain_file
-            || match path.metadata() {
-                Ok(found) => found.is_file() || PerfFile::is_directory_form(path) || is_closed_recording(),
-                Err(cause) => !is_absence(&cause) || path.is_symlink(),
+impl ShellGlob {
+    /// Errors name `source`, which `glob` is a part of.
+    pub fn new(glob: &str, source: &Path) -> Result<ShellGlob, FileError> {
+        let compile = |glob| match GlobBuilder::new(glob).literal_separator(true).backslash_escape(false).build() {
+            Ok(glob) => Ok(glob.compile_matcher()),
+            Err(cause) => {
+                let message = format!("{}: {}", source.display(), cause.kind());
+                Err(FileError::new(FileErrorKind::Io(io::ErrorKind::InvalidInput), source, message))
             }
+        };
+        let hidden_parts = glob.split('/').filter(|part| part.starts_with('.')).map(compile).try_collect()?;
+        Ok(ShellGlob { whole: compile(glob)?, hidden_parts })
     }
 
-    /// None if it is no folder.
-    fn children(&self) -> Result<Vec<Entry>, FileError> {
-        let folder = if self.path == Path::new("") { Path::new(".") } else { &self.path };
-        if self.is_plain_file || folder.metadata().map_or_else(|cause| is_absence(&cause), |it| !it.is_dir()) {
-            return Ok(Vec::new());
+    pub fn matches(&self, path: &str) -> bool {
+        let is_spelled_out = |name: &str| self.hidden_parts.iter().any(|part| part.is_match(name));
+        self.whole.is_match(path) && path.split('/').filter(|name| name.starts_with('.')).all(is_spelled_out)
+    }
+}
+
+fn is_hidden(entry: &DirEntry) -> bool {
+    entry.file_name().as_encoded_bytes().starts_with(b".")
+}
+
+/// What lies up to `depth` levels beneath `folder`, as far as `keeps` lets it. Links beneath `folder` are not followed.
+fn walk(folder: &Path, depth: usize, keeps: impl FnMut(&DirEntry) -> bool) -> Result<Vec<PathBuf>, FileError> {
+    let start = if folder == Path::new("") { Path::new(".") } else { folder };
+    let mut found = Vec::new();
+    for entry in WalkDir::new(start).min_depth(1).max_depth(depth).into_iter().filter_entry(keeps) {
+        match entry {
+            Ok(entry) => found.push(folder.join(entry.path().strip_prefix(start).unwrap_or(entry.path()))),
+            Err(error) => {
+                if let Some(cause) = error.io_error().filter(|cause| !is_absence(cause)) {
+                    return Err(cannot_list(error.path().unwrap_or(start), cause));
+                }
+            }
         }
-        let child = |entry: io::Result<std::fs::DirEntry>| {
-            let (name, kind) = entry.and_then(|entry| Ok((entry.file_name(), entry.file_type()?)))?;
-            let (path, is_linked) = (self.path.join(name), self.is_linked || kind.is_symlink());
-            Ok(Entry { path, is_plain_file: kind.is_file(), is_plain_folder: kind.is_dir(), is_linked })
-        };
-        let children: io::Result<_> = folder.read_dir().and_then(|entries| entries.map(child).collect());
-        children.map_err(|cause| cannot_list(folder, &cause))
+    }
+    Ok(found)
+}
+
+/// A broken link counts, and so does what may not be looked at, so that the query reports it.
+fn could_be_profile(path: &Path) -> bool {
+    let is_closed_recording = || {
+        let is_closed = path.join("data").metadata().is_err_and(|cause| !is_absence(&cause));
+        is_closed && path.extension().is_some_and(|ending| ending == "data")
+    };
+    match path.metadata() {
+        Ok(found) => found.is_file() || PerfFile::is_directory_form(path) || is_closed_recording(),
+        Err(cause) => !is_absence(&cause) || path.is_symlink(),
     }
 }
 
@@ -84,9 +89,8 @@ pub(super) fn is_folder(path: &Path) -> bool {
 
 /// Leaves out hidden files, and the `.old` copy that a recorder keeps of its last output.
 pub(super) fn profiles_in(folder: &Path) -> Result<Vec<PathBuf>, FileError> {
-    let mut entries = Entry::named(folder.into(), false).children()?;
-    entries.retain(|entry| !entry.is_hidden() && entry.path.extension().is_none_or(|ending| ending != "old"));
-    Ok(each_once(entries))
+    let is_old = |entry: &DirEntry| entry.path().extension().is_some_and(|ending| ending == "old");
+    Ok(each_once(walk(folder, 1, |entry| !is_hidden(entry) && !is_old(entry))?))
 }
 
 pub(super) fn profiles_matching(pattern: &Path) -> Result<Vec<PathBuf>, FileError> {
@@ -95,54 +99,40 @@ pub(super) fn profiles_matching(pattern: &Path) -> Result<Vec<PathBuf>, FileErro
 
 /// Whether a glob, or a plain path, matches any folder.
 pub(super) fn matches_folder(pattern: &Path) -> bool {
-    expand(pattern).is_ok_and(|entries| entries.iter().any(|entry| entry.path.is_dir()))
+    expand(pattern).is_ok_and(|paths| paths.iter().any(|path| path.is_dir()))
 }
 
-pub(super) fn parse_glob(part: &str, whole: &Path) -> Result<Pattern, FileError> {
-    let kind = FileErrorKind::Io(io::ErrorKind::InvalidInput);
-    Pattern::new(part).map_err(|cause| FileError::new(kind, whole, format!("{}: {cause}", whole.display())))
-}
-
-/// The glob crate's own walk follows links under `**`, and passes over names that are not UTF-8.
-fn expand(pattern: &Path) -> Result<Vec<Entry>, FileError> {
-    let mut found = vec![Entry::named(PathBuf::new(), false)];
+/// Takes one part of the pattern at a time, so that only folders that can match are listed.
+fn expand(pattern: &Path) -> Result<Vec<PathBuf>, FileError> {
+    let mut found = vec![PathBuf::new()];
     let last_star = pattern.ends_with("**").then_some("*".as_ref());
     for part in pattern.iter().chain(last_star) {
         let text = path_text(part.as_ref());
         if !text.contains(WILDCARDS) {
-            found = found.iter().map(|entry| Entry::named(entry.path.join(part), entry.is_linked)).collect();
+            found.iter_mut().for_each(|path| path.push(part));
         } else if text == "**" {
-            let mut next = 0;
-            while let Some(folder) = found.get(next) {
-                found
-                    .extend(folder.children()?.into_iter().filter(|child| child.is_plain_folder && !child.is_hidden()));
-                next += 1;
+            for folder in found.clone() {
+                found.extend(walk(&folder, usize::MAX, |entry| entry.file_type().is_dir() && !is_hidden(entry))?);
             }
         } else {
-            let glob = parse_glob(&text, pattern)?;
-            let children = found.iter().map(Entry::children).collect::<Result<Vec<_>, _>>()?;
-            found = children
-                .into_iter()
-                .flatten()
-                .filter(|child| glob.matches_with(&child.name(), AS_IN_A_SHELL))
-                .collect();
+            let glob = ShellGlob::new(&text, pattern)?;
+            let matches = |entry: &DirEntry| glob.matches(&path_text(entry.file_name().as_ref()));
+            found = found.iter().map(|folder| walk(folder, 1, matches)).flatten_ok().try_collect()?;
         }
     }
     Ok(found)
 }
 
-/// The profiles among `entries`, in order.
-fn each_once(mut entries: Vec<Entry>) -> Vec<PathBuf> {
-    entries.retain(Entry::could_be_profile);
-    entries.sort_by(|a, b| a.path.cmp(&b.path));
-    // A link such as `latest` would count its run twice.
-    if entries.iter().any(|entry| entry.is_linked) {
-        let real = |entry: &Entry| entry.path.canonicalize().ok();
-        let mut listed: FxHashSet<_> = entries.iter().filter(|entry| !entry.is_linked).filter_map(real).collect();
-        entries.retain(|entry| !entry.is_linked || real(entry).is_none_or(|path| listed.insert(path)));
-    }
-    let mut paths = Vec::from_iter(entries.into_iter().map(|entry| entry.path));
-    // So would `**`, which matches a --threads directory and then its files.
+/// The profiles among `paths`, in order.
+fn each_once(mut paths: Vec<PathBuf>) -> Vec<PathBuf> {
+    paths.retain(|path| could_be_profile(path));
+    // A link such as `latest` would count its run twice, so of the paths to one file that with the fewest links stays.
+    let links = |path: &PathBuf| path.ancestors().filter(|part| part.is_symlink()).count();
+    let by_file = paths.into_iter().into_group_map_by(|path| path.canonicalize().unwrap_or_else(|_| path.clone()));
+    let most_direct =
+        |same: Vec<PathBuf>| same.into_iter().reduce(|a, b| if (links(&a), &a) <= (links(&b), &b) { a } else { b });
+    let mut paths = by_file.into_values().filter_map(most_direct).sorted().collect_vec();
+    // `**` matches a --threads directory, and then its files.
     paths.dedup_by(|later, earlier| later.starts_with(earlier));
     paths
 }

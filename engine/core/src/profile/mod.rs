@@ -15,9 +15,9 @@ mod twins;
 mod watched;
 
 pub(crate) use blocking::unblock;
+pub(crate) use handle::ProfileHandle;
 #[cfg(feature = "workers")]
 pub(crate) use handle::Skips;
-pub(crate) use handle::{OnError, ProfileHandle};
 pub(crate) use library::{KEPT_OPEN, Library, close_idle_profiles};
 pub(crate) use open::Profile;
 #[cfg(feature = "workers")]

@@ -4,8 +4,9 @@ use std::collections::BTreeMap;
 use std::ops::Deref;
 use std::path::{Path, PathBuf};
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
-use std::sync::{Arc, Mutex, OnceLock, PoisonError};
+use std::sync::{Arc, OnceLock};
 
+use parking_lot::Mutex;
 use perfql_perfdata::PerfFile;
 use perfql_profile::parallelism::{RuleChoice, Steps};
 use perfql_profile::resolve::{Detail, Frames};
@@ -115,7 +116,7 @@ impl Profile {
 
     /// Parallelism by the shipped views. `None` if switches were not recorded.
     pub fn shipped_steps(self: &Arc<Self>, with_runnable: bool) -> Result<Option<&Steps>> {
-        let _computing = self.computing_steps.lock().unwrap_or_else(PoisonError::into_inner);
+        let _computing = self.computing_steps.lock();
         let kept = &self.steps[usize::from(with_runnable)];
         if let Some(steps) = kept.get() {
             return Ok(steps.as_ref());
@@ -173,7 +174,7 @@ impl Profile {
 
     pub fn wall_shares(&self, windows: Windows) -> Result<WallShares> {
         let (schedule, only_pid) = (self.schedule()?, self.settings.options.parallelism_of);
-        let mut last = self.wall_shares.lock().unwrap_or_else(PoisonError::into_inner);
+        let mut last = self.wall_shares.lock();
         if let Some((_, shares)) = last.as_ref().filter(|(known, _)| *known == windows) {
             return Ok(shares.clone());
         }

@@ -18,8 +18,10 @@ impl Root {
             return Ok(Root(folder.into()));
         }
         let real = folder.read_dir().and_then(|_| folder.canonicalize());
-        real.map(Root)
-            .map_err(|cause| crate::error::Error::Profile(format!("cannot read --root {}: {cause}", folder.display())))
+        real.map(Root).map_err(|cause| {
+            let message = format!("cannot read --root {}: {cause}", folder.display());
+            FileError::new(FileErrorKind::Io(cause.kind()), folder, message).into()
+        })
     }
 
     /// A key cannot leave its prefix: the client refuses one that has `..` in it.

@@ -1,21 +1,22 @@
 //! The profiles that a session has open.
 
 use std::path::Path;
-use std::sync::{Arc, Mutex};
+use std::sync::Arc;
 
 use itertools::Itertools;
+use parking_lot::Mutex;
 use perfql_perfdata::PerfFile;
 use perfql_profile::FileError;
 use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::blocking::unblock;
 use super::handle::Skips;
-use super::library::lock;
 use super::source::{Source, is_named, is_remote, no_profiles_in, places_once};
 use super::twins::Twins;
 use super::watched::Watched;
-use super::{Library, OnError, Profile, ProfileHandle, ProfilePath};
-use crate::error::{Error, Result};
+use super::{Library, Profile, ProfileHandle, ProfilePath};
+use crate::error::Result;
+use crate::options::SessionOptions;
 use crate::warning::Warning;
 
 pub(crate) struct ProfileSet {
@@ -48,11 +49,6 @@ impl Members {
     }
 }
 
-/// Callers of `open` and `watch` match on [`Error::Profile`].
-fn message_only(error: FileError) -> Error {
-    Error::Profile(error.to_string())
-}
-
 impl ProfileSet {
     pub fn new(library: Arc<Library>) -> ProfileSet {
         ProfileSet { library, members: Mutex::default(), watched: Mutex::default() }
@@ -61,23 +57,27 @@ impl ProfileSet {
     /// A set of one profile that is already open.
     pub fn only(profile: &Arc<Profile>) -> ProfileSet {
         let set = ProfileSet::new(Library::with_settings(profile.settings.clone()));
-        lock(&set.members).add(vec![ProfileHandle::holding(&set.library, profile.clone(), OnError::Message)]);
+        set.members.lock().add(vec![ProfileHandle::holding(&set.library, profile.clone())]);
         set
     }
 
+    pub fn options(&self) -> &SessionOptions {
+        self.library.options()
+    }
+
     pub fn handles(&self) -> Vec<Arc<ProfileHandle>> {
-        lock(&self.members).handles.clone()
+        self.members.lock().handles.clone()
     }
 
     pub fn named(&self, name: &str) -> Option<Arc<ProfileHandle>> {
-        lock(&self.members).by_name.get(name).cloned()
+        self.members.lock().by_name.get(name).cloned()
     }
 
     /// Catches up with files that have changed, and with watched sources. `may_read` tells whether the query may read a
     /// profile whose name has some prefix: only then is a store asked, or a failed listing an error.
     pub async fn refresh(self: &Arc<Self>, may_read: &(dyn Fn(&str) -> bool + Sync)) -> Result<Vec<Warning>> {
         self.library.forget_changed_files();
-        let (all, mut warnings) = (lock(&self.watched).clone(), Vec::new());
+        let (all, mut warnings) = (self.watched.lock().clone(), Vec::new());
         let is_needed = |watched: &Watched| watched.name_prefixes().any(may_read);
         for watched in all {
             if watched.is_remote() && !is_needed(&watched) {
@@ -89,7 +89,7 @@ impl ProfileSet {
                     let message = format!("{error} (its last listing is used)");
                     warnings.push(Warning { kind: "stale_listing".into(), profile: None, message });
                 }
-                Err(error) if is_needed(&watched) => return Err(message_only(error)),
+                Err(error) if is_needed(&watched) => return Err(error.into()),
                 _ => {}
             }
         }
@@ -100,29 +100,29 @@ impl ProfileSet {
         watched.list(&self.library, |last, now| {
             let (before, after) = (FxHashSet::from_iter(last), FxHashSet::from_iter(now));
             let added = Vec::from_iter(now.iter().filter(|place| !before.contains(place)).cloned());
-            let mut members = lock(&self.members);
+            let mut members = self.members.lock();
             let gone = members.remove(before.difference(&after).map(|place| place.name.as_str()));
-            members.add(self.lazy_handles(added, OnError::Message));
+            members.add(self.lazy_handles(added));
             drop(members);
             // A deleted file takes room on its disk for as long as it is mapped.
             gone.iter().for_each(|handle| handle.close());
         })
     }
 
-    fn lazy_handles(&self, places: Vec<ProfilePath>, on_error: OnError) -> Vec<Arc<ProfileHandle>> {
+    fn lazy_handles(&self, places: Vec<ProfilePath>) -> Vec<Arc<ProfileHandle>> {
         let options = self.library.options();
         let skips = match (options.strict, options.skips_unreadable) {
             (true, _) => Skips::Nothing,
             (false, false) => Skips::NonProfiles,
             (false, true) => Skips::Unreadable,
         };
-        places.into_iter().map(|place| ProfileHandle::listed(&self.library, place, on_error, skips)).collect()
+        places.into_iter().map(|place| ProfileHandle::listed(&self.library, place, skips)).collect()
     }
 
     pub fn watch_all(&self, arguments: &[&str]) -> Result<()> {
         let (mut files, mut folders, mut groups) = (Vec::new(), Vec::new(), Vec::new());
         for &argument in arguments {
-            match (!is_remote(argument)).then(|| Source::parse(argument)).transpose().map_err(message_only)? {
+            match (!is_remote(argument)).then(|| Source::parse(argument)).transpose()? {
                 Some(Source::Stdin(_) | Source::One(_)) => files.push(argument),
                 Some(Source::Many(_)) if !is_named(argument) => folders.push(argument.to_owned()),
                 _ => groups.push(vec![argument.to_owned()]),
@@ -131,36 +131,28 @@ impl ProfileSet {
         self.open_all(&files)?;
         for group in [folders].into_iter().chain(groups).filter(|group| !group.is_empty()) {
             let watched = Arc::new(Watched::new(group));
-            self.list(&watched).map_err(message_only)?;
-            lock(&self.watched).push(watched);
+            self.list(&watched)?;
+            self.watched.lock().push(watched);
         }
         Ok(())
     }
 
     pub fn open_all(&self, arguments: &[&str]) -> Result<Vec<String>> {
-        let open = || {
-            let sources: Vec<_> = arguments.iter().map(|argument| Source::parse(argument)).try_collect()?;
-            let unnamed = sources.iter().zip(arguments).filter(|(_, argument)| !is_named(argument));
-            let counted = self.each_run_once(unnamed.map(|(source, _)| source))?;
-            let mut names = Vec::new();
-            for (source, argument) in sources.into_iter().zip(arguments) {
-                let own = is_named(argument).then(|| self.each_run_once([&source].into_iter())).transpose()?;
-                names.extend(self.add(
-                    source,
-                    own.as_ref().unwrap_or(&counted),
-                    argument.as_ref(),
-                    OnError::Message,
-                )?);
-            }
-            Ok(names.into_iter().unique().collect())
-        };
-        open().map_err(message_only)
+        let sources: Vec<_> = arguments.iter().map(|argument| Source::parse(argument)).try_collect()?;
+        let unnamed = sources.iter().zip(arguments).filter(|(_, argument)| !is_named(argument));
+        let counted = self.each_run_once(unnamed.map(|(source, _)| source))?;
+        let mut names = Vec::new();
+        for (source, argument) in sources.into_iter().zip(arguments) {
+            let own = is_named(argument).then(|| self.each_run_once([&source].into_iter())).transpose()?;
+            names.extend(self.add(source, own.as_ref().unwrap_or(&counted), argument.as_ref())?);
+        }
+        Ok(names.into_iter().unique().collect())
     }
 
     pub fn open_path(&self, path: &Path) -> Result<Vec<String>> {
         let source = Source::of_path(path)?;
         let counted = self.each_run_once([&source].into_iter())?;
-        Ok(self.add(source, &counted, path, OnError::File)?)
+        Ok(self.add(source, &counted, path)?)
     }
 
     fn each_run_once<'a>(
@@ -174,41 +166,35 @@ impl ProfileSet {
 
     /// Whether a profile had that name.
     pub fn close(&self, name: &str) -> bool {
-        let removed = lock(&self.members).remove([name].into_iter()).pop();
+        let removed = self.members.lock().remove([name].into_iter()).pop();
         removed.inspect(|handle| handle.close()).is_some()
     }
 
     /// Adds those of its profiles that are `counted`. `given` is the source as the user wrote it.
-    fn add(
-        &self,
-        source: Source,
-        counted: &FxHashSet<ProfilePath>,
-        given: &Path,
-        on_error: OnError,
-    ) -> Result<Vec<String>, FileError> {
+    fn add(&self, source: Source, counted: &FxHashSet<ProfilePath>, given: &Path) -> Result<Vec<String>, FileError> {
         let library = &self.library;
         let added = match source {
             Source::Stdin(name) => {
                 let file = PerfFile::from_reader(std::io::stdin().lock(), "standard input".as_ref())?;
-                vec![ProfileHandle::holding(library, library.profile(&name, "-".as_ref(), file), on_error)]
+                vec![ProfileHandle::holding(library, library.profile(&name, "-".as_ref(), file))]
             }
             Source::One(place) if !counted.contains(&place) => Vec::new(),
             Source::One(ProfilePath { name, path, object: None, .. }) if !path.is_file() && !path.is_dir() => {
-                vec![ProfileHandle::holding(library, library.profile(&name, &path, PerfFile::open(&path)?), on_error)]
+                vec![ProfileHandle::holding(library, library.profile(&name, &path, PerfFile::open(&path)?))]
             }
             Source::One(place) => {
-                let handle = ProfileHandle::new(library, place, on_error);
+                let handle = ProfileHandle::new(library, place);
                 handle.get()?;
                 vec![handle]
             }
             Source::Many(places) if places.is_empty() => return Err(no_profiles_in(given)),
             Source::Many(mut places) => {
                 places.retain(|place| counted.contains(place));
-                self.lazy_handles(places, on_error)
+                self.lazy_handles(places)
             }
         };
         let names = added.iter().map(|handle| handle.name().to_owned()).collect();
-        lock(&self.members).add(added);
+        self.members.lock().add(added);
         Ok(names)
     }
 }

@@ -5,17 +5,18 @@
 
 use std::hash::{Hash, Hasher};
 use std::os::unix::fs::MetadataExt;
-use std::sync::{Arc, Mutex, OnceLock};
+use std::sync::{Arc, OnceLock};
 use std::{io, thread};
 
 use itertools::Itertools;
+use parking_lot::Mutex;
 use perfql_perfdata::{FlawKind, Glance};
 use perfql_profile::{FileError, FileErrorKind};
 use rayon::prelude::*;
 use rustc_hash::{FxHashMap, FxHashSet, FxHasher};
 
-use super::handle::{OnError, ProfileHandle};
-use super::library::{Library, Version, lock};
+use super::handle::ProfileHandle;
+use super::library::{Library, Version};
 use super::open::Profile;
 use super::path::{ProfilePath, folder_labels};
 
@@ -64,9 +65,9 @@ impl Twins {
         if places.len() < 2 {
             return Ok(());
         }
-        let known = lock(&self.0).clone();
+        let known = self.0.lock().clone();
         let files: Vec<_> = places.par_iter().with_min_len(64).map(|it| Listed::new(it, known.get(it))).collect();
-        *lock(&self.0) = files.iter().map(|file| (file.place.clone(), file.clone())).collect();
+        *self.0.lock() = files.iter().map(|file| (file.place.clone(), file.clone())).collect();
         let groups = files.iter().filter_map(|file| Some((file.group()?, &**file))).into_group_map();
         let groups = groups.into_values().filter(|group| may_hold_twins(group)).collect_vec();
         if groups.is_empty() {
@@ -128,7 +129,7 @@ impl Listed {
         if let Some(value) = kept.get() {
             return Ok(Some(value));
         }
-        let profile = ProfileHandle::new(library, self.place.clone(), OnError::Message).get();
+        let profile = ProfileHandle::new(library, self.place.clone()).get();
         match profile.and_then(|profile| read(&profile).and_then(|value| profile.check_own_files().map(|()| value))) {
             Ok(value) => Ok(Some(kept.get_or_init(|| value))),
             // Were the fault to pass before the scan, the run would count twice.

@@ -1,11 +1,12 @@
 //! Folders, globs and prefixes that are listed again for each query.
 
-use std::sync::{Arc, Mutex};
+use std::sync::Arc;
 use std::time::Instant;
 
+use parking_lot::Mutex;
 use perfql_profile::FileError;
 
-use super::library::{Library, lock};
+use super::library::Library;
 use super::listing::cannot_list;
 use super::path::ProfilePath;
 use super::source::{Source, is_remote, name_prefix, places_once};
@@ -50,7 +51,7 @@ impl Watched {
         };
         let mut now = places_once(self.arguments.iter().map(list).collect::<Result<_, FileError>>()?);
         self.twins.leave_out(&mut now, library)?;
-        let mut listed = lock(&self.listed);
+        let mut listed = self.listed.lock();
         // A slow listing must not undo one that began later.
         if start >= listed.0 {
             if now != listed.1 {

@@ -28,6 +28,7 @@ use super::read_ahead::Prefetch;
 use super::sink::Emit;
 use super::threads::SCAN_THREADS;
 use super::{AnyTable, Filters, Reach, Scan, leaf};
+use crate::error::{Error, wire};
 use crate::memory::note_reading;
 use crate::profile::{Profile, ProfileHandle};
 use crate::warning;
@@ -60,6 +61,7 @@ pub struct ScanExec {
     claims: Option<Arc<Claims>>,
     prefetch: Arc<Prefetch>,
     own_steps: Option<Arc<OwnSteps>>,
+    is_on_worker: bool,
     estimated_rows: OnceLock<usize>,
     properties: Arc<PlanProperties>,
     metrics: ExecutionPlanMetricsSet,
@@ -97,6 +99,7 @@ impl ScanExec {
             profiles: profiles.into(),
             prefetch: Arc::default(),
             own_steps: None,
+            is_on_worker: false,
             estimated_rows: OnceLock::new(),
             properties: Arc::new(properties.with_scheduling_type(SchedulingType::Cooperative)),
             metrics: ExecutionPlanMetricsSet::new(),
@@ -120,7 +123,7 @@ impl ScanExec {
     /// run in another node, so its share is fixed.
     #[cfg(feature = "workers")]
     pub(crate) fn for_one_task(&self) -> ScanExec {
-        ScanExec { metrics: ExecutionPlanMetricsSet::new(), claims: None, ..self.clone() }
+        ScanExec { metrics: ExecutionPlanMetricsSet::new(), claims: None, is_on_worker: true, ..self.clone() }
     }
 
     /// The size of the profiles that its partitions each read a part of.
@@ -187,7 +190,7 @@ impl ScanExec {
                 metrics: &self.metrics,
                 is_cancelled,
             };
-            emit_if_unchanged(handle, &profile, emit, |emit| {
+            emit_if_unchanged(&profile, emit, |emit| {
                 let index = match (table.reach != Reach::Header).then(|| profile.index()).transpose() {
                     Ok(index) => index,
                     Err(error) => return self.skip(handle, error),
@@ -202,24 +205,18 @@ impl ScanExec {
 }
 
 /// Runs `read`, and lets no batch through that may have been made from a file that has shrunk or been overwritten.
-fn emit_if_unchanged(
-    handle: &ProfileHandle,
-    profile: &Profile,
-    emit: Emit,
-    read: impl FnOnce(Emit) -> Result<()>,
-) -> Result<()> {
+fn emit_if_unchanged(profile: &Profile, emit: Emit, read: impl FnOnce(Emit) -> Result<()>) -> Result<()> {
     let mut faults_seen = None;
     let mut checked = |batch| {
         // A profile may have thousands of binaries, so between its first batch and its end only a fault has them checked.
         let faults = Some(perfql_mapped::fault_count());
         let is_calm = std::mem::replace(&mut faults_seen, faults) == faults;
-        if is_calm { profile.check_own_files() } else { profile.check_all_files() }
-            .map_err(|cause| handle.error(cause))?;
+        if is_calm { profile.check_own_files() } else { profile.check_all_files() }.map_err(Error::File)?;
         emit(batch)
     };
     // Zeros in place of what was indexed may cause any error or panic. The changed file is the one to report.
     let outcome = catch_unwind(AssertUnwindSafe(|| read(&mut checked)));
-    profile.check_all_files().map_err(|cause| handle.error(cause))?;
+    profile.check_all_files().map_err(Error::File)?;
     outcome.unwrap_or_else(|panic| resume_unwind(panic))
 }
 
@@ -286,6 +283,7 @@ impl ExecutionPlan for ScanExec {
                     )
                 })
                 .and_then(run);
+            let outcome = if node.is_on_worker { outcome.map_err(wire::encode) } else { outcome };
             // The profiles are let go before the query is seen to end.
             drop((node, baseline));
             let _unless_cancelled = finish.send(outcome);

@@ -19,10 +19,9 @@ use super::own_steps::OwnSteps;
 use super::threads::SCAN_THREADS;
 use super::{Facets, Filters};
 use crate::error::Error;
-use crate::inputs::DataFiles;
 use crate::profile::Profile;
-use crate::source_files::SourceAccess;
 use crate::warning;
+use perfql_sql::DataFiles;
 
 /// One partition's reading of one profile.
 pub(crate) struct Scan<'a> {
@@ -81,13 +80,11 @@ impl<'a> Scan<'a> {
         Ok(self.profile.branch_stacks().map_err(Error::File)?)
     }
 
-    pub fn source_access(&self) -> Arc<SourceAccess> {
-        self.context.session_config().get_extension().unwrap_or_default()
-    }
-
     /// Keeps the result off a file that it comes from.
     pub fn note_input(&self, path: &Path) {
-        self.context.session_config().get_extension::<DataFiles>().inspect(|files| files.add(path.into()));
+        if let Some(files) = self.context.session_config().get_extension::<DataFiles>() {
+            files.read.lock().insert(path.into());
+        }
     }
 
     /// Warns if many stacks lack their callers.

@@ -7,9 +7,11 @@
 
 use std::collections::VecDeque;
 use std::panic::{AssertUnwindSafe, catch_unwind};
-use std::sync::{Condvar, LazyLock, Mutex, MutexGuard, PoisonError};
+use std::sync::LazyLock;
 use std::time::Duration;
 use std::{io, thread};
+
+use parking_lot::{Condvar, Mutex, MutexGuard};
 
 /// Scans recurse only to demangle names and to plan the shipped `_steps`.
 const STACK_BYTES: usize = 4 << 20;
@@ -45,28 +47,24 @@ impl Pool {
         Pool { most_working, most_threads, state: Mutex::default(), has_jobs: Condvar::new() }
     }
 
-    fn state(&self) -> MutexGuard<'_, State> {
-        self.state.lock().unwrap_or_else(PoisonError::into_inner)
-    }
-
     /// How many partitions a scan gets when `asked` for so many. Further ones would only hold threads.
     pub fn partitions(&self, asked: usize) -> usize {
         asked.min(2 * self.most_working)
     }
 
     pub fn spawn(&'static self, job: impl FnOnce(io::Result<()>) + Send + 'static) {
-        let mut state = self.state();
+        let mut state = self.state.lock();
         state.queue.push_back(Box::new(job));
         self.find_thread(state);
     }
 
     /// Lets another job work while this one is in `wait`. Only a job of this pool may call it.
     pub fn wait<T>(&'static self, wait: impl FnOnce() -> T) -> T {
-        let mut state = self.state();
+        let mut state = self.state.lock();
         (state.working, state.waiting) = (state.working - 1, state.waiting + 1);
         self.find_thread(state);
         scopeguard::defer! {
-            let mut state = self.state();
+            let mut state = self.state.lock();
             (state.working, state.waiting) = (state.working + 1, state.waiting - 1);
         }
         wait()
@@ -102,16 +100,15 @@ impl Pool {
     fn work(&self) {
         loop {
             let has_nothing_to_do = |state: &mut State| state.queue.is_empty() || state.working >= self.most_working;
-            let (mut state, waited) =
-                (self.has_jobs.wait_timeout_while(self.state(), KEPT_IDLE_FOR, has_nothing_to_do))
-                    .unwrap_or_else(PoisonError::into_inner);
+            let mut state = self.state.lock();
+            let waited = self.has_jobs.wait_while_for(&mut state, has_nothing_to_do, KEPT_IDLE_FOR);
             state.idle -= 1;
             let Some(job) = state.queue.pop_front_if(|_| !waited.timed_out()) else { return };
             state.working += 1;
             drop(state);
             // The job's owner hears of a panic from the channel that the job has dropped.
             let _ = catch_unwind(AssertUnwindSafe(|| job(Ok(()))));
-            let mut state = self.state();
+            let mut state = self.state.lock();
             (state.working, state.idle) = (state.working - 1, state.idle + 1);
         }
     }

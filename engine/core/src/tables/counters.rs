@@ -27,6 +27,7 @@ impl Table for Counters {
     fn columns<'a>(columns: &mut Columns<'a, Row<'a>>) {
         columns
             .add("event", EVENT, |row| Some(row.event?.name.as_str()))
+            .add("event_name", EVENT_NAME, |row| Some(row.event?.meaning.as_str()))
             .add("time", "Nanoseconds from the start until it was read. NULL if the file does not say.", |row| row.time)
             .add("cpu", "NULL unless the event was counted for each CPU.", |row| row.cpu)
             .add(
@@ -36,8 +37,7 @@ impl Table for Counters {
             )
             .add("enabled", "The nanoseconds that the event was enabled, since the start.", |row| row.count.enabled)
             .add("running", "The part of those in which it had a counter.", |row| row.count.running)
-            .add("tid", "NULL unless the event was counted for each thread.", |row| row.tid)
-            .add("event_name", EVENT_NAME, |row| Some(row.event?.meaning.as_str()));
+            .add("tid", "NULL unless the event was counted for each thread.", |row| row.tid);
     }
 
     fn rows<'a>(scan: &'a Scan<'a>, out: &mut Sink<'a, '_, Row<'a>>) -> Result<()> {

@@ -41,6 +41,7 @@ impl Table for Events {
         columns
             .add("event", EVENT, |row| row.info.name.as_str())
             .add("event_name", EVENT_NAME, |row| row.info.meaning.as_str())
+            .add("role", ROLE, |row| row.role.name())
             .add("unit", "What a period counts: ns, cycles or events.", |row| match &row.event.unit {
                 _ if row.event.attr.is_clock() || row.info.name == perfql_perfdata::body::OffCpu::EVENT_NAME => "ns",
                 Some(unit) if row.event.scale.is_none_or(|scale| scale == 1.0) => unit.as_str(),
@@ -67,8 +68,7 @@ impl Table for Events {
             .add("has_stacks", "Whether its samples hold call stacks (perf record -g).", |row| {
                 row.event.attr.has_stacks()
             })
-            .add("precise_ip", "How little skid was asked for, from 0 to 3.", |row| row.event.attr.precise_ip())
-            .add("role", ROLE, |row| row.role.name());
+            .add("precise_ip", "How little skid was asked for, from 0 to 3.", |row| row.event.attr.precise_ip());
     }
 
     fn rows<'a>(scan: &'a Scan<'a>, out: &mut Sink<'a, '_, Row<'a>>) -> Result<()> {

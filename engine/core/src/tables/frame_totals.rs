@@ -6,7 +6,7 @@ use datafusion::common::Result;
 use perfql_profile::resolve::{Children, Counted, Detail, FrameTotal};
 use rustc_hash::FxHashMap;
 
-use super::frames::{allowed, last_columns, location_columns};
+use super::frames::{allowed, location_columns};
 use super::samples::{self, KeyPrefixes, LATENCY_MILLIS, Reader, SAMPLE_COUNT, malformed_diagnostic};
 use crate::cell::gather;
 use crate::frame_columns::FrameColumns;
@@ -42,9 +42,7 @@ impl Table for FrameTotals {
         samples::event_columns(columns, |row| &row.sample);
         samples::task_columns(columns, |row| &row.sample);
         samples::code_columns(columns, |row| &row.sample);
-        samples::add_event_role(columns, |row| &row.sample);
-        samples::add_symbol_address(columns, |row| &row.sample);
-        for (name, description, data_type, facets, column) in location_columns().chain(last_columns()) {
+        for (name, description, data_type, facets, column) in location_columns() {
             let facets = match () {
                 _ if facets.has(Facets::SOURCE) => Facets::FRAME_SOURCE | Facets::FRAME_OFFSET,
                 _ if facets.has(Facets::SYMBOLS) => Facets::FRAME_SYMBOLS,

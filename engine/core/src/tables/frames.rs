@@ -89,18 +89,12 @@ pub(super) fn frame_for(facets: Facets, frames: &FrameColumns, location: u32) ->
     if facets == Facets::SOURCE { own.start } else { own.end - 1 }
 }
 
-/// The columns that `frames` and `locations` share, but for [`last_columns`].
+/// The columns that `frames` and `locations` share.
 pub(super) fn location_columns() -> impl Iterator<Item = FrameColumn> {
-    use DataType::{Boolean, Int64, Utf8View};
-    let (free, source) = (Facets::default(), Facets::SOURCE);
-    let own: [FrameColumn; 4] = [
-        (
-            "inlined",
-            "Whether the function was inlined into that of the next frame.",
-            Boolean,
-            free,
-            FrameColumns::inlined,
-        ),
+    use DataType::{Boolean, Int64, UInt64, Utf8View};
+    let (free, symbols, source) = (Facets::default(), Facets::SYMBOLS, Facets::SOURCE);
+    let own: [FrameColumn; 8] = [
+        ("full_srcline", "srcline, with the file's whole path.", Utf8View, source, FrameColumns::full_srcline),
         (
             "innermost_srcfile",
             "srcfile in the innermost inlined function here, as in samples.",
@@ -110,6 +104,28 @@ pub(super) fn location_columns() -> impl Iterator<Item = FrameColumn> {
         ),
         ("innermost_srcline", "The same for srcline.", Utf8View, source, FrameColumns::innermost_srcline),
         (
+            "innermost_full_srcline",
+            "The same for full_srcline.",
+            Utf8View,
+            source,
+            FrameColumns::innermost_full_srcline,
+        ),
+        (
+            "inlined",
+            "Whether the function was inlined into that of the next frame.",
+            Boolean,
+            free,
+            FrameColumns::inlined,
+        ),
+        ("mangled", "As in samples. An inlined function has its plain name.", Utf8View, symbols, FrameColumns::mangled),
+        (
+            "function_address",
+            "As symbol_address in samples. NULL if inlined.",
+            UInt64,
+            symbols,
+            FrameColumns::function_address,
+        ),
+        (
             "location_id",
             "A hash of the address and the function there, as in frames and locations.",
             Int64,
@@ -118,30 +134,6 @@ pub(super) fn location_columns() -> impl Iterator<Item = FrameColumn> {
         ),
     ];
     frame_columns().into_iter().chain(own)
-}
-
-/// In `frames`, these come after its own columns.
-pub(super) fn last_columns() -> [FrameColumn; 4] {
-    use DataType::{UInt64, Utf8View};
-    let (symbols, source) = (Facets::SYMBOLS, Facets::SOURCE);
-    [
-        (
-            "function_address",
-            "As symbol_address in samples. NULL if inlined.",
-            UInt64,
-            symbols,
-            FrameColumns::function_address,
-        ),
-        ("mangled", "As in samples. An inlined function has its plain name.", Utf8View, symbols, FrameColumns::mangled),
-        ("full_srcline", "srcline, with the file's whole path.", Utf8View, source, FrameColumns::full_srcline),
-        (
-            "innermost_full_srcline",
-            "The same for innermost_srcline.",
-            Utf8View,
-            source,
-            FrameColumns::innermost_full_srcline,
-        ),
-    ]
 }
 
 /// `of` gives a row's frame.
@@ -178,7 +170,7 @@ impl Table for Locations {
     type Row<'a> = (&'a FrameColumns, u32);
 
     fn columns<'a>(columns: &mut Columns<'a, Self::Row<'a>>) {
-        add_columns(columns, location_columns().chain(last_columns()), |row| *row);
+        add_columns(columns, location_columns(), |row| *row);
     }
 
     fn rows<'a>(scan: &'a Scan<'a>, out: &mut Sink<'a, '_, Self::Row<'a>>) -> Result<()> {
@@ -251,7 +243,6 @@ impl Table for FrameList {
             .needing(Facets::SYMBOLS)
             .add("is_first", "True once for each function in a stack, so that recursion counts once. Real frames come before inlined ones.", |row| row.is_first)
             .add("is_first_copy", "As is_first, but once for each compiled copy of a function, and once for its inlined frames.", |row| row.is_first_copy);
-        add_columns(columns, last_columns(), |row| (row.frames, row.frame));
     }
 
     fn rows<'a>(scan: &'a Scan<'a>, out: &mut Sink<'a, '_, FrameRow<'a>>) -> Result<()> {

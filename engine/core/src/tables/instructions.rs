@@ -75,7 +75,10 @@ impl Table for Instructions {
         };
         columns
             .add("dso", SAME, |row| row.function.object.name.as_str())
+            .add("dso_path", SAME, |row| row.function.object.path.as_str())
             .add("symbol", SAME, |row| row.function.symbol.name())
+            .add("signature", SAME, |row| row.function.symbol.signature())
+            .add("symbol_start", SAME, |row| Address(row.function.symbol.range().start))
             .add("dso_offset", SAME, |row| Address(row.instruction.offset))
             .add("symbol_offset", SAME, |row| row.instruction.offset.wrapping_sub(row.function.symbol.range().start))
             .add("size", "In bytes.", |row| u32::from(row.instruction.size))
@@ -85,6 +88,7 @@ impl Table for Instructions {
                 DataType::Utf8View,
                 texts(false),
             )
+            .array("intel_text", "text, in Intel's syntax.", DataType::Utf8View, texts(true))
             .add("jump_target", "The dso_offset that a direct jump or call leads to.", |row| {
                 row.instruction.target.map(Address)
             })
@@ -99,7 +103,6 @@ impl Table for Instructions {
                 row.frames().split_last()?.1.first()?.function.as_deref()
             })
             .needing(Facets::default())
-            .array("intel_text", "text, in Intel's syntax.", DataType::Utf8View, texts(true))
             .add("flow", "jump, call or return, or else NULL.", |row| row.instruction.flow.map(Flow::name))
             .text(
                 "target_symbol",
@@ -110,10 +113,7 @@ impl Table for Instructions {
                 "operand_symbol",
                 "The global that a memory operand refers to: name, name+0x8, or name@got for its entry in the GOT.",
                 |row| row.reference(false),
-            )
-            .add("signature", SAME, |row| row.function.symbol.signature())
-            .add("symbol_start", SAME, |row| Address(row.function.symbol.range().start))
-            .add("dso_path", SAME, |row| row.function.object.path.as_str());
+            );
     }
 
     fn rows<'a>(scan: &'a Scan<'a>, out: &mut Sink<'a, '_, Row<'a>>) -> Result<()> {

@@ -47,14 +47,14 @@ impl Table for Processes {
                 "Its arguments since its last exec, with *** for those that were not kept. NULL unless perfql record wrote the file and read them in time.",
                 |row| row.process.command_line(row.index),
             )
-            .add("start_time", "NULL if it started before the recording.", move |row| first(row).start_time)
-            .add("end_time", "NULL if it outlived the recording.", |row| row.process.end_time)
-            .add("on_cpu", "The nanoseconds that its threads ran. NULL without switches.", |row| row.on_cpu)
-            .add("upid", "Unique in its profile, even when a pid is reused.", |row| row.process.first_thread)
             .add("safe_cmdline", SAFE_CMDLINE, |row| {
                 let (header, line) = (row.index.header(), row.process.command_line(row.index)?);
                 Some(if header.kept_arguments().is_some() { line.to_owned() } else { header.redact(line) })
-            });
+            })
+            .add("start_time", "NULL if it started before the recording.", move |row| first(row).start_time)
+            .add("end_time", "NULL if it outlived the recording.", |row| row.process.end_time)
+            .add("on_cpu", "The nanoseconds that its threads ran. NULL without switches.", |row| row.on_cpu)
+            .add("upid", "Unique in its profile, even when a pid is reused.", |row| row.process.first_thread);
     }
 
     fn rows<'a>(scan: &'a Scan<'a>, out: &mut Sink<'a, '_, Row<'a>>) -> Result<()> {

@@ -38,6 +38,10 @@ impl Table for Profiles {
             .add("cmdline", "The recorder's command line.", |profile| {
                 Some(profile.features().cmdline.as_ref()?.join(" "))
             })
+            .add("safe_cmdline", SAFE_CMDLINE, |profile| match profile.header() {
+                header if header.kept_arguments().is_some() => Some(header.features.cmdline.as_ref()?.join(" ")),
+                header => Some(header.redacted_cmdline()?.join(" ")),
+            })
             .add("form", "file, pipe or directory.", |profile| match profile.header().form {
                 Form::Pipe => "pipe",
                 Form::File if profile.features().dir_format.is_some() => "directory",
@@ -76,11 +80,7 @@ impl Table for Profiles {
                 "From the key=value folders of its path, and from perfql record --label. See label().",
                 label_maps(&[]).data_type().clone(),
                 label_maps,
-            )
-            .add("safe_cmdline", SAFE_CMDLINE, |profile| match profile.header() {
-                header if header.kept_arguments().is_some() => Some(header.features.cmdline.as_ref()?.join(" ")),
-                header => Some(header.redacted_cmdline()?.join(" ")),
-            });
+            );
     }
 
     fn rows<'a>(scan: &'a Scan<'a>, out: &mut Sink<'a, '_, &'a Profile>) -> Result<()> {

@@ -31,6 +31,10 @@ impl Table for Runs {
         columns
             .add("start_time", "The time of the first record.", |row| Some(row.index.record_times?.0))
             .add("end_time", "The time of the last record.", |row| Some(row.index.record_times?.1))
+            .add("start_timestamp", "start_time as a date, if the header ties its clock to one.", |row| {
+                let clock = row.index.header().features.clock_data.as_ref()?;
+                Some(Timestamp(row.index.record_times?.0.wrapping_sub(clock.clock).wrapping_add(clock.wall) as i64))
+            })
             .add("first_sample_time", "The time of the first sample.", |row| Some(row.index.sample_times?.0))
             .add("last_sample_time", "The time of the last sample.", |row| Some(row.index.sample_times?.1))
             .add("sample_records", "How many sample records there are. A group read is one.", |row| {
@@ -57,10 +61,6 @@ impl Table for Runs {
                 "The nanoseconds in which no thread ran or waited for a CPU. NULL without switches.",
                 |row| row.asleep,
             )
-            .add("start_timestamp", "start_time as a date, if the header ties its clock to one.", |row| {
-                let clock = row.index.header().features.clock_data.as_ref()?;
-                Some(Timestamp(row.index.record_times?.0.wrapping_sub(clock.clock).wrapping_add(clock.wall) as i64))
-            })
             .add("is_whole", "False if the file is unfinished, cut short or damaged.", |row| {
                 let flaws =
                     row.index.header().flaws.iter().map(Diagnostic::from).chain(row.index.diagnostics.iter().cloned());

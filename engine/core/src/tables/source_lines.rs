@@ -55,7 +55,7 @@ impl Table for SourceLines {
                 scan.warn([Diagnostic::warning("missing_source", 1, message)]);
                 String::new()
             });
-            let lines = text.trim_start_matches('\u{feff}').lines().zip(1..);
+            let lines = text.lines().zip(1..);
             out.extend(lines.map(|(text, number)| Row { path: path.clone(), number, text: text.into() }))?;
         }
         Ok(())
@@ -64,7 +64,7 @@ impl Table for SourceLines {
 
 /// It warns if the file has changed since the code was `built`.
 fn read(scan: &Scan, recorded: &str, built: Option<SystemTime>) -> Result<String, String> {
-    let access = scan.source_access();
+    let access = &scan.profile.settings.options.source;
     let path = access.find(Path::new(recorded), &scan.profile.settings.options.symbols).ok_or_else(|| match &access
         .folder
     {
@@ -90,5 +90,5 @@ fn read(scan: &Scan, recorded: &str, built: Option<SystemTime>) -> Result<String
         );
         scan.warn([Diagnostic::warning("newer_source", 1, message)]);
     }
-    Ok(String::from_utf8_lossy(&bytes).into_owned())
+    Ok(encoding_rs::UTF_8.decode(&bytes).0.into_owned())
 }

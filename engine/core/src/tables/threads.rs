@@ -26,13 +26,13 @@ impl Table for Threads {
     fn columns<'a>(columns: &mut Columns<'a, Row<'a>>) {
         columns
             .add("utid", "Unique in its profile, even when a tid is reused.", |row| row.utid)
+            .add("upid", "The life of its process, as in processes.", |row| row.upid)
             .add("pid", PID, |row| known_id(Some(row.thread.pid)))
             .add("tid", TID, |row| known_id(Some(row.thread.tid)))
             .add("comm", "Its last name.", |row| row.name)
             .add("start_time", "NULL if it started before the recording.", |row| row.thread.start_time)
             .add("end_time", "NULL if it outlived the recording.", |row| row.thread.end_time)
-            .add("parent_utid", "The thread that started it.", |row| row.thread.parent)
-            .add("upid", "The life of its process, as in processes.", |row| row.upid);
+            .add("parent_utid", "The thread that started it.", |row| row.thread.parent);
     }
 
     fn rows<'a>(scan: &'a Scan<'a>, out: &mut Sink<'a, '_, Row<'a>>) -> Result<()> {

@@ -6,17 +6,18 @@
 use std::io::{self, Read};
 use std::os::fd::AsFd;
 use std::os::unix::net::UnixStream;
-use std::sync::{Arc, Mutex, PoisonError};
+use std::sync::Arc;
 use std::thread::JoinHandle;
 use std::time::{Duration, Instant};
 
+use parking_lot::Mutex;
 use perfql_perfdata::body::Comm;
 use perfql_perfdata::features::{Arguments, CommandLine};
 use perfql_perfdata::{CpuList, Endian, RecordKind, Records, misc};
 
-use super::plan::{exec_event, set_extras};
+use super::plan::{exec_event, set_clock_and_sideband};
 use super::sampler::Sampler;
-use super::{Error, Extras, Options, Target, procfs};
+use super::{Error, Options, Target, procfs};
 
 const BUFFER_PAGES: usize = 4;
 /// The kernel reports an exec before it has set up the new program's arguments.
@@ -40,14 +41,15 @@ struct Lines {
 
 impl ExecWatcher {
     /// As for a [`Sampler`], a command must then be started from this thread.
-    pub fn start(cpus: CpuList, options: &Options, extras: &Extras) -> Result<ExecWatcher, Error> {
-        let options = Options { buffer_pages: Some(BUFFER_PAGES), ..options.clone() };
-        let kept = extras.arguments;
-        let (clock, names_threads, cgroup) = (extras.clock, extras.names_threads, extras.cgroup.clone());
-        let extras = Extras { clock, names_threads, cgroup, ..Extras::default() };
+    pub fn start(cpus: CpuList, options: &Options) -> Result<ExecWatcher, Error> {
+        let kept = options.arguments;
+        let Options { target, command, sysfs, clock, names_threads, cgroup, .. } = options.clone();
+        let buffer_pages = Some(BUFFER_PAGES);
+        let options =
+            Options { target, command, sysfs, clock, names_threads, cgroup, buffer_pages, ..Options::default() };
         let mut event = exec_event(cpus, &options.target);
-        set_extras(&mut event.attr, &extras);
-        let sampler = Sampler::open(vec![event], &options, &extras, &mut Vec::new())?;
+        set_clock_and_sideband(&mut event.attr, &options);
+        let sampler = Sampler::open(vec![event], &options, &mut Vec::new())?;
         sampler.set_enabled(true, |_| options.target != Target::Command)?;
         let spawn = || -> io::Result<_> {
             let (stop, stopped) = UnixStream::pair()?;
@@ -75,7 +77,7 @@ impl ExecWatcher {
 }
 
 fn take(lines: &Mutex<Lines>) -> Vec<CommandLine> {
-    std::mem::take(&mut *lines.lock().unwrap_or_else(PoisonError::into_inner)).all
+    std::mem::take(&mut *lines.lock()).all
 }
 
 fn watch(mut sampler: Sampler, mut stopped: UnixStream, kept: Arguments, lines: &Mutex<Lines>) {
@@ -101,7 +103,7 @@ fn watch(mut sampler: Sampler, mut stopped: UnixStream, kept: Arguments, lines: 
             }
             // An empty line keeps the line of an earlier exec from being taken for this one's.
             let text = text.unwrap_or_default();
-            let mut lines = lines.lock().unwrap_or_else(PoisonError::into_inner);
+            let mut lines = lines.lock();
             lines.bytes += text.len() + 64;
             if lines.bytes < MAX_BYTES {
                 lines.all.push(CommandLine { pid: pid as u32, time, text });

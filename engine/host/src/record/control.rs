@@ -10,7 +10,7 @@ use std::path::Path;
 
 use perfql_perfdata::features::SampleTime;
 
-use super::{Clock, Control, Error, Extras};
+use super::{Clock, Control, Error, Options};
 
 /// perf sends the terminator too.
 const ACKNOWLEDGEMENT: &[u8] = b"ack\n\0";
@@ -26,16 +26,16 @@ pub(super) struct Gate {
 }
 
 impl Gate {
-    pub fn open(extras: &Extras) -> Result<Gate, Error> {
-        let commands = extras.control.as_ref().map(|it| open_channel(&it.commands)).transpose()?;
-        let acknowledgements = extras.control.as_ref().and_then(|it: &Control| it.acknowledgements.as_deref());
+    pub fn open(options: &Options) -> Result<Gate, Error> {
+        let commands = options.control.as_ref().map(|it| open_channel(&it.commands)).transpose()?;
+        let acknowledgements = options.control.as_ref().and_then(|it: &Control| it.acknowledgements.as_deref());
         let acknowledgements = acknowledgements.map(open_channel).transpose()?;
-        Ok(Gate { clock: extras.clock, windows: Vec::new(), commands, acknowledgements, wants_stop: false })
+        Ok(Gate { clock: options.clock, windows: Vec::new(), commands, acknowledgements, wants_stop: false })
     }
 
-    pub fn start(&mut self, extras: &Extras) {
-        let first = if extras.delay.is_zero() { 0 } else { self.clock.now() + extras.delay.as_nanos() as u64 };
-        self.windows.extend((!extras.starts_disabled).then_some(SampleTime { first, last: OPEN }));
+    pub fn start(&mut self, options: &Options) {
+        let first = if options.delay.is_zero() { 0 } else { self.clock.now() + options.delay.as_nanos() as u64 };
+        self.windows.extend((!options.starts_disabled).then_some(SampleTime { first, last: OPEN }));
     }
 
     pub fn commands(&self) -> Option<BorrowedFd<'_>> {

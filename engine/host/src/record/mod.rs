@@ -35,7 +35,7 @@ use std::path::Path;
 
 pub use clock::Clock;
 pub use error::Error;
-pub use options::{CallGraph, Control, Extras, Options, SwitchOutput, Target};
+pub use options::{CallGraph, Control, Options, SwitchOutput, Target};
 pub use plan::{max_frequency, plan};
 use recording::Recording;
 use sampler::Sampler;
@@ -60,18 +60,13 @@ pub struct Summary {
 
 /// Records until the command or the processes end, or SIGINT, SIGTERM or SIGHUP arrives. From this
 /// call on, those signals no longer end the process. `notify` hears of each fallback as it is taken.
-pub fn record(options: &Options, notify: &mut dyn FnMut(&str)) -> Result<Summary, Error> {
-    record_with(options, &Extras::default(), notify, &mut |_| {})
-}
-
-/// As [`record`]. `finished` hears of each regular file, once it is whole.
-pub fn record_with(
+/// `finished` hears of each regular file, once it is whole.
+pub fn record(
     options: &Options,
-    extras: &Extras,
     notify: &mut dyn FnMut(&str),
     finished: &mut dyn FnMut(&Path),
 ) -> Result<Summary, Error> {
-    if extras.off_cpu && !options.switch_events {
+    if options.off_cpu && !options.switch_events {
         return Err(Error::Unusable("--off-cpu needs switch events; leave out --no-switch-events".into()));
     }
     if options.target == Target::Command && options.command.is_empty() {
@@ -79,14 +74,14 @@ pub fn record_with(
     }
     let tree = PmuTree::open(&options.sysfs)?;
     let mut notes = Vec::new();
-    let sampler = open_events(&tree, options, extras, &mut notes)
-        .map_err(|error| if extras.off_cpu { off_cpu::explain(error) } else { error })?;
-    let mut signals = Signals::catch(extras.switch_output.is_some()).map_err(Error::system("catch signals"))?;
-    let mut recording = Recording::start(sampler, &tree, options, extras, &mut notes)?;
+    let sampler = open_events(&tree, options, &mut notes)
+        .map_err(|error| if options.off_cpu { off_cpu::explain(error) } else { error })?;
+    let mut signals = Signals::catch(options.switch_output.is_some()).map_err(Error::system("catch signals"))?;
+    let mut recording = Recording::start(sampler, &tree, options, &mut notes)?;
     let faults: BTreeSet<_> = tree.take_faults().iter().map(ToString::to_string).collect();
     notes.iter().chain(&faults).for_each(|note| notify(note));
 
-    let mut workload = Workload::launch(options, extras)?;
+    let mut workload = Workload::launch(options)?;
     let outcome = recording.run(workload.as_mut(), &mut signals, finished);
     let stop = outcome.as_ref().ok().copied().flatten();
     let summary = outcome.and_then(|_| recording.finish(finished));
@@ -94,21 +89,21 @@ pub fn record_with(
     Ok(Summary { exit_status, ..summary? })
 }
 
-fn open_events(tree: &PmuTree, options: &Options, extras: &Extras, notes: &mut Vec<String>) -> Result<Sampler, Error> {
+fn open_events(tree: &PmuTree, options: &Options, notes: &mut Vec<String>) -> Result<Sampler, Error> {
     // A tree that stands in for /sys may name CPUs that the running kernel lacks.
-    let real = Sysfs::at("/sys").online_cpus();
+    let real = Sysfs::default().online_cpus();
     let online = tree.sysfs().online_cpus().iter().filter(|&cpu| real.contains(cpu)).collect();
     let mut open = |lists: &[String]| {
         let mut own_notes = Vec::new();
-        let (mut events, mut filters) = plan::plan_with(tree, lists, &online, options, extras, &mut own_notes)?;
-        if extras.syscalls {
-            plan::add_syscalls(&mut events, &mut filters, tree, &online, options, extras)?;
+        let (mut events, mut filters) = plan::plan(tree, lists, &online, options, &mut own_notes)?;
+        if options.syscalls {
+            plan::add_syscalls(&mut events, &mut filters, tree, &online, options)?;
         }
-        if extras.off_cpu {
+        if options.off_cpu {
             plan::add_off_cpu(&mut events, tree, &online, options)?;
         }
-        events.iter_mut().for_each(|event| plan::set_extras(&mut event.attr, extras));
-        let sampler = Sampler::open(events, options, extras, &mut own_notes)?;
+        events.iter_mut().for_each(|event| plan::set_clock_and_sideband(&mut event.attr, options));
+        let sampler = Sampler::open(events, options, &mut own_notes)?;
         filters.iter().try_for_each(|(event, filter)| sampler.set_filter(*event, filter))?;
         notes.append(&mut own_notes);
         Ok(sampler)

@@ -14,9 +14,10 @@ use crate::event::Rate;
 use crate::sudo::SudoUser;
 use crate::sysfs::Sysfs;
 
-#[derive(Clone, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub enum Target {
     /// [`Options::command`] and all that it starts, from its exec.
+    #[default]
     Command,
     /// Running processes, with their descendants and all that they start from now on.
     Processes(Vec<i32>),
@@ -30,7 +31,7 @@ pub enum CallGraph {
     Dwarf(u32),
 }
 
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, Default)]
 pub struct Options {
     /// Lists as `-e` takes them. If there is none: cycles, or without a hardware PMU, `cpu-clock`.
     pub events: Vec<String>,
@@ -49,27 +50,6 @@ pub struct Options {
     /// The recorder's own arguments, for the header. They end with [`Options::command`].
     pub cmdline: Vec<String>,
     pub sysfs: Sysfs,
-}
-
-/// When to finish the file and start another. SIGUSR2 always does it.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-pub struct SwitchOutput {
-    /// In bytes.
-    pub size: Option<u64>,
-    pub time: Option<Duration>,
-}
-
-/// The pipes of perf's `--control`.
-#[derive(Clone, Debug, PartialEq, Eq)]
-pub struct Control {
-    pub commands: PathBuf,
-    pub acknowledgements: Option<PathBuf>,
-}
-
-/// What most recordings do without.
-#[derive(Clone, Debug, Default)]
-#[non_exhaustive]
-pub struct Extras {
     /// Also the stack of each wait and the wake-ups of the recorded threads. It needs root.
     pub off_cpu: bool,
     /// Whether [`Target::Processes`] names single threads, without those that they start.
@@ -78,7 +58,7 @@ pub struct Extras {
     pub cpus: Option<CpuList>,
     /// The delay before samples are kept.
     pub delay: Duration,
-    /// Whether no samples are kept until [`Extras::control`] says so.
+    /// Whether no samples are kept until [`Options::control`] says so.
     pub starts_disabled: bool,
     pub control: Option<Control>,
     /// Also the entry and the exit of each system call. It needs root.
@@ -101,4 +81,19 @@ pub struct Extras {
     pub command_user: Option<SudoUser>,
     /// Takes both outputs of [`Options::command`], which then has no input.
     pub command_log: Option<Arc<File>>,
+}
+
+/// When to finish the file and start another. SIGUSR2 always does it.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct SwitchOutput {
+    /// In bytes.
+    pub size: Option<u64>,
+    pub time: Option<Duration>,
+}
+
+/// The pipes of perf's `--control`.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Control {
+    pub commands: PathBuf,
+    pub acknowledgements: Option<PathBuf>,
 }

@@ -7,7 +7,7 @@ use perfql_perfdata::attr::{field, flag};
 use perfql_perfdata::features::CommandLine;
 
 use super::synthesize::Synthesizer;
-use super::{Extras, bpf, cgroups, procfs};
+use super::{Options, bpf, cgroups, procfs};
 
 /// The records that describe the events and the machine. The flag is false if the kernel's addresses are hidden.
 pub(super) fn machine(events: &[Event]) -> (Vec<u8>, bool) {
@@ -27,12 +27,12 @@ pub(super) fn machine(events: &[Event]) -> (Vec<u8>, bool) {
 pub(super) fn processes(
     events: &[Event],
     tasks: impl IntoIterator<Item = i32>,
-    extras: &Extras,
+    options: &Options,
 ) -> (Vec<u8>, Vec<CommandLine>) {
     let (mut past, mut lines) = (Synthesizer::new(events), Vec::new());
     for pid in BTreeSet::from_iter(tasks.into_iter().filter_map(|task| Some(procfs::process_and_parent(task)?.0))) {
         past.process(pid, events.iter().any(|event| event.attr.has(flag::MMAP_DATA)));
-        lines.extend(procfs::command_line(pid, extras.arguments).map(|text| CommandLine {
+        lines.extend(procfs::command_line(pid, options.arguments).map(|text| CommandLine {
             pid: pid as u32,
             time: 0,
             text,

@@ -10,7 +10,7 @@ use super::off_cpu::{WAITS, WAKEUPS};
 use super::output::Output;
 use super::synthesize::Synthesizer;
 use super::tally::Tally;
-use super::{Error, Extras, Options, Summary, SwitchOutput};
+use super::{Error, Options, Summary, SwitchOutput};
 
 pub(super) struct Piece {
     pub output: Output,
@@ -23,11 +23,11 @@ pub(super) struct Piece {
 }
 
 impl Piece {
-    pub fn create(events: &[Event], features: &Features, options: &Options, extras: &Extras) -> Result<Piece, Error> {
-        let output = Output::create(&options.output, events, features, extras.compression_level)?;
+    pub fn create(events: &[Event], features: &Features, options: &Options) -> Result<Piece, Error> {
+        let output = Output::create(&options.output, events, features, options.compression_level)?;
         let is_added = |event: &&Event| {
-            extras.off_cpu && [WAITS, WAKEUPS].contains(&event.name.as_str())
-                || extras.syscalls && event.name.starts_with("raw_syscalls:")
+            options.off_cpu && [WAITS, WAKEUPS].contains(&event.name.as_str())
+                || options.syscalls && event.name.starts_with("raw_syscalls:")
         };
         let bookkeeping = events.iter().filter(is_added).flat_map(|event| event.ids.iter().copied()).collect();
         let (tally, started) = (Tally::new(&events[0].attr, bookkeeping), Instant::now());

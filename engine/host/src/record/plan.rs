@@ -7,7 +7,7 @@ use perfql_perfdata::{Attr, CpuList};
 use perfql_symbols::AARCH64_LINK_REGISTER;
 
 use super::off_cpu::{WAIT_STACK_BYTES, WAITS, WAKEUP_STACK_BYTES, WAKEUPS};
-use super::{CallGraph, Error, Extras, Options, Target};
+use super::{CallGraph, Error, Options, Target};
 use crate::event::{self, Encoded, Rate};
 use crate::pmu::PmuTree;
 use crate::sysfs::value_in;
@@ -25,6 +25,9 @@ const UNWIND_REGISTERS: Option<u64> = if cfg!(target_arch = "x86_64") {
     None
 };
 
+/// A tracepoint's position among the events, and the condition on it.
+type Filter = (usize, String);
+
 /// The events that `lists` need, each with the online CPUs to open it on. Exactly one of them
 /// carries the records of tasks, maps and switches.
 pub fn plan(
@@ -33,28 +36,14 @@ pub fn plan(
     online: &CpuList,
     options: &Options,
     notes: &mut Vec<String>,
-) -> Result<Vec<Encoded>, Error> {
-    Ok(plan_with(tree, lists, online, options, &Extras::default(), notes)?.0)
-}
-
-/// A tracepoint's position among the events, and the condition on it.
-type Filter = (usize, String);
-
-pub(super) fn plan_with(
-    tree: &PmuTree,
-    lists: &[String],
-    online: &CpuList,
-    options: &Options,
-    extras: &Extras,
-    notes: &mut Vec<String>,
 ) -> Result<(Vec<Encoded>, Vec<Filter>), Error> {
-    let sampled = extras.cpus.as_ref().unwrap_or(online);
+    let sampled = options.cpus.as_ref().unwrap_or(online);
     if let Some(cpu) = sampled.iter().find(|cpu| !online.contains(*cpu)) {
         return Err(Error::Unusable(format!("CPU {cpu} is not online; choose among {online} with -C")));
     }
     let (mut events, mut filters) = (Vec::new(), Vec::new());
     for (position, list) in lists.iter().enumerate() {
-        let conditions = extras.filters.iter().filter(|(owner, _)| *owner == position);
+        let conditions = options.filters.iter().filter(|(owner, _)| *owner == position);
         let filter = Vec::from_iter(conditions.map(|(_, condition)| format!("({condition})"))).join(" && ");
         for mut event in event::encode(tree, list)? {
             if event.is_uncore && options.target != Target::AllCpus {
@@ -72,13 +61,13 @@ pub(super) fn plan_with(
             let cpus: CpuList =
                 event.cpus.as_ref().unwrap_or(online).iter().filter(|&cpu| sampled.contains(cpu)).collect();
             if cpus.is_empty() {
-                let state = if extras.cpus.is_some() { "chosen" } else { "online" };
+                let state = if options.cpus.is_some() { "chosen" } else { "online" };
                 notes.push(format!("'{}' is left out, because none of its PMU's CPUs is {state}", event.name));
                 continue;
             }
             set_rate(&mut event, options, notes);
             set_payload(&mut event.attr, options)?;
-            if extras.data_addresses {
+            if options.data_addresses {
                 event.attr.sample_type |= field::ADDR | field::DATA_SRC;
             }
             filters.extend((!filter.is_empty()).then(|| (events.len(), filter.clone())));
@@ -112,17 +101,17 @@ pub(super) fn plan_with(
 }
 
 /// What holds for every event of a recording, the recorder's own ones too.
-pub(super) fn set_extras(attr: &mut Attr, extras: &Extras) {
-    attr.clockid = extras.clock.id() as i32;
+pub(super) fn set_clock_and_sideband(attr: &mut Attr, options: &Options) {
+    attr.clockid = options.clock.id() as i32;
     if attr.has(flag::TASK) {
         attr.flags |=
-            if extras.data_addresses { flag::MMAP_DATA } else { 0 } | if extras.cgroups { flag::CGROUP } else { 0 };
+            if options.data_addresses { flag::MMAP_DATA } else { 0 } | if options.cgroups { flag::CGROUP } else { 0 };
     }
     // The samples of `--off-cpu` are rewritten, and end with their payload.
-    if extras.cgroups && !(extras.off_cpu && attr.kind == kind::TRACEPOINT) {
+    if options.cgroups && !(options.off_cpu && attr.kind == kind::TRACEPOINT) {
         attr.sample_type |= field::CGROUP;
     }
-    if extras.names_threads {
+    if options.names_threads {
         attr.flags &= !flag::INHERIT;
     }
 }
@@ -139,7 +128,6 @@ pub(super) fn add_syscalls(
     tree: &PmuTree,
     online: &CpuList,
     options: &Options,
-    extras: &Extras,
 ) -> Result<(), Error> {
     let explain = |error| {
         Error::Unusable(format!("--syscalls needs the kernel's tracepoints: run it as root. The cause: {error}"))
@@ -155,7 +143,7 @@ pub(super) fn add_syscalls(
             // Each write of the recording would otherwise give more to write.
             filters.push((events.len(), format!("common_pid != {}", std::process::id())));
         }
-        events.push(Encoded { cpus: Some(extras.cpus.as_ref().unwrap_or(online).clone()), ..event });
+        events.push(Encoded { cpus: Some(options.cpus.as_ref().unwrap_or(online).clone()), ..event });
     }
     events.iter_mut().for_each(|event| event.attr.sample_type |= field::IDENTIFIER);
     Ok(())

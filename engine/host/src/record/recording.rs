@@ -21,7 +21,7 @@ use super::start_up_data::StartUpEraser;
 use super::synthesize::Synthesizer;
 use super::throttling::Throttling;
 use super::workload::Workload;
-use super::{Clock, Error, Extras, Options, Summary, Target, cgroups, past, procfs};
+use super::{Clock, Error, Options, Summary, Target, cgroups, past, procfs};
 use crate::event::Tracefs;
 use crate::header::describe_machine;
 use crate::pmu::PmuTree;
@@ -31,7 +31,6 @@ const FLUSH_INTERVAL: Duration = Duration::from_millis(250);
 
 pub(super) struct Recording<'a> {
     options: &'a Options,
-    extras: &'a Extras,
     sampler: Sampler,
     events: Vec<Event>,
     features: Features,
@@ -58,13 +57,12 @@ impl<'a> Recording<'a> {
         sampler: Sampler,
         tree: &PmuTree,
         options: &'a Options,
-        extras: &'a Extras,
         notes: &mut Vec<String>,
     ) -> Result<Recording<'a>, Error> {
-        let (events, mut gate) = (sampler.described(), Gate::open(extras)?);
-        let features = initial_features(&sampler, &events, tree, options, extras)?;
-        let mut piece = Piece::create(&events, &features, options, extras)?;
-        if piece.output.is_pipe() && extras.switch_output.is_some() {
+        let (events, mut gate) = (sampler.described(), Gate::open(options)?);
+        let features = initial_features(&sampler, &events, tree, options)?;
+        let mut piece = Piece::create(&events, &features, options)?;
+        if piece.output.is_pipe() && options.switch_output.is_some() {
             return Err(Error::Unusable("--switch-output makes several files; name a regular file with -o".into()));
         }
         let (machine, shows_kernel) = past::machine(&events);
@@ -74,30 +72,29 @@ impl<'a> Recording<'a> {
         let tracked =
             sampler.events.iter().find(|event| event.attr.has(flag::TASK)).and_then(|event| event.cpus.clone());
         // A pipe's header is written first, so it has no place for them.
-        let execs = tracked.filter(|_| !piece.output.is_pipe()).map(|cpus| ExecWatcher::start(cpus, options, extras));
+        let execs = tracked.filter(|_| !piece.output.is_pipe()).map(|cpus| ExecWatcher::start(cpus, options));
         let execs =
             execs.transpose().inspect_err(|error| notes.push(format!("command lines are not recorded: {error}")));
         // Tracking starts first, so that no task or map falls between /proc and the kernel's records.
         sampler.set_enabled(true, |attr| attr.has(flag::TASK) && !attr.has(flag::ENABLE_ON_EXEC))?;
         let (tasks, keeps_all) =
-            (running_tasks(options, extras), options.target == Target::AllCpus && extras.cgroup.is_none());
+            (running_tasks(options), options.target == Target::AllCpus && options.cgroup.is_none());
         let member = tasks.first().copied().filter(|_| !keeps_all);
-        let (processes, command_lines) = past::processes(&events, tasks, extras);
+        let (processes, command_lines) = past::processes(&events, tasks, options);
         piece.command_lines = command_lines;
 
         let mut off_cpu =
-            extras.off_cpu.then(|| OffCpuFilter::new(&sampler.events, &events, &features, keeps_all)).transpose()?;
+            options.off_cpu.then(|| OffCpuFilter::new(&sampler.events, &events, &features, keeps_all)).transpose()?;
         let past = [&machine[..], &processes].concat();
         off_cpu.iter_mut().for_each(|filter| filter.learn(&past));
         piece.write_past(&past)?;
         sampler.set_enabled(true, |attr| !attr.has(flag::ENABLE_ON_EXEC))?;
-        gate.start(extras);
+        gate.start(options);
         let (summary, round, execs) = (Summary::default(), Vec::new(), execs.ok().flatten());
         Ok(Recording {
             options,
-            extras,
             sampler,
-            eraser: StartUpEraser::new(&events).filter(|_| extras.arguments != Arguments::All),
+            eraser: StartUpEraser::new(&events).filter(|_| options.arguments != Arguments::All),
             events,
             features,
             machine,
@@ -134,8 +131,8 @@ impl<'a> Recording<'a> {
                 self.copy_round(u64::MAX)?;
                 return Ok(stop);
             }
-            self.copy_round(self.extras.clock.now())?;
-            if self.extras.switch_output.is_some_and(|limit| signals.take_switch() || self.piece.is_full(limit)) {
+            self.copy_round(self.options.clock.now())?;
+            if self.options.switch_output.is_some_and(|limit| signals.take_switch() || self.piece.is_full(limit)) {
                 self.switch_output()?.inspect(|path| finished(path));
             }
             let others = Vec::from_iter([signals.as_fd()].into_iter().chain(self.gate.commands()));
@@ -168,10 +165,10 @@ impl<'a> Recording<'a> {
     /// Finishes the file, gives its path, and starts another that can be read alone.
     fn switch_output(&mut self) -> Result<Option<PathBuf>, Error> {
         self.write_losses()?;
-        let mut tasks = running_tasks(self.options, self.extras);
+        let mut tasks = running_tasks(self.options);
         tasks.extend(&self.piece.tally.processes);
-        let (processes, command_lines) = past::processes(&self.events, tasks, self.extras);
-        let mut next = Piece::create(&self.events, &self.features, self.options, self.extras)?;
+        let (processes, command_lines) = past::processes(&self.events, tasks, self.options);
+        let mut next = Piece::create(&self.events, &self.features, self.options)?;
         next.command_lines = command_lines;
         let execs = self.execs.iter().flat_map(ExecWatcher::take_lines).collect();
         let features = self.final_features();
@@ -200,42 +197,36 @@ impl<'a> Recording<'a> {
         self.write_losses()?;
         let features = self.final_features();
         let execs = self.execs.into_iter().flat_map(ExecWatcher::finish).collect();
-        let is_one_of_many = self.extras.switch_output.is_some();
+        let is_one_of_many = self.options.switch_output.is_some();
         self.piece.finish(features, execs, is_one_of_many, &mut self.summary)?.inspect(|path| finished(path));
         Ok(self.summary)
     }
 }
 
-fn running_tasks(options: &Options, extras: &Extras) -> Vec<i32> {
+fn running_tasks(options: &Options) -> Vec<i32> {
     match &options.target {
         Target::Command => Vec::new(),
-        Target::Processes(tids) if extras.names_threads => tids.clone(),
+        Target::Processes(tids) if options.names_threads => tids.clone(),
         Target::Processes(pids) => [pids.clone(), procfs::descendants(pids)].concat(),
-        Target::AllCpus => extras.cgroup.as_deref().map_or_else(procfs::processes, cgroups::processes),
+        Target::AllCpus => options.cgroup.as_deref().map_or_else(procfs::processes, cgroups::processes),
     }
 }
 
 /// Every feature that is known before the first sample.
-fn initial_features(
-    sampler: &Sampler,
-    events: &[Event],
-    tree: &PmuTree,
-    options: &Options,
-    extras: &Extras,
-) -> Result<Features, Error> {
-    let clock = extras.clock;
-    let labels = Vec::from_iter(extras.labels.iter().cloned().map(|(key, value)| Label { key, value }));
+fn initial_features(sampler: &Sampler, events: &[Event], tree: &PmuTree, options: &Options) -> Result<Features, Error> {
+    let clock = options.clock;
+    let labels = Vec::from_iter(options.labels.iter().cloned().map(|(key, value)| Label { key, value }));
     let tracepoints: BTreeSet<_> = sampler.events.iter().filter_map(|event| event.tracepoint.as_ref()).collect();
     let tracing_data = (!tracepoints.is_empty()).then(|| Tracefs::find(tree.sysfs()).tracing_data(&tracepoints));
     let [now, wall] = [clock, Clock::Realtime].map(Clock::now);
     Ok(Features {
         tracing_data: tracing_data.transpose()?.map(RawSection),
-        cmdline: Some(if extras.arguments == Arguments::All {
+        cmdline: Some(if options.arguments == Arguments::All {
             options.cmdline.clone()
         } else {
             redacted_cmdline(options)
         }),
-        command_lines: Some(CommandLines { kept: Some(extras.arguments), lines: Vec::new() }),
+        command_lines: Some(CommandLines { kept: Some(options.arguments), lines: Vec::new() }),
         event_desc: Some(EventDescs::of(events)),
         branch_stack: options.branches.then_some(()),
         clock_resolution: Some(clock.resolution()),

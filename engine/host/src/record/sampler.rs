@@ -15,7 +15,7 @@ use super::error::paranoid_setting;
 use super::fallback::negotiate;
 use super::off_cpu::{self, WAITS, WAITS_FILTER, WAKEUPS};
 use super::ring::Ring;
-use super::{CallGraph, Error, Extras, Options, Target, cgroups, procfs};
+use super::{CallGraph, Error, Options, Target, cgroups, procfs};
 use crate::event::Encoded;
 
 /// The most that an unprivileged user may lock for each CPU by default.
@@ -55,14 +55,9 @@ impl Sampler {
     ///
     /// For a command they are opened on the calling thread, where they stay disabled. The command
     /// must then be started from this thread: it inherits them, and its exec enables its copies.
-    pub fn open(
-        mut events: Vec<Encoded>,
-        options: &Options,
-        extras: &Extras,
-        notes: &mut Vec<String>,
-    ) -> Result<Sampler, Error> {
-        let is_off_cpu = extras.off_cpu;
-        let cgroup = extras.cgroup.as_deref().map(cgroups::open).transpose()?;
+    pub fn open(mut events: Vec<Encoded>, options: &Options, notes: &mut Vec<String>) -> Result<Sampler, Error> {
+        let is_off_cpu = options.off_cpu;
+        let cgroup = options.cgroup.as_deref().map(cgroups::open).transpose()?;
         let watched = match &options.target {
             Target::Command => vec![Watched::Thread(0)],
             Target::AllCpus => {
@@ -70,7 +65,7 @@ impl Sampler {
             }
             Target::Processes(ids) => {
                 let mut tids = procfs::threads_of_all(ids)?;
-                match extras.names_threads {
+                match options.names_threads {
                     true => tids.retain(|tid| ids.contains(tid)),
                     false => tids.extend(procfs::descendants(ids).into_iter().flat_map(procfs::threads)),
                 }
@@ -107,7 +102,7 @@ impl Sampler {
             ));
         }
         let cpus: Vec<Cpu> = cpus.into_values().collect();
-        let rings = map_rings(&cpus, options, extras)?;
+        let rings = map_rings(&cpus, options)?;
         for cpu in &cpus {
             let share = |other: &Opened| other.counter.write_into(&cpu.counters[0].counter);
             cpu.counters[1..].iter().try_for_each(share).map_err(Error::system("share a buffer between events"))?;
@@ -211,11 +206,11 @@ fn open_everywhere(event: &mut Encoded, watched: &[Watched]) -> io::Result<Vec<(
 }
 
 /// Unless the user chose the size, it is halved until it fits in the memory that may be locked.
-fn map_rings(cpus: &[Cpu], options: &Options, extras: &Extras) -> Result<Vec<Ring>, Error> {
+fn map_rings(cpus: &[Cpu], options: &Options) -> Result<Vec<Ring>, Error> {
     let has_stacks = matches!(options.call_graph, Some(CallGraph::Dwarf(_)));
     let bytes = match () {
         // On a large machine, the buffers together stay at a gigabyte or so.
-        _ if extras.off_cpu || extras.syscalls => {
+        _ if options.off_cpu || options.syscalls => {
             OFF_CPU_BUFFER_SIZE.min((1 << 30) / cpus.len().max(1)).max(STACK_BUFFER_SIZE)
         }
         _ if has_stacks => STACK_BUFFER_SIZE,

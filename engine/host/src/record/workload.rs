@@ -8,7 +8,7 @@ use std::time::{Duration, Instant};
 use rustix::process::{Pid, Signal, kill_process};
 
 use super::signals::Signals;
-use super::{Error, Extras, Options, output};
+use super::{Error, Options, output};
 
 /// Ctrl-C reaches the command too, and it may want to clean up.
 const GRACE: Duration = Duration::from_secs(1);
@@ -17,17 +17,17 @@ pub(super) struct Workload(Child);
 
 impl Workload {
     /// Returns once the command has executed. `None` if there is no command.
-    pub fn launch(options: &Options, extras: &Extras) -> Result<Option<Workload>, Error> {
+    pub fn launch(options: &Options) -> Result<Option<Workload>, Error> {
         let Some((program, arguments)) = options.command.split_first() else { return Ok(None) };
         let mut command = Command::new(program);
         if output::is_stdout(&options.output) {
             command.stdout(io::stderr());
         }
-        if let Some(log) = &extras.command_log {
+        if let Some(log) = &options.command_log {
             let copy = || log.try_clone().map_err(Error::system("keep the command's output"));
             command.stdin(Stdio::null()).stdout(copy()?).stderr(copy()?);
         }
-        if let Some(user) = extras.command_user {
+        if let Some(user) = options.command_user {
             user.run_as(&mut command).map_err(Error::system("look up the user who ran sudo"))?;
         }
         let child = command.args(arguments).spawn();

@@ -5,8 +5,9 @@
 
 use std::convert::Infallible;
 use std::ops::Range;
-use std::sync::{Arc, Mutex, PoisonError};
+use std::sync::Arc;
 
+use parking_lot::Mutex;
 use rayon::prelude::*;
 
 use super::hash::StableHash;
@@ -68,7 +69,7 @@ impl<T: Item> Interned<T> {
         let blocks = index.blocks.iter().filter(|block| block.samples > 0);
         let threads = rayon::current_num_threads().min(blocks.clone().count());
         let waiting = Mutex::new(blocks.map(|it| (it, rest.split_off_mut(..it.samples).unwrap_or_default())));
-        let next_block = || waiting.lock().unwrap_or_else(PoisonError::into_inner).next();
+        let next_block = || waiting.lock().next();
         let seed = StableHash::EMPTY.text(name);
         let intern = |_| {
             let mut shard = Shard::new(index, seed, index.sample_count() / threads);

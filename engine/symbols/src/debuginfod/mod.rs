@@ -6,7 +6,6 @@ mod settings;
 mod transfer;
 
 use std::path::{Path, PathBuf};
-use std::sync::PoisonError;
 use std::sync::atomic::{AtomicU64, Ordering};
 use std::time::Instant;
 
@@ -93,7 +92,7 @@ impl Debuginfod {
 
     fn ask(&self, server: &Server, resource: &str, id: &BuildId, entry: Option<&CacheEntry>) -> Result<Elf, Failure> {
         server.announce(self.announcer);
-        let (started, rest) = (Instant::now(), || server.rests_until.lock().unwrap_or_else(PoisonError::into_inner));
+        let (started, rest) = (Instant::now(), || server.rests_until.lock());
         if rest().is_some_and(|end| started < end) {
             return Err(Failure::Timeout);
         }

@@ -1,9 +1,10 @@
 //! The servers in `DEBUGINFOD_URLS`.
 
 use std::path::PathBuf;
-use std::sync::{Mutex, Once};
+use std::sync::Once;
 use std::time::Instant;
 
+use parking_lot::Mutex;
 use url::Url;
 
 use crate::options::Announcer;

@@ -74,8 +74,9 @@ fn request(url: &str, settings: &DownloadSettings, deliver: &dyn Fn(Vec<u8>) -> 
     if let Some(path) = &settings.headers_file {
         let unreadable =
             |error| Failure::Other(format!("cannot read DEBUGINFOD_HEADERS_FILE {}: {error}", path.display()));
-        let text = fs::read_to_string(path).map_err(unreadable)?;
-        let lines = text.trim_start_matches('\u{feff}').lines().filter(|line| !line.starts_with('#'));
+        let bytes = fs::read(path).map_err(unreadable)?;
+        let text = encoding_rs::UTF_8.decode(&bytes).0;
+        let lines = text.lines().filter(|line| !line.starts_with('#'));
         for (name, value) in lines.filter_map(|line| line.split_once(':')) {
             request = request.header(name.trim(), value.trim());
         }

@@ -4,10 +4,11 @@ mod declarations;
 mod files;
 
 use std::sync::atomic::{AtomicUsize, Ordering};
-use std::sync::{Arc, Mutex, MutexGuard, OnceLock, PoisonError};
+use std::sync::{Arc, OnceLock};
 
 use addr2line::{Context, Location, LookupContinuation, LookupResult};
 use gimli::{Dwarf, Section};
+use parking_lot::{Mutex, MutexGuard};
 use rustc_hash::{FxHashMap, FxHashSet};
 
 use self::declarations::Declarations;
@@ -51,13 +52,9 @@ struct Parser {
     strings: Strings,
 }
 
-fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
-    mutex.lock().unwrap_or_else(PoisonError::into_inner)
-}
-
 impl DebugInfo {
     pub fn changed_file(&self) -> Option<std::path::PathBuf> {
-        lock(&self.files).changed_file()
+        self.files.lock().changed_file()
     }
 
     pub fn load(binary: &Binary, sources: &Sources) -> Result<Self, Problem> {
@@ -90,14 +87,14 @@ impl DebugInfo {
         // One that is free has parsed much already, so another is made only for a thread that would have to wait.
         let own = THREAD.with(|thread| *thread) % self.parsers.len();
         let mut made = self.parsers[own..].iter().chain(&self.parsers[..own]).filter_map(|it| it.get()?.as_ref());
-        made.find_map(|parser| parser.try_lock().ok()).or_else(|| {
+        made.find_map(|parser| parser.try_lock()).or_else(|| {
             let is_busy = self.waits.fetch_add(1, Ordering::Relaxed) >= WAITS_BEFORE_MORE_PARSERS;
-            Some(lock(self.parsers[if is_busy { own } else { 0 }].get_or_init(new).as_ref()?))
+            Some(self.parsers[if is_busy { own } else { 0 }].get_or_init(new).as_ref()?.lock())
         })
     }
 
     fn unless_corrupt<T>(&self, outcome: gimli::Result<T>) -> Option<T> {
-        outcome.map_err(|error| self.problem.get_or_init(|| lock(&self.files).corrupt(error))).ok()
+        outcome.map_err(|error| self.problem.get_or_init(|| self.files.lock().corrupt(error))).ok()
     }
 
     pub fn problem(&self) -> Option<Problem> {
@@ -128,7 +125,7 @@ impl DebugInfo {
             match lookup {
                 LookupResult::Output(found) => break found?,
                 LookupResult::Load { load, continuation } => {
-                    let unit = lock(&self.files).split_unit(&load, options);
+                    let unit = self.files.lock().split_unit(&load, options);
                     lookup = continuation
                         .resume(unit.map_err(|missing| self.problem.get_or_init(|| missing)).ok().map(Arc::new));
                 }

@@ -6,14 +6,14 @@ use crate::text::{self, BadLines};
 pub(super) fn parse(text: &[u8]) -> JitCode {
     let mut code = JitCode::default();
     let mut bad = BadLines::default();
-    for (number, line) in text::lines(text) {
+    for (number, line) in text::lines(encoding_rs::UTF_8.decode(text).0.as_bytes()) {
         match function(&mut code, line) {
             Some(function) => code.functions.push(function),
             None => bad.add(number),
         }
     }
     code.damage =
-        bad.describe(text, "START SIZE NAME").or_else(|| code.functions.is_empty().then(|| "the file is empty".into()));
+        bad.describe("START SIZE NAME").or_else(|| code.functions.is_empty().then(|| "the file is empty".into()));
     code
 }
 

@@ -40,7 +40,9 @@ fn of_kernel(id: &str, spec: &ObjectSpec, options: SymbolOptions) -> Arc<Object>
 fn kallsyms_is_shifted_by_the_reference_however_it_was_saved() {
     let scratch = Scratch::new();
     let untidy = format!("\u{feff}{}", KALLSYMS.replace('\n', " \r\n\r\n  "));
-    for text in [KALLSYMS, &untidy, KALLSYMS.trim_end(), &KALLSYMS.replace('\n', "\r")] {
+    let utf16: Vec<u8> = untidy.encode_utf16().flat_map(u16::to_le_bytes).collect();
+    let only_cr = KALLSYMS.replace('\n', "\r");
+    for text in [KALLSYMS, &untidy, KALLSYMS.trim_end(), &only_cr].map(str::as_bytes).into_iter().chain([&utf16[..]]) {
         let object = load(&kernel_at(SLID), with_kallsyms(&scratch, text));
         let names = [0, 0x100, 0x2ff, 0x1fff, 0x2000].map(|step| name_at(&object, SLID + step));
         assert_eq!(names, [Some("startup_64"), Some("schedule"), Some("schedule"), Some("jiffies"), None]);
@@ -52,12 +54,10 @@ fn kallsyms_is_shifted_by_the_reference_however_it_was_saved() {
 #[test]
 fn useless_kallsyms_is_explained() {
     let scratch = Scratch::new();
-    let utf16: Vec<u8> = KALLSYMS.encode_utf16().flat_map(u16::to_le_bytes).collect();
     for (text, kind, cause) in [
         (&b"0000000000000000 T _text\n0000000000000000 t schedule\n"[..], ProblemKind::Restricted, "zero"),
         (b"ffffffff81000000 T schedule\n", ProblemKind::Mismatch, "lacks _text"),
         (b"", ProblemKind::Corrupt, "no kernel symbols"),
-        (&utf16, ProblemKind::Corrupt, "UTF-16"),
     ] {
         let object = load(&kernel_at(TEXT), with_kallsyms(&scratch, text));
         let problem = object.problem().unwrap();

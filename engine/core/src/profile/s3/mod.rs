@@ -8,21 +8,22 @@ mod shared_files;
 use std::collections::{BTreeMap, BTreeSet};
 use std::io;
 use std::path::Path;
-use std::sync::{Arc, LazyLock, Mutex, PoisonError};
+use std::sync::{Arc, LazyLock};
 
 use bucket::Bucket;
 use download::Download;
+use parking_lot::Mutex;
 use perfql_perfdata::PerfFile;
 use perfql_profile::{FileError, FileErrorKind};
 use tokio::runtime::{Builder, Runtime};
 
-use super::listing::{AS_IN_A_SHELL, WILDCARDS, parse_glob};
+use super::listing::{ShellGlob, WILDCARDS};
 use super::path::{ObjectVersion, ProfilePath, S3_SCHEME};
 
 /// The profiles under a prefix at any depth, or that a glob matches, or the one object with that very key.
 pub(super) fn list(url: &str) -> Result<Vec<ProfilePath>, FileError> {
     let (bucket_name, key) = split(url);
-    let glob = key.contains(WILDCARDS).then(|| parse_glob(key, url.as_ref())).transpose()?;
+    let glob = key.contains(WILDCARDS).then(|| ShellGlob::new(key, url.as_ref())).transpose()?;
     let folder = match key.split_once(WILDCARDS) {
         Some((plain, _)) => plain[..plain.rfind('/').map_or(0, |slash| slash + 1)].to_owned(),
         None if key.is_empty() || key.ends_with('/') => key.to_owned(),
@@ -47,7 +48,7 @@ pub(super) fn list(url: &str) -> Result<Vec<ProfilePath>, FileError> {
     objects.sort_by(|(a, _), (b, _)| a.split('/').cmp(b.split('/')));
     let is_hidden = |part: &str| part.starts_with('.') && ![".", ".."].contains(&part);
     let is_wanted = |listed: &str| match (&glob, listed.strip_prefix(&folder)) {
-        (Some(glob), _) => glob.matches_with(listed, AS_IN_A_SHELL),
+        (Some(glob), _) => glob.matches(listed),
         (None, Some(beneath)) => !beneath.ends_with(".old") && !beneath.split('/').any(is_hidden),
         (None, None) => listed == key,
     };
@@ -100,7 +101,7 @@ fn on_own_thread<T: Send>(
 /// One client for each bucket, which keeps its connections and credentials.
 fn bucket_named(name: &str) -> io::Result<Arc<Bucket>> {
     static BUCKETS: Mutex<BTreeMap<String, Arc<Bucket>>> = Mutex::new(BTreeMap::new());
-    let mut buckets = BUCKETS.lock().unwrap_or_else(PoisonError::into_inner);
+    let mut buckets = BUCKETS.lock();
     if !buckets.contains_key(name) {
         buckets.insert(name.into(), Arc::new(Bucket::new(environment::access_to(name)?)));
     }

@@ -29,8 +29,8 @@ pub(super) fn read_profile(name: &str) -> Result<Settings, String> {
         });
     let mut entries = HashMap::new();
     for path in &paths {
-        match std::fs::read_to_string(path) {
-            Ok(text) => entries.extend(section(&text, name)),
+        match std::fs::read(path) {
+            Ok(bytes) => entries.extend(section(&encoding_rs::UTF_8.decode(&bytes).0, name)),
             Err(cause) if cause.kind() == NotFound => {}
             Err(cause) => return Err(format!("cannot read {} for AWS_PROFILE: {cause}", path.display())),
         }

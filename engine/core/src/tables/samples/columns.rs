@@ -19,55 +19,6 @@ pub(super) fn add<'a>(columns: &mut Columns<'a, Row<'a>>) {
     source_and_stack_columns(columns);
 }
 
-/// `coalesce(symbol_start, dso_offset, ip)` would need [`Facets::OFFSET`], and so a group for each address. As a column
-/// of its own, it needs that only where there is no symbol.
-pub(crate) fn add_symbol_address<'a, R: 'a>(columns: &mut Columns<'a, R>, of: impl Fn(&R) -> &Row<'a> + 'a) {
-    let description = "symbol_start, or else dso_offset, or else ip: what keeps the rows of a report by symbol apart.";
-    columns.needing(Facets::ADDRESS | Facets::SYMBOLS | Facets::UNNAMED_OFFSET).add(
-        "symbol_address",
-        description,
-        move |row| {
-            let row = of(row);
-            let start = row.code.as_ref().and_then(|code| code.symbol_start());
-            start.or(row.mapped().map(|mapped| mapped.offset)).or(row.sample.ip).map(Address)
-        },
-    );
-}
-
-pub(crate) fn add_event_role<'a, R: 'a>(columns: &mut Columns<'a, R>, of: impl Fn(&R) -> &Row<'a> + 'a) {
-    let description = "The event's role, as in events. 'time' picks the samples that measure time on a CPU.";
-    columns
-        .needing(Facets::default())
-        .add("event_role", description, move |row| of(row).parts.profile.event_roles[of(row).sample.event].name());
-}
-
-pub(super) fn add_runnable<'a>(columns: &mut Columns<'a, Row<'a>>) {
-    let description = "How many threads were running or waiting for a CPU. At 1, the code is serial.";
-    columns
-        .needing(Facets::STEP | Facets::RUNNABLE)
-        .add("runnable", description, |row| Some(row.parts.steps?.runnable(row.weight.step as usize)?.max(1)));
-}
-
-pub(super) fn add_other_names<'a>(columns: &mut Columns<'a, Row<'a>>) {
-    columns
-        .needing(Facets::ADDRESS | Facets::SOURCE)
-        .add("line_number", "The line of srcline alone, as in source_lines.", |row| {
-            Some(row.code.as_ref()?.line.as_ref()?.line)
-        })
-        .add("full_srcline", "srcpath:line.", |row| row.code.as_ref()?.line.as_ref().map(full_srcline))
-        .text(
-            "own_srcline",
-            "As srcline, but past code that was inlined from a library, such as a system header.",
-            |row| row.code.as_ref()?.own_srcline(),
-        )
-        .needing(Facets::ADDRESS | Facets::SYMBOLS)
-        .add(
-            "mangled",
-            "The function as its symbol table spells it. Names that a profile keeps are demangled.",
-            |row| row.code.as_ref()?.mangled().map(String::from),
-        );
-}
-
 /// The columns of time, event and weight, for any row that belongs to a sample.
 pub(crate) fn event_columns<'a, R: 'a>(columns: &mut Columns<'a, R>, of: impl Fn(&R) -> &Row<'a> + Copy + 'a) {
     let level = move |row: &R| Some(of(row).weight.level).filter(|&level| level > 0);
@@ -85,6 +36,11 @@ pub(crate) fn event_columns<'a, R: 'a>(columns: &mut Columns<'a, R>, of: impl Fn
         .needing(Facets::default())
         .add("event", EVENT, move |row| of(row).event().name.as_str())
         .add("event_name", EVENT_NAME, move |row| of(row).event().meaning.as_str())
+        .add(
+            "event_role",
+            "The event's role, as in events. 'time' picks the samples that measure time on a CPU.",
+            move |row| of(row).parts.profile.event_roles[of(row).sample.event].name(),
+        )
         .add("pmu", "The event's PMU.", move |row| of(row).event().pmu.as_deref())
         .add("is_leader", "False for the events that another leads in a group.", move |row| of(row).event().is_leader)
         .add("period", "How many events the sample stands for: nanoseconds for clock events.", move |row| {
@@ -92,6 +48,10 @@ pub(crate) fn event_columns<'a, R: 'a>(columns: &mut Columns<'a, R>, of: impl Fn
         })
         .needing(Facets::LEVEL)
         .add("parallelism", "How many threads were running, from 1 to the number of CPUs.", level)
+        .needing(Facets::STEP | Facets::RUNNABLE)
+        .add("runnable", "How many threads were running or waiting for a CPU. At 1, the code is serial.", move |row| {
+            Some(of(row).parts.steps?.runnable(of(row).weight.step as usize)?.max(1))
+        })
         .needing(Facets::LATENCY)
         .add("latency", "period / parallelism: for clock events, wall-clock nanoseconds.", move |row| {
             level(row).map(|_| of(row).weight.latency_millis / 1000.0)
@@ -177,9 +137,24 @@ pub(crate) fn code_columns<'a, R: 'a>(columns: &mut Columns<'a, R>, of: impl Fn(
             of(row).code.as_ref()?.signature()
         })
         .add(
+            "mangled",
+            "The function as its symbol table spells it. Names that a profile keeps are demangled.",
+            move |row| of(row).code.as_ref()?.mangled().map(String::from),
+        )
+        .add(
             "symbol_start",
             "The dso_offset where the function starts, which keeps copies of one name apart.",
             move |row| of(row).code.as_ref()?.symbol_start().map(Address),
+        )
+        // As coalesce() in SQL this would need `Facets::OFFSET`, and so a group for each address.
+        .needing(Facets::ADDRESS | Facets::SYMBOLS | Facets::UNNAMED_OFFSET)
+        .add(
+            "symbol_address",
+            "symbol_start, or else dso_offset, or else ip: what keeps the rows of a report by symbol apart.",
+            move |row| {
+                let start = of(row).code.as_ref().and_then(|code| code.symbol_start());
+                start.or(mapped(row).map(|mapped| mapped.offset)).or(of(row).sample.ip).map(Address)
+            },
         )
         .needing(Facets::ADDRESS | Facets::SYMBOLS | Facets::OFFSET)
         .add("symbol_offset", "Bytes from the start of the function to ip.", move |row| {
@@ -198,6 +173,15 @@ fn source_and_stack_columns<'a>(columns: &mut Columns<'a, Row<'a>>) {
         })
         .text("srcline", "srcfile:line.", |row| row.code.as_ref()?.srcline.as_deref())
         .text("srcpath", "The source file's whole path.", |row| Some(&row.code.as_ref()?.line.as_ref()?.path))
+        .add("line_number", "The line of srcline alone, as in source_lines.", |row| {
+            Some(row.code.as_ref()?.line.as_ref()?.line)
+        })
+        .add("full_srcline", "srcpath:line.", |row| row.code.as_ref()?.line.as_ref().map(full_srcline))
+        .text(
+            "own_srcline",
+            "As srcline, but past code that was inlined from a library, such as a system header.",
+            |row| row.code.as_ref()?.own_srcline(),
+        )
         .needing(Facets::STACK)
         .add("stack_id", "The call stack, as in stacks and frames.", |row| {
             Some(row.parts.stacks?.interned.list_of(&row.sample)?.id)

@@ -10,7 +10,7 @@ mod reader;
 mod slots;
 mod totals;
 
-pub(super) use columns::{add_event_role, add_symbol_address, code_columns, event_columns, task_columns};
+pub(super) use columns::{code_columns, event_columns, task_columns};
 use datafusion::common::Result;
 pub(super) use groups::check_total;
 pub(super) use prefixes::KeyPrefixes;
@@ -33,10 +33,6 @@ impl Table for Samples {
     fn columns<'a>(columns: &mut Columns<'a, Row<'a>>) {
         columns::add(columns);
         payload::add(columns);
-        columns::add_symbol_address(columns, |row| row);
-        columns::add_runnable(columns);
-        columns::add_other_names(columns);
-        columns::add_event_role(columns, |row| row);
     }
 
     fn rows<'a>(scan: &'a Scan<'a>, out: &mut Sink<'a, '_, Row<'a>>) -> Result<()> {
