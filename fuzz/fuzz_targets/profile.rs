@@ -33,7 +33,7 @@ fn read(bytes: &[u8]) -> Result<(), FileError> {
     black_box(RuleChoice::default().diagnostic(index));
     check_sched_events(index);
 
-    let (stacks, branch_stacks) = (&recording.stacks()?.interned, &recording.branch_stacks()?.interned);
+    let (stacks, branch_stacks) = (recording.stacks()?, recording.branch_stacks()?);
     for locations in [&stacks.locations, &branch_stacks.locations] {
         Frames::build(index, locations, Detail::Source).all().for_each(|frame| _ = black_box(frame.place()));
     }
@@ -41,9 +41,8 @@ fn read(bytes: &[u8]) -> Result<(), FileError> {
     for block in &index.blocks {
         let Ok(()) = samples.read::<Infallible>(block, |row, _| {
             assert!((block.first_sample..block.first_sample + block.samples).contains(&row.ordinal));
-            let locations = stacks.list_of(row).map_or(&[][..], |list| stacks.items(list));
-            assert!(locations.iter().all(|&location| (location as usize) < stacks.locations.len()));
-            black_box(branch_stacks.list_of(row).map(|list| branch_stacks.items(list)));
+            black_box(stacks.locations_of(stacks.by_sample[row.ordinal]).count());
+            black_box(branch_stacks.of_sample(row.ordinal).map(|stack| branch_stacks.entries(stack)));
 
             // A margin promises the same mapping up to both its ends.
             let (space, ip, mut margin) = (row.task.address_space(row.mode), row.ip.unwrap_or(0), Margin::ANY);

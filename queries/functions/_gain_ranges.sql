@@ -2,8 +2,12 @@
 --
 -- At least, the time shrinks in which every active thread was in it. At most, that in which any was; but the work
 -- that remains must still fit on the CPUs.
+--
+-- Gains are ranked by promise: the middle of the range, or for a wait its lower quarter, since a shorter wait frees no
+-- CPU for the work that goes on beside it.
 CREATE FUNCTION _gain_ranges(scope TEXT, factor DOUBLE, time TEXT) RETURNS TABLE AS
-SELECT *, least(all_active * saved, at_most) AS at_least
+SELECT *, least(all_active * saved, at_most) AS at_least,
+       at_most - (at_most - least(all_active * saved, at_most)) * CASE WHEN 2 * waiting > active THEN 0.75 ELSE 0.5 END AS promise
 FROM (
   SELECT *, greatest(0, least(any_active * saved, length - ratio(needed_work - on_cpu * saved, cpus))) AS at_most
   FROM (

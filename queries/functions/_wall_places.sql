@@ -11,7 +11,7 @@ WITH shares AS (
           CASE WHEN cardinality(program_stack) > 0 THEN program_stack ELSE kernel_stack END, 1, $depth), ' < '), ''))
         ELSE 'an unknown wait'
       END AS place
-    FROM wall_time_during($time)
+    FROM _wall_time($time, 'function')
     GROUP BY ALL
   )
 )

@@ -8,12 +8,6 @@
 --   period: The period behind overhead_percent.
 --   wall: The latency behind latency_percent.
 CREATE FUNCTION callers(name TEXT) RETURNS TABLE AS
-SELECT s.profile, event, caller(stack, $name) AS caller,
-       100 * ratio(sum(period), total_period) AS overhead_percent,
-       100 * ratio(sum(wall), total_wall) AS latency_percent,
-       sum(period) AS period,
-       sum(wall) AS wall
-FROM _stack_totals s JOIN stacks k ON k.stack_id = s.stack_id
-WHERE under(stack, $name)
-GROUP BY s.profile, event, caller, total_period, total_wall
+SELECT profile, event, neighbour AS caller, overhead_percent, latency_percent, period, wall
+FROM _neighbour_shares($name, 'callers')
 ORDER BY profile, event, period DESC;

@@ -11,5 +11,5 @@
 --   profile: The profile's name.
 -- If empty: no stack holds that function. Check its name with hot_functions, and record with -g.
 SELECT percent, samples, neighbour AS callee, symbol, event_name, profile
-FROM _neighbours($symbol, $top, false, $pooled)
+FROM _top_neighbours($symbol, $top, 'callees', $pooled)
 ORDER BY profile, event_name, percent DESC, callee;

@@ -11,5 +11,5 @@
 --   profile: The profile's name.
 -- If empty: no stack holds that function. Check its name with hot_functions, and record with -g.
 SELECT percent, samples, neighbour AS caller, symbol, event_name, profile
-FROM _neighbours($symbol, $top, true, $pooled)
+FROM _top_neighbours($symbol, $top, 'callers', $pooled)
 ORDER BY profile, event_name, percent DESC, caller;

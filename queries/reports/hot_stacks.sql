@@ -10,12 +10,12 @@
 --   profile: The profile's name.
 -- If empty: the profile has no samples.
 WITH weights AS (
-  SELECT profile, event_name, stack_id, count(*) AS samples, sum(period) AS period FROM samples GROUP BY 1, 2, 3
+  SELECT pooled_profile(profile, $pooled) AS profile, event_name, stack_id, sum(period) AS period, count(*) AS samples
+  FROM samples GROUP BY 1, 2, 3
 ), named AS (
-  SELECT pooled_profile(profile, $pooled) AS profile, event_name,
-         array_to_string(array_slice(stack, 1, $depth), ' < ') AS stack,
+  SELECT profile, event_name, array_to_string(array_slice(stack, 1, $depth), ' < ') AS stack,
          sum(samples) AS samples, sum(period) AS period
-  FROM weights LEFT JOIN stacks USING (profile, stack_id)
+  FROM _folded('weights')
   GROUP BY 1, 2, 3
 )
 SELECT 100 * ratio(period, sum(period) OVER (PARTITION BY profile, event_name)) AS percent,

@@ -34,19 +34,20 @@ WITH named AS (
   SELECT n.profile, bool_and(flags & 0x20 <> 0x0) AS lacks_kernel
   FROM named n JOIN events e ON e.profile = member WHERE role = 'time' GROUP BY 1
 ), candidates AS (
-  SELECT n.profile, scope, name, sum(at_least) AS at_least, sum(at_most) AS at_most, 2 * sum(waiting) > sum(active) AS is_wait
+  SELECT n.profile, scope, name, sum(at_least) AS at_least, sum(at_most) AS at_most, sum(promise) AS promise,
+         2 * sum(waiting) > sum(active) AS is_wait
   FROM named n JOIN (
-    SELECT profile, scope, name, at_least, at_most, waiting, active FROM _gain_ranges('function', 2, $time) WHERE 5 * own >= active
+    SELECT profile, scope, name, at_least, at_most, promise, waiting, active FROM _gain_ranges('function', 2, $time) WHERE 5 * own >= active
     UNION ALL
     -- A process is worth naming as one job of several, and only a source file tells those apart.
-    SELECT profile, scope, name, at_least, at_most, waiting, active FROM _named_gains('process', 2, $time)
+    SELECT profile, scope, name, at_least, at_most, promise, waiting, active FROM _named_gains('process', 2, $time)
     WHERE file IS NOT NULL AND on_cpu < 0.6 * needed_work
   ) g ON g.profile = member
   GROUP BY 1, 2, 3
 ), best AS (
   -- A function is the more useful answer, unless a process promises twice as much.
-  SELECT * FROM candidates QUALIFY row_number() OVER (PARTITION BY profile 
-    ORDER BY (at_least + at_most) / CASE scope WHEN 'process' THEN 2 ELSE 1 END DESC, scope, name) = 1
+  SELECT * FROM candidates QUALIFY row_number() OVER (PARTITION BY profile
+    ORDER BY promise / CASE scope WHEN 'process' THEN 2 ELSE 1 END DESC, scope, name) = 1
 ), facts AS (
   SELECT f.*, s.* EXCLUDE (profile), lacks_kernel, scope, name, at_least, at_most,
          CASE WHEN is_wait THEN 'Halving the wait in ' || name ELSE 'Making ' || name || ' twice as fast' END AS change,

@@ -13,5 +13,5 @@ SELECT profile, phase_id, event, dso, symbol,
        100 * ratio(period, sum(period) OVER (PARTITION BY profile, phase_id, event)) AS share,
        samples,
        period
-FROM _serial_totals
+FROM _serial_totals('_phases')
 ORDER BY profile, phase_id, event, period DESC;

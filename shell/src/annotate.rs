@@ -7,7 +7,7 @@ use clap::ValueHint;
 use perfql_engine::sql::Parameters;
 use perfql_engine::usage::UsageError;
 use perfql_report::Filters;
-use perfql_report::annotate::{Annotation, Function, Look};
+use perfql_report::annotate::{Annotation, CompiledFunction, Look};
 
 use crate::app::DEFAULT_PROFILE;
 use crate::options::Options;
@@ -64,7 +64,7 @@ pub async fn run(args: Args, options: &Options) -> Result<()> {
         subject::open(options, args.input.as_deref().unwrap_or(DEFAULT_PROFILE), &args.filters).await?;
     let find = async {
         let event = subject.event(&inquiry, args.event.as_deref()).await?;
-        Function::find(&inquiry, &subject, &event, args.name.as_deref().or(args.symbol.as_deref()), None).await
+        CompiledFunction::find(&inquiry, &subject, &event, args.name.as_deref().or(args.symbol.as_deref()), None).await
     };
     let function = app.wait(&inquiry, find).await?;
     if args.show_sql {

@@ -93,7 +93,9 @@ async fn dispatch(cli: Cli) -> Result<ExitCode> {
     match command {
         None => query::run(&profiles, &script, &options).await?,
         Some(Command::Report(args)) => report::run(*args, &options).await?,
-        Some(Command::Browse(args)) => browse::run(args.profile.source(), &args.filters, &options).await?,
+        Some(Command::Browse(args)) => {
+            browse::run(args.profile.source(), &args.filters, args.no_children, &options).await?
+        }
         Some(Command::Annotate(args)) => annotate::run(*args, &options).await?,
         Some(Command::Script(args)) => script::run(*args, &options).await?,
         Some(Command::Export(args)) => export::run(*args, &options).await?,

@@ -120,7 +120,7 @@ fn supersede(earlier: &Recording, mut draft: Draft, symbolizer: Arc<Symbolizer>)
 
 /// How many of a recording's distinct frames have a name, and how many a line.
 fn named_frames(recording: &Recording) -> Result<(usize, usize)> {
-    let frames = Frames::build(recording.index()?, &recording.stacks()?.interned.locations, Detail::Source);
+    let frames = Frames::build(recording.index()?, &recording.stacks()?.locations, Detail::Source);
     let named = frames.all().filter(|frame| frame.is_named()).count();
     Ok((named, frames.all().filter(|frame| frame.source.is_some_and(|source| source.line.is_some())).count()))
 }

@@ -26,6 +26,7 @@
 //! variables read are `SYSFS_PATH` and, for S3, `AWS_*`: [`SymbolOptions::from_env`] adds perf's build-id cache and debuginfod.
 
 mod answer;
+mod call_tree;
 mod catalog;
 mod cell;
 pub mod describe;

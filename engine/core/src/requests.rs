@@ -126,8 +126,11 @@ impl Tracer {
     /// Adds nothing unless the thread was recorded at some of those times.
     fn trace(&self, tid: i64, start: Logged, end: Logged, pieces: &mut Vec<Piece>) -> Result<()> {
         let profile = &*self.profile;
-        let (schedule, timelines, stacks) =
-            (profile.schedule()?, profile.timelines()?, &profile.stacks().map_err(Error::File)?.interned);
+        let (schedule, timelines, stacks) = (
+            profile.schedule()?,
+            profile.timelines(false).map_err(Error::File)?,
+            profile.stacks().map_err(Error::File)?,
+        );
         let (start, end) =
             (start.on_clock(profile, schedule.times.start)?, end.on_clock(profile, schedule.times.start)?);
         let in_life = |utid: &u32| {
@@ -141,18 +144,15 @@ impl Tracer {
         schedule.walk(utid, span, |segment| segments.push(segment));
         for segment in segments.into_iter().rev() {
             let mut add = |times: Range<u64>, stack: Option<u32>| {
-                pieces.push(Piece {
-                    segment: segment.cut_to(times),
-                    stack_id: stack.map(|it| stacks.lists[it as usize].id),
-                });
+                pieces.push(Piece { segment: segment.cut_to(times), stack_id: stack.map(|it| stacks.id(it)) });
             };
             match segment.utid.filter(|_| segment.state == State::Running) {
-                Some(utid) => {
-                    timelines.pieces(utid, segment.times.clone()).for_each(|(times, stack)| add(times, stack.get()))
-                }
+                Some(utid) => timelines
+                    .pieces(schedule, utid, segment.times.clone())
+                    .for_each(|(times, stack)| add(times, stack.get())),
                 None => add(
                     segment.times.clone(),
-                    segment.sample.filter(|_| segment.is_exact).and_then(|it| stacks.index_of(it as usize)),
+                    segment.sample.filter(|_| segment.is_exact).and_then(|it| stacks.of_sample(it as usize)),
                 ),
             }
         }

@@ -13,6 +13,7 @@ use parking_lot::Mutex;
 use perfql_profile::resolve::Detail;
 
 use crate::answer::Answer;
+use crate::call_tree::MergeStacksSyntax;
 use crate::catalog::Catalog;
 use crate::error::{Error, Result};
 use crate::memory::{CountHeldRows, runtime_with_unnamed_spills};
@@ -102,6 +103,7 @@ impl Session {
             .with_physical_optimizer_rules(sql::physical_rules())
             .with_physical_optimizer_rule(Arc::new(StreamRunningWindows))
             .with_statistics_registry(statistics_registry())
+            .with_relation_planners(vec![Arc::new(MergeStacksSyntax)])
             .with_query_planner(Arc::new(Planner));
         let state = match &options.workers {
             None => state,

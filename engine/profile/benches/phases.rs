@@ -67,7 +67,7 @@ fn time_phases(recording: &Recording) -> Result<Vec<Duration>, FileError> {
     });
     black_box(children.finish().1.count());
     lap();
-    let stacks = &recording.stacks()?.interned;
+    let stacks = recording.stacks()?;
     lap();
     black_box(Frames::build(index, &stacks.locations, Detail::Symbols));
     lap();

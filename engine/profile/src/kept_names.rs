@@ -50,9 +50,9 @@ pub(crate) fn resolve_all(
     let mut found: FxHashSet<(ObjectId, Lookup)> =
         index.blocks.par_iter().map(|block| data_lookups(index, block)).flatten_iter().collect();
     // A sample's own address is the first of its stack, with or without a call chain.
-    found.extend(recording.stacks()?.interned.locations.iter().filter_map(|location| code_lookup(index, location)));
+    found.extend(recording.stacks()?.locations.iter().filter_map(|location| code_lookup(index, location)));
     if index.header().events.iter().any(|event| event.attr.samples(field::BRANCH_STACK)) {
-        found.extend(recording.branch_stacks()?.interned.locations.iter().filter_map(|it| code_lookup(index, it)));
+        found.extend(recording.branch_stacks()?.locations.iter().filter_map(|it| code_lookup(index, it)));
     }
     let (total, mut by_key) = (found.len() as u64, BTreeMap::<ObjectKey, (ObjectId, Vec<Lookup>)>::new());
     let mut found = Vec::from_iter(found);

@@ -24,6 +24,7 @@
 //! # Ok::<(), FileError>(())
 //! ```
 
+pub mod call_tree;
 mod diagnostic;
 mod error;
 pub mod index;

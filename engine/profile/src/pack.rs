@@ -12,7 +12,7 @@ use perfql_perfdata::{Compressor, Encoder, Features, FileWriter, Form, Mode, Rec
 use rustc_hash::FxHashMap;
 
 use crate::kept_names::{Progress, WriteError, resolve_all};
-use crate::resolve::{List, SampleReader, Stacks};
+use crate::resolve::{SampleReader, Stacks};
 use crate::{Diagnostic, Recording};
 
 const COMPRESSION_LEVEL: u32 = 6;
@@ -39,10 +39,10 @@ pub fn pack(
     let has_copies = events.iter().any(|event| event.attr.samples(field::STACK_USER));
     let (mut samples, mut traces) = (SampleReader::new(index), Vec::new());
     for block in &index.blocks {
-        let mut lists = FxHashMap::default();
+        let mut by_seq = FxHashMap::default();
         if has_copies {
             let Ok(()) = samples.read::<Infallible>(block, |row, _| {
-                lists.extend(stacks.interned.list_of(row).map(|list| (row.moment.seq(), list)));
+                by_seq.extend(stacks.of_sample(row.ordinal).map(|stack| (row.moment.seq(), stack)));
                 Ok(())
             });
         }
@@ -50,7 +50,7 @@ pub fn pack(
             let sample = index.data.sample(&record).filter(|(event, _)| events[*event].attr.samples(field::STACK_USER));
             match (sample, record.kind) {
                 (Some((_, sample)), _) => {
-                    let chain = whole_chain(&sample, stacks, lists.get(&seq).copied());
+                    let chain = whole_chain(&sample, stacks, by_seq.get(&seq).copied());
                     sample.write_without_stack(&record, &chain, &mut writer.pending);
                 }
                 // The header says what these did.
@@ -141,17 +141,16 @@ impl<W: Write + Seek> Writer<W> {
 }
 
 /// The call chain that gives a reader the stack that was unwound from the sample's copy.
-fn whole_chain(sample: &Sample, stacks: &Stacks, list: Option<&List>) -> Vec<u64> {
+fn whole_chain(sample: &Sample, stacks: &Stacks, stack: Option<u32>) -> Vec<u64> {
     let recorded = sample.callchain().into_iter().flat_map(|chain| chain.iter());
     let has_copy = sample.tail().and_then(|tail| tail.user_stack).is_some_and(|copy| !copy.is_empty());
-    let Some(list) = list.filter(|_| has_copy) else { return recorded.collect() };
+    let Some(stack) = stack.filter(|_| has_copy) else { return recorded.collect() };
     let mut chain = Vec::from_iter(recorded.take_while(|entry| *entry != context::USER));
-    let locations = stacks.interned.items(list).iter().map(|&number| &stacks.interned.locations[number as usize]);
-    for location in locations.filter(|location| location.mode == Mode::User) {
+    for location in stacks.locations_of(stack).filter(|location| location.mode == Mode::User) {
         // The first address after a marker is not a return address.
         chain.extend((!location.is_return).then_some(context::USER));
         chain.push(location.ip);
     }
-    chain.extend(list.is_truncated.then_some(context::CUT_SHORT).into_iter().flatten());
+    chain.extend(stacks.was_cut(stack).then_some(context::CUT_SHORT).into_iter().flatten());
     chain
 }

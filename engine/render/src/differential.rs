@@ -21,12 +21,15 @@ impl Changes {
     pub fn of(folded: &Folded) -> Changes {
         let mut own = vec![[0.0; 2]; folded.frames.len()];
         let mut is_gone = vec![true; folded.frames.len()];
-        for (stack, weights) in &folded.stacks {
+        for stack in folded.stacks() {
+            let (frames, weights) = (folded.tree.path(stack), [0, 1].map(|side| folded.weights[side][stack as usize]));
             // What the compiler inlines differs between builds, so such frames count as their host.
-            if let Some(&function) = stack.iter().rfind(|frame| !folded.frames[**frame as usize].ends_with("_[i]")) {
+            if let Some(function) = { frames }.find(|frame| !folded.frames[*frame as usize].ends_with("_[i]")) {
                 own[function as usize] = [0, 1].map(|side| own[function as usize][side] + weights[side]);
             }
-            stack.iter().filter(|_| weights[1] > 0.0).for_each(|frame| is_gone[*frame as usize] = false);
+            if weights[1] > 0.0 {
+                frames.for_each(|frame| is_gone[frame as usize] = false);
+            }
         }
         let total = if folded.total(0) > 0.0 { folded.total(0) } else { folded.total(1) };
         let mut percents = vec![0.0; own.len()];
@@ -53,7 +56,9 @@ impl Changes {
     /// `names` have their labels.
     pub fn legend(&self, names: &[String]) -> String {
         let gone = (0..names.len()).filter(|frame| self.is_gone[*frame] && self.percents[*frame] <= -0.05);
-        let gone = gone.sorted_by(|a, b| self.percents[*a].total_cmp(&self.percents[*b])).take(NAMED_AS_GONE);
+        let gone = gone
+            .sorted_by(|a, b| self.percents[*a].total_cmp(&self.percents[*b]).then(names[*a].cmp(&names[*b])))
+            .take(NAMED_AS_GONE);
         let gone = gone.map(|frame| split_mark(&names[frame]).0).join(", ");
         let gone = if gone.is_empty() { gone } else { format!(" Gone: {gone}.") };
         format!("Widths are new. Red functions grew and blue ones shrank, by a share of the old total.{gone}")

@@ -47,9 +47,10 @@ pub(super) fn write(folded: &Folded, title: Option<&str>, out: &mut Vec<u8>) -> 
     options.subtitle =
         Some([format!("Total: {totals}.")].into_iter().chain(legend.into_iter().sorted().dedup()).join(" "));
     // Most stacks of a large profile end in frames that are too narrow, and inferno would hold them all as text.
-    let mut folded = folded.cut_below(total * NARROWEST / 101.0);
-    folded.stacks.iter_mut().for_each(|(_, weights)| _ = weights.drain(..drawn));
-    let lines: Vec<String> = folded.lines(&names, |weight| (weight * scale).round()).rev().collect();
+    let stacks = folded.cut_below(drawn, total * NARROWEST / 101.0).into_iter().rev();
+    let lines = stacks
+        .map(|(stack, weight)| format!("{} {}", folded.line(stack, &names), (weight * scale).round()))
+        .collect_vec();
     Ok(flamegraph::from_lines(&mut options, lines.iter().map(String::as_str), out)?)
 }
 

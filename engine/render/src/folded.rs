@@ -2,53 +2,69 @@
 
 use std::ops::Range;
 
-/// Distinct stacks in the order of their names, so that callers come before their callees.
+use perfql_profile::call_tree::{CallTree, ChildLists, ROOT};
+
 pub(super) struct Folded {
     pub weight_names: Vec<String>,
+    /// The names of the frames.
     pub frames: Vec<String>,
-    /// Indexes of `frames`, outermost first, and a weight for each of `weight_names`.
-    pub stacks: Vec<(Vec<u32>, Vec<f64>)>,
+    pub tree: CallTree,
+    /// In the order of their names.
+    children: ChildLists,
+    /// For each of `weight_names`, each node's own weight.
+    pub weights: Vec<Vec<f64>>,
     /// The frames whose own weight changed beyond noise, if the query says.
     pub changed: Option<Vec<u32>>,
 }
 
 impl Folded {
+    pub fn new(weight_names: Vec<String>, frames: Vec<String>, tree: CallTree, mut weights: Vec<Vec<f64>>) -> Folded {
+        let (mut children, name) = (ChildLists::of(&tree), |node: &u32| &frames[tree.node(*node).frame as usize]);
+        children.sort_by(|a, b| name(a).cmp(name(b)));
+        weights.iter_mut().for_each(|own| own.resize(tree.node_count(), 0.0));
+        Folded { weight_names, frames, tree, children, weights, changed: None }
+    }
+
     pub fn total(&self, weight: usize) -> f64 {
-        self.stacks.iter().map(|(_, weights)| weights[weight]).sum()
+        self.weights[weight].iter().sum()
     }
 
     /// What to multiply these weights by before rounding them: 1, unless they are small and have fractions.
     pub fn scale(&self, which: Range<usize>) -> f64 {
-        let has_fractions =
-            self.stacks.iter().flat_map(|(_, weights)| &weights[which.clone()]).any(|it| it.fract() != 0.0);
+        let has_fractions = self.weights[which.clone()].iter().flatten().any(|it| it.fract() != 0.0);
         if has_fractions && self.total(which.end - 1) < 1e6 { 1e6 } else { 1.0 }
     }
 
-    /// Ends each stack at its first frame that has less than `least` of the last weight under it, and adds up those that
-    /// are then the same.
-    pub fn cut_below(&self, least: f64) -> Folded {
+    /// The nodes that have any weight of their own, in the order of their names, so callers come before callees.
+    pub fn stacks(&self) -> Vec<u32> {
         let mut stacks = Vec::new();
-        let mut pending = vec![(&self.stacks[..], 0)];
-        while let Some((alike, depth)) = pending.pop() {
-            let sums = (0..self.weight_names.len()).map(|at| alike.iter().map(|(_, weights)| weights[at]).sum());
-            let sums: Vec<f64> = sums.collect();
-            match alike {
-                [(frames, _), ..] if frames.len() < depth || depth > 0 && sums[sums.len() - 1] < least => {
-                    stacks.push((frames[..depth.min(frames.len())].to_vec(), sums))
-                }
-                _ => pending
-                    .extend(alike.chunk_by(|a, b| a.0.get(depth) == b.0.get(depth)).rev().map(|it| (it, depth + 1))),
+        self.children.walk(ROOT, (), |node, ()| {
+            if self.weights.iter().any(|own| own[node as usize] > 0.0) {
+                stacks.push(node);
             }
-        }
-        Folded { weight_names: self.weight_names.clone(), frames: self.frames.clone(), stacks, changed: None }
+            Some(())
+        });
+        stacks
     }
 
-    /// `outer;inner weight`, with the frames spelled as in `names`.
-    pub fn lines(&self, names: &[String], round: impl Fn(f64) -> f64) -> impl DoubleEndedIterator<Item = String> {
-        self.stacks.iter().map(move |(stack, weights)| {
-            let frames: Vec<&str> = stack.iter().map(|frame| names[*frame as usize].as_str()).collect();
-            weights.iter().fold(frames.join(";"), |line, weight| format!("{line} {}", round(*weight)))
-        })
+    /// The stacks with one weight. Each ends at its first frame that has less than `least` of it.
+    pub fn cut_below(&self, weight: usize, least: f64) -> Vec<(u32, f64)> {
+        let (own, mut stacks) = (&self.weights[weight], Vec::new());
+        let totals = self.tree.totals(own);
+        self.children.walk(ROOT, (), |node, ()| {
+            let is_cut = totals[node as usize] < least;
+            stacks.push((node, if is_cut { totals[node as usize] } else { own[node as usize] }));
+            (!is_cut).then_some(())
+        });
+        stacks.retain(|(_, weight)| *weight > 0.0);
+        stacks
+    }
+
+    /// `outer;inner`, with the frames spelled as in `names`.
+    pub fn line(&self, stack: u32, names: &[String]) -> String {
+        let mut frames = Vec::from_iter(self.tree.path(stack).map(|frame| names[frame as usize].as_str()));
+        frames.reverse();
+        frames.join(";")
     }
 }
 

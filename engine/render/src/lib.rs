@@ -80,7 +80,7 @@ pub fn encoder(
         Format::Arrow => Box::new(columnar::Columnar::arrow_file(&schema)?),
         Format::ArrowStream => Box::new(columnar::Columnar::arrow_stream(&schema)?),
         Format::Svg | Format::Folded | Format::Pprof => {
-            Box::new(stacks::Stacks::new(&schema, format, options.title.clone())?)
+            Box::new(stacks::StackEncoder::new(&schema, format, options.title.clone())?)
         }
     })
 }

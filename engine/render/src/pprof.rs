@@ -91,9 +91,14 @@ pub(super) fn write(folded: &Folded, out: &mut Vec<u8>) -> Result<()> {
         Some(name) => ValueType { name: add(name), unit: add("nanoseconds") },
         None => ValueType { name: add(name), unit: add("count") },
     });
-    let samples = folded.stacks.iter().map(|(stack, weights)| Sample {
-        location_ids: stack.iter().rev().map(|frame| u64::from(*frame) + 1).collect(),
-        values: weights.iter().zip(&scales).map(|(weight, scale)| (weight * scale).round() as i64).collect(),
+    let samples = folded.stacks().into_iter().map(|stack| Sample {
+        location_ids: folded.tree.path(stack).map(|frame| u64::from(frame) + 1).collect(),
+        values: folded
+            .weights
+            .iter()
+            .zip(&scales)
+            .map(|(own, scale)| (own[stack as usize] * scale).round() as i64)
+            .collect(),
     });
     let location = |&Function { id, .. }| Location { id, mapping_id: 1, lines: vec![Line { function_id: id }] };
     let profile = Profile {

@@ -6,7 +6,10 @@ use anyhow::{Result, bail, ensure};
 use datafusion::arrow::array::{Array, AsArray, RecordBatch};
 use datafusion::arrow::compute::cast;
 use datafusion::arrow::datatypes::{DataType, Schema};
-use rustc_hash::{FxHashMap, FxHashSet};
+use indexmap::IndexSet;
+use itertools::Itertools;
+use perfql_profile::call_tree::{ROOT, TreeBuilder};
+use rustc_hash::{FxBuildHasher, FxHashMap, FxHashSet};
 
 use super::folded::{Folded, split_mark, unlike_weight};
 use super::{Encoder, Format, flamegraph, numbers, pprof};
@@ -14,7 +17,7 @@ use crate::printable::printable;
 
 const SHAPE: &str = "as in SELECT stack, sum(period) FROM samples GROUP BY 1";
 
-pub(super) struct Stacks {
+pub(super) struct StackEncoder {
     format: Format,
     title: Option<String>,
     stack_column: usize,
@@ -22,14 +25,19 @@ pub(super) struct Stacks {
     /// The position of the column `is_changed`, and the functions that it has been true for.
     changed: Option<(usize, FxHashSet<u32>)>,
     weight_names: Vec<String>,
-    frame_ids: FxHashMap<String, u32>,
+    /// A frame is the index of its name here.
+    names: IndexSet<String, FxBuildHasher>,
+    /// The frame of each name as the query spells it.
+    frames: FxHashMap<String, u32>,
     inlined: FxHashSet<u32>,
     /// The frames that stand for all the unnamed code of an object. A picture has one box for a run of each.
     objects: FxHashSet<u32>,
-    totals: FxHashMap<Vec<u32>, Vec<f64>>,
+    tree: TreeBuilder,
+    /// For each weight column, each node's own weight.
+    weights: Vec<Vec<f64>>,
 }
 
-impl Stacks {
+impl StackEncoder {
     pub fn new(schema: &Schema, format: Format, title: Option<String>) -> Result<Self> {
         let columns_that = |fit: fn(&DataType) -> bool| -> Vec<usize> {
             (0..schema.fields().len()).filter(|column| fit(schema.field(*column).data_type())).collect()
@@ -56,65 +64,74 @@ impl Stacks {
             format,
             title,
             stack_column,
+            weights: vec![Vec::new(); weight_columns.len()],
             weight_columns,
             changed: schema.index_of("is_changed").ok().map(|column| (column, FxHashSet::default())),
             weight_names,
-            frame_ids: Default::default(),
+            names: Default::default(),
+            frames: Default::default(),
             inlined: Default::default(),
             objects: Default::default(),
-            totals: Default::default(),
+            tree: Default::default(),
         })
     }
 
-    fn frame_id(&mut self, name: &str) -> u32 {
-        let name = if name.trim().is_empty() { "[unknown]" } else { name };
-        let (label, mark) = split_mark(name);
-        let object =
-            unnamed_object(label).filter(|_| self.format == Format::Svg).map(|object| format!("[{object}]{mark}"));
-        let name = object.as_deref().unwrap_or(name);
-        if let Some(id) = self.frame_ids.get(name) {
-            return *id;
+    fn frame(&mut self, given: &str) -> u32 {
+        if let Some(frame) = self.frames.get(given) {
+            return *frame;
         }
-        let id = self.frame_ids.len() as u32;
-        self.frame_ids.insert(name.into(), id);
-        self.inlined.extend((mark == "_[i]").then_some(id));
-        self.objects.extend(object.is_some().then_some(id));
-        id
+        let name = if given.trim().is_empty() { "[unknown]" } else { given };
+        let (label, mark) = split_mark(name);
+        let object = unnamed_object(label).filter(|_| self.format == Format::Svg);
+        let frame = self.names.insert_full(object.map_or(name.into(), |object| format!("[{object}]{mark}"))).0 as u32;
+        if mark == "_[i]" {
+            self.inlined.insert(frame);
+        }
+        if object.is_some() {
+            self.objects.insert(frame);
+        }
+        self.frames.insert(given.into(), frame);
+        frame
     }
 
-    /// Each row's frames, outermost first. A list has them innermost first, and a text is folded already.
-    fn stacks_of(&mut self, column: &dyn Array) -> Result<Vec<Vec<u32>>> {
+    /// The node of a stack whose names are outermost first.
+    fn node<'n>(&mut self, names: impl Iterator<Item = &'n str>) -> u32 {
+        let mut node = ROOT;
+        for name in names {
+            let frame = self.frame(name);
+            if node == ROOT || self.tree.tree.node(node).frame != frame || !self.objects.contains(&frame) {
+                node = self.tree.child(node, frame);
+            }
+        }
+        if node == ROOT { self.node([""].into_iter()) } else { node }
+    }
+
+    /// Each row's node. A list has its frames innermost first, and a text is folded already.
+    fn nodes_of(&mut self, column: &dyn Array) -> Result<Vec<u32>> {
         if !column.data_type().is_nested() {
             let texts = cast(column, &DataType::Utf8View)?;
-            let frames =
-                |text: Option<&str>| text.unwrap_or_default().split(';').map(|name| self.frame_id(name)).collect();
-            return Ok(texts.as_string_view().iter().map(frames).collect());
+            return Ok(texts
+                .as_string_view()
+                .iter()
+                .map(|text| self.node(text.unwrap_or_default().split(';')))
+                .collect());
         }
         let lists = cast(column, &DataType::new_list(DataType::Utf8View, true))?;
-        let frames = |list: Option<_>| match list.as_ref().map(AsArray::as_string_view) {
-            Some(names) if !names.is_empty() => {
-                names.iter().rev().map(|name| self.frame_id(name.unwrap_or_default())).collect()
-            }
-            _ => vec![self.frame_id("")],
-        };
-        Ok(lists.as_list::<i32>().iter().map(frames).collect())
+        let (lists, names) = (lists.as_list::<i32>(), lists.as_list::<i32>().values().as_string_view());
+        let name = |at: i32| if names.is_valid(at as usize) { names.value(at as usize) } else { "" };
+        let places = lists
+            .offsets()
+            .windows(2)
+            .enumerate()
+            .map(|(row, ends)| if lists.is_valid(row) { ends[0]..ends[1] } else { 0..0 });
+        Ok(places.map(|places| self.node(places.rev().map(name))).collect())
     }
 
     fn fold(&mut self) -> Folded {
-        let mut frames: Vec<(String, u32)> = self.frame_ids.drain().collect();
-        frames.sort_unstable();
-        let mut ranks = vec![0; frames.len()];
-        (0..).zip(&frames).for_each(|(rank, (_, id))| ranks[*id as usize] = rank);
-        let mut stacks: Vec<_> =
-            self.totals.drain().filter(|(_, weights)| weights.iter().any(|weight| *weight > 0.0)).collect();
-        stacks.iter_mut().flat_map(|(stack, _)| stack).for_each(|id| *id = ranks[*id as usize]);
-        stacks.sort_unstable_by(|a, b| a.0.cmp(&b.0));
-        Folded {
-            weight_names: self.weight_names.clone(),
-            frames: frames.into_iter().map(|(name, _)| name).collect(),
-            stacks,
-            changed: self.changed.take().map(|(_, ids)| ids.into_iter().map(|id| ranks[id as usize]).collect()),
-        }
+        let (tree, weights) = (std::mem::take(&mut self.tree).tree, std::mem::take(&mut self.weights));
+        let mut folded = Folded::new(self.weight_names.clone(), self.names.drain(..).collect(), tree, weights);
+        folded.changed = self.changed.take().map(|(_, frames)| frames.into_iter().collect());
+        folded
     }
 }
 
@@ -124,22 +141,23 @@ fn unnamed_object(label: &str) -> Option<&str> {
     Some(object.strip_prefix('[').and_then(|inner| inner.strip_suffix(']')).unwrap_or(object))
 }
 
-impl Encoder for Stacks {
+impl Encoder for StackEncoder {
     fn rows(&mut self, batch: &RecordBatch, _: &mut Vec<u8>) -> Result<()> {
         let weights = self.weight_columns.iter().map(|column| numbers(batch, *column)).collect::<Result<Vec<_>>>()?;
         let flags =
             self.changed.as_ref().map(|(column, _)| cast(batch.column(*column), &DataType::Boolean)).transpose()?;
-        for (row, mut stack) in self.stacks_of(batch.column(self.stack_column))?.into_iter().enumerate() {
-            stack.dedup_by(|a, b| a == b && self.objects.contains(a));
-            if let Some(((_, changed), flags)) = self.changed.as_mut().zip(flags.as_ref()) {
-                let is_changed = flags.is_valid(row) && flags.as_boolean().value(row);
-                changed.extend(stack.iter().rfind(|frame| !self.inlined.contains(frame)).filter(|_| is_changed));
-            }
-            let totals = self.totals.entry(stack).or_insert_with(|| vec![0.0; weights.len()]);
-            for (total, column) in totals.iter_mut().zip(&weights) {
-                let weight = column[row].unwrap_or(0.0);
+        let nodes = self.nodes_of(batch.column(self.stack_column))?;
+        if let Some(((_, changed), flags)) = self.changed.as_mut().zip(flags) {
+            let flagged = nodes.iter().zip(flags.as_boolean()).filter(|(_, flag)| *flag == Some(true));
+            changed.extend(
+                flagged.filter_map(|(node, _)| self.tree.tree.path(*node).find(|it| !self.inlined.contains(it))),
+            );
+        }
+        for (own, column) in self.weights.iter_mut().zip(weights) {
+            own.resize(self.tree.tree.node_count(), 0.0);
+            for (node, weight) in nodes.iter().zip(column.into_iter().map(Option::unwrap_or_default)) {
                 ensure!(weight >= 0.0 && weight.is_finite(), "a stack cannot weigh {weight}");
-                *total += weight;
+                own[*node as usize] += weight;
             }
         }
         Ok(())
@@ -154,9 +172,11 @@ impl Encoder for Stacks {
                 let names: Vec<String> =
                     folded.frames.iter().map(|name| unlike_weight(printable(name).replace(';', ":"))).collect();
                 let scale = folded.scale(0..folded.weight_names.len());
-                folded
-                    .lines(&names, |weight| (weight * scale).round() / scale)
-                    .try_for_each(|line| Ok(writeln!(out, "{line}")?))
+                for stack in folded.stacks() {
+                    let weights = folded.weights.iter().map(|own| (own[stack as usize] * scale).round() / scale);
+                    writeln!(out, "{} {}", folded.line(stack, &names), weights.format(" "))?;
+                }
+                Ok(())
             }
         }
     }

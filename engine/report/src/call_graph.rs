@@ -37,6 +37,14 @@ pub struct GraphOptions {
     pub by_line: bool,
 }
 
+impl GraphOptions {
+    /// The least period that a chain needs, if percentages are of `base`.
+    pub(crate) fn least(&self, base: f64) -> f64 {
+        const DEFAULT_THRESHOLD: f64 = 0.5;
+        (base * self.threshold.unwrap_or(DEFAULT_THRESHOLD) / 100.0).floor()
+    }
+}
+
 impl FromStr for GraphOptions {
     type Err = String;
 

@@ -4,7 +4,8 @@ use anyhow::{Result, bail};
 use perfql_perfdata::attr::flag;
 
 use crate::inquiry::Inquiry;
-use crate::sql::literal;
+use crate::sql::query;
+use crate::values::{Row, rows_of};
 
 pub struct Facts {
     pub profile: String,
@@ -24,53 +25,56 @@ pub struct EventFacts {
     pub name: String,
     /// Empty unless it is a tracepoint.
     pub fields: Vec<String>,
+    /// The name without PMU and modifiers.
+    pub event_name: String,
+    pub role: String,
+    /// Whether its period is in nanoseconds.
+    pub is_clock: bool,
+    pub has_stacks: bool,
+    pub frequency: Option<i64>,
 }
 
 impl Facts {
     /// Reads the header alone.
     pub async fn of(inquiry: &Inquiry, profile: &str) -> Result<Facts> {
-        let named = format!("profile = {}", literal(profile));
-        let header = format!(
-            "SELECT has_switches, has_stacks, has_branches, has_cpus, has_counters, cpus_available FROM profiles WHERE {named}"
-        );
-        let events = format!("SELECT event, field_names, role, flags FROM events WHERE {named} ORDER BY position");
-        Facts::read(inquiry, profile, &header, &events).await
+        Facts::read(inquiry, Some(profile)).await
     }
 
-    /// Of all the open profiles as one, whose events go by `event_name`. A column is there only if all can fill it.
+    /// Of all the open profiles as one, whose events go by `event_name`.
     pub async fn pooled(inquiry: &Inquiry) -> Result<Facts> {
-        let header = "SELECT bool_and(has_switches), bool_or(has_stacks), bool_and(has_branches), bool_and(has_cpus),
-            bool_and(has_counters), max(cpus_available) FROM profiles HAVING count(*) > 0";
-        let events = "SELECT event_name, max(field_names), max(role), bit_or(flags) FROM events
-            GROUP BY 1 ORDER BY min(position), 1";
-        let facts = Facts::read(inquiry, "a profile of the pool", header, events).await?;
+        let facts = Facts::read(inquiry, None).await?;
         Ok(Facts { has_switch_records: facts.has_switch_records && facts.has_switches, ..facts })
     }
 
-    async fn read(inquiry: &Inquiry, profile: &str, header: &str, events: &str) -> Result<Facts> {
-        let (mut header, mut events) = futures::try_join!(inquiry.text_rows(header), inquiry.text_rows(events))?;
-        let Some([switches, stacks, branches, cpus, counters, cpu_count]) = header.pop() else {
-            bail!("{profile} cannot be read")
-        };
-        let is_true = |flag: Option<String>| flag.as_deref() == Some("true");
-        let asks_for_switches = |flags: &str| flags.parse::<u64>().is_ok_and(|flags| flags & flag::CONTEXT_SWITCH != 0);
-        let has_switch_records =
-            events.iter().any(|[.., flags]: &[Option<String>; 4]| flags.as_deref().is_some_and(asks_for_switches));
-        events.retain(|[_, _, role, _]| role.as_deref() != Some("bookkeeping"));
-        let event = |[name, fields, ..]: [Option<String>; 4]| EventFacts {
-            name: name.unwrap_or_default(),
-            fields: fields.iter().flat_map(|names| names.split(',')).map(String::from).collect(),
+    async fn read(inquiry: &Inquiry, profile: Option<&str>) -> Result<Facts> {
+        let [header, events] =
+            ["_header_facts", "_event_facts"].map(|function| query(function, &[("profile", &profile)]));
+        let (header, events) = futures::try_join!(inquiry.rows(&header), inquiry.rows(&events))?;
+        let profile = profile.unwrap_or("a profile of the pool");
+        let Some(header) = rows_of(&header).next() else { bail!("{profile} cannot be read") };
+        let event = |row: Row| {
+            let text = |column| row.text(column).unwrap_or_default().to_owned();
+            EventFacts {
+                name: text("name"),
+                fields: row.text("field_names").iter().flat_map(|names| names.split(',')).map(String::from).collect(),
+                event_name: text("event_name"),
+                role: text("role"),
+                is_clock: row.text("unit") == Some("ns"),
+                has_stacks: row.is("has_stacks"),
+                frequency: row.integer("sample_freq"),
+            }
         };
         Ok(Facts {
             profile: profile.into(),
-            has_switches: is_true(switches),
-            has_switch_records,
-            has_stacks: is_true(stacks),
-            has_branches: is_true(branches),
-            has_cpus: is_true(cpus),
-            has_counters: is_true(counters),
-            cpus: cpu_count.and_then(|count| count.parse().ok()),
-            events: events.into_iter().map(event).collect(),
+            has_switches: header.is("has_switches"),
+            has_switch_records: rows_of(&events)
+                .any(|row| row.address("flags").unwrap_or(0) & flag::CONTEXT_SWITCH != 0),
+            has_stacks: header.is("has_stacks"),
+            has_branches: header.is("has_branches"),
+            has_cpus: header.is("has_cpus"),
+            has_counters: header.is("has_counters"),
+            cpus: header.integer("cpus").map(|count| count as u32),
+            events: rows_of(&events).map(event).filter(|event| event.role != "bookkeeping").collect(),
         })
     }
 
@@ -95,12 +99,10 @@ impl Facts {
     /// The times of the first and last sample: the header's, as in perf, or else the records'.
     pub async fn sample_times(&self, inquiry: &Inquiry) -> Result<(u64, u64)> {
         for table in ["profiles", "runs"] {
-            let query = format!(
-                "SELECT first_sample_time, last_sample_time FROM {table} WHERE profile = {}",
-                literal(&self.profile)
-            );
-            if let Some([Some(first), Some(last)]) = inquiry.text_rows(&query).await?.pop() {
-                return Ok((first.parse()?, last.parse()?));
+            let times = inquiry.rows(&query("_sample_span", &[("profile", &self.profile), ("source", &table)])).await?;
+            let span = |row: Row| row.integer("first_sample_time").zip(row.integer("last_sample_time"));
+            if let Some((first, last)) = rows_of(&times).find_map(span) {
+                return Ok((first as u64, last as u64));
             }
         }
         bail!("--time needs samples with times, and {} has none; record it with -T", self.profile)

@@ -4,22 +4,16 @@ use anyhow::{Context, Result, bail, ensure};
 use clap::ValueEnum;
 use itertools::Itertools;
 use perfql_engine::usage::{UsageError, did_you_mean};
-use perfql_render::{numbers, texts};
 
-use crate::column_keys::{self, ColumnKey};
+use crate::column_keys;
 use crate::diff::side;
+use crate::facts::{EventFacts, Facts};
 use crate::filters::Filters;
 use crate::inquiry::Inquiry;
 use crate::mode::Mode;
-use crate::selection::{Selection, Source};
-use crate::sql::{BEST_EVENT_FIRST, identifier, literal, one_of, where_all};
-
-const EVENTS: &str = "\
-SELECT event_name, max(unit), count(*) FILTER (WHERE NOT p.has_switches), count(*) FILTER (WHERE NOT e.has_stacks)
-FROM events e JOIN profiles p USING (profile) WHERE role <> 'bookkeeping' GROUP BY 1 ORDER BY min(position), 1";
-
-const COMPARED_COLUMNS: &str = "profile, event_name, period, latency, parallelism, comm, process, pid, tid, cpu, mode, cgroup, \
-dso, symbol, signature, srcfile, srcline";
+use crate::selection::Selection;
+use crate::sql::{Argument, Expression, call, identifier, literal, one_of, query};
+use crate::values::rows_of;
 
 #[derive(Clone, Debug, Default, clap::Args)]
 pub struct FlamegraphOptions {
@@ -92,17 +86,49 @@ impl Flamegraph {
             column_keys::find(inquiry.session(), if options.sort.is_empty() { &by_command } else { &options.sort })
                 .await?;
         let profiles = sides.iter().flatten().cloned().collect();
-        let mut source = Selection::of_profiles(inquiry, &options.filters, &profiles).await?.samples(Mode::Normal);
+        let selection = Selection::of_profiles(inquiry, &options.filters, &profiles).await?;
         let weight = if options.latency { Weight::Latency } else { options.weight };
-        let event = Event::choose(inquiry, options.event.as_deref(), weight).await?;
-        source.drop.push(format!("event_name = {}", literal(&event.name)));
+        let event = chosen_event(inquiry, options.event.as_deref(), weight).await?;
+        let mut samples = selection.samples(Mode::Normal).narrowed([format!("event_name = {}", literal(&event.name))]);
         if !inquiry.readable_profiles().await?.is_subset(&profiles) {
-            source.drop.push(format!("profile IN ({})", profiles.iter().map(|name| literal(name)).format(", ")));
+            samples.drop.push(one_of("profile", profiles.iter().map(|name| literal(name))));
         }
-        Ok(Self { sql: options.sql(&event, weight, sides, &roots, &source), subject: event.title(weight) })
+        let (sum, unit, subject) = match (weight, event.is_clock) {
+            (Weight::Cpu, true) => ("sum(period)", "cpu_ns", "CPU time".into()),
+            (Weight::Cpu, false) => ("sum(period)", event.name.as_str(), event.name.clone()),
+            (Weight::Latency, true) => ("sum(latency)", "wall_ns", "wall-clock time".into()),
+            (Weight::Latency, false) => ("sum(latency)", "latency", format!("latency of {}", event.name)),
+            _ => ("count(*)", "samples", format!("samples of {}", event.name)),
+        };
+        let bases = (1..).zip(&roots).map(|(number, root)| format!("{} AS base_{number}", root.text)).join(", ");
+        let weights = |keys| format!("SELECT {keys}{bases}, stack_id, {sum} AS weight FROM samples GROUP BY ALL");
+        let tables = match sides {
+            [old, new] if options.marks_frames => {
+                let (old, new, is_latency) = (Expression(side(old)), Expression(side(new)), weight == Weight::Latency);
+                let judged = query(
+                    "_with_changes",
+                    &[
+                        ("weights", &"by_function"),
+                        ("old", &old),
+                        ("new", &new),
+                        ("event", &event.name),
+                        ("latency", &is_latency),
+                        ("normalize", &options.normalize),
+                    ],
+                );
+                format!(
+                    "by_function AS ({}), weights AS ({judged})",
+                    weights("profile, coalesce(symbol, dso) AS function, ")
+                )
+            }
+            [_, _] => format!("weights AS (\n  {}\n)", weights("profile, ")),
+            _ => format!("weights AS (\n  {}\n)", weights("")),
+        };
+        let sql = samples.around(&format!("WITH {tables}\n{}", options.select(unit, sides, options.marks_frames)));
+        Ok(Self { sql, subject })
     }
 
-    /// Its rows are stretches of time and not samples, so only filters on threads and time apply.
+    /// These weights are stretches of time and not samples, so only filters on threads and time apply.
     async fn of_time(inquiry: &Inquiry, sides: &[Vec<String>], options: &FlamegraphOptions) -> Result<Self> {
         let filters = &options.filters;
         let others = Filters { comms: Vec::new(), pid: Vec::new(), tid: Vec::new(), time: None, ..filters.clone() };
@@ -111,202 +137,82 @@ impl Flamegraph {
                 "--weight wall and off-cpu take no --event or --sort, and of the filters only --time, --comms, --pid and --tid",
             ));
         }
-        let names = sides.iter().flatten().map(|name| literal(name));
-        let mut tests = vec![one_of("profile", names)];
-        let lacking = format!("SELECT min(profile) FROM profiles WHERE NOT has_switches AND {}", tests[0]);
-        let has_totals = format!("SELECT count(*) FROM events WHERE role = 'off_cpu' AND {}", tests[0]);
-        if let Some([Some(profile)]) = inquiry.text_rows(&lacking).await?.pop()
-            && (options.weight == Weight::Wall || inquiry.text_rows(&has_totals).await? == [[Some("0".into())]])
+        let profiles = side(&sides.concat());
+        let lacking =
+            inquiry.rows(&query("_profiles_without_switches", &[("side", &Expression(profiles.clone()))])).await?;
+        if let Some(row) =
+            rows_of(&lacking).next().filter(|row| options.weight == Weight::Wall || !row.is("side_has_totals"))
         {
+            let profile = row.text("profile").unwrap_or_default();
             bail!("this weight needs context switches, and {profile} has none; record it with --switch-events");
         }
-        let [comms, ..] = filters.lists()?;
-        let ids = |ids: &[i32]| ids.iter().map(i32::to_string).collect_vec();
-        let lists = [
-            ("comm", comms.iter().map(|name| literal(name)).collect()),
-            ("pid", ids(&filters.pid)),
-            ("tid", ids(&filters.tid)),
-        ];
-        tests.extend(
-            lists.into_iter().filter(|(_, values)| !values.is_empty()).map(|(column, values)| one_of(column, values)),
-        );
-        let (times, unit, subject) = match options.weight {
-            Weight::Wall => ("wall_time_during", "wall_ns", "wall-clock time, with waits"),
-            _ => ("_off_cpu_time", "off_cpu_ns", "time off a CPU"),
+        let (weight, unit, subject) = match options.weight {
+            Weight::Wall => ("wall", "wall_ns", "wall-clock time, with waits"),
+            _ => ("off_cpu", "off_cpu_ns", "time off a CPU"),
         };
-        let range = filters.time.as_ref().map_or("NULL".into(), |ranges| literal(&ranges.to_string()));
-        let frames = options.frames();
-        let stack =
-            format!("array_append(CASE WHEN top IS NULL THEN {frames} ELSE array_prepend(top, {frames}) END, comm)");
-        let stack = matched(&stack, sides);
-        let sql = format!(
-            "WITH weights AS (
-  SELECT profile, comm, stack_id, sum(wall) AS weight,
-         CASE WHEN state = 'running' THEN CASE WHEN NOT is_exact THEN '[not sampled]' END
-              ELSE '[' || state || ']' END AS top
-  FROM {times}({range}){}
-  GROUP BY ALL
-)
-SELECT {stack} AS stack,
-       {}
-FROM weights LEFT JOIN {} USING (profile, stack_id)",
-            where_all(&tests),
-            options.weights(unit, sides),
-            options.stacks(),
+        let ([comms, ..], time) = (filters.lists()?, filters.time.as_ref().map(ToString::to_string));
+        let times = call(
+            "_time_by_stack",
+            &[("weight", &weight), ("time", &time), ("comms", &comms), ("pid", &filters.pid), ("tid", &filters.tid)],
         );
-        Ok(Self { sql, subject: subject.into() })
+        let key = if sides.len() == 2 { "profile, " } else { "" };
+        let weights = format!(
+            "SELECT {key}comm AS base_1, stack_id, top, weight FROM {times}\n  WHERE in_profiles(profile, {profiles})"
+        );
+        Ok(Self {
+            sql: format!("WITH weights AS (\n  {weights}\n)\n{}", options.select(unit, sides, false)),
+            subject: subject.into(),
+        })
     }
 }
 
-struct Event {
-    name: String,
-    is_clock: bool,
-}
-
-impl Event {
-    async fn choose(inquiry: &Inquiry, wanted: Option<&str>, weight: Weight) -> Result<Self> {
-        let events = inquiry.rows(EVENTS).await?;
-        let names: Vec<String> = texts(&events, 0)?.into_iter().flatten().collect();
-        let name = match (wanted, names.as_slice()) {
-            (Some(wanted), _) => wanted.into(),
-            (None, [only]) => only.clone(),
-            (None, _) => {
-                let sql = format!("SELECT event_name FROM samples GROUP BY 1 ORDER BY {BEST_EVENT_FIRST}, 1");
-                let sampled: Vec<String> = texts(&inquiry.rows(&sql).await?, 0)?.into_iter().flatten().collect();
-                let (most, others) = sampled.split_first().context("there is nothing to draw: there are no samples")?;
-                if !others.is_empty() {
-                    inquiry.note(format!("this shows {most}; --event chooses among {}", sampled.join(", ")));
-                }
-                most.clone()
+async fn chosen_event(inquiry: &Inquiry, wanted: Option<&str>, weight: Weight) -> Result<EventFacts> {
+    let Facts { mut events, has_switches, .. } = Facts::pooled(inquiry).await?;
+    let name = match (wanted, events.as_slice()) {
+        (Some(wanted), _) => wanted.into(),
+        (None, [only]) => only.name.clone(),
+        (None, _) => {
+            let sampled = inquiry.texts(&query("_sampled_events", &[("by_name", &true)]), "event").await?;
+            let (most, others) = sampled.split_first().context("there is nothing to draw: there are no samples")?;
+            if !others.is_empty() {
+                inquiry.note(format!("this shows {most}; --event chooses among {}", sampled.join(", ")));
             }
-        };
-        let Some(row) = names.iter().position(|known| *known == name) else {
-            bail!(
-                "there is no event {name}, only {}{}",
-                names.join(", "),
-                did_you_mean(&name, names.iter().map(String::as_str))
-            );
-        };
-        let has_switches = numbers(&events, 2)?[row] == Some(0.0);
-        ensure!(
-            weight != Weight::Latency || has_switches,
-            "latency needs a profile that was recorded with --switch-events"
-        );
-        if numbers(&events, 3)?[row] != Some(0.0) {
-            inquiry.note("call stacks were not recorded, so the graph is flat; record with -g");
+            most.clone()
         }
-        Ok(Self { name, is_clock: texts(&events, 1)?[row].as_deref() == Some("ns") })
+    };
+    let Some(position) = events.iter().position(|known| known.name == name) else {
+        let mut names = events.iter().map(|event| event.name.as_str());
+        let near = did_you_mean(&name, names.clone());
+        bail!("there is no event {name}, only {}{near}", names.join(", "));
+    };
+    ensure!(
+        weight != Weight::Latency || has_switches,
+        "latency needs a profile that was recorded with --switch-events"
+    );
+    if !events[position].has_stacks {
+        inquiry.note("call stacks were not recorded, so the graph is flat; record with -g");
     }
-
-    fn title(&self, weight: Weight) -> String {
-        match (weight, self.is_clock) {
-            (Weight::Cpu, true) => "CPU time".into(),
-            (Weight::Cpu, false) => self.name.clone(),
-            (Weight::Latency, true) => "wall-clock time".into(),
-            (Weight::Latency, false) => format!("latency of {}", self.name),
-            _ => format!("samples of {}", self.name),
-        }
-    }
+    Ok(events.swap_remove(position))
 }
 
 impl FlamegraphOptions {
-    /// Adds up by stack id first, so that only distinct stacks are spelled out.
-    fn sql(
-        &self,
-        event: &Event,
-        weight: Weight,
-        sides: &[Vec<String>],
-        roots: &[ColumnKey],
-        source: &Source,
-    ) -> String {
-        let (sum, unit) = match (weight, event.is_clock) {
-            (Weight::Cpu, true) => ("sum(period)", "cpu_ns"),
-            (Weight::Cpu, false) => ("sum(period)", event.name.as_str()),
-            (Weight::Latency, true) => ("sum(latency)", "wall_ns"),
-            (Weight::Latency, false) => ("sum(latency)", "latency"),
-            _ => ("count(*)", "samples"),
+    /// The query's last SELECT, which reads the table `weights`.
+    fn select(&self, unit: &str, sides: &[Vec<String>], has_changes: bool) -> String {
+        let (inlined, marked) = (!self.no_inline, self.marks_frames);
+        let folding: [(&str, &dyn Argument); 3] = [("weights", &"weights"), ("inlined", &inlined), ("marked", &marked)];
+        let [old, new] = sides else {
+            return format!("SELECT stack, weight AS {} FROM {}", identifier(unit), call("_folded", &folding));
         };
-        let weights = self.weights(unit, sides);
-        let append = |stack, root| format!("array_append({stack}, root_{root})");
-        let stack = matched(&(1..=roots.len()).rev().fold(self.frames().to_owned(), append), sides);
-        let roots = (1..).zip(roots).map(|(number, root)| format!("{} AS root_{number}", root.text)).join(", ");
-        let samples = source.shown();
-        let [with, function, is_changed, join] = self.verdicts(event, weight, sides, &samples).unwrap_or_default();
-        format!(
-            "WITH {with}weights AS (
-  SELECT profile, {roots}, stack_id, {function}{sum} AS weight
-  {samples}
-  GROUP BY ALL
-)
-SELECT {stack} AS stack,
-       {weights}{is_changed}
-FROM weights LEFT JOIN {} USING (profile, stack_id){join}",
-            self.stacks()
-        )
+        let comparing: [(&str, &dyn Argument); 5] = [
+            ("old", &Expression(side(old))),
+            ("new", &Expression(side(new))),
+            ("old_runs", &old.len()),
+            ("new_runs", &new.len()),
+            ("normalize", &self.normalize),
+        ];
+        let [old, new] = ["old", "new"].map(|side| identifier(&format!("{side}_{unit}")));
+        let is_changed = if has_changes { ", changes > 0 AS is_changed" } else { "" };
+        let sides = call("_folded_sides", &[&folding[..], &comparing].concat());
+        format!("SELECT stack, old AS {old}, new AS {new}{is_changed}\nFROM {sides}")
     }
-
-    /// For a differential picture, the parts of the query that give it the verdicts of `profile_diff` as `is_changed`.
-    fn verdicts(&self, event: &Event, weight: Weight, sides: &[Vec<String>], samples: &str) -> Option<[String; 4]> {
-        let [old, new] = sides else { return None };
-        let prefix = if weight == Weight::Latency { "latency_" } else { "" };
-        let test = if self.normalize {
-            format!("abs({prefix}delta) > {prefix}noise")
-        } else {
-            format!("{prefix}verdict IS NOT NULL")
-        };
-        let changed = format!(
-            "changed AS (
-  WITH compared_samples AS (
-    SELECT {}, CAST(NULL AS TEXT) AS label, true AS is_shown {samples}
-  )
-  SELECT DISTINCT coalesce(symbol, dso) AS changed FROM profile_diff({}, {}, latency => {}) WHERE event_name = {} AND {test}
-), ",
-            COMPARED_COLUMNS,
-            side(old),
-            side(new),
-            weight == Weight::Latency,
-            literal(&event.name)
-        );
-        let join = "\nLEFT JOIN changed ON changed = stable_name(coalesce(symbol, dso))";
-        self.marks_frames
-            .then(|| [changed, "dso, symbol, ".into(), ", changed IS NOT NULL AS is_changed".into(), join.into()])
-    }
-
-    fn frames(&self) -> &'static str {
-        if self.no_inline { "call_stack" } else { "stack" }
-    }
-
-    fn stacks(&self) -> &'static str {
-        if self.marks_frames { "_marked_stacks" } else { "stacks" }
-    }
-
-    /// The columns of one weight or, for two sides, of the old and the new.
-    fn weights(&self, unit: &str, sides: &[Vec<String>]) -> String {
-        let column = |prefix: &str| identifier(&format!("{prefix}{unit}"));
-        match sides {
-            [old, new] => {
-                // A side of several runs counts as their mean.
-                let side = |names: &[String]| {
-                    let list: Vec<String> = names.iter().map(|name| literal(name)).collect();
-                    format!("CASE WHEN profile IN ({}) THEN ratio(weight, {}) ELSE 0 END", list.join(", "), names.len())
-                };
-                let (old, new) = (side(old), side(new));
-                let scale = if self.normalize {
-                    format!("\n         * ratio(sum({new}) OVER (), sum({old}) OVER ())")
-                } else {
-                    String::new()
-                };
-                format!("{old}{scale} AS {},\n       {new} AS {}", column("old_"), column("new_"))
-            }
-            _ => format!("weight AS {}", column("")),
-        }
-    }
-}
-
-/// Two sides are matched by the names that hold across runs and builds.
-fn matched(stack: &str, sides: &[Vec<String>]) -> String {
-    let [old, new] = sides else { return stack.into() };
-    let renamed =
-        format!("SELECT flatten(array_agg([old_name, new_name])) FROM _renamed_objects({}, {})", side(old), side(new));
-    format!("_stable_frames({stack}, ({renamed}))")
 }

@@ -7,7 +7,7 @@ use anyhow::Result;
 use datafusion::arrow::temporal_conversions::timestamp_ns_to_datetime;
 use itertools::Itertools;
 use perfql_perfdata::features::Feature;
-use perfql_render::printable;
+use perfql_render::{printable, texts};
 use perfql_udfs::times::seconds;
 
 use crate::inquiry::Inquiry;
@@ -45,7 +45,7 @@ pub async fn header_text(inquiry: &Inquiry, show_info: bool) -> Result<String> {
 #[derive(Default)]
 struct Tables {
     profiles: Vec<[String; 1]>,
-    features: BTreeMap<String, Values>,
+    features: BTreeMap<String, FeatureValues>,
     pmu_caps: Vec<[String; 3]>,
     pmus: Vec<[String; 3]>,
     cpus: Vec<[String; 4]>,
@@ -55,9 +55,9 @@ struct Tables {
 
 /// The item, key and value of each row of one feature.
 #[derive(Default)]
-struct Values(Vec<[String; 3]>);
+struct FeatureValues(Vec<[String; 3]>);
 
-impl Values {
+impl FeatureValues {
     fn all<'a>(&'a self, wanted: &'a str) -> impl Iterator<Item = &'a str> {
         self.0.iter().filter(move |[_, key, _]| key == wanted).map(|[.., value]| value.as_str())
     }
@@ -70,12 +70,13 @@ impl Values {
         self.get(key).parse().unwrap_or(0)
     }
 
-    fn items(&self) -> impl Iterator<Item = Values> {
+    fn items(&self) -> impl Iterator<Item = FeatureValues> {
         let items = self.0.chunk_by(|a, b| a[0] == b[0]).filter(|rows| !rows[0][0].is_empty());
-        items.map(|rows| Values(rows.to_vec()))
+        items.map(|rows| FeatureValues(rows.to_vec()))
     }
 }
 
+/// The named columns of a header table, as text.
 async fn select<const N: usize>(
     inquiry: &Inquiry,
     profile: &str,
@@ -83,7 +84,9 @@ async fn select<const N: usize>(
     columns: [&str; N],
 ) -> Result<Vec<[String; N]>> {
     let sql = format!("SELECT {} FROM {table} WHERE profile = {}", columns.join(", "), literal(profile));
-    Ok(inquiry.text_rows::<N>(&sql).await?.into_iter().map(|row| row.map(Option::unwrap_or_default)).collect())
+    let rows = inquiry.rows(&sql).await?;
+    let mut cells: Vec<_> = (0..N).map(|column| texts(&rows, column)).try_collect()?;
+    Ok((0..rows.num_rows()).map(|row| std::array::from_fn(|at| cells[at][row].take().unwrap_or_default())).collect())
 }
 
 impl Tables {
@@ -108,7 +111,7 @@ impl Tables {
         Ok(tables)
     }
 
-    fn values(&self, feature: Feature) -> Option<&Values> {
+    fn values(&self, feature: Feature) -> Option<&FeatureValues> {
         self.features.get(feature.name()?)
     }
 
@@ -129,9 +132,9 @@ impl Tables {
         lines
     }
 
-    fn describe(&self, feature: Feature, values: &Values) -> Vec<String> {
+    fn describe(&self, feature: Feature, values: &FeatureValues) -> Vec<String> {
         let labelled = |label: &str, key: &str| format!("{label} : {}", values.get(key));
-        let each = |line: &dyn Fn(Values) -> String| values.items().map(line).collect_vec();
+        let each = |line: &dyn Fn(FeatureValues) -> String| values.items().map(line).collect_vec();
         let or_else = |lines: Vec<String>, text: &str| if lines.is_empty() { vec![text.into()] } else { lines };
         let titled = |title: String, lines: Vec<String>| [vec![title], lines].concat();
         match feature {
@@ -179,7 +182,8 @@ impl Tables {
                 titled("hybrid cpu system:".into(), each(&|pmu| format!("{} cpu list : {}", pmu.0[0][1], pmu.0[0][2])))
             }
             Feature::CPU_DOMAIN_INFO => {
-                let pairs = |domain: Values| domain.0.iter().map(|[_, key, value]| format!("{key} {value}")).join(", ");
+                let pairs =
+                    |domain: FeatureValues| domain.0.iter().map(|[_, key, value]| format!("{key} {value}")).join(", ");
                 titled(labelled("schedstat version", "schedstat_version"), each(&pairs))
             }
             Feature::E_MACHINE => vec![labelled("e_machine", "machine"), labelled("  e_flags", "flags")],
@@ -188,7 +192,7 @@ impl Tables {
         }
     }
 
-    fn topology(&self, values: &Values) -> Vec<String> {
+    fn topology(&self, values: &FeatureValues) -> Vec<String> {
         let kinds = [("sockets", "socket_cpus"), ("dies", "die_cpus"), ("threads", "core_cpus")];
         let siblings = |(what, key)| values.all(key).map(move |cpus| format!("sibling {what:7} : {cpus}"));
         let mut lines = kinds.into_iter().flat_map(siblings).collect_vec();
@@ -205,9 +209,9 @@ impl Tables {
         lines
     }
 
-    fn groups(&self, groups: &Values) -> Vec<String> {
+    fn groups(&self, groups: &FeatureValues) -> Vec<String> {
         let events = self.values(Feature::EVENT_DESC).into_iter().flat_map(|events| events.all("name")).collect_vec();
-        let describe = |group: Values| {
+        let describe = |group: FeatureValues| {
             let members = events.iter().skip(group.number("leader") as usize).take(group.number("members") as usize);
             format!("group: {}{{{}}}", group.get("name").replace("{anon_group}", ""), members.format(","))
         };
@@ -234,7 +238,7 @@ impl Tables {
     }
 }
 
-fn event(event: Values) -> String {
+fn event(event: FeatureValues) -> String {
     let field = |[_, key, value]: &[String; 3]| match key.as_str() {
         "name" => Some(format!("name = {value}, ")),
         "ids" => (!value.is_empty()).then(|| format!("id = {{ {} }}", value.replace(',', ", "))),
@@ -255,14 +259,14 @@ fn cache([level, kind, size, cpus]: &[String; 4]) -> String {
     format!(" L{level} {kind:15} {size:>7}K [{cpus}]")
 }
 
-fn memory_node(node: &Values, block_size: u64) -> String {
+fn memory_node(node: &FeatureValues, block_size: u64) -> String {
     let bytes = node.number("block_count").saturating_mul(block_size);
     let power = (bytes.max(1).ilog2() / 10).min(3);
     let size = format!("{}{}", bytes >> (10 * power), ["B", "K", "M", "G"][power as usize]);
     format!(" {:>3} [{size}]: {}", node.get("node"), node.get("blocks"))
 }
 
-fn bpf_program(program: Values) -> String {
+fn bpf_program(program: FeatureValues) -> String {
     let [id, tag, name, address, size] = ["id", "tag", "name", "address", "size"].map(|key| program.get(key));
     let separator = if name.is_empty() { "" } else { "_" };
     format!("bpf_prog_info {id}: bpf_prog_{tag}{separator}{name} addr {address} size {size}")
@@ -276,7 +280,7 @@ fn sample_times(first: u64, last: u64) -> Vec<String> {
     ]
 }
 
-fn clock(clock: &Values) -> Vec<String> {
+fn clock(clock: &FeatureValues) -> Vec<String> {
     let (id, wall) = (clock.number("clockid"), clock.number("wall"));
     let name = match id {
         0 => "realtime",

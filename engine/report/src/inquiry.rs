@@ -10,7 +10,8 @@ use datafusion::common::runtime::SpawnedTask;
 use futures::TryStreamExt;
 use parking_lot::Mutex;
 use perfql_engine::Session;
-use perfql_render::texts;
+
+use crate::values::rows_of;
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Message {
@@ -71,15 +72,14 @@ impl Inquiry {
         outcome
     }
 
-    pub(crate) async fn text_rows<const COLUMNS: usize>(&self, query: &str) -> Result<Vec<[Option<String>; COLUMNS]>> {
-        let batch = self.rows(query).await?;
-        let mut columns = (0..COLUMNS).map(|column| texts(&batch, column)).collect::<Result<Vec<_>>>()?;
-        Ok((0..batch.num_rows()).map(|row| std::array::from_fn(|column| columns[column][row].take())).collect())
+    /// The values of one column of a query that are not NULL.
+    pub(crate) async fn texts(&self, query: &str, column: &str) -> Result<Vec<String>> {
+        Ok(rows_of(&self.rows(query).await?).filter_map(|row| row.text(column).map(String::from)).collect())
     }
 
     /// The open profiles, without the bad files of a folder or glob.
     pub async fn readable_profiles(&self) -> Result<BTreeSet<String>> {
-        Ok(self.text_rows("SELECT profile FROM profiles").await?.into_iter().filter_map(|[name]| name).collect())
+        Ok(self.texts("SELECT profile FROM profiles", "profile").await?.into_iter().collect())
     }
 
     pub(crate) fn session(&self) -> &Session {

@@ -6,7 +6,7 @@ use crate::columns::{Column, Columns};
 use crate::keys::Key;
 use crate::mode::Mode;
 use crate::selection::Source;
-use crate::sql::{Named, select, table_where, where_all};
+use crate::sql::{Named, literal, select, where_all};
 
 /// Everything that decides a report's rows.
 #[derive(Clone, Debug)]
@@ -14,9 +14,9 @@ pub struct Query {
     pub mode: Mode,
     pub columns: Columns,
     pub source: Source,
-    /// The test for the report's profile, if others are open too.
-    pub of_profile: Option<String>,
-    /// What rows call their event, as an item of a SELECT list.
+    /// The report's profile, if others are open too.
+    pub profile: Option<String>,
+    /// The column of `samples` that rows have as their event.
     pub event: &'static str,
     /// Set if callers get rows too.
     pub children: Option<Children>,
@@ -80,7 +80,10 @@ fn names<'a>(parts: &'a [&Named]) -> impl Iterator<Item = String> + 'a {
 impl Query {
     /// The rows that a table has for the report's profile.
     pub fn table(&self, name: &str) -> String {
-        table_where(name, self.of_profile.as_deref())
+        match &self.profile {
+            Some(profile) => format!("(SELECT * FROM {name} WHERE profile = {}) AS {name}", literal(profile)),
+            None => name.into(),
+        }
     }
 
     /// The parts of keys that are the same for a whole stack.
@@ -205,7 +208,12 @@ impl Query {
             self.columns.keys().flat_map(|key| &key.aggregates).unique_by(|sum| &sum.name).map(Named::item);
         let sums = self.own_sums().into_iter().map(|sum| sum.item());
         let list = select(
-            [self.event.into()].into_iter().chain(items(&self.parts())).chain(shown).chain(sums).chain(aggregates),
+            [Named::new("event", self.event).item()]
+                .into_iter()
+                .chain(items(&self.parts()))
+                .chain(shown)
+                .chain(sums)
+                .chain(aggregates),
         );
         format!("{list}\n{}\nGROUP BY ALL", self.source.counted())
     }
@@ -216,7 +224,11 @@ impl Query {
         let event = || ["event".to_owned()].into_iter();
         let summed = || weights.iter().map(|weight| format!("sum({weight}) AS {weight}"));
         let stacked = select(
-            [self.event.into()].into_iter().chain(items(&sample_parts)).chain(["stack_id".into()]).chain(summed()),
+            [Named::new("event", self.event).item()]
+                .into_iter()
+                .chain(items(&sample_parts))
+                .chain(["stack_id".into()])
+                .chain(summed()),
         );
         let mut steps = vec![("stacked", format!("{stacked}\n{}\nGROUP BY ALL", children.samples.shown()))];
 

@@ -1,6 +1,7 @@
 //! One report of one profile, or of a pool of them: from its options to its query, and to its text.
 
 use anyhow::{Result, bail};
+use datafusion::arrow::array::RecordBatch;
 use perfql_engine::usage::UsageError;
 
 use crate::call_graph::{GraphOptions, Shape};
@@ -14,9 +15,10 @@ use crate::options::ReportOptions;
 use crate::query::{Children, MaxStack, NOT_INLINED, Query};
 use crate::rows::Rows;
 use crate::selection::{Selection, Source};
-use crate::sql::literal;
+use crate::sql::{literal, query};
 use crate::subject::chosen;
 use crate::text::Text;
+use crate::values::rows_of;
 
 pub struct Report<'a> {
     options: &'a ReportOptions,
@@ -103,11 +105,8 @@ impl<'a> Report<'a> {
             None => Selection::of_profiles(inquiry, filters, &inquiry.readable_profiles().await?).await?,
         };
         let of_profile = profile.filter(|_| open.len() > 1).map(|profile| format!("profile = {}", literal(profile)));
-        let event = if profile.is_some() { "event" } else { "event_name AS event" };
-        let own = |mut source: Source| {
-            source.drop.extend(of_profile.clone());
-            source
-        };
+        let event = if profile.is_some() { "event" } else { "event_name" };
+        let own = |source: Source| source.narrowed(of_profile.clone());
         let starts_at_caller = options.call_graph.starts_at_caller.unwrap_or(options.inverted || has_children);
         let frame_tests = [(options.no_inline, NOT_INLINED), (filters.hide_unresolved, "symbol IS NOT NULL")];
         let stacks = Children {
@@ -132,8 +131,9 @@ impl<'a> Report<'a> {
         let graph = (graph.shape != Shape::None && !options.no_call_graph && facts.has_stacks && mode != Mode::Branch)
             .then_some(graph);
         let (source, undropped) = (own(selection.samples(mode)), own(selection.undropped(mode)));
+        let profile = profile.filter(|_| open.len() > 1).map(String::from);
         let percent_limit = options.percent_limit.unwrap_or(0.0);
-        let query = Query { mode, columns, source, of_profile, event, children, percent_limit };
+        let query = Query { mode, columns, source, profile, event, children, percent_limit };
         let single_values = selection.single_values();
         Ok(Report { options, inquiry, facts, query, stacks, undropped, single_values, graph })
     }
@@ -160,20 +160,23 @@ impl<'a> Report<'a> {
         if self.is_plainly_parallel().await? {
             return Ok(false);
         }
-        let samples = self.undropped.counted();
-        let query = format!("SELECT 100 * count(*) FILTER (WHERE parallelism = 1) >= 99 * count(*) {samples}");
-        Ok(self.inquiry.text_rows(&query).await? == [[Some("true".into())]])
+        let rows = self.inquiry.rows(&self.undropped.around(&query("_serial_share", &[]))).await?;
+        Ok(rows_of(&rows).any(|row| row.is("is_serial")))
     }
 
     /// Looks only until it has seen more parallel samples than 1% of all that there can be.
     async fn is_plainly_parallel(&self) -> Result<bool> {
-        let query = format!("SELECT sum(sample_records) FROM {}", self.query.table("runs"));
-        let [records] = self.inquiry.text_rows(&query).await?.pop().unwrap_or_default();
+        let facts = self.record_facts().await?;
+        let records = rows_of(&facts).find_map(|row| row.integer("sample_records"));
         let Some(records) = records.filter(|_| self.query.mode != Mode::Branch) else { return Ok(false) };
-        let enough = records.parse::<usize>()? * self.facts.events.len() / 100 + 1;
-        let parallel = Source { hide: vec!["parallelism > 1".into()], ..self.undropped.clone() }.shown();
-        let query = format!("SELECT count(*) FROM (SELECT 1 {parallel} LIMIT {enough})");
-        Ok(self.inquiry.text_rows(&query).await? == [[Some(enough.to_string())]])
+        let enough = records * self.facts.events.len() as i64 / 100 + 1;
+        let sql = query("_parallel_samples", &[("enough", &enough)]);
+        Ok(rows_of(&self.inquiry.rows(&self.undropped.around(&sql)).await?)
+            .any(|row| row.integer("samples") == Some(enough)))
+    }
+
+    async fn record_facts(&self) -> Result<RecordBatch> {
+        self.inquiry.rows(&query("_record_facts", &[("profile", &self.query.profile)])).await
     }
 
     async fn final_query(&self) -> Result<Query> {
@@ -185,15 +188,19 @@ impl<'a> Report<'a> {
     }
 
     /// The number of lost records and, if `query` reads parallelism, the rule for it.
-    async fn run_facts(&self, query: &Query) -> Result<(Option<String>, Option<String>)> {
+    async fn run_facts(&self, query: &Query) -> Result<(i64, Option<String>)> {
         let reads_parallelism = query
             .columns
             .shown
             .iter()
             .any(|column| column.name().starts_with("latency") || column.name() == "parallelism");
-        let runs = format!("SELECT sum(lost), max(rule) FROM {}", self.query.table("runs"));
-        let [lost, rule] = self.inquiry.text_rows(&runs).await?.pop().unwrap_or_default();
-        Ok((lost, rule.filter(|_| reads_parallelism || self.options.filters.parallelism.is_some())))
+        let facts = self.record_facts().await?;
+        let (lost, rule) =
+            rows_of(&facts).next().map(|row| (row.integer("lost"), row.text("rule"))).unwrap_or_default();
+        Ok((
+            lost.unwrap_or(0),
+            rule.filter(|_| reads_parallelism || self.options.filters.parallelism.is_some()).map(String::from),
+        ))
     }
 
     /// One query or, for a hierarchy, one for each run of keys from the first.
@@ -225,7 +232,7 @@ impl<'a> Report<'a> {
             single.clear();
         }
         let mut notes: Vec<String> = single.iter().map(|(key, value)| format!("{key}: {value}")).collect();
-        notes.push(format!("Total Lost Samples: {}", lost.as_deref().unwrap_or("0")));
+        notes.push(format!("Total Lost Samples: {lost}"));
         notes.extend(rule.map(|rule| format!("Parallelism rule: {rule}")));
         let mut left_out: Vec<&str> = single.iter().map(|(key, _)| *key).collect();
         left_out.extend(["latency", "latency_children"].into_iter().filter(|_| is_serial));

@@ -95,10 +95,10 @@ impl Rows {
         value(&self.total_period, row).unwrap_or("0")
     }
 
-    /// For each row, bytes that are equal where the event (if asked for) and the named parts are.
-    pub fn identities(&self, with_event: bool, parts: &[&Named]) -> Result<Vec<Vec<u8>>> {
+    /// Each row's event, if asked for, and named parts, in Arrow's row format.
+    pub fn keys(&self, with_event: bool, parts: &[&Named]) -> Result<RowKeys> {
         let columns = parts.iter().filter_map(|part| self.query.part_column(part));
-        identities(&self.batch, with_event.then_some(0).into_iter().chain(columns))
+        RowKeys::of(&self.batch, with_event.then_some(0).into_iter().chain(columns))
     }
 }
 
@@ -129,12 +129,26 @@ fn is_plain_ascii(texts: &StringViewArray) -> bool {
     texts.iter().flatten().all(perfql_render::is_plain_ascii)
 }
 
-/// For each row, bytes that are equal where the given columns are.
-pub fn identities(batch: &RecordBatch, columns: impl IntoIterator<Item = usize>) -> Result<Vec<Vec<u8>>> {
-    let arrays: Vec<_> = columns.into_iter().map(|column| batch.column(column).clone()).collect();
-    if arrays.is_empty() {
-        return Ok(vec![Vec::new(); batch.num_rows()]);
+/// For each row of a batch, bytes that are equal where some of its columns are.
+pub struct RowKeys(Option<datafusion::arrow::row::Rows>);
+
+impl RowKeys {
+    fn of(batch: &RecordBatch, columns: impl IntoIterator<Item = usize>) -> Result<RowKeys> {
+        let arrays: Vec<_> = columns.into_iter().map(|column| batch.column(column).clone()).collect();
+        if arrays.is_empty() {
+            return Ok(RowKeys(None));
+        }
+        let converter =
+            RowConverter::new(arrays.iter().map(|array| SortField::new(array.data_type().clone())).collect())?;
+        Ok(RowKeys(Some(converter.convert_columns(&arrays)?)))
     }
-    let converter = RowConverter::new(arrays.iter().map(|array| SortField::new(array.data_type().clone())).collect())?;
-    Ok(converter.convert_columns(&arrays)?.iter().map(|row| row.data().to_vec()).collect())
+
+    /// Of the columns whose names start with `prefix`.
+    pub fn with_prefix(batch: &RecordBatch, prefix: &str) -> Result<RowKeys> {
+        RowKeys::of(batch, batch.schema_ref().fields().iter().positions(|field| field.name().starts_with(prefix)))
+    }
+
+    pub fn get(&self, row: usize) -> &[u8] {
+        self.0.as_ref().map_or(&[], |rows| rows.row(row).data())
+    }
 }

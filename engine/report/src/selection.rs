@@ -18,7 +18,7 @@ const LONGEST_LITERAL_LIST: usize = 100;
 /// Where a query reads its samples.
 #[derive(Clone, Debug)]
 pub struct Source {
-    /// It can follow `FROM`.
+    /// SQL that names the relation in `FROM`.
     pub from: String,
     /// A sample that fails one of these is in no row and in no total.
     pub drop: Vec<String>,
@@ -30,6 +30,30 @@ impl Source {
     /// `FROM` and `WHERE` for the samples that are shown.
     pub fn shown(&self) -> String {
         format!("FROM {}{}", self.from, where_all(self.drop.iter().chain(&self.hide)))
+    }
+
+    /// `query`, in which the table `samples` has only those that are shown.
+    pub fn around(&self, query: &str) -> String {
+        if self.from == "samples" && self.drop.is_empty() && self.hide.is_empty() {
+            return query.into();
+        }
+        let samples = format!("samples AS (\n  SELECT * {}\n)", self.shown());
+        match query.strip_prefix("WITH ") {
+            Some(rest) => format!("WITH {samples}, {rest}"),
+            None => format!("WITH {samples}\n{query}"),
+        }
+    }
+
+    /// The same samples, without those that fail `tests`.
+    pub fn narrowed(&self, tests: impl IntoIterator<Item = String>) -> Source {
+        let mut source = self.clone();
+        source.drop.extend(tests);
+        source
+    }
+
+    /// The samples that count in totals, whether or not they are hidden.
+    pub fn with_hidden(&self) -> Source {
+        Source { hide: Vec::new(), ..self.clone() }
     }
 
     /// `FROM` and `WHERE` for the samples that count in totals.

@@ -1,8 +1,74 @@
 //! Small pieces of SQL text.
 
-/// Orders groups of samples by how well their event suits a view that shows only one.
-pub const BEST_EVENT_FIRST: &str =
-    "bool_or(event_role = 'time') DESC, bool_or(event_role = 'scheduler'), count(*) DESC";
+use itertools::Itertools;
+
+/// A value that can be written as SQL.
+pub trait Argument: Sync {
+    /// `None` leaves the argument out, so that it has its default.
+    fn sql(&self) -> Option<String>;
+}
+
+/// An argument that is SQL already.
+pub struct Expression(pub String);
+
+impl Argument for Expression {
+    fn sql(&self) -> Option<String> {
+        Some(self.0.clone())
+    }
+}
+
+impl Argument for str {
+    fn sql(&self) -> Option<String> {
+        Some(literal(self))
+    }
+}
+
+impl Argument for String {
+    fn sql(&self) -> Option<String> {
+        Some(literal(self))
+    }
+}
+
+impl<T: Argument + ?Sized> Argument for &T {
+    fn sql(&self) -> Option<String> {
+        T::sql(self)
+    }
+}
+
+impl<T: Argument> Argument for Option<T> {
+    fn sql(&self) -> Option<String> {
+        self.as_ref()?.sql()
+    }
+}
+
+/// An empty list is left out.
+impl<T: Argument> Argument for Vec<T> {
+    fn sql(&self) -> Option<String> {
+        (!self.is_empty()).then(|| format!("[{}]", self.iter().filter_map(T::sql).format(", ")))
+    }
+}
+
+macro_rules! written_as_displayed {
+    ($($type:ty),*) => {$(
+        impl Argument for $type {
+            fn sql(&self) -> Option<String> {
+                Some(self.to_string())
+            }
+        }
+    )*};
+}
+written_as_displayed!(bool, i32, i64, u32, u64, usize, f64);
+
+/// A call of a table function of `queries/functions`, with named arguments.
+pub fn call(function: &str, arguments: &[(&str, &dyn Argument)]) -> String {
+    let mut given = arguments.iter().filter_map(|(name, value)| Some(format!("{name} => {}", value.sql()?)));
+    format!("{function}({})", given.join(", "))
+}
+
+/// The query for all the rows of such a call.
+pub fn query(function: &str, arguments: &[(&str, &dyn Argument)]) -> String {
+    format!("SELECT * FROM {}", call(function, arguments))
+}
 
 /// A string literal. Whatever the text holds, it stays a value.
 pub fn literal(text: &str) -> String {
@@ -30,12 +96,6 @@ pub fn identifier(name: &str) -> String {
 pub fn where_all<'a>(conditions: impl IntoIterator<Item = &'a String>) -> String {
     let conditions: Vec<&str> = conditions.into_iter().map(String::as_str).collect();
     if conditions.is_empty() { String::new() } else { format!("\nWHERE {}", conditions.join("\n  AND ")) }
-}
-
-/// A table under its own name, with only the rows that pass `test`.
-pub fn table_where(name: &str, test: Option<&str>) -> String {
-    let alias = name.split('(').next().unwrap_or(name);
-    test.map_or(name.into(), |test| format!("(SELECT * FROM {name} WHERE {test}) AS {alias}"))
 }
 
 /// A SELECT list with one item to a line.

@@ -1,6 +1,7 @@
 //! The samples that a command is about: one profile's, under the report's filters.
 
 use anyhow::{Result, bail};
+use itertools::Itertools;
 use perfql_engine::usage::did_you_mean;
 use perfql_udfs::times::TimeRange;
 
@@ -9,7 +10,7 @@ use crate::filters::Filters;
 use crate::inquiry::Inquiry;
 use crate::mode::Mode;
 use crate::selection::{Selection, Source};
-use crate::sql::{BEST_EVENT_FIRST, literal, table_where};
+use crate::sql::{Argument, literal, query};
 
 /// The open profile that is named, or else the only one.
 pub fn chosen<'a>(open: &'a [String], named: Option<&'a str>) -> Result<&'a str> {
@@ -32,9 +33,9 @@ pub fn chosen<'a>(open: &'a [String], named: Option<&'a str>) -> Result<&'a str>
 
 pub struct Subject {
     pub(crate) facts: Facts,
-    source: Source,
-    /// The test for the profile, if others are open too.
-    of_profile: Option<String>,
+    pub(crate) samples: Source,
+    /// The samples whose callers get rows in a report. `--symbol-filter` tests those rows, and not the samples.
+    pub(crate) stacks: Source,
     pub(crate) is_filtered: bool,
     pub(crate) is_filtered_beyond_time: bool,
     /// Those of `--time`.
@@ -50,38 +51,34 @@ impl Subject {
         let facts = Facts::of(inquiry, profile).await?;
         facts.require_samples()?;
         let selection = Selection::new(inquiry, filters, std::slice::from_ref(&facts)).await?;
-        let (mut source, of_profile) =
-            (selection.samples(Mode::Normal), (open.len() > 1).then(|| format!("profile = {}", literal(profile))));
-        source.drop.extend(of_profile.clone());
+        let of_profile = (open.len() > 1).then(|| format!("profile = {}", literal(profile)));
+        let [samples, stacks] =
+            [selection.samples(Mode::Normal), selection.stacks()].map(|it| it.narrowed(of_profile.clone()));
         let time_ranges = match &filters.time {
             Some(ranges) => Some(ranges.resolve(facts.sample_times(inquiry).await?)),
             None => None,
         };
         let is_filtered = !selection.is_everything();
         let is_filtered_beyond_time = is_filtered && !Filters { time: None, ..filters.clone() }.is_empty();
-        Ok(Subject { facts, source, of_profile, is_filtered, is_filtered_beyond_time, time_ranges })
+        Ok(Subject { facts, samples, stacks, is_filtered, is_filtered_beyond_time, time_ranges })
     }
 
     pub fn profile(&self) -> &str {
         &self.facts.profile
     }
 
-    /// The rows that a table has for the profile.
-    pub(crate) fn table(&self, name: &str) -> String {
-        table_where(name, self.of_profile.as_deref())
+    /// The query for a function of `queries/functions` that takes the profile's name first.
+    pub(crate) fn query(&self, function: &str, arguments: &[(&str, &dyn Argument)]) -> String {
+        query(function, &[&[("profile", &self.facts.profile as _)], arguments].concat())
     }
 
-    /// `FROM` and `WHERE` for the samples that also pass `tests`.
-    pub(crate) fn samples(&self, tests: impl IntoIterator<Item = String>) -> String {
-        let mut source = self.source.clone();
-        source.drop.extend(tests);
-        source.shown()
+    pub(crate) fn samples_of(&self, event: &str) -> Source {
+        self.samples.narrowed([format!("event = {}", literal(event))])
     }
 
     /// The events that have samples: the one that measures time first, and the scheduler's last. Never empty.
     pub async fn events(&self, inquiry: &Inquiry) -> Result<Vec<String>> {
-        let sql = format!("SELECT event {} GROUP BY 1 ORDER BY {BEST_EVENT_FIRST}, 1", self.samples([]));
-        let events = Vec::from_iter(inquiry.text_rows(&sql).await?.into_iter().filter_map(|[event]| event));
+        let events = inquiry.texts(&self.samples.around(&query("_sampled_events", &[])), "event").await?;
         if events.is_empty() {
             bail!("{} has no samples{}", self.profile(), if self.is_filtered { " that pass the filters" } else { "" });
         }
@@ -90,14 +87,13 @@ impl Subject {
 
     /// As [`Subject::event`] but, where several events divide the time as a hybrid machine's do, their `event_name`.
     pub async fn event_or_name(&self, inquiry: &Inquiry, wanted: Option<&str>) -> Result<String> {
-        let events = self.table("events");
-        let sql = format!("SELECT event_name FROM {events} WHERE role = 'time' GROUP BY 1 HAVING count(*) > 1");
-        if let Some([Some(name)]) = inquiry.text_rows(&sql).await?.pop()
+        let timed = self.facts.events.iter().filter(|event| event.role == "time");
+        if let Some(name) = timed.map(|event| &event.event_name).duplicates().next()
             && wanted.is_none_or(|wanted| wanted == name)
         {
-            let any = format!("SELECT event {} LIMIT 1", self.samples([format!("event_name = {}", literal(&name))]));
-            if inquiry.rows(&any).await?.num_rows() > 0 {
-                return Ok(name);
+            let sampled = self.samples.around(&query("_sampled_events", &[("by_name", &true)]));
+            if inquiry.texts(&sampled, "event").await?.contains(name) {
+                return Ok(name.clone());
             }
         }
         self.event(inquiry, wanted).await

@@ -96,13 +96,9 @@ impl Text {
     fn rows_below(&self) -> Result<Vec<Vec<Vec<usize>>>> {
         let link = |(upper, lower): (&Rows, &Rows)| {
             let parts = upper.query.parts();
-            let mut by_parent: HashMap<Vec<u8>, Vec<usize>> =
-                lower.identities(true, &parts)?.into_iter().zip(0..).into_group_map();
-            Ok(upper
-                .identities(true, &parts)?
-                .iter()
-                .map(|identity| by_parent.remove(identity).unwrap_or_default())
-                .collect())
+            let (of_upper, of_lower) = (upper.keys(true, &parts)?, lower.keys(true, &parts)?);
+            let mut by_parent: HashMap<_, _> = (0..lower.len()).into_group_map_by(|&row| of_lower.get(row));
+            Ok((0..upper.len()).map(|row| by_parent.remove(of_upper.get(row)).unwrap_or_default()).collect())
         };
         self.levels.iter().tuple_windows().map(link).collect()
     }

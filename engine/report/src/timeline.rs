@@ -3,12 +3,14 @@
 use anyhow::{Result, bail};
 use itertools::Itertools;
 use perfql_engine::usage::UsageError;
+use perfql_render::printable;
 use perfql_render::timeline::{Lane, MAX_LANES, NAMED_FUNCTIONS, Slice, Timeline};
-use perfql_render::{numbers, printable, texts};
 use perfql_udfs::times::{TimeRanges, seconds};
 
 use crate::facts::Facts;
 use crate::inquiry::Inquiry;
+use crate::sql::query;
+use crate::values::{Row, rows_of};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, clap::ValueEnum)]
 pub enum Lanes {
@@ -74,57 +76,49 @@ impl<'a> TimelineQuery<'a> {
     /// It has no slices if the profile has no switches.
     pub async fn run(&self, title: &str) -> Result<Timeline> {
         let rows = self.inquiry.rows(&self.slices_sql()).await?;
-        let columns = [2, 3, 4, 5, 7].into_iter().map(|column| numbers(&rows, column)).collect::<Result<Vec<_>>>()?;
-        let slice = |(row, symbol): (usize, _)| {
-            let [elapsed, duration, running, serial, runnable] =
-                std::array::from_fn(|at| columns[at][row].unwrap_or(0.0));
-            Slice { elapsed, duration, running, runnable, serial, symbol: safe(symbol) }
+        let slice = |row: Row| {
+            let [elapsed, duration, running, runnable, serial] =
+                ["elapsed", "duration", "running", "runnable", "serial"].map(|column| row.float(column).unwrap_or(0.0));
+            Slice { elapsed, duration, running, runnable, serial, symbol: safe(row.text("symbol")) }
         };
-        let slices: Vec<Slice> = texts(&rows, 6)?.into_iter().enumerate().map(slice).collect();
+        let slices: Vec<Slice> = rows_of(&rows).map(slice).collect();
         let functions = self.serial_functions(slices.iter().map(|slice| slice.serial).sum()).await?;
         let (lanes, other_lanes) =
             if self.lanes.is_some() { self.busiest_lanes(slices.len()).await? } else { (Vec::new(), 0) };
         Ok(Timeline { title: printable(title).into(), slices, functions, lanes, other_lanes })
     }
 
-    /// The serial time is shared among the samples, but none gets more than it stands for.
     async fn serial_functions(&self, serial: f64) -> Result<Vec<(String, f64)>> {
-        let (start, end) = self.times;
-        let query = format!(
-            "SELECT name, least(sum(nanoseconds), {serial:e} * ratio(count(*), sum(count(*)) OVER ())) AS time
-             FROM _serial_samples WHERE time BETWEEN {start} AND {end} GROUP BY 1 ORDER BY 2 DESC, 1"
-        );
-        let rows = self.inquiry.rows(&query).await?;
-        let times = texts(&rows, 0)?.into_iter().zip(numbers(&rows, 1)?);
-        Ok(times.filter_map(|(name, time)| safe(name).zip(time)).take(NAMED_FUNCTIONS).collect())
+        let sql = query("_serial_functions", &[("serial", &serial), ("first", &self.times.0), ("last", &self.times.1)]);
+        let rows = self.inquiry.rows(&sql).await?;
+        Ok(rows_of(&rows)
+            .filter_map(|row| safe(row.text("name")).zip(row.float("time")))
+            .take(NAMED_FUNCTIONS)
+            .collect())
     }
 
     /// In the order that they began, and how many others there are.
     async fn busiest_lanes(&self, slices: usize) -> Result<(Vec<Lane>, usize)> {
         let rows = self.inquiry.rows(&self.sql()).await?;
-        let (keys, ids, names) = (texts(&rows, 1)?, texts(&rows, 2)?, texts(&rows, 3)?);
-        let (positions, on_cpu, preempted) = (numbers(&rows, 4)?, numbers(&rows, 5)?, numbers(&rows, 6)?);
-        let name_of = |own: &[usize]| names[own[0]].as_deref().unwrap_or("");
-        let lane = |own: &[usize], name: String| {
-            let name = format!("{} {name}", ids[own[0]].as_deref().unwrap_or("?"));
-            let mut lane =
-                Lane { name: printable(&name).into(), on_cpu: vec![0.0; slices], preempted: vec![0.0; slices] };
-            for &row in own {
-                if let Some(slice) = positions[row].map(|slice| slice as usize).filter(|slice| *slice < slices) {
-                    (lane.on_cpu[slice], lane.preempted[slice]) =
-                        (on_cpu[row].unwrap_or(0.0), preempted[row].unwrap_or(0.0));
+        let rows = rows_of(&rows).collect_vec();
+        let all = rows.chunk_by(|a, b| a.integer("lane") == b.integer("lane")).collect_vec();
+        let ran = |own: &[Row]| own.iter().filter_map(|row| row.float("on_cpu")).sum::<f64>() as u64;
+        let busiest = all.iter().sorted_by_cached_key(|own| std::cmp::Reverse(ran(own))).take(MAX_LANES);
+        let shown = busiest.sorted_by_key(|own| (own[0].integer("slice"), own[0].number)).collect_vec();
+        let names = shown.iter().map(|own| own[0].text("name").unwrap_or_default()).collect_vec();
+        let lane = |(own, name): (&&&[Row], &&str)| {
+            let id = own[0].integer("id").map_or("?".into(), |id| id.to_string());
+            let name = printable(&format!("{id} {}", without_shared_arguments(name, &names))).into();
+            let mut lane = Lane { name, on_cpu: vec![0.0; slices], preempted: vec![0.0; slices] };
+            for row in **own {
+                if let Some(slice) = row.integer("slice").map(|slice| slice as usize).filter(|slice| *slice < slices) {
+                    [lane.on_cpu[slice], lane.preempted[slice]] =
+                        ["on_cpu", "preempted"].map(|it| row.float(it).unwrap_or(0.0));
                 }
             }
             lane
         };
-        let all = Vec::from_iter(0..rows.num_rows());
-        let all = all.chunk_by(|a, b| keys[*a] == keys[*b]).collect_vec();
-        let ran = |own: &[usize]| own.iter().filter_map(|row| on_cpu[*row]).sum::<f64>() as u64;
-        let busiest = all.iter().sorted_by_cached_key(|own| std::cmp::Reverse(ran(own))).take(MAX_LANES);
-        let shown = busiest.sorted_by_key(|own| (positions[own[0]].map(|slice| slice as u64), own[0])).collect_vec();
-        let names = shown.iter().map(|own| name_of(own)).collect_vec();
-        let lanes = shown.iter().map(|own| lane(own, without_shared_arguments(name_of(own), &names)));
-        Ok((lanes.collect(), all.len().saturating_sub(MAX_LANES)))
+        Ok((shown.iter().zip(&names).map(lane).collect(), all.len().saturating_sub(MAX_LANES)))
     }
 }
 
@@ -141,8 +135,8 @@ fn without_shared_arguments(command: &str, all: &[&str]) -> String {
     [name].into_iter().chain(words.dedup_by(|a, b| (*a, *b) == ("…", "…"))).join(" ")
 }
 
-fn safe(name: Option<String>) -> Option<String> {
-    name.map(|name| printable(&name).into_owned())
+fn safe(name: Option<&str>) -> Option<String> {
+    name.map(|name| printable(name).into_owned())
 }
 
 #[cfg(test)]

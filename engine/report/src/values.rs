@@ -1,63 +1,95 @@
-//! The columns of a query's result, read in place, and numbers for their values.
+//! The columns of a query's result, read in place and by name. A missing column, or one of another type, is all NULL.
 
 use std::hash::Hash;
 
-use datafusion::arrow::array::{Array, AsArray, RecordBatch};
+use datafusion::arrow::array::{
+    Array, ArrowPrimitiveType, AsArray, BooleanArray, PrimitiveArray, RecordBatch, StringViewArray,
+};
 use datafusion::arrow::datatypes::{Float64Type, Int64Type, UInt64Type};
-use itertools::Itertools;
-use rustc_hash::FxHashMap;
+use indexmap::IndexSet;
+use rustc_hash::FxBuildHasher;
 
-/// For a column of BIGINT with no NULL.
-pub fn integers(batch: &RecordBatch, column: usize) -> &[i64] {
-    batch.column(column).as_primitive::<Int64Type>().values()
+/// A column that is looked up once, for results with many rows.
+pub struct Cells<'a, A>(Option<&'a A>);
+
+pub type Texts<'a> = Cells<'a, StringViewArray>;
+pub type Integers<'a> = Cells<'a, PrimitiveArray<Int64Type>>;
+pub type Addresses<'a> = Cells<'a, PrimitiveArray<UInt64Type>>;
+pub type Floats<'a> = Cells<'a, PrimitiveArray<Float64Type>>;
+
+impl<'a, A: 'static> Cells<'a, A> {
+    pub fn of(batch: &'a RecordBatch, column: &str) -> Self {
+        debug_assert!(batch.column_by_name(column).is_some(), "the query has no column {column}");
+        Cells(batch.column_by_name(column).and_then(|column| column.as_any().downcast_ref()))
+    }
 }
 
-/// One row of a query that this crate has written, and so knows the types of.
+impl<'a> Texts<'a> {
+    #[inline]
+    pub fn get(&self, row: usize) -> Option<&'a str> {
+        self.0.filter(|texts| texts.is_valid(row)).map(|texts| texts.value(row))
+    }
+}
+
+impl<T: ArrowPrimitiveType> Cells<'_, PrimitiveArray<T>> {
+    #[inline]
+    pub fn get(&self, row: usize) -> Option<T::Native> {
+        self.0.filter(|numbers| numbers.is_valid(row)).map(|numbers| numbers.value(row))
+    }
+}
+
 #[derive(Clone, Copy)]
-pub struct Values<'a>(&'a RecordBatch, usize);
-
-pub fn rows_of(batch: &RecordBatch) -> impl Iterator<Item = Values<'_>> + Clone {
-    (0..batch.num_rows()).map(move |row| Values(batch, row))
+pub struct Row<'a> {
+    batch: &'a RecordBatch,
+    pub number: usize,
 }
 
-impl<'a> Values<'a> {
-    pub fn at(batch: &'a RecordBatch, row: usize) -> Self {
-        Values(batch, row)
+pub fn rows_of(batch: &RecordBatch) -> impl Iterator<Item = Row<'_>> + Clone {
+    (0..batch.num_rows()).map(move |number| Row { batch, number })
+}
+
+impl<'a> Row<'a> {
+    pub fn text(self, column: &str) -> Option<&'a str> {
+        match self.batch.column_by_name(column).and_then(|column| column.as_string_opt::<i32>()) {
+            Some(texts) => texts.is_valid(self.number).then(|| texts.value(self.number)),
+            None => Texts::of(self.batch, column).get(self.number),
+        }
     }
 
-    pub fn text(self, column: usize) -> Option<&'a str> {
-        Some(self.0.column(column).as_string_view_opt()?).filter(|it| it.is_valid(self.1)).map(|it| it.value(self.1))
+    pub fn integer(self, column: &str) -> Option<i64> {
+        Integers::of(self.batch, column).get(self.number)
     }
 
-    pub fn integer(self, column: usize) -> Option<i64> {
-        Some(self.0.column(column).as_primitive_opt::<Int64Type>()?)
-            .filter(|it| it.is_valid(self.1))
-            .map(|it| it.value(self.1))
+    pub fn address(self, column: &str) -> Option<u64> {
+        Addresses::of(self.batch, column).get(self.number)
     }
 
-    pub fn address(self, column: usize) -> Option<u64> {
-        Some(self.0.column(column).as_primitive_opt::<UInt64Type>()?)
-            .filter(|it| it.is_valid(self.1))
-            .map(|it| it.value(self.1))
+    /// Of a column of any kind of number.
+    pub fn float(self, column: &str) -> Option<f64> {
+        let integer = || self.integer(column).map(|it| it as f64).or_else(|| self.address(column).map(|it| it as f64));
+        Floats::of(self.batch, column).get(self.number).or_else(integer)
     }
 
-    pub fn float(self, column: usize) -> Option<f64> {
-        Some(self.0.column(column).as_primitive_opt::<Float64Type>()?)
-            .filter(|it| it.is_valid(self.1))
-            .map(|it| it.value(self.1))
-    }
-
-    pub fn is(self, column: usize) -> bool {
-        self.0.column(column).as_boolean_opt().is_some_and(|it| it.is_valid(self.1) && it.value(self.1))
+    pub fn is(self, column: &str) -> bool {
+        let flags = Cells::<BooleanArray>::of(self.batch, column).0;
+        flags.is_some_and(|flags| flags.is_valid(self.number) && flags.value(self.number))
     }
 }
 
-/// Numbers things in the order that they are first met.
-pub fn number<T: Hash + Eq>(numbers: &mut FxHashMap<T, u32>, thing: T) -> u32 {
-    let next = numbers.len() as u32;
-    *numbers.entry(thing).or_insert(next)
+/// Distinct values, numbered in the order that they are first met.
+pub type Numbering<T> = IndexSet<T, FxBuildHasher>;
+
+pub fn number<T: Hash + Eq>(numbering: &mut Numbering<T>, value: T) -> u32 {
+    numbering.insert_full(value).0 as u32
 }
 
-pub fn in_order<T>(numbers: FxHashMap<T, u32>) -> impl Iterator<Item = T> {
-    numbers.into_iter().sorted_by_key(|(_, number)| *number).map(|(thing, _)| thing)
+/// As [`number`], but a value is copied only if it is new.
+pub fn number_of<T: Hash + Eq + ToOwned<Owned: Hash + Eq> + ?Sized>(
+    numbering: &mut Numbering<T::Owned>,
+    value: &T,
+) -> u32 {
+    match numbering.get_index_of(value) {
+        Some(known) => known as u32,
+        None => number(numbering, value.to_owned()),
+    }
 }

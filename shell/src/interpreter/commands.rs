@@ -76,7 +76,7 @@ impl Interpreter {
                 let (inquiry, filters) = (self.app.inquiry(), Default::default());
                 let subject =
                     self.app.wait(&inquiry, Subject::new(&inquiry, profile.first().copied(), &filters)).await?;
-                self.next_input = crate::tui::show(&self.app, &inquiry, &subject).await?;
+                self.next_input = crate::tui::show(&self.app, &inquiry, &subject, &Default::default()).await?;
             }
             ["run" | "reports"] => self.list(&listings::reports(&self.app.library)?)?,
             ["run" | "read", name, settings @ ..] => {

@@ -6,7 +6,7 @@ use std::time::Instant;
 use anyhow::Result;
 use futures::FutureExt;
 use futures::future::{LocalBoxFuture, MaybeDone, maybe_done};
-use perfql_report::annotate::{Annotation, Function, LineKind, Look};
+use perfql_report::annotate::{Annotation, CompiledFunction, LineKind, Look};
 use perfql_report::browse::{Code, Measure, Question, Sums};
 use perfql_report::{Inquiry, Message, Subject};
 use tokio::sync::OnceCell;
@@ -18,12 +18,29 @@ use super::scroll::Scroll;
 use super::strip::{Picking, SLICES, Strip};
 use super::zoom::Zoom;
 
+/// How the flags of `report` set the first screen.
+#[derive(Default)]
+pub struct Start {
+    pub no_children: bool,
+    pub symbol_filter: Option<String>,
+}
+
 pub struct Listing {
     pub annotation: Annotation,
     pub scroll: Scroll,
+    /// The text that was last searched for.
+    pub sought: String,
 }
 
 impl Listing {
+    /// Goes to the next line with the sought text, from the top after the last. Tells whether any has it.
+    pub fn go_to_match(&mut self) -> bool {
+        let (lines, sought) = (&self.annotation.lines, self.sought.to_lowercase());
+        let mut onward = (self.scroll.cursor + 1..lines.len()).chain(0..=self.scroll.cursor);
+        let found = onward.find(|&at| lines[at].text.to_lowercase().contains(&sought));
+        found.inspect(|&at| self.scroll.center_on(at)).is_some()
+    }
+
     pub fn go_to_hottest(&mut self) {
         let instructions = self
             .annotation
@@ -40,6 +57,7 @@ impl Listing {
 pub enum Dialog {
     Help,
     Messages,
+    /// Filters the functions or, over an annotation, searches it.
     Filter(String),
     Times(Picking),
 }
@@ -85,7 +103,13 @@ pub struct Browser<'a> {
 }
 
 impl<'a> Browser<'a> {
-    pub fn new(inquiry: &'a Inquiry, subject: &'a Subject, code: &'a OnceCell<Arc<Code>>, events: Vec<String>) -> Self {
+    pub fn new(
+        inquiry: &'a Inquiry,
+        subject: &'a Subject,
+        code: &'a OnceCell<Arc<Code>>,
+        events: Vec<String>,
+        start: &Start,
+    ) -> Self {
         let question = Question { event: events[0].clone(), measure: Measure::Cpu, times: None };
         let mut browser = Browser {
             inquiry,
@@ -94,10 +118,10 @@ impl<'a> Browser<'a> {
             events,
             question: question.clone(),
             sums: None,
-            zooms: Vec::new(),
+            zooms: Vec::from_iter(start.symbol_filter.clone().map(Zoom::Name)),
             listings: Vec::new(),
             flame: None,
-            functions: Functions::new(),
+            functions: Functions::new(!start.no_children),
             strip: Strip::default(),
             dialog: None,
             notice: None,
@@ -139,9 +163,9 @@ impl<'a> Browser<'a> {
     pub fn annotate(&mut self, name: String, dso: Option<String>) {
         let (inquiry, subject, event) = (self.inquiry, self.subject, self.question.event.clone());
         self.start(async move {
-            let function = Function::find(inquiry, subject, &event, Some(&name), dso.as_deref()).await?;
+            let function = CompiledFunction::find(inquiry, subject, &event, Some(&name), dso.as_deref()).await?;
             let name = name.rsplit_once("@0x").map_or(name.as_str(), |(name, _)| name);
-            anyhow::ensure!(function.symbol == name || function.signature == name, "{name} has no samples of its own");
+            anyhow::ensure!(function.symbol == name || function.signature == name, "{name} is in no sample");
             Ok(Outcome::Listing(Annotation::new(inquiry, subject, function, Look::default()).await?))
         });
     }
@@ -171,7 +195,7 @@ impl<'a> Browser<'a> {
             match outcome {
                 Ok(Outcome::Sums(question, sums)) => self.show(question, sums),
                 Ok(Outcome::Listing(annotation)) => {
-                    self.listings.push(Listing { annotation, scroll: Scroll::default() })
+                    self.listings.push(Listing { annotation, scroll: Scroll::default(), sought: String::new() })
                 }
                 Err(error) if self.sums.is_none() => return Err(error),
                 Err(error) => self.notice = Some(format!("{error:#}")),
@@ -220,8 +244,7 @@ impl<'a> Browser<'a> {
         self.flame = self.sums.as_ref().filter(|_| is_wanted).map(|sums| {
             let comm =
                 self.zooms.iter().find_map(|zoom| if let Zoom::Command(comm) = zoom { Some(comm) } else { None });
-            // A command that has no weight here gets a number that no stack has.
-            Flame::new(sums, comm.map(|comm| sums.comms.iter().take_while(|it| *it != comm).count() as u32))
+            Flame::new(sums.stacks_of(comm.map(String::as_str)))
         });
     }
 
@@ -236,7 +259,7 @@ impl<'a> Browser<'a> {
         match self.listings.last() {
             Some(listing) => listing.annotation.function.sql(self.subject) + ";",
             None if self.flame.is_some() => self.question.stacks_sql(self.subject, &tests),
-            None => self.question.functions_sql(self.subject, &tests),
+            None => self.question.functions_sql(self.subject, &tests, self.functions.has_children),
         }
     }
 }

@@ -25,7 +25,7 @@ pub fn draw(frame: &mut Frame, browser: &mut Browser) {
     browser.strip.width = strip.width.into();
     frame.render_widget(strip_line(browser), strip);
     match (&browser.dialog, browser.listings.last_mut(), &browser.sums, &mut browser.flame) {
-        (Some(Dialog::Help), ..) => frame.render_widget(HELP, body),
+        (Some(Dialog::Help), ..) => frame.render_widget(Paragraph::new(HELP), body),
         (Some(Dialog::Messages), ..) => frame.render_widget(messages(&browser.messages), body),
         (_, Some(listing), ..) => draw_listing(frame, body, listing),
         (_, _, Some(sums), Some(flame)) => draw_flame(frame, body, flame, sums),
@@ -71,6 +71,7 @@ fn title(browser: &Browser) -> String {
 fn status(browser: &Browser) -> String {
     match (&browser.dialog, browser.waited, &browser.notice) {
         (Some(Dialog::Help | Dialog::Messages), ..) => "Any key goes back".into(),
+        (Some(Dialog::Filter(part)), ..) if !browser.listings.is_empty() => format!("Search for: {part}_"),
         (Some(Dialog::Filter(part)), ..) => format!("Show names with: {part}_"),
         (Some(Dialog::Times(picking)), ..) => {
             let end = if picking.anchor.is_some() { "end" } else { "start" };
@@ -81,7 +82,7 @@ fn status(browser: &Browser) -> String {
         }
         (_, Some(tenths), _) => format!("Working for {:.1} s; Esc cancels", tenths as f64 / 10.0),
         (_, _, Some(notice)) => notice.clone(),
-        _ if !browser.listings.is_empty() => "? help  H hottest  Enter follow  s SQL  Esc back".into(),
+        _ if !browser.listings.is_empty() => "? help  H hottest  Enter follow  / search  s SQL  Esc back".into(),
         _ => match browser.flame.as_ref().zip(browser.sums.as_ref()) {
             Some((flame, sums)) => {
                 format!("{:.2}% {}", 100.0 * flame.bar().weight / sums.total, name(flame.bar().function, sums))
@@ -121,9 +122,10 @@ fn draw_functions(frame: &mut Frame, area: Rect, functions: &mut Functions, sums
     // Deep trees slide left, so that names stay on the screen.
     let deepest = functions.selected().map_or(0, |row| row.depth);
     let hidden_levels = deepest.saturating_sub(usize::from(area.width) / 8);
+    let share_columns = 1 + usize::from(functions.has_children);
     let rows = window.map(|at| {
         let row = &functions.rows[at];
-        let (entry, function) = (&sums.entries[row.entry], &sums.code.functions[row.function as usize]);
+        let (root, function) = (&sums.functions[row.root], &sums.code.functions[row.function as usize]);
         let sign = match row.fold {
             Fold::Leaf => ' ',
             Fold::Open => '-',
@@ -131,25 +133,28 @@ fn draw_functions(frame: &mut Frame, area: Rect, functions: &mut Functions, sums
         };
         let (indent, mode) = (row.depth.saturating_sub(hidden_levels), if function.is_kernel { "[k] " } else { "" });
         let (own, comm) = match row.depth {
-            0 => (share(entry.own), Span::raw(printable(&sums.comms[entry.comm as usize]))),
+            0 => (share(root.own), Span::raw(printable(&sums.comms[root.comm as usize]))),
             _ => Default::default(),
         };
         let name = Span::raw(format!("{:indent$}{sign} {mode}{}", "", printable(&function.name)));
-        let cells = [share(row.weight), own, comm, Span::raw(printable(&function.dso)), name];
-        Row::new(cells).style(if at == functions.scroll.cursor { BAR } else { Style::new() })
+        let shares = [share(row.weight), own].into_iter().take(share_columns);
+        Row::new(shares.chain([comm, Span::raw(printable(&function.dso)), name]))
+            .style(if at == functions.scroll.cursor { BAR } else { Style::new() })
     });
-    let tree =
-        if functions.direction == Direction::Callees { "Function and its callees" } else { "Function and its callers" };
-    let widths = [8, 8, (area.width / 8).min(15), (area.width / 6).min(24)]
-        .map(Constraint::Length)
-        .into_iter()
-        .chain([Constraint::Fill(1)]);
-    let header = Row::new(["Children", "    Self", "Command", "Object", tree]).style(Style::new().bold());
+    let tree = match functions.direction {
+        Direction::Callees if functions.has_children => "Function and its callees",
+        Direction::Callees => "Function and its stacks, from the outermost frame",
+        Direction::Callers => "Function and its callers",
+    };
+    let widths = [8, 8, (area.width / 8).min(15), (area.width / 6).min(24)].map(Constraint::Length);
+    let widths = widths.into_iter().chain([Constraint::Fill(1)]).skip(2 - share_columns);
+    let titles = ["Children", "    Self", "Command", "Object", tree].into_iter().skip(2 - share_columns);
+    let header = Row::new(titles).style(Style::new().bold());
     frame.render_widget(Table::new(rows, widths).header(header), area);
 }
 
 fn draw_flame(frame: &mut Frame, area: Rect, flame: &mut Flame, sums: &Sums) {
-    for (level, y) in flame.reveal(area.width, area.height.into(), sums).zip(area.y..) {
+    for (level, y) in flame.reveal(area.width, area.height.into()).zip(area.y..) {
         for (at, bar) in flame.levels[level].iter().enumerate() {
             let is_kernel = bar.function.is_some_and(|function| sums.code.functions[function as usize].is_kernel);
             let colors = if is_kernel { [110, 117, 153] } else { [215, 216, 222] };
@@ -170,7 +175,7 @@ fn draw_listing(frame: &mut Frame, area: Rect, listing: &mut Listing) {
         let style = match lines[at].kind {
             _ if at == listing.scroll.cursor => BAR,
             LineKind::Heading => Style::new().bold(),
-            LineKind::Source => Style::new().cyan(),
+            LineKind::Source | LineKind::HotSource { .. } => Style::new().cyan(),
             LineKind::Fold => Style::new().dim(),
             LineKind::Instruction { .. } => heat(lines[at].percent),
         };

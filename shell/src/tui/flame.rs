@@ -2,7 +2,7 @@
 
 use std::ops::Range;
 
-use perfql_report::browse::{Direction, Path, Sums};
+use perfql_report::browse::Branch;
 use ratatui::crossterm::event::KeyCode;
 
 use super::scroll::Scroll;
@@ -14,7 +14,7 @@ pub struct Bar {
     pub weight: f64,
     /// The weight to its left.
     start: f64,
-    path: Path,
+    branch: Branch,
 }
 
 pub struct Flame {
@@ -29,9 +29,8 @@ pub struct Flame {
 }
 
 impl Flame {
-    pub fn new(sums: &Sums, comm: Option<u32>) -> Flame {
-        let (weight, path) = sums.root(comm);
-        let all = Bar { function: None, weight, start: 0.0, path };
+    pub fn new(stacks: Branch) -> Flame {
+        let all = Bar { function: None, weight: stacks.weight(), start: 0.0, branch: stacks };
         Flame { levels: vec![vec![all.clone()]], roots: vec![all], scroll: Scroll::default(), selected: 0, width: 0 }
     }
 
@@ -79,7 +78,7 @@ impl Flame {
     }
 
     /// The levels on a screen of that size.
-    pub fn reveal(&mut self, width: u16, height: usize, sums: &Sums) -> Range<usize> {
+    pub fn reveal(&mut self, width: u16, height: usize) -> Range<usize> {
         if std::mem::replace(&mut self.width, width) != width {
             self.start_over();
         }
@@ -88,16 +87,10 @@ impl Flame {
             let mut level = Vec::new();
             for caller in self.levels.last().into_iter().flatten() {
                 let mut start = caller.start;
-                for branch in
-                    sums.branches(&caller.path, Direction::Callees).into_iter().take_while(|it| it.weight >= narrowest)
-                {
-                    level.push(Bar {
-                        function: Some(branch.function),
-                        weight: branch.weight,
-                        start,
-                        path: branch.path,
-                    });
-                    start += branch.weight;
+                for branch in caller.branch.branches().take_while(|it| it.weight() >= narrowest) {
+                    let weight = branch.weight();
+                    level.push(Bar { function: branch.function(), weight, start, branch });
+                    start += weight;
                 }
             }
             self.levels.push(level);

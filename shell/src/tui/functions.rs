@@ -2,7 +2,7 @@
 
 use std::ops::Range;
 
-use perfql_report::browse::{Direction, Path, Sums};
+use perfql_report::browse::{Branch, Direction, Sums};
 
 use super::scroll::Scroll;
 use super::zoom::Zoom;
@@ -20,14 +20,14 @@ pub enum Fold {
 }
 
 pub struct Row {
-    /// The number of the entry at the root of its tree.
-    pub entry: usize,
+    /// The index in [`Sums::functions`] of the root of its tree.
+    pub root: usize,
     pub function: u32,
     pub depth: usize,
     pub weight: f64,
     pub fold: Fold,
     /// `None` at a root.
-    path: Option<Path>,
+    branch: Option<Branch>,
 }
 
 pub struct Functions {
@@ -35,27 +35,26 @@ pub struct Functions {
     pub scroll: Scroll,
     pub direction: Direction,
     pub is_by_self: bool,
+    /// If not, as under `--no-children`, a function has only its own samples.
+    pub has_children: bool,
 }
 
 impl Functions {
-    pub fn new() -> Self {
-        Self { rows: Vec::new(), scroll: Scroll::default(), direction: Direction::Callees, is_by_self: false }
+    pub fn new(has_children: bool) -> Self {
+        let direction = if has_children { Direction::Callees } else { Direction::Callers };
+        Self { rows: Vec::new(), scroll: Scroll::default(), direction, is_by_self: !has_children, has_children }
     }
 
-    /// Lists the entries anew, with the cursor at the top.
+    /// Lists the functions anew, with the cursor at the top.
     pub fn fill(&mut self, sums: &Sums, zooms: &[Zoom]) {
-        let kept =
-            sums.entries.iter().enumerate().filter(|(_, entry)| zooms.iter().all(|zoom| zoom.keeps(entry, sums)));
-        self.rows = Vec::from_iter(kept.map(|(entry, it)| Row {
-            entry,
-            function: it.function,
-            depth: 0,
-            weight: it.children,
-            fold: Fold::Closed,
-            path: None,
-        }));
+        let kept = sums.functions.iter().enumerate().filter(|(_, it)| zooms.iter().all(|zoom| zoom.keeps(it, sums)));
+        let rows = kept.map(|(root, it)| {
+            let weight = if self.has_children { it.children } else { it.own };
+            Row { root, function: it.function, depth: 0, weight, fold: Fold::Closed, branch: None }
+        });
+        self.rows = rows.filter(|row| row.weight > 0.0).collect();
         if self.is_by_self {
-            self.rows.sort_by(|a, b| sums.entries[b.entry].own.total_cmp(&sums.entries[a.entry].own));
+            self.rows.sort_by(|a, b| sums.functions[b.root].own.total_cmp(&sums.functions[a.root].own));
         }
         self.scroll.cursor = 0;
     }
@@ -102,25 +101,21 @@ impl Functions {
     }
 
     fn open(&mut self, at: usize, sums: &Sums) {
-        let (row, direction) = (&self.rows[at], self.direction);
-        let branches = match &row.path {
-            Some(path) => sums.branches(path, direction),
-            None => sums.branches(&sums.path_of(&sums.entries[row.entry], direction), direction),
-        };
-        let rows = Vec::from_iter(branches.into_iter().map(|branch| {
-            let fold = match sums.goes_on(&branch.path, direction) {
-                false => Fold::Leaf,
-                true if row.fold == Fold::Opening && branch.weight >= SMALLEST_EXPANDED * sums.total => Fold::Opening,
-                true => Fold::Closed,
+        let row = &self.rows[at];
+        let fork = row
+            .branch
+            .clone()
+            .unwrap_or_else(|| sums.tree_of(&sums.functions[row.root], self.direction, !self.has_children));
+        let rows = Vec::from_iter(fork.branches().filter_map(|branch| {
+            let fold = match branch.branches().next() {
+                None => Fold::Leaf,
+                Some(_) if row.fold == Fold::Opening && branch.weight() >= SMALLEST_EXPANDED * sums.total => {
+                    Fold::Opening
+                }
+                Some(_) => Fold::Closed,
             };
-            Row {
-                entry: row.entry,
-                function: branch.function,
-                depth: row.depth + 1,
-                weight: branch.weight,
-                fold,
-                path: Some(branch.path),
-            }
+            let (function, weight) = (branch.function()?, branch.weight());
+            Some(Row { root: row.root, function, depth: row.depth + 1, weight, fold, branch: Some(branch) })
         }));
         self.rows[at].fold = if rows.is_empty() { Fold::Leaf } else { Fold::Open };
         if at < self.scroll.cursor {

@@ -24,8 +24,8 @@ Esc          Cancel work, or leave the last view or zoom
 Tab          The next event
 w            Weigh by CPU time, latency or wall-clock time
 f            The flame graph
-a            Annotate. There, H goes to the hottest instruction,
-             and Enter follows a call or a jump
+a            Annotate. There, H goes to the hottest instruction, Enter follows
+             a call, a jump or a hot line, / searches, and n finds the next
 s            Open the SQL behind the screen at the prompt
 W            Warnings and notes
 q            Leave the annotation, or quit";
@@ -69,6 +69,13 @@ impl Browser<'_> {
     fn press_in_dialog(&mut self, dialog: Dialog, key: KeyCode) -> Option<Dialog> {
         match (dialog, key) {
             (Dialog::Help | Dialog::Messages, _) | (_, KeyCode::Esc) => None,
+            (Dialog::Filter(part), KeyCode::Enter) if let Some(listing) = self.listings.last_mut() => {
+                if !part.is_empty() {
+                    listing.sought = part;
+                }
+                self.press_in_listing(Char('n'));
+                None
+            }
             (Dialog::Filter(part), KeyCode::Enter) => {
                 self.zooms.retain(|zoom| !matches!(zoom, Zoom::Name(_)));
                 self.zooms.extend((!part.is_empty()).then_some(Zoom::Name(part)));
@@ -114,9 +121,13 @@ impl Browser<'_> {
         let Some(listing) = self.listings.last_mut() else { return };
         match (key, listing.annotation.lines[listing.scroll.cursor].kind.clone()) {
             (Char('H'), _) => listing.go_to_hottest(),
-            (KeyCode::Enter | KeyCode::Right, LineKind::Instruction { target_line: Some(line), .. }) => {
-                listing.scroll.center_on(line)
-            }
+            (Char('/'), _) => self.dialog = Some(Dialog::Filter(String::new())),
+            (Char('n'), _) if listing.sought.is_empty() => self.notice = Some("Press / to search".into()),
+            (Char('n'), _) if !listing.go_to_match() => self.notice = Some(format!("No line has {}", listing.sought)),
+            (
+                KeyCode::Enter | KeyCode::Right,
+                LineKind::Instruction { target_line: Some(line), .. } | LineKind::HotSource { target_line: line },
+            ) => listing.scroll.center_on(line),
             (KeyCode::Enter | KeyCode::Right, LineKind::Instruction { callee: Some(name), .. }) => {
                 self.annotate(name, None);
             }
@@ -129,7 +140,7 @@ impl Browser<'_> {
         let row = self.functions.selected().filter(|_| self.flame.is_none());
         let function = self.flame.as_ref().map_or(row.map(|row| row.function), |flame| flame.bar().function);
         let function = function.map(|function| sums.code.functions[function as usize].clone());
-        let comm = row.map(|row| sums.comms[sums.entries[row.entry].comm as usize].clone());
+        let comm = row.map(|row| sums.comms[sums.functions[row.root].comm as usize].clone());
         let measures = self.question.measures(self.subject);
         match (key, &mut self.flame) {
             (KeyCode::Esc, _) | (KeyCode::Left, None) => self.step_back(),
@@ -163,7 +174,7 @@ impl Browser<'_> {
             (Char('C'), None) => self.functions.fold_all(Fold::Closed),
             (Char('r'), None) => self.functions.reverse(sums),
             (Char('o'), None) => {
-                self.functions.is_by_self ^= true;
+                (self.functions.is_by_self, self.functions.has_children) = (!self.functions.is_by_self, true);
                 self.refill(false);
             }
             (_, None) => self.functions.scroll.press(key, self.functions.rows.len()),

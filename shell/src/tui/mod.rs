@@ -15,6 +15,7 @@ use std::time::Duration;
 
 use anyhow::Result;
 use browser::Browser;
+pub use browser::Start;
 use keys::Exit;
 use perfql_engine::usage::UsageError;
 use perfql_report::{Inquiry, Subject};
@@ -24,12 +25,12 @@ use screen::Screen;
 use crate::app::App;
 
 /// Runs until the user leaves. It gives the query behind the last screen, if they asked for it.
-pub async fn show(app: &App, inquiry: &Inquiry, subject: &Subject) -> Result<Option<String>> {
+pub async fn show(app: &App, inquiry: &Inquiry, subject: &Subject, start: &Start) -> Result<Option<String>> {
     if !io::stdout().is_terminal() || std::env::var_os("TERM").is_some_and(|name| name == "dumb") {
         return Err(UsageError::of("the browser needs a terminal (over ssh, give -t); for text, use perfql report"));
     }
     let (events, code) = (app.wait(inquiry, subject.events(inquiry)).await?, Default::default());
-    let mut browser = Browser::new(inquiry, subject, &code, events);
+    let mut browser = Browser::new(inquiry, subject, &code, events, start);
     let exit = Screen::enter().and_then(|mut screen| interact(&mut screen, &mut browser));
     crate::messages::release_notes();
     app.tell(std::mem::take(&mut browser.messages));

@@ -2,7 +2,7 @@
 
 use std::fmt;
 
-use perfql_report::browse::{Entry, Sums, literal};
+use perfql_report::browse::{FunctionSums, Sums, literal};
 
 #[derive(Clone, Debug, PartialEq)]
 pub enum Zoom {
@@ -16,10 +16,10 @@ pub enum Zoom {
 }
 
 impl Zoom {
-    pub fn keeps(&self, entry: &Entry, sums: &Sums) -> bool {
-        let function = &sums.code.functions[entry.function as usize];
+    pub fn keeps(&self, row: &FunctionSums, sums: &Sums) -> bool {
+        let function = &sums.code.functions[row.function as usize];
         match self {
-            Zoom::Command(comm) => sums.comms[entry.comm as usize] == *comm,
+            Zoom::Command(comm) => sums.comms[row.comm as usize] == *comm,
             Zoom::Object(dso) => function.dso == *dso,
             Zoom::Kernel => function.is_kernel,
             Zoom::Name(part) => function.name.contains(part),

@@ -22,6 +22,7 @@ pub(crate) use join_sizes::statistics_registry;
 pub(crate) use needed_profiles::NeededProfiles;
 pub(crate) use running_window::StreamRunningWindows;
 
+use crate::call_tree::MergeStacksPlanner;
 use crate::scan::{AnyTable, ProfileTable};
 
 #[derive(Debug)]
@@ -32,7 +33,9 @@ impl QueryPlanner for Planner {
     async fn create_physical_plan(&self, plan: &LogicalPlan, state: &dyn Session) -> Result<Arc<dyn ExecutionPlan>> {
         let plan = joined_labels::carry_across_joins(plan.clone())?;
         let plan = totals::aggregate_in_scans(mixed_events::check_sums(plan)?)?;
-        DefaultPhysicalPlanner::default().create_physical_plan(&plan, state).await
+        DefaultPhysicalPlanner::with_extension_planners(vec![Arc::new(MergeStacksPlanner)])
+            .create_physical_plan(&plan, state)
+            .await
     }
 }
 

@@ -19,7 +19,7 @@ pub(crate) use handle::ProfileHandle;
 #[cfg(feature = "workers")]
 pub(crate) use handle::Skips;
 pub(crate) use library::{KEPT_OPEN, Library, close_idle_profiles};
-pub(crate) use open::Profile;
+pub(crate) use open::{Profile, WallGrain};
 #[cfg(feature = "workers")]
 pub(crate) use path::ObjectVersion;
 pub(crate) use path::ProfilePath;

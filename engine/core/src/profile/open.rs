@@ -11,7 +11,7 @@ use perfql_perfdata::PerfFile;
 use perfql_profile::parallelism::{RuleChoice, Steps};
 use perfql_profile::resolve::{Detail, Frames};
 use perfql_profile::schedule::{
-    GlobalIds, Load, PathEnd, Run, Schedule, Share, Spinning, Timelines, Windows, wall_shares,
+    GlobalIds, Load, Merging, PathEnd, Run, Schedule, Spinning, Timelines, WallShares, Windows,
 };
 use perfql_profile::{Diagnostic, FileError, Recording};
 use perfql_symbols::Symbolizer;
@@ -26,7 +26,18 @@ use crate::options::SessionOptions;
 /// a catalog and a planner.
 pub(crate) type ComputeSteps = fn(&Arc<Profile>, bool) -> Result<Option<Steps>>;
 
-type WallShares = Arc<Vec<(Share, u64)>>;
+/// Sums over a whole run thin its samples out to about this many, which leaves a share within 0.1 points.
+const ENOUGH_SAMPLES: usize = 1 << 20;
+
+/// What the shares of wall-clock time are told apart by.
+#[derive(Clone, Copy, PartialEq)]
+pub(crate) enum WallGrain {
+    Thread,
+    /// The stack, and the thread's name and process.
+    Stack,
+    /// As `Stack`, but for running time only the innermost function.
+    Function,
+}
 
 /// What all the profiles of a session share.
 pub(crate) struct Settings {
@@ -57,10 +68,11 @@ pub(crate) struct Profile {
     global_ids: OnceLock<GlobalIds>,
     schedule: OnceLock<Result<Schedule, FileError>>,
     load: OnceLock<Load>,
-    timelines: OnceLock<Result<Timelines, FileError>>,
+    /// Of all samples, and thinned out.
+    timelines: [OnceLock<Result<Timelines, FileError>>; 2],
     spinning: OnceLock<Spinning>,
-    /// The shares of wall-clock time for the windows that were last asked for.
-    wall_shares: Mutex<Option<(Windows, WallShares)>>,
+    /// The shares of wall-clock time that were last asked for.
+    wall_shares: Mutex<Option<(Windows, WallGrain, Arc<WallShares>)>>,
     /// These two are by [`Detail`].
     stack_frames: [OnceLock<FrameColumns>; 3],
     branch_frames: [OnceLock<FrameColumns>; 3],
@@ -145,12 +157,10 @@ impl Profile {
         Ok(self.schedule()?.path_end(self.index()?, self.processes()?, self.settings.options.parallelism_of))
     }
 
-    fn timelines_of(&self, schedule: &Schedule) -> Result<&Timelines, FileError> {
-        self.timelines.get_or_init(|| Timelines::build(self, schedule)).as_ref().map_err(FileError::clone)
-    }
-
-    pub fn timelines(&self) -> Result<&Timelines> {
-        Ok(self.timelines_of(self.schedule()?)?)
+    pub fn timelines(&self, is_thinned: bool) -> Result<&Timelines, FileError> {
+        let stride = if is_thinned { (self.index()?.sample_count() / ENOUGH_SAMPLES).max(1) } else { 1 };
+        let timelines = self.timelines[usize::from(stride > 1)].get_or_init(|| Timelines::build(self, stride));
+        timelines.as_ref().map_err(FileError::clone)
     }
 
     pub fn spinning(&self) -> Result<&Spinning> {
@@ -159,33 +169,42 @@ impl Profile {
         Ok(self.spinning.get_or_init(|| Spinning::find(stacks, frames, is_aarch64)))
     }
 
-    pub fn run<'a>(&'a self, windows: &'a Windows) -> Result<Run<'a>> {
+    pub fn run<'a>(&'a self, windows: &'a Windows, is_thinned: bool) -> Result<Run<'a>> {
         Ok(Run {
             index: self.index()?,
             processes: self.processes()?,
             stacks: self.stacks()?,
             schedule: self.schedule()?,
-            timelines: self.timelines()?,
+            timelines: self.timelines(is_thinned)?,
             spinning: self.spinning()?,
             windows,
             only_pid: self.settings.options.parallelism_of,
         })
     }
 
-    pub fn wall_shares(&self, windows: Windows) -> Result<WallShares> {
+    pub fn wall_shares(&self, windows: Windows, grain: WallGrain) -> Result<Arc<WallShares>> {
         let (schedule, only_pid) = (self.schedule()?, self.settings.options.parallelism_of);
         let mut last = self.wall_shares.lock();
-        if let Some((_, shares)) = last.as_ref().filter(|(known, _)| *known == windows) {
+        if let Some((.., shares)) = last.as_ref().filter(|last| (&last.0, last.1) == (&windows, grain)) {
             return Ok(shares.clone());
         }
-        let shares = Arc::new(wall_shares(self, schedule, || self.timelines_of(schedule), &windows, only_pid)?);
-        *last = Some((windows, shares.clone()));
+        let of_threads = || Ok::<_, FileError>(Merging::of_threads(self.index()?, self.processes()?));
+        let merging = match grain {
+            WallGrain::Thread => Merging::default(),
+            WallGrain::Stack => of_threads()?,
+            WallGrain::Function => {
+                of_threads()?.and_functions(self.stacks()?, self.stack_frames(Detail::Symbols)?, self.spinning()?)
+            }
+        };
+        let shares =
+            Arc::new(WallShares::build(self, schedule, || self.timelines(true), &windows, &merging, only_pid)?);
+        *last = Some((windows, grain, shares.clone()));
         Ok(shares)
     }
 
     /// The frames of the call stacks.
     pub fn stack_frames(&self, detail: Detail) -> Result<&FrameColumns> {
-        let (index, locations) = (self.index()?, &self.stacks()?.interned.locations);
+        let (index, locations) = (self.index()?, &self.stacks()?.locations);
         Ok(self.stack_frames[detail as usize]
             .get_or_init(|| FrameColumns::new(Frames::build(index, locations, detail))))
     }
@@ -197,7 +216,7 @@ impl Profile {
 
     /// The frames at both ends of the branches.
     pub fn branch_frames(&self, detail: Detail) -> Result<&FrameColumns> {
-        let (index, locations) = (self.index()?, &self.branch_stacks()?.interned.locations);
+        let (index, locations) = (self.index()?, &self.branch_stacks()?.locations);
         Ok(self.branch_frames[detail as usize]
             .get_or_init(|| FrameColumns::new(Frames::build(index, locations, detail))))
     }

@@ -2,6 +2,8 @@
 
 use std::ops::BitOr;
 
+use perfql_profile::resolve::Detail;
+
 /// A scan works out only the facets of the columns that it projects. Samples that agree in all of
 /// those give equal rows, so the scan can add them up before it resolves any name.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -45,6 +47,17 @@ impl Facets {
 
     /// Those that follow from the steps of parallelism.
     pub const OF_STEPS: Facets = Facets(Facets::LEVEL.0 | Facets::STEP.0 | Facets::LATENCY.0);
+
+    /// The least that has to be read of each frame.
+    pub fn detail(self) -> Detail {
+        if self.has(Facets::SOURCE) {
+            Detail::Source
+        } else if self.has(Facets::SYMBOLS) {
+            Detail::Symbols
+        } else {
+            Detail::Objects
+        }
+    }
 
     /// Whether any of `facets` is here.
     #[inline]

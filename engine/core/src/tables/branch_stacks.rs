@@ -1,4 +1,4 @@
-//! `branch_stacks`: taken branches, as lists.
+//! `branch_stacks`: taken branches, as own.
 
 use std::cell::OnceCell;
 use std::sync::Arc;
@@ -7,17 +7,17 @@ use datafusion::arrow::array::{ArrayRef, DictionaryArray, StructArray, UInt32Arr
 use datafusion::arrow::datatypes::{DataType, Field, Fields};
 use datafusion::common::Result;
 
-use super::branches::{BRANCH_STACK_ID, Entry, end_columns, read};
+use super::branches::{BRANCH_STACK_ID, NamedBranch, end_columns, read};
 use super::frames::{entry_columns, entry_struct};
 use crate::cell::{Cell, list_array, list_of};
 use crate::frame_columns::FrameColumns;
 use crate::scan::{Columns, Facets, Reach, Scan, Sink, Table};
-use perfql_profile::resolve::{BranchEntry, List};
+use perfql_profile::resolve::{BranchEntry, BranchStack};
 
 pub(super) struct BranchStackList;
 
 pub(super) struct BranchStackRow<'a> {
-    list: &'a List,
+    stack: &'a BranchStack,
     entries: &'a [BranchEntry],
     frames: &'a FrameColumns,
 }
@@ -30,7 +30,7 @@ impl Table for BranchStackList {
     type Row<'a> = BranchStackRow<'a>;
 
     fn columns<'a>(columns: &mut Columns<'a, BranchStackRow<'a>>) {
-        let mut fields = Columns::<Entry<'a>>::new();
+        let mut fields = Columns::<NamedBranch<'a>>::new();
         end_columns(&mut fields, |entry| *entry, entry_columns());
         fields
             .add("cycles", "", |entry| entry.entry.flags().cycles())
@@ -38,11 +38,11 @@ impl Table for BranchStackList {
             .add("kind", "", |entry| entry.entry.flags().kind());
         let description = "Newest first. Each has the fields of stacks.entries for both ends, as in from_ip and to_ip, and cycles, mispredicted and kind.";
         let (entry_type, build) = fields.into_struct();
-        let push = |row: &BranchStackRow<'a>, entries: &mut Vec<Entry<'a>>| {
-            entries.extend(row.entries.iter().map(|entry| Entry { entry, frames: row.frames }));
+        let push = |row: &BranchStackRow<'a>, entries: &mut Vec<NamedBranch<'a>>| {
+            entries.extend(row.entries.iter().map(|entry| NamedBranch { entry, frames: row.frames }));
             true
         };
-        columns.add("branch_stack_id", BRANCH_STACK_ID, |row| row.list.id);
+        columns.add("branch_stack_id", BRANCH_STACK_ID, |row| row.stack.id);
         columns.needing(Facets::SOURCE).array("entries", description, list_of(entry_type), move |rows| {
             list_array(rows, push, |entries| build(&entries))
         });
@@ -50,10 +50,10 @@ impl Table for BranchStackList {
 
     fn rows<'a>(scan: &'a Scan<'a>, out: &mut Sink<'a, '_, BranchStackRow<'a>>) -> Result<()> {
         let Some((stacks, frames)) = read(scan)? else { return Ok(()) };
-        let lists = &stacks.interned.lists[scan.share(stacks.interned.lists.len())];
-        lists.iter().try_for_each(|list| {
-            let entries = stacks.interned.items(list);
-            out.push_with_items(BranchStackRow { list, entries, frames }, entries.len())
+        let own = &stacks.all[scan.share(stacks.all.len())];
+        own.iter().try_for_each(|stack| {
+            let entries = stacks.entries(stack);
+            out.push_with_items(BranchStackRow { stack, entries, frames }, entries.len())
         })
     }
 }
@@ -92,7 +92,7 @@ impl Table for PackedBranchStacks {
             })
         };
         let description = "Newest first. Each has from_location and to_location, as in stacks.entries, and cycles.";
-        columns.add("branch_stack_id", BRANCH_STACK_ID, |row| row.list.id);
+        columns.add("branch_stack_id", BRANCH_STACK_ID, |row| row.stack.id);
         columns.needing(Facets::SOURCE).array("entries", description, list_of(entry_type), build);
     }
 

@@ -6,18 +6,18 @@ use datafusion::arrow::array::ArrayRef;
 use datafusion::common::Result;
 use perfql_perfdata::attr::field;
 
-use super::frames::{FrameColumn, detail_for, frame_columns, frame_for};
+use super::frames::{FrameColumn, frame_columns, frame_for};
 use super::samples::{self, Reader, code_columns, event_columns, malformed_diagnostic, task_columns};
 use crate::cell::{Address, gather};
 use crate::frame_columns::FrameColumns;
 use crate::scan::{Columns, Facets, Reach, Rows, Scan, Sink, Table};
-use perfql_profile::resolve::{BranchEntry, BranchStacks, List};
+use perfql_profile::resolve::{BranchEntry, BranchStack, BranchStacks};
 
 pub(super) const BRANCH_STACK_ID: &str = "A hash of the profile's name and the entries, as in samples.";
 
 /// A branch, with the descriptions of its ends.
 #[derive(Clone, Copy)]
-pub(super) struct Entry<'a> {
+pub(super) struct NamedBranch<'a> {
     pub entry: &'a BranchEntry,
     pub frames: &'a FrameColumns,
 }
@@ -27,15 +27,15 @@ pub(super) fn read<'a>(scan: &'a Scan<'a>) -> Result<Option<(&'a BranchStacks, &
         return Ok(None);
     }
     let stacks = scan.branch_stacks()?;
-    let frames = scan.profile.branch_frames(detail_for(scan.facets))?;
-    scan.warn(frames.diagnostics.iter().cloned().chain(malformed_diagnostic(stacks.interned.malformed)));
+    let frames = scan.profile.branch_frames(scan.facets.detail())?;
+    scan.warn(frames.diagnostics.iter().cloned().chain(malformed_diagnostic(stacks.malformed)));
     Ok(Some((stacks, frames)))
 }
 
 /// `from_NAME` and `to_NAME` for each of the `wanted` columns of a frame.
 pub(super) fn end_columns<'a, R: 'a>(
     columns: &mut Columns<'a, R>,
-    of: impl Fn(&R) -> Entry<'a> + Copy + 'a,
+    of: impl Fn(&R) -> NamedBranch<'a> + Copy + 'a,
     wanted: impl IntoIterator<Item = FrameColumn>,
 ) {
     for (name, description, data_type, facets, column) in wanted {
@@ -59,8 +59,8 @@ pub(super) struct Branches;
 
 pub(super) struct BranchRow<'a> {
     sample: Rc<samples::Row<'a>>,
-    list: &'a List,
-    entry: Entry<'a>,
+    stack: &'a BranchStack,
+    entry: NamedBranch<'a>,
     depth: usize,
 }
 
@@ -79,7 +79,7 @@ impl Table for Branches {
         event_columns(columns, |row| &row.sample);
         task_columns(columns, |row| &row.sample);
         code_columns(columns, |row| &row.sample);
-        columns.needing(Facets::default()).add("branch_stack_id", BRANCH_STACK_ID, |row| row.list.id).add(
+        columns.needing(Facets::default()).add("branch_stack_id", BRANCH_STACK_ID, |row| row.stack.id).add(
             "depth",
             "0 is the newest branch.",
             |row| row.depth,
@@ -115,15 +115,15 @@ impl Table for Branches {
         let Some((stacks, frames)) = read(scan)? else { return Ok(()) };
         let (reader, mut resolver) = Reader::new(scan)?;
         reader.read(|sample, weight, _| {
-            let Some(list) = stacks.interned.list_of(sample).filter(|_| sample.is_first_of_record) else {
+            let Some(stack) = stacks.of_sample(sample.ordinal).filter(|_| sample.is_first_of_record) else {
                 return Ok(());
             };
             let sample = Rc::new(resolver.row(sample, weight));
-            let entries = stacks.interned.items(list).iter().enumerate();
+            let entries = stacks.entries(stack).iter().enumerate();
             out.extend(entries.map(|(depth, entry)| BranchRow {
                 sample: sample.clone(),
-                list,
-                entry: Entry { entry, frames },
+                stack,
+                entry: NamedBranch { entry, frames },
                 depth,
             }))
         })?;

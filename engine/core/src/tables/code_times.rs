@@ -5,7 +5,7 @@ use perfql_profile::resolve::{Detail, Frame};
 use perfql_profile::schedule::{CodeTimes, Doubt, Functions, Gains, Grouping, Run};
 use rustc_hash::FxHashMap;
 
-use super::frames::read;
+use super::stack_columns::StackNames;
 use super::windows::{OF_TIME, add_of_time, windows_of};
 use crate::scan::{Columns, Reach, Scan, Sink, Table};
 
@@ -60,7 +60,7 @@ impl Table for CodeTimeList {
         if has_switches {
             scan.schedule()?;
         }
-        let (run, length) = (scan.profile.run(&windows)?, windows.length());
+        let (run, length) = (scan.profile.run(&windows, true)?, windows.length());
         let scopes = ["function", "source_function", "process", "command", "thread"];
         for scope in scopes.into_iter().filter(|scope| scan.filters.allows_text("scope", scope)) {
             let (subjects, Gains { times, cpus, doubt }) = match scope {
@@ -76,7 +76,7 @@ impl Table for CodeTimeList {
 }
 
 fn of_functions<'a>(scan: &'a Scan<'a>, run: &Run, detail: Detail) -> Result<(Vec<Subject<'a>>, Gains)> {
-    let (stacks, frames, _) = read(scan, detail)?;
+    let StackNames { stacks, frames } = StackNames::read(scan, detail)?;
     let functions = Functions::new(stacks, frames);
     let subject =
         |frame: Frame<'a>| Subject { symbol: frame.name(), dso: frame.object.map(|it| it.name.as_str()), upid: None };

@@ -4,31 +4,13 @@ use datafusion::arrow::array::ArrayRef;
 use datafusion::arrow::datatypes::DataType;
 use datafusion::common::Result;
 
-use super::samples::malformed_diagnostic;
+use super::stack_columns::StackNames;
 use crate::cell::gather;
 use crate::frame_columns::FrameColumns;
 use crate::scan::{Columns, Facets, Reach, Rows, Scan, Sink, Table};
-use perfql_profile::resolve::{Detail, List, StackFrame, Stacks};
+use perfql_profile::resolve::{Detail, StackFrame};
 
-pub(super) const STACK_ID: &str = "A hash of the profile's name and the stack's addresses, as in samples.";
-
-/// The least that has to be read for the projected columns.
-pub(super) fn detail_for(facets: Facets) -> Detail {
-    match () {
-        _ if facets.has(Facets::SOURCE) => Detail::Source,
-        _ if facets.has(Facets::SYMBOLS) => Detail::Symbols,
-        _ => Detail::Objects,
-    }
-}
-
-/// The profile's stacks and frames, and this partition's stacks.
-pub(super) fn read<'a>(scan: &'a Scan<'a>, detail: Detail) -> Result<(&'a Stacks, &'a FrameColumns, &'a [List])> {
-    let stacks = scan.stacks()?;
-    let frames = scan.profile.stack_frames(detail)?;
-    scan.warn(frames.diagnostics.iter().cloned().chain(malformed_diagnostic(stacks.interned.malformed)));
-    scan.check_stacks()?;
-    Ok((stacks, frames, &stacks.interned.lists[scan.share(stacks.interned.lists.len())]))
-}
+pub(super) const STACK_ID: &str = "A hash of the profile's name and the stack's addresses, as in samples. It is the node_id of its innermost node in stack_nodes.";
 
 /// A column of [`FrameColumns`]: its name, meaning, type, what it needs, and where it is.
 pub(super) type FrameColumn = (&'static str, &'static str, DataType, Facets, fn(&FrameColumns) -> &ArrayRef);
@@ -137,7 +119,7 @@ pub(super) fn location_columns() -> impl Iterator<Item = FrameColumn> {
 }
 
 /// `of` gives a row's frame.
-fn add_columns<'a, R: 'a>(
+pub(super) fn add_columns<'a, R: 'a>(
     columns: &mut Columns<'a, R>,
     wanted: impl IntoIterator<Item = FrameColumn>,
     of: impl Fn(&R) -> (&'a FrameColumns, u32) + Copy + 'a,
@@ -155,7 +137,7 @@ pub(super) fn allowed(scan: &Scan, column: &str) -> [bool; 2] {
 
 /// Inlined frames are found only by reading debug information.
 fn detail(scan: &Scan, also: Facets) -> Detail {
-    if allowed(scan, "inlined")[1] { Detail::Source } else { detail_for(scan.facets | also) }
+    if allowed(scan, "inlined")[1] { Detail::Source } else { (scan.facets | also).detail() }
 }
 
 pub(super) struct Locations;
@@ -174,9 +156,9 @@ impl Table for Locations {
     }
 
     fn rows<'a>(scan: &'a Scan<'a>, out: &mut Sink<'a, '_, Self::Row<'a>>) -> Result<()> {
-        let (stacks, frames, _) = read(scan, detail(scan, Facets::default()))?;
+        let StackNames { stacks, frames } = StackNames::read(scan, detail(scan, Facets::default()))?;
         let allows_inlined = allowed(scan, "inlined");
-        for own in scan.share(stacks.interned.locations.len()).map(|location| frames.of(location as u32)) {
+        for own in scan.share(stacks.locations.len()).map(|location| frames.of(location as u32)) {
             out.extend(
                 own.clone()
                     .filter(|frame| allows_inlined[usize::from(frame + 1 != own.end)])
@@ -201,7 +183,7 @@ pub(super) struct FrameRow<'a> {
 }
 
 /// Finds the one frame that counts for each function of a stack.
-pub(super) struct Firsts<'a> {
+struct Firsts<'a> {
     functions: &'a [u32],
     /// For each function: the last stack that had it, and the depth that counts there.
     claims: Vec<(u32, u32)>,
@@ -250,21 +232,23 @@ impl Table for FrameList {
             ["inlined", "is_first", "is_first_copy"].map(|column| allowed(scan, column));
         let filters_firsts = [allows_first, allows_first_copy] != [[true; 2]; 2];
         let detail = detail(scan, if filters_firsts { Facets::SYMBOLS } else { Facets::default() });
-        let (stacks, frames, lists) = read(scan, detail)?;
+        let names = StackNames::read(scan, detail)?;
+        let (frames, mut locations) = (names.frames, Vec::new());
         let needs_first = scan.projects("is_first") || allows_first != [true; 2];
         let needs_first_copy = scan.projects("is_first_copy") || allows_first_copy != [true; 2];
         let mut functions = Firsts::new(if needs_first { frames.functions() } else { &[] });
         let mut copies = Firsts::new(if needs_first_copy { frames.copies() } else { &[] });
-        for (list, stack) in lists.iter().zip(0..) {
-            let locations = stacks.interned.items(list);
+        for (named, stack) in names.sampled(scan).zip(0..) {
+            locations.clear();
+            locations.extend(named.path());
             let mut depth = 0;
             for own in locations.iter().filter(|_| needs_first && !frames.is_flat()).map(|&it| frames.of(it)) {
                 depth += own.len() as u32;
                 functions.claim(stack, own.end - 1, depth - 1);
             }
-            let (stack_id, calls) = (list.id, locations.len() as u16);
+            let (stack_id, calls) = (named.id(), locations.len() as u16);
             frames.visit(
-                locations,
+                locations.iter().copied(),
                 #[inline(always)]
                 |StackFrame { frame, depth, call_depth, is_inlined }| -> Result<()> {
                     let is_first = needs_first && functions.claim(stack, frame, depth);

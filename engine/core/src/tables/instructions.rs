@@ -7,16 +7,17 @@ use datafusion::common::Result;
 use itertools::Itertools;
 use perfql_profile::Diagnostic;
 use perfql_profile::index::ObjectEntry;
-use perfql_profile::resolve::{CodeLookup, Symbol, unresolved_diagnostic};
+use perfql_profile::resolve::{CodeLookup, SampledCode, Symbol, unresolved_diagnostic};
 use perfql_symbols::{Flow, Instruction, InstructionSet, Reference, SourceFrame, SourceLine, Speller, Stretch};
 
 use crate::cell::{Address, owned_text_array};
 use crate::error::Error;
 use crate::scan::{Columns, Facets, Reach, Scan, Sink, Table};
 
-pub(super) struct Instructions;
+/// With `OF_CALLERS`, of every function in a stack. That takes interning the stacks, so it is a table of its own.
+pub(super) struct Instructions<const OF_CALLERS: bool>;
 
-struct Function<'a> {
+struct Disassembled<'a> {
     object: &'a ObjectEntry,
     code: CodeLookup<'a>,
     symbol: Symbol<'a>,
@@ -26,7 +27,7 @@ struct Function<'a> {
 }
 
 pub(super) struct Row<'a> {
-    function: Rc<Function<'a>>,
+    function: Rc<Disassembled<'a>>,
     instruction: Instruction,
 }
 
@@ -57,8 +58,8 @@ impl Row<'_> {
     }
 }
 
-impl Table for Instructions {
-    const NAME: &'static str = "instructions";
+impl<const OF_CALLERS: bool> Table for Instructions<OF_CALLERS> {
+    const NAME: &'static str = if OF_CALLERS { "_caller_instructions" } else { "instructions" };
     const DESCRIPTION: &'static str = "One row for each instruction of each function that has samples, on x86 and AArch64. Filter on symbol or dso to disassemble less.";
     const REACH: Reach = Reach::Records;
     const FILTERED: &'static [&'static str] = &["dso", "symbol"];
@@ -117,7 +118,9 @@ impl Table for Instructions {
     }
 
     fn rows<'a>(scan: &'a Scan<'a>, out: &mut Sink<'a, '_, Row<'a>>) -> Result<()> {
-        let (index, sampled) = (scan.index()?, scan.profile.sampled_code().map_err(Error::File)?);
+        let (index, of_stacks) =
+            (scan.index()?, OF_CALLERS.then(|| scan.stacks().map(SampledCode::of_stacks)).transpose()?);
+        let sampled = of_stacks.as_ref().map_or_else(|| scan.profile.sampled_code().map_err(Error::File), Ok)?;
         let Some(set) = InstructionSet::of(index.arch()) else {
             let message =
                 format!("code for {} is not disassembled, only for x86 and AArch64; use objdump", index.arch());
@@ -137,7 +140,7 @@ impl Table for Instructions {
                 };
                 let stretches = if scan.facets.has(Facets::SOURCE) { code.stretches(symbol) } else { Vec::new() };
                 let references = if has_references { code.references(symbol) } else { Vec::new() };
-                let function = Rc::new(Function { object, code, symbol, stretches, references });
+                let function = Rc::new(Disassembled { object, code, symbol, stretches, references });
                 out.extend(
                     instructions.into_iter().map(|instruction| Row { function: function.clone(), instruction }),
                 )?;

@@ -63,6 +63,6 @@ impl Table for WorkOfThreads {
 
     fn rows<'a>(scan: &'a Scan<'a>, out: &mut Sink<'a, '_, ThreadWork>) -> Result<()> {
         let (_, windows) = (scan.schedule()?, windows_of(scan)?);
-        out.extend(scan.profile.run(&windows)?.thread_work(scan.profile.load()?))
+        out.extend(scan.profile.run(&windows, true)?.thread_work(scan.profile.load()?))
     }
 }

@@ -23,6 +23,7 @@ mod samples;
 mod sched;
 mod source_lines;
 mod stack_columns;
+mod stack_nodes;
 mod stacks;
 mod syscalls;
 mod threads;
@@ -39,11 +40,12 @@ pub(crate) use samples::{LATENCY_MILLIS, LATENCY_SQUARES, PERIOD_SQUARES, SAMPLE
 static TABLES: [AnyTable; 45] = [
     erase::<samples::Samples>(),
     erase::<stacks::StackList>(),
+    erase::<stack_nodes::StackNodes>(),
     erase::<frames::FrameList>(),
     erase::<frames::Locations>(),
     erase::<branches::Branches>(),
     erase::<branch_stacks::BranchStackList>(),
-    erase::<instructions::Instructions>(),
+    erase::<instructions::Instructions<false>>(),
     erase::<source_lines::SourceLines>(),
     erase::<records::Switches>(),
     erase::<records::Exits>(),
@@ -80,8 +82,7 @@ static TABLES: [AnyTable; 45] = [
     erase::<paths::ThreadPath>(),
     erase::<wall_shares::WallShares>(),
     erase::<branch_stacks::PackedBranchStacks>(),
-    erase::<stacks::StackLocations>(),
-    erase::<stacks::MarkedStacks>(),
+    erase::<instructions::Instructions<true>>(),
 ];
 
 /// Takes the place of `samples` below an aggregation. SQL cannot name it.

@@ -38,7 +38,7 @@ fn emit<'a>(scan: &'a Scan<'a>, out: &mut Sink<'a, '_, Row<'a>>, backwards: Vec<
     let (index, stacks) = (scan.index()?, StackNames::of(scan)?);
     scan.warn(no_wakeups(index, "the critical path cannot follow a wait to the thread that ended it"));
     out.extend(backwards.into_iter().rev().map(|segment| {
-        let stack_id = stacks.and_then(|stacks| Some(stacks.of_sample(segment.sample)?.list.id));
+        let stack_id = stacks.and_then(|stacks| Some(stacks.of_sample(segment.sample)?.id()));
         Row { index, segment, stack_id }
     }))
 }

@@ -5,10 +5,11 @@ use std::ops::Range;
 use datafusion::arrow::array::{ArrayRef, new_null_array};
 use datafusion::arrow::datatypes::DataType;
 use datafusion::common::Result;
-use perfql_profile::resolve::{Frame, List, Stacks};
-use perfql_profile::schedule::StackSite;
+use perfql_profile::call_tree::Path;
+use perfql_profile::resolve::{Detail, Frame, Frames, Stacks};
+use perfql_profile::schedule::{StackPart, StackSite};
 
-use super::frames::{detail_for, read};
+use super::samples::malformed_diagnostic;
 use crate::cell::{gather, list_array, list_of};
 use crate::frame_columns::FrameColumns;
 use crate::scan::{Columns, Facets, Scan};
@@ -16,62 +17,81 @@ use crate::scan::{Columns, Facets, Scan};
 /// A profile's stacks and their frames, as far as the projection needs them.
 #[derive(Clone, Copy)]
 pub(super) struct StackNames<'a> {
-    stacks: &'a Stacks,
+    pub stacks: &'a Stacks,
     pub frames: &'a FrameColumns,
 }
 
 /// A row's stack.
 #[derive(Clone, Copy)]
 pub(super) struct NamedStack<'a> {
-    pub list: &'a List,
-    pub locations: &'a [u32],
-    pub frames: &'a FrameColumns,
+    pub names: StackNames<'a>,
+    pub node: u32,
 }
 
 impl<'a> StackNames<'a> {
-    /// `None` if no projected column needs a stack.
-    pub fn of(scan: &'a Scan<'a>) -> Result<Option<StackNames<'a>>> {
-        let names = scan.facets.has(Facets::STACK).then(|| read(scan, detail_for(scan.facets))).transpose()?;
-        Ok(names.map(|(stacks, frames, _)| StackNames { stacks, frames }))
+    /// It warns of stacks that are broken or lack names.
+    pub fn read(scan: &'a Scan<'a>, detail: Detail) -> Result<StackNames<'a>> {
+        let (stacks, frames) = (scan.stacks()?, scan.profile.stack_frames(detail)?);
+        scan.warn(frames.diagnostics.iter().cloned().chain(malformed_diagnostic(stacks.malformed)));
+        scan.check_stacks()?;
+        Ok(StackNames { stacks, frames })
     }
 
-    pub fn get(self, index: u32) -> NamedStack<'a> {
-        let list = &self.stacks.interned.lists[index as usize];
-        NamedStack { list, locations: self.stacks.interned.items(list), frames: self.frames }
+    /// `None` if no projected column needs a stack.
+    pub fn of(scan: &'a Scan<'a>) -> Result<Option<StackNames<'a>>> {
+        scan.facets.has(Facets::STACK).then(|| StackNames::read(scan, scan.facets.detail())).transpose()
+    }
+
+    pub fn get(self, node: u32) -> NamedStack<'a> {
+        NamedStack { names: self, node }
     }
 
     pub fn of_sample(self, ordinal: Option<u32>) -> Option<NamedStack<'a>> {
-        Some(self.get(self.stacks.interned.index_of(ordinal? as usize)?))
+        Some(self.get(self.stacks.of_sample(ordinal? as usize)?))
+    }
+
+    /// This partition's share of the distinct stacks.
+    pub fn sampled(self, scan: &Scan) -> impl Iterator<Item = NamedStack<'a>> + use<'a> {
+        self.stacks.sampled[scan.share(self.stacks.sampled.len())].iter().map(move |&node| self.get(node))
     }
 }
 
 impl<'a> NamedStack<'a> {
+    pub fn id(self) -> i64 {
+        self.names.stacks.id(self.node)
+    }
+
+    pub fn path(self) -> Path<'a> {
+        self.names.stacks.path(self.node)
+    }
+
     pub fn site(self) -> StackSite<'a> {
-        StackSite::new(self.frames, self.locations)
+        StackSite::new(self.names.frames, self.path())
     }
 
     /// The real function of the first of `locations`.
-    pub fn first_function(self, locations: &[u32]) -> Option<Frame<'a>> {
-        Some(self.frames.get(self.frames.real_of(*locations.first()?).start))
+    pub fn first_function(self, mut locations: impl Iterator<Item = u32>) -> Option<Frame<'a>> {
+        Some(self.names.frames.get(self.names.frames.real_of(locations.next()?).start))
     }
 }
 
-/// The names of some of each row's locations.
-fn names<'a, R>(
+/// For each row, a list of what `column` has for the frames of some of its stack's locations.
+pub(super) fn frame_lists<'a, R, Part: Iterator<Item = u32>>(
     rows: &[R],
     of: impl Fn(&R) -> Option<NamedStack<'a>>,
-    part: fn(NamedStack<'a>) -> &'a [u32],
-    frames_of: fn(&FrameColumns, u32) -> Range<u32>,
+    part: impl Fn(NamedStack<'a>) -> Part,
+    frames_of: impl Fn(&Frames, u32) -> Range<u32>,
+    column: fn(&FrameColumns) -> &ArrayRef,
 ) -> ArrayRef {
-    let Some(frames) = rows.iter().find_map(&of).map(|stack| stack.frames) else {
+    let Some(frames) = rows.iter().find_map(&of).map(|stack| stack.names.frames) else {
         return new_null_array(&list_of(DataType::Utf8View), rows.len());
     };
     let push = |row: &R, numbers: &mut Vec<u32>| {
-        of(row)
-            .map(|stack| numbers.extend(part(stack).iter().flat_map(|&location| frames_of(frames, location))))
-            .is_some()
+        let Some(stack) = of(row) else { return false };
+        part(stack).for_each(|location| numbers.extend(frames_of(frames, location)));
+        true
     };
-    list_array(rows, push, |numbers| gather(frames.label(), numbers))
+    list_array(rows, push, |numbers| gather(column(frames), numbers))
 }
 
 /// The column `stack`.
@@ -84,14 +104,14 @@ pub(super) fn add_stack<'a, R: 'a>(
         "stack",
         description,
         list_of(DataType::Utf8View),
-        move |rows| names(rows, of, |stack| stack.locations, |frames, location| frames.of(location)),
+        move |rows| frame_lists(rows, of, NamedStack::path, Frames::of, FrameColumns::label),
     );
 }
 
 /// The columns that say where a thread waits or wakes another.
 pub(super) fn add_site<'a, R: 'a>(columns: &mut Columns<'a, R>, of: impl Fn(&R) -> Option<NamedStack<'a>> + Copy + 'a) {
-    let real = |part: fn(NamedStack<'a>) -> &'a [u32]| {
-        move |rows: &[R]| names(rows, of, part, |frames, location| frames.real_of(location))
+    let real = |part: fn(NamedStack<'a>) -> StackPart<'a>| {
+        move |rows: &[R]| frame_lists(rows, of, part, Frames::real_of, FrameColumns::label)
     };
     columns
         .needing(Facets::STACK | Facets::SYMBOLS)

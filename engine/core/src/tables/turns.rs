@@ -5,7 +5,6 @@ use perfql_profile::index::Index;
 use perfql_profile::resolve::{Detail, Frame};
 use perfql_profile::schedule::{Functions, Turn, WaitKind, turns};
 
-use super::frames::read;
 use super::stack_columns::{NamedStack, StackNames};
 use super::windows::{OF_TIME, add_of_time, windows_of};
 use super::{COMM, TID, TIME, UTID};
@@ -29,7 +28,7 @@ impl<'a> Row<'a> {
     /// The function of the work, and those of its callers from `outward` on.
     fn function(&self, outward: usize) -> Option<Frame<'a>> {
         let stack = self.stack.filter(|_| self.kind.is_none())?;
-        stack.first_function(stack.locations.get(self.depth + outward..)?)
+        stack.first_function(stack.path().skip(self.depth + outward))
     }
 }
 
@@ -39,7 +38,7 @@ impl Table for Turns {
         "Each thread's waits, and its turns of work: up to a wait, or to I/O that it does all the time.";
     const REACH: Reach = Reach::Index;
     const ROWS: Rows = Rows::OF_RECORDS;
-    const FILTERED: &'static [&'static str] = &[OF_TIME];
+    const FILTERED: &'static [&'static str] = &[OF_TIME, "duration"];
 
     type Row<'a> = Row<'a>;
 
@@ -54,7 +53,7 @@ impl Table for Turns {
             .add("is_wait", "False for work.", |row| row.kind.is_some())
             .add("wait_kind", "As in wall_time.", |row| row.kind?.name())
             .needing(Facets::STACK | Facets::SYMBOLS)
-            .add("stack_id", "The wait's own stack, or one of the work's.", |row| Some(row.stack?.list.id))
+            .add("stack_id", "A wait's own stack.", |row| Some(row.kind.and(row.stack)?.id()))
             .add("symbol", "The innermost function with half of the work's samples, or else the hottest.", |row| {
                 row.function(0)?.name()
             })
@@ -64,14 +63,22 @@ impl Table for Turns {
     }
 
     fn rows<'a>(scan: &'a Scan<'a>, out: &mut Sink<'a, '_, Row<'a>>) -> Result<()> {
-        let (index, _, windows, names) = (scan.index()?, scan.schedule()?, windows_of(scan)?, StackNames::of(scan)?);
-        let (stacks, frames, _) = read(scan, Detail::Symbols)?;
-        let (run, functions) = (scan.profile.run(&windows)?, Functions::new(stacks, frames));
-        out.extend(turns(&run, &functions).map(|Turn { utid, times, on_cpu, wait, code }| {
-            let of_wait = wait.and_then(|wait| names?.of_sample(wait.own_sample.get()));
-            let stack = of_wait.or(names.zip(code).map(|(names, (stack, _))| names.get(stack)));
-            let (time, duration, depth) =
-                (times.start, times.end - times.start, code.map_or(0, |(_, depth)| depth as usize));
+        let (index, _, windows) = (scan.index()?, scan.schedule()?, windows_of(scan)?);
+        let names = StackNames::read(scan, Detail::Symbols)?;
+        let (run, functions) = (scan.profile.run(&windows, false)?, Functions::new(names.stacks, names.frames));
+        let names_work = ["symbol", "dso", "caller"].into_iter().any(|column| scan.projects(column));
+        let durations = scan.filters.range("duration").unwrap_or(0..=i64::MAX);
+        let is_wanted = |turn: &Turn| durations.contains(&((turn.times.end - turn.times.start) as i64));
+        out.extend(turns(&run, &functions).filter(is_wanted).map(|turn| {
+            let (stack, depth) = match turn.wait {
+                Some(wait) => (names.of_sample(wait.own_sample.get()), 0),
+                None if names_work && let Some((stack, depth)) = turn.main_function(&run, &functions) => {
+                    (Some(names.get(stack)), depth as usize)
+                }
+                None => (None, 0),
+            };
+            let Turn { utid, times, on_cpu, wait } = turn;
+            let (time, duration) = (times.start, times.end - times.start);
             Row { index, utid, time, duration, on_cpu, kind: wait.map(|wait| wait.kind), stack, depth }
         }))
     }

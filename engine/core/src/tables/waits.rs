@@ -57,7 +57,7 @@ impl Table for Intervals {
         let windows = &if scan.filters.text(OF_TIME).is_some() { windows_of(scan)? } else { whole };
         out.extend((0..).zip(&schedule.lives).flat_map(|(utid, life)| {
             life.intervals().flat_map(move |interval| {
-                let stack_id = stacks.and_then(|stacks| Some(stacks.of_sample(interval.sample)?.list.id));
+                let stack_id = stacks.and_then(|stacks| Some(stacks.of_sample(interval.sample)?.id()));
                 let parts = windows.clip(interval.times.clone());
                 parts.map(move |times| IntervalRow { utid, interval: Interval { times, ..interval }, stack_id })
             })
@@ -106,7 +106,7 @@ impl<const IS_NARROWED: bool> Table for Waits<IS_NARROWED> {
             .add("cause", CAUSE, |row| row.cause.name())
             .add("waker_utid", "The thread that woke it. NULL for an interrupt.", |row| row.waker)
             .needing(Facets::STACK)
-            .add("stack_id", "Where it slept, as in stacks; see is_exact.", |row| Some(row.stack?.list.id))
+            .add("stack_id", "Where it slept, as in stacks; see is_exact.", |row| Some(row.stack?.id()))
             .add("waker_stack_id", "The stack of the wake-up. For an interrupt it tells a timer from a disk.", |row| {
                 row.waker_stack_id
             });
@@ -163,7 +163,7 @@ impl<const IS_NARROWED: bool> Table for Waits<IS_NARROWED> {
                     cause: absence.cause?,
                     waker: absence.waker.get(),
                     stack: stack_of(absence.sample()),
-                    waker_stack_id: stack_of(absence.waker_sample.get()).map(|stack| stack.list.id),
+                    waker_stack_id: stack_of(absence.waker_sample.get()).map(|stack| stack.id()),
                     is_exact: absence.is_exact(),
                     kind: absence.kind,
                     on_path: on_path.get(&Some((utid, position))).copied().unwrap_or(0),
@@ -237,7 +237,7 @@ impl Table for Wakeups {
         let (index, schedule, stacks) = (scan.index()?, scan.schedule()?, StackNames::of(scan)?);
         scan.warn(no_wakeups(index, "wakeups is empty"));
         out.extend(schedule.wakeups.iter().map(|wakeup| {
-            let stack_id = stacks.and_then(|stacks| Some(stacks.of_sample(Some(wakeup.sample))?.list.id));
+            let stack_id = stacks.and_then(|stacks| Some(stacks.of_sample(Some(wakeup.sample))?.id()));
             WakeupRow { index, wakeup, stack_id }
         }))
     }

@@ -9,7 +9,8 @@ use super::paths::warn_of_end;
 use super::stack_columns::{NamedStack, StackNames, add_site, add_stack};
 use super::waits::no_wakeups;
 use super::windows::{OF_TIME, add_of_time, windows_of};
-use super::{COMM, UTID};
+use super::{COMM, PID, TID, UTID};
+use crate::profile::WallGrain;
 use crate::scan::{Columns, Facets, Reach, Scan, Sink, Table};
 
 pub(super) struct WallShares;
@@ -33,14 +34,14 @@ impl<'a> Row<'a> {
     }
 
     fn rival_function(&self) -> Option<Frame<'a>> {
-        self.rival_stack?.first_function(self.rival_stack?.locations)
+        self.rival_stack?.first_function(self.rival_stack?.path())
     }
 
     /// A stack from before a wait names no function: that one may have returned long since.
     fn function(&self) -> Option<Frame<'a>> {
         let stack = self.stack.filter(|_| self.share.is_exact)?;
         if self.share.state == State::Running {
-            return stack.first_function(stack.locations);
+            return stack.first_function(stack.path());
         }
         stack.first_function(stack.site().program()).or_else(|| stack.first_function(stack.site().kernel()))
     }
@@ -50,7 +51,7 @@ impl Table for WallShares {
     const NAME: &'static str = "_wall_shares";
     const DESCRIPTION: &'static str = "The rows of wall_time, without what threads and processes say.";
     const REACH: Reach = Reach::Records;
-    const FILTERED: &'static [&'static str] = &[OF_TIME];
+    const FILTERED: &'static [&'static str] = &[OF_TIME, "grain"];
 
     type Row<'a> = Row<'a>;
 
@@ -59,6 +60,8 @@ impl Table for WallShares {
         columns
             .add("state", SAME, |row| row.share.state.name())
             .add("utid", UTID, |row| Some(row.thread()?.utid))
+            .add("pid", PID, |row| Some(row.index.threads.all()[row.thread()?.utid as usize].pid))
+            .add("tid", TID, |row| Some(row.index.threads.all()[row.thread()?.utid as usize].tid))
             .add("comm", COMM, |row| row.index.threads.name(row.thread()?))
             .add("wall", SAME, |row| row.wall)
             .add("basis", SAME, |row| Basis::of(row.index).name())
@@ -68,8 +71,8 @@ impl Table for WallShares {
             .add("rival_utid", SAME, |row| Some(row.rival()?.utid))
             .add("rival_comm", SAME, |row| row.index.threads.name(row.rival()?))
             .needing(Facets::STACK)
-            .add("rival_stack_id", SAME, |row| Some(row.rival_stack?.list.id))
-            .add("stack_id", SAME, |row| Some(row.stack?.list.id))
+            .add("rival_stack_id", SAME, |row| Some(row.rival_stack?.id()))
+            .add("stack_id", SAME, |row| Some(row.stack?.id()))
             .needing(Facets::STACK | Facets::SYMBOLS)
             .add("doubt", SAME, |row| row.share.doubt(row.spinning?).map(Doubt::name))
             .add("rival_symbol", SAME, |row| row.rival_function()?.name())
@@ -78,6 +81,9 @@ impl Table for WallShares {
         add_stack(columns, SAME, |row| row.stack);
         add_site(columns, |row| row.stack);
         add_of_time(columns);
+        let grain = columns.scan.and_then(|scan| scan.filters.text("grain")).unwrap_or("thread");
+        let description = "An argument. With 'stack', one thread stands for all of its name in its process. With 'function', one stack also stands for all that run in its function.";
+        columns.add("grain", description, move |_| grain);
     }
 
     fn rows<'a>(scan: &'a Scan<'a>, out: &mut Sink<'a, '_, Row<'a>>) -> Result<()> {
@@ -90,9 +96,14 @@ impl Table for WallShares {
             no_wakeups(index, "wall_time follows latency and not the critical path")
                 .filter(|_| !scan.projects("basis")),
         );
-        let shares = scan.profile.wall_shares(windows_of(scan)?)?;
+        let grain = match scan.filters.text("grain") {
+            Some("stack") => WallGrain::Stack,
+            Some("function") => WallGrain::Function,
+            _ => WallGrain::Thread,
+        };
+        let shares = scan.profile.wall_shares(windows_of(scan)?, grain)?;
         let spinning = scan.projects("doubt").then(|| scan.profile.spinning()).transpose()?;
-        out.extend(shares[scan.share(shares.len())].iter().map(|&(share, wall)| {
+        out.extend(scan.share(shares.count()).map(|number| shares.get(number)).map(|(share, wall)| {
             let [stack, rival_stack] = [share.stack, share.rival_stack].map(|number| Some(stacks?.get(number.get()?)));
             Row { index, share, wall, stack, rival_stack, spinning }
         }))

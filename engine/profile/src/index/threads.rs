@@ -96,6 +96,10 @@ impl Threads {
         self.name(self.state(self.state_at(utid, time)))
     }
 
+    pub fn states(&self) -> &[ThreadState] {
+        &self.states
+    }
+
     /// The id of the state that a thread had at `time`.
     #[inline]
     pub fn state_at(&self, utid: u32, time: u64) -> u32 {

@@ -1,11 +1,17 @@
-//! Branch stacks, interned like call stacks.
+//! A profile's distinct branch stacks. They share no prefixes, so each is a list.
+
+use std::ops::Range;
+use std::sync::Arc;
 
 use perfql_perfdata::Branch;
 use perfql_perfdata::attr::field;
+use rayon::prelude::*;
 
 use super::SampleRow;
 use super::hash::StableHash;
-use super::interner::{Interned, Item, Shard};
+use super::hash_index::HashIndex;
+use super::interner::{BATCH, Shard, distinct, intern_samples, merge_locations};
+use super::locations::{Grain, Location, Locations};
 use crate::index::Index;
 
 /// One branch, with both ends as location numbers.
@@ -24,47 +30,123 @@ impl BranchEntry {
     }
 }
 
-impl Item for BranchEntry {
-    #[inline]
-    fn hash(&self, hash: StableHash, locations: &[StableHash]) -> StableHash {
-        self.to.hash(self.from.hash(hash, locations), locations).word(self.flags)
-    }
-
-    #[inline]
-    fn renumber(&mut self, locations: &[u32]) {
-        self.from.renumber(locations);
-        self.to.renumber(locations);
-    }
+#[derive(Clone, Debug)]
+pub struct BranchStack {
+    pub id: i64,
+    shard: u16,
+    entries: Range<u32>,
 }
 
-/// A profile's distinct branch stacks, newest entry first.
 pub struct BranchStacks {
-    pub interned: Interned<BranchEntry>,
+    pub locations: Arc<Vec<Location>>,
+    pub all: Vec<BranchStack>,
+    /// By shard.
+    entries: Vec<Vec<BranchEntry>>,
+    /// By ordinal: the index of the sample's stack plus 1, or 0 for none.
+    pub by_sample: Vec<u32>,
+    /// Samples whose fields pass the end of their record.
+    pub malformed: u64,
 }
 
 impl BranchStacks {
     pub(crate) fn build(index: &Index, name: &str) -> BranchStacks {
-        let interned = Interned::build(index, name, || {
-            |rows, shard, stacks| rows.iter().zip(stacks).for_each(|(row, stack)| *stack = intern(index, row, shard))
-        });
-        BranchStacks { interned }
+        let (merged, by_sample) = intern_samples(index, || BranchShard::new(index, name), merge);
+        BranchStacks { by_sample, ..merged }
+    }
+
+    #[inline]
+    pub fn of_sample(&self, ordinal: usize) -> Option<&BranchStack> {
+        Some(&self.all[self.by_sample[ordinal].checked_sub(1)? as usize])
+    }
+
+    /// Newest first.
+    #[inline]
+    pub fn entries(&self, stack: &BranchStack) -> &[BranchEntry] {
+        &self.entries[usize::from(stack.shard)][stack.entries.start as usize..stack.entries.end as usize]
     }
 }
 
-fn intern(index: &Index, row: &SampleRow, shard: &mut Shard<BranchEntry>) -> Option<u32> {
-    if !index.header().events[row.sampled_event].attr.samples(field::BRANCH_STACK) {
-        return None;
+#[derive(Default)]
+struct Interned {
+    locations: Vec<Location>,
+    stacks: Vec<BranchStack>,
+    entries: Vec<BranchEntry>,
+    malformed: u64,
+}
+
+struct BranchShard<'a> {
+    index: &'a Index,
+    seed: StableHash,
+    locations: Locations<'a>,
+    by_hash: HashIndex,
+    interned: Interned,
+}
+
+impl<'a> BranchShard<'a> {
+    fn new(index: &'a Index, name: &str) -> Self {
+        const MOST_RESERVED: usize = 1 << 18;
+        const USUAL_LENGTH: usize = 32;
+        // Reserved pages cost nothing until they are written, while growing a vector copies it.
+        let entries = Vec::with_capacity(USUAL_LENGTH * index.sample_count().min(MOST_RESERVED));
+        let (seed, locations) = (StableHash::EMPTY.text(name), Locations::new(index, Grain::Address));
+        BranchShard {
+            index,
+            seed,
+            locations,
+            by_hash: HashIndex::default(),
+            interned: Interned { entries, ..Interned::default() },
+        }
     }
-    let tail = row.sample.tail();
-    shard.malformed += u64::from(tail.is_none());
-    let branches = tail?.branches?;
-    let candidate = shard.candidate(|locations, entries| {
+
+    fn number_of(&mut self, row: &SampleRow) -> Option<u32> {
+        if !self.index.header().events[row.sampled_event].attr.samples(field::BRANCH_STACK) {
+            return None;
+        }
+        let (tail, Interned { stacks, entries, malformed, .. }) = (row.sample.tail(), &mut self.interned);
+        *malformed += u64::from(tail.is_none());
+        let (branches, start) = (tail?.branches.filter(|branches| !branches.is_empty())?, entries.len());
         entries.extend(branches.iter().map(|branch| BranchEntry {
-            from: locations.get_without_mode(row, branch.from),
-            to: locations.get_without_mode(row, branch.to),
+            from: self.locations.get_without_mode(row, branch.from),
+            to: self.locations.get_without_mode(row, branch.to),
             flags: branch.flags,
         }));
-        false
+        let of = |location: u32| self.locations.hashes[location as usize];
+        let hash =
+            entries[start..].iter().fold(self.seed, |hash, it| hash.and(of(it.from)).and(of(it.to)).word(it.flags));
+        let number = self.by_hash.get_or_insert(hash, stacks.len() as u32);
+        if number as usize == stacks.len() {
+            stacks.push(BranchStack { id: hash.id(), shard: 0, entries: start as u32..entries.len() as u32 });
+        } else {
+            entries.truncate(start);
+        }
+        Some(number + 1)
+    }
+}
+
+impl<'a> Shard<'a> for BranchShard<'a> {
+    type Finished = Interned;
+
+    fn intern(&mut self, rows: &[SampleRow<'a>], numbers: &mut [u32; BATCH]) {
+        rows.iter().zip(numbers).for_each(|(row, number)| *number = self.number_of(row).unwrap_or(0));
+    }
+
+    fn finish(self) -> Interned {
+        Interned { locations: self.locations.all, ..self.interned }
+    }
+}
+
+fn merge(mut shards: Vec<Interned>) -> (BranchStacks, Vec<Vec<u32>>) {
+    let stacks = Vec::from_iter(shards.iter().map(|shard| &shard.stacks[..]));
+    let ((locations, location_numbers), (all, stack_numbers)) = rayon::join(
+        || merge_locations(&Vec::from_iter(shards.iter().map(|shard| &shard.locations[..]))),
+        || distinct(&stacks, |stack| (stack.id as u64, 0), |stack, shard| BranchStack { shard, ..stack.clone() }),
+    );
+    shards.par_iter_mut().zip(location_numbers).for_each(|(shard, numbers)| {
+        shard.entries.iter_mut().for_each(|it| (it.from, it.to) = (numbers[it.from as usize], numbers[it.to as usize]));
     });
-    Some(shard.intern(candidate?))
+    let malformed = shards.iter().map(|shard| shard.malformed).sum();
+    let entries = shards.into_iter().map(|shard| shard.entries).collect();
+    let from_one = |numbers: Vec<u32>| [0].into_iter().chain(numbers.into_iter().map(|number| number + 1)).collect();
+    let stacks = BranchStacks { locations: locations.into(), all, entries, by_sample: Vec::new(), malformed };
+    (stacks, stack_numbers.into_iter().map(from_one).collect())
 }

@@ -1,4 +1,4 @@
-//! The hash behind stack ids. It is ours so that ids are the same on every run, version and machine.
+//! The hash behind stack ids. It is ours so that ids are the same on every run and machine.
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub struct StableHash(u64);
@@ -10,6 +10,13 @@ impl StableHash {
     pub fn word(self, word: u64) -> StableHash {
         let product = u128::from(self.0 ^ word) * 0x9e37_79b9_7f4a_7c15;
         StableHash((product >> 64) as u64 ^ product as u64)
+    }
+
+    /// Two chains of multiplications overlap in the CPU, so this is about twice as fast as a fold of [`StableHash::word`].
+    #[inline]
+    pub fn words(self, words: impl Iterator<Item = u64>) -> StableHash {
+        let (even, odd) = words.fold((self, StableHash::EMPTY), |(this, next), word| (next, this.word(word)));
+        even.and(odd)
     }
 
     pub fn text(self, text: &str) -> StableHash {

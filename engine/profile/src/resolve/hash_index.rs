@@ -28,6 +28,10 @@ impl Default for HashIndex {
 }
 
 impl HashIndex {
+    pub fn with_capacity(entries: usize) -> HashIndex {
+        HashIndex { slots: vec![VACANT; (2 * entries).next_power_of_two().max(FIRST_SIZE)], len: 0 }
+    }
+
     /// The first slot to probe. It rises with the hash, so growing the table writes memory sequentially.
     #[inline]
     fn home(&self, hash: u64) -> usize {

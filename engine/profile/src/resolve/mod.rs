@@ -20,14 +20,14 @@ mod tasks;
 mod unnamed;
 
 pub use address::{CodeLookup, MappedAddress, Symbol, full_srcline, srcline};
-pub use branch_stacks::{BranchEntry, BranchStacks};
+pub use branch_stacks::{BranchEntry, BranchStack, BranchStacks};
 pub(crate) use breakage::breakage;
 pub use cache::{AddressCache, ResolvedAddress};
 pub(crate) use chains::needs_registers;
 pub use children::{Children, Counted, FrameTotal};
 pub use endings::Endings;
 pub use frames::{Detail, Frame, Frames, StackFrame};
-pub use interner::{Interned, List};
+pub use hash::StableHash;
 pub use locations::{Location, ObjectOffset};
 pub use probe::probe;
 pub use sampled_code::SampledCode;

@@ -124,11 +124,15 @@ impl<'a> Judge<'a> {
     }
 
     fn stack_of(&self, sample: Option<u32>) -> Maybe {
-        sample.and_then(|sample| self.run.stacks.interned.index_of(sample as usize)).into()
+        sample.and_then(|sample| self.run.stacks.of_sample(sample as usize)).into()
     }
 
     fn work(&self, utid: u32, times: Range<u64>, activity: Activity) -> impl Iterator<Item = Stretch> {
-        let pieces = self.run.timelines.pieces(utid, times).filter(|(_, stack)| !self.run.spinning.has(stack.get()));
+        let pieces = self
+            .run
+            .timelines
+            .pieces(self.run.schedule, utid, times)
+            .filter(|(_, stack)| !self.run.spinning.has(stack.get()));
         pieces.map(move |(times, stack)| Stretch { times, activity, utid, stack })
     }
 
@@ -136,7 +140,7 @@ impl<'a> Judge<'a> {
     pub fn stretches(&self, utid: u32) -> impl Iterator<Item = Stretch> {
         let life = &self.run.schedule.lives[utid as usize];
         let mut is_polling = false;
-        life.runs().zip(life.absences.iter().map(Some).chain([None])).flat_map(move |((ran, _), next)| {
+        life.runs_and_absences().flat_map(move |(ran, next)| {
             let activity =
                 if is_polling || self.feeders.contains(&utid) { Activity::FillerWork } else { Activity::Work };
             is_polling =

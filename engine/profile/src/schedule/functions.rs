@@ -4,6 +4,7 @@ use perfql_perfdata::Mode;
 use rustc_hash::FxHashMap;
 
 use super::sites::is_system;
+use crate::call_tree::Path;
 use crate::index::ObjectId;
 use crate::resolve::{Frame, Frames, Stacks};
 
@@ -71,8 +72,8 @@ impl<'a> Functions<'a> {
         self.frames.get(self.examples[function as usize])
     }
 
-    pub(super) fn locations(&self, stack: u32) -> &'a [u32] {
-        self.stacks.interned.items(&self.stacks.interned.lists[stack as usize])
+    pub(super) fn path(&self, stack: u32) -> Path<'a> {
+        self.stacks.path(stack)
     }
 
     pub(super) fn frames(&self) -> &'a Frames {
@@ -84,8 +85,8 @@ impl<'a> Functions<'a> {
     #[inline]
     pub(super) fn visit(&self, stack: u32, mut visit: impl FnMut(Occurrence)) {
         let (mut outermost, mut unnamed_in) = (None, None);
-        for (location, depth) in self.locations(stack).iter().zip(0..) {
-            for frame in self.frames.of(*location) {
+        for (location, depth) in self.path(stack).zip(0..) {
+            for frame in self.frames.of(location) {
                 let Some(Numbered { function, object, layer, is_named }) = self.of_frame[frame as usize] else {
                     continue;
                 };

@@ -81,12 +81,13 @@ impl Load {
         self.0.partition_point(|step| step.time <= time).saturating_sub(1)
     }
 
-    #[inline]
-    pub fn at(&self, time: u64) -> LoadStep {
-        self.0[self.position(time)]
+    /// The step that `time` lies in, and when the next begins.
+    pub(super) fn step_at(&self, time: u64) -> (LoadStep, u64) {
+        let position = self.position(time);
+        (self.0[position], self.0.get(position + 1).map_or(u64::MAX, |next| next.time))
     }
 
-    /// As [`Load::at`], for times that do not fall and are close together.
+    /// The step of each time, for times that do not fall and are close together.
     pub fn at_each(&self, times: impl Iterator<Item = u64>) -> impl Iterator<Item = LoadStep> {
         let mut position = None;
         times.map(move |time| {

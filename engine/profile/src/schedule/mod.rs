@@ -18,6 +18,7 @@ mod ids;
 mod load;
 mod path;
 mod rivals;
+mod running_time;
 mod serial;
 mod shares;
 mod sites;
@@ -35,10 +36,11 @@ pub use gains::{CodeTimes, Gains, Grouping};
 pub use ids::GlobalIds;
 pub use load::Load;
 pub use path::{PathEnd, Segment};
+pub use running_time::Merging;
 use rustc_hash::FxHashMap;
 pub use serial::ThreadWork;
-pub use shares::{Basis, Doubt, Share, wall_shares};
-pub use sites::StackSite;
+pub use shares::{Basis, Doubt, Share, WallShares};
+pub use sites::{StackPart, StackSite};
 pub use spinning::Spinning;
 pub use timelines::Timelines;
 pub use turns::{Turn, turns};
@@ -204,6 +206,11 @@ impl Life {
     /// How many absences had begun before `time`.
     fn position_at(&self, time: u64) -> usize {
         self.absences.partition_point(|absence| absence.out < time)
+    }
+
+    /// Each stretch in which the thread ran, and the absence that ends it.
+    fn runs_and_absences(&self) -> impl Iterator<Item = (Range<u64>, Option<&Absence>)> {
+        self.runs().map(|(times, _)| times).zip(self.absences.iter().map(Some).chain([None]))
     }
 
     pub fn on_cpu(&self) -> u64 {

@@ -48,7 +48,7 @@ impl Run<'_> {
         let work = |(utid, life): (u32, &Life)| {
             let mut work = ThreadWork { utid, team: teams[utid as usize], ..ThreadWork::default() };
             let (mut burst, is_first) = (Burst::default(), threads[utid as usize].parent.is_none());
-            for ((ran, _), next) in life.runs().zip(life.absences.iter().map(Some).chain([None])) {
+            for (ran, next) in life.runs_and_absences() {
                 burst.on_cpu += windows.overlap(&ran);
                 burst.alone += during(ran.start, ran.end, 0);
                 if next.is_none_or(ends_work) {

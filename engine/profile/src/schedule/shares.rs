@@ -1,21 +1,16 @@
 //! A run's length, shared out among threads, states and stacks.
-//!
-//! A thread's running time goes to the samples that were taken in it, pooled over the thread's stretches, since most
-//! are shorter than a sampling period. Long stretches have a pool of their own: the clock favors the start of a stretch, which
-//! would otherwise dilute them. No sample gets more than its own period, and the rest goes to no stack.
 
 use std::cmp::Reverse;
 use std::collections::BinaryHeap;
-use std::convert::Infallible;
 use std::ops::Range;
 
-use perfql_perfdata::attr::flag;
 use rayon::prelude::*;
 use rustc_hash::FxHashMap;
 
+use super::running_time::{Merging, RunningShare, RunningTime, fine_time, nanoseconds};
 use super::{Absence, Cause, Load, Maybe, Schedule, Segment, Spinning, State, Timelines, WaitKind, Windows};
-use crate::index::{Block, EventRole, Index, Role};
-use crate::resolve::{SampleReader, Stacks};
+use crate::index::{Index, Role};
+use crate::resolve::Stacks;
 use crate::{FileError, Recording};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -67,7 +62,6 @@ pub struct Share {
     pub thread: Maybe,
     pub cause: Option<Cause>,
     pub kind: WaitKind,
-    /// An index of the interned stacks.
     pub stack: Maybe,
     /// Whether the stack was taken in this time, and is not only the last one before it.
     pub is_exact: bool,
@@ -97,8 +91,6 @@ impl Share {
     }
 }
 
-const LONG_STRETCH: u64 = 10_000_000;
-
 /// A stretch that counts in the run, and the thread that ran in it.
 type RunningStretch = (Range<u64>, u32);
 
@@ -106,81 +98,85 @@ struct Tally<'a> {
     index: &'a Index,
     stacks: &'a Stacks,
     windows: &'a Windows,
+    merging: &'a Merging,
+    /// All but those of running threads.
     shares: FxHashMap<Share, f64>,
-    /// The shares of running threads, which are nearly as many as the samples.
-    sampled: Vec<Sampled>,
-    /// The stacks' indexes in the order of their ids, which unlike those do not depend on how threads interned them.
-    stacks_by_id: Vec<u32>,
-    schedule: &'a Schedule,
-    /// By [`Schedule::pool_at`]: the running time that counts in the run.
-    running: Vec<f64>,
+    running: RunningTime<'a>,
 }
 
-/// A thread state's running time in one stack.
-#[derive(Clone, Copy, Default)]
-struct Sampled {
-    /// Until the pools are shared out, twice this, and one more for the pool of long stretches.
-    thread: u32,
-    /// The stack's place in [`Tally::stacks_by_id`].
-    stack: Maybe,
-    time: f64,
+/// Shares with their nanoseconds, which add up to the length of the run exactly.
+#[derive(Default)]
+pub struct WallShares {
+    /// These may be nearly as many as the samples, so they are kept in a smaller form.
+    running: Vec<RunningShare>,
+    others: Vec<(Share, u64)>,
 }
 
-/// Each share with its nanoseconds, which add up to the length of `windows` exactly. `timelines` is called only if a rival
-/// has to be named.
-pub fn wall_shares<'a>(
-    recording: &Recording,
-    schedule: &Schedule,
-    timelines: impl FnOnce() -> Result<&'a Timelines, FileError>,
-    windows: &Windows,
-    only_pid: Option<i32>,
-) -> Result<Vec<(Share, u64)>, FileError> {
-    let index = recording.index()?;
-    if schedule.times.is_empty() {
-        return Ok(Vec::new());
+impl WallShares {
+    /// `timelines` is called only if a rival has to be named.
+    pub fn build<'a>(
+        recording: &Recording,
+        schedule: &Schedule,
+        timelines: impl FnOnce() -> Result<&'a Timelines, FileError>,
+        windows: &Windows,
+        merging: &Merging,
+        only_pid: Option<i32>,
+    ) -> Result<WallShares, FileError> {
+        if schedule.times.is_empty() {
+            return Ok(WallShares::default());
+        }
+        let (index, stacks, running) = (recording.index()?, recording.stacks()?, RunningTime::new(schedule));
+        let mut tally = Tally { index, stacks, windows, merging, shares: FxHashMap::default(), running };
+        let end = schedule.path_end(index, recording.processes()?, only_pid);
+        let running = if let Some(end) = end.filter(|_| Basis::of(index) == Basis::CriticalPath) {
+            let (stretches, starved) = tally.follow_path(schedule, end.utid);
+            tally.name_rivals(schedule, &starved, timelines)?;
+            tally.running.share_out(recording, merging, |utid, time| {
+                // The stretches are in the order of the walk, which is backwards.
+                let at = stretches.partition_point(|(times, _)| time < times.start);
+                match stretches.get(at) {
+                    Some((times, thread)) if time <= times.end => (f64::from(*thread == utid), times.end),
+                    _ => (0.0, stretches[..at].last().map_or(u64::MAX, |(next, _)| next.start)),
+                }
+            })?
+        } else {
+            let load = schedule.load(index, only_pid);
+            tally.split_by_load(schedule, &load, only_pid);
+            tally.running.share_out(recording, merging, |_, time| {
+                let (step, end) = load.step_at(time);
+                (f64::from(windows.contains(time)) / f64::from(step.running.max(1)), end.min(windows.next_edge(time)))
+            })?
+        };
+        let mut others = Vec::from_iter(tally.shares.into_iter().map(|(share, time)| (share, fine_time(time))));
+        others.sort_unstable();
+        let mut shares = WallShares { running, others };
+        shares.round(windows.length());
+        Ok(shares)
     }
-    let running = vec![0.0; 2 * schedule.lives.len()];
-    let stacks = recording.stacks()?;
-    let mut ids = Vec::from_iter(stacks.interned.lists.iter().map(|list| list.id).zip(0..));
-    ids.par_sort_unstable();
-    let stacks_by_id = ids.into_iter().map(|(_, stack)| stack).collect();
-    let mut tally = Tally {
-        index,
-        stacks,
-        windows,
-        schedule,
-        shares: FxHashMap::default(),
-        sampled: Vec::new(),
-        stacks_by_id,
-        running,
-    };
-    let end = schedule.path_end(index, recording.processes()?, only_pid);
-    if let Some(end) = end.filter(|_| Basis::of(index) == Basis::CriticalPath) {
-        let (stretches, starved) = tally.follow_path(schedule, end.utid);
-        tally.name_rivals(schedule, &starved, timelines)?;
-        tally.share_running(recording, |utid, time| {
-            // The stretches are in the order of the walk, which is backwards.
-            let stretch = stretches.get(stretches.partition_point(|(times, _)| time < times.start));
-            f64::from(stretch.is_some_and(|(times, thread)| time <= times.end && *thread == utid))
-        });
-    } else {
-        let load = schedule.load(index, only_pid);
-        tally.split_by_load(schedule, &load, only_pid);
-        tally.share_running(recording, |_, time| {
-            f64::from(windows.contains(time)) / f64::from(load.at(time).running.max(1))
-        });
-    }
-    Ok(tally.rounded(windows.length()))
-}
 
-impl Schedule {
-    /// Twice the `utid`, and one more if the stretch that the thread was running at `time` is long.
-    fn pool_at(&self, utid: u32, time: u64) -> u32 {
-        let life = &self.lives[utid as usize];
-        let (earlier, later) = life.absences.split_at(life.position_at(time));
-        let start = earlier.last().map_or(life.times.start, |absence| absence.back);
-        let end = later.first().map_or(life.times.end, |absence| absence.out);
-        2 * utid + u32::from(end.saturating_sub(start) >= LONG_STRETCH && time >= start)
+    /// Turns [`fine_time`] into nanoseconds. It rounds the running sum and not each share, so that none is lost.
+    fn round(&mut self, length: u64) {
+        self.others.retain(|(_, time)| *time > 0);
+        let (count, mut sum, mut given) = (self.count(), 0, 0);
+        let times = self.running.iter_mut().map(|it| &mut it.time).chain(self.others.iter_mut().map(|(_, time)| time));
+        for (time, number) in times.zip(1..) {
+            sum += u128::from(*time);
+            let until = if number == count { length } else { nanoseconds(sum).clamp(given, length) };
+            *time = until - std::mem::replace(&mut given, until);
+        }
+        self.running.retain(|share| share.time > 0);
+        self.others.retain(|(_, time)| *time > 0);
+    }
+
+    pub fn count(&self) -> usize {
+        self.running.len() + self.others.len()
+    }
+
+    pub fn get(&self, number: usize) -> (Share, u64) {
+        let Some(&RunningShare { thread, stack, time }) = self.running.get(number) else {
+            return self.others[number - self.running.len()];
+        };
+        (Share { thread: Maybe::of(thread), stack, is_exact: stack != Maybe::NONE, ..Share::RUNNING }, time)
     }
 }
 
@@ -191,10 +187,10 @@ impl Tally<'_> {
         let sample = sample.filter(|_| is_exact || state == State::Preempted);
         Share {
             state,
-            thread: utid.map(|utid| self.index.threads.state_at(utid, times.start)).into(),
+            thread: utid.map(|utid| self.merging.thread(self.index.threads.state_at(utid, times.start))).into(),
             cause,
             kind,
-            stack: sample.and_then(|sample| self.stacks.interned.index_of(sample as usize)).into(),
+            stack: sample.and_then(|sample| self.stacks.of_sample(sample as usize)).into(),
             is_exact,
             is_starved: segment.is_starved(),
             ..Share::RUNNING
@@ -212,7 +208,7 @@ impl Tally<'_> {
             let length = segment.times.end - segment.times.start;
             match (segment.state, segment.utid) {
                 (State::Running, Some(utid)) => {
-                    self.running[schedule.pool_at(utid, segment.times.end) as usize] += length as f64;
+                    self.running.add(utid, segment.times.end, length as f64);
                     stretches.push((segment.times, utid));
                 }
                 _ if segment.is_starved() => starved.push(segment),
@@ -236,8 +232,9 @@ impl Tally<'_> {
             for (number, times, utid) in rivals {
                 let (share, rival) = (self.share_of(&starved[number]), self.index.threads.state_at(utid, times.start));
                 unnamed[number] -= times.end - times.start;
-                for (times, rival_stack) in timelines.pieces(utid, times) {
-                    self.add(Share { rival: Maybe::of(rival), rival_stack, ..share }, times.end - times.start);
+                for (times, rival_stack) in timelines.pieces(schedule, utid, times) {
+                    let (rival, rival_stack) = (Maybe::of(self.merging.thread(rival)), self.merging.stack(rival_stack));
+                    self.add(Share { rival, rival_stack, ..share }, times.end - times.start);
                 }
             }
         }
@@ -259,7 +256,7 @@ impl Tally<'_> {
             for interval in life.intervals().filter(|interval| interval.state == State::Running) {
                 let [start, end] =
                     [interval.times.start, interval.times.end].map(|time| share_before[load.position(time)]);
-                self.running[schedule.pool_at(utid, interval.times.end) as usize] += end - start;
+                self.running.add(utid, interval.times.end, end - start);
             }
             for absence in &life.absences {
                 blocked.add(absence.out..absence.ready, utid, absence);
@@ -279,109 +276,6 @@ impl Tally<'_> {
             self.add(self.share_of(&segment), length);
         }
     }
-
-    /// `part` tells how much of a thread's time counts at some moment, from 0 to 1.
-    fn share_running(&mut self, recording: &Recording, part: impl Fn(u32, u64) -> f64 + Sync) {
-        let (index, stacks, schedule, spans) = (self.index, self.stacks, self.schedule, sample_spans(recording));
-        let wanted =
-            (0..spans.len()).filter(|event| spans[*event].is_some()).fold(0u64, |bits, event| bits | 1 << (event % 64));
-        let mut places = vec![0; self.stacks_by_id.len()];
-        (0..).zip(&self.stacks_by_id).for_each(|(place, &stack)| places[stack as usize] = place);
-        // Each sample gets its part of its period first. There is room for what no sample covers.
-        let mut sampled = Vec::with_capacity(index.sample_count() + self.running.len());
-        sampled.resize(index.sample_count(), Sampled::default());
-        let mut rest = sampled.as_mut_slice();
-        let blocks = index.blocks.iter().map(|block| (block, rest.split_off_mut(..block.samples).unwrap_or_default()));
-        // `of_block` gives each pool's sum of periods, and of the time that the samples stand for.
-        let of_block = |(block, slots): (&Block, &mut [Sampled])| {
-            let mut sums: FxHashMap<u32, (f64, f64)> = FxHashMap::default();
-            let Ok(()) = SampleReader::new(index).read::<Infallible>(block, |sample, _| {
-                if let (Some(span), Some(thread), Some(time)) = (spans[sample.event], sample.task.thread, sample.time) {
-                    let (part, period, pool) =
-                        (part(thread.utid, time), sample.period as f64, schedule.pool_at(thread.utid, time));
-                    let (sum, slot) = (sums.entry(pool).or_default(), &mut slots[sample.ordinal - block.first_sample]);
-                    *sum = (sum.0 + part * period, sum.1 + part * span.unwrap_or(period));
-                    let stack = stacks
-                        .interned
-                        .index_of(sample.ordinal)
-                        .map_or(Maybe::NONE, |it| Maybe::of(places[it as usize]));
-                    *slot = Sampled { thread: 2 * thread.id + pool % 2, stack, time: slot.time + part * period };
-                }
-                Ok(())
-            });
-            sums
-        };
-        let blocks = Vec::from_iter(blocks.filter(|(block, _)| block.events & wanted != 0));
-        let mut totals = vec![(0.0, 0.0); self.running.len()];
-        for (pool, (period, covered)) in blocks.into_par_iter().map(of_block).collect::<Vec<_>>().into_iter().flatten()
-        {
-            totals[pool as usize] = (totals[pool as usize].0 + period, totals[pool as usize].1 + covered);
-        }
-        sampled.retain_mut(|sample| {
-            if sample.time > 0.0 {
-                let pool = (2 * index.threads.state(sample.thread / 2).utid + sample.thread % 2) as usize;
-                sample.time = sample.time / totals[pool].0 * totals[pool].1.min(self.running[pool]);
-                sample.thread /= 2;
-            }
-            sample.time > 0.0
-        });
-        for (pool, (&time, (periods, covered))) in (0..).zip(self.running.iter().zip(totals)) {
-            let uncovered = if periods > 0.0 { time - covered } else { time };
-            if uncovered > 0.0 {
-                sampled.push(Sampled {
-                    thread: index.threads.last_state(pool / 2),
-                    stack: Maybe::NONE,
-                    time: uncovered,
-                });
-            }
-        }
-        let key = |it: &Sampled| u64::from(it.thread) << 32 | it.stack.get().map_or(0, |place| u64::from(place) + 1);
-        sampled.par_sort_unstable_by_key(key);
-        sampled.dedup_by(|later, earlier| {
-            let is_same = key(later) == key(earlier);
-            earlier.time += if is_same { later.time } else { 0.0 };
-            is_same
-        });
-        sampled.shrink_to_fit();
-        self.sampled = sampled;
-    }
-
-    /// Rounds the running sum and not each share, so that no nanosecond is lost.
-    fn rounded(self, length: u64) -> Vec<(Share, u64)> {
-        let mut shares = Vec::from_iter(self.shares.into_iter().filter(|(_, time)| *time > 0.0));
-        // The indexes of stacks depend on how many threads interned them, and their ids do not.
-        let id = |stack: Maybe| stack.get().map(|stack| self.stacks.interned.lists[stack as usize].id);
-        shares.sort_unstable_by_key(|(share, _)| {
-            (Share { stack: Maybe::NONE, rival_stack: Maybe::NONE, ..*share }, id(share.stack), id(share.rival_stack))
-        });
-        let (count, mut sum, mut given) = (self.sampled.len() + shares.len(), 0.0, 0);
-        let running = self.sampled.iter().map(|&Sampled { thread, stack, time }| {
-            let stack = stack.get().map(|place| self.stacks_by_id[place as usize]);
-            (
-                Share { thread: Maybe::of(thread), stack: stack.into(), is_exact: stack.is_some(), ..Share::RUNNING },
-                time,
-            )
-        });
-        let rounded = running.chain(shares).zip(1..).map(|((share, time), number)| {
-            sum += time;
-            let until = if number == count { length } else { (f64::round(sum) as u64).clamp(given, length) };
-            (share, until - std::mem::replace(&mut given, until))
-        });
-        let mut kept = Vec::with_capacity(count);
-        kept.extend(rounded.filter(|(_, time)| *time > 0));
-        kept
-    }
-}
-
-/// For each event: `None` unless it measures time on a CPU, and then the nanoseconds that one sample stands for, if
-/// those are not its period.
-fn sample_spans(recording: &Recording) -> Vec<Option<Option<f64>>> {
-    let span = |(event, role): (&perfql_perfdata::Event, &EventRole)| {
-        // A fixed count of cycles says nothing of time, so such samples share all of it.
-        let nanoseconds = if event.attr.has(flag::FREQ) { 1e9 / event.attr.period.max(1) as f64 } else { 1e18 };
-        (*role == EventRole::Time).then_some((!event.attr.is_clock()).then_some(nanoseconds))
-    };
-    recording.header().events.iter().zip(&recording.event_roles).map(span).collect()
 }
 
 /// The absences in one state, to be asked about rising times.

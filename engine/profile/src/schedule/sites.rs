@@ -1,11 +1,13 @@
 //! What a stack says about a wait or a wake-up, by the names in it.
 
 use std::hash::BuildHasher;
+use std::iter::Take;
 
 use perfql_perfdata::Mode;
 use rustc_hash::{FxBuildHasher, FxHashMap};
 
 use crate::Recording;
+use crate::call_tree::Path;
 use crate::index::Index;
 use crate::resolve::{CodeLookup, Frame, Frames, Location};
 
@@ -42,49 +44,61 @@ const SCHEDULER_PREFIXES: [&str; 12] = [
 const SYSTEM_LIBRARY_PREFIXES: [&str; 9] =
     ["libc.so", "libc-", "libpthread", "librt.so", "librt-", "ld-", "libstdc++", "libgcc_s", "[vdso]"];
 
-/// The parts of a stack that say where a thread waited. The lists hold locations, innermost first.
+/// Some consecutive locations of a stack, innermost first.
+pub type StackPart<'a> = Take<Path<'a>>;
+
+/// The parts of a stack that say where a thread waited.
 pub struct StackSite<'a> {
     frames: &'a Frames,
-    kernel: &'a [u32],
-    user: &'a [u32],
+    kernel: StackPart<'a>,
+    user: Path<'a>,
 }
 
 impl<'a> StackSite<'a> {
-    pub fn new(frames: &'a Frames, stack: &'a [u32]) -> Self {
-        let depth = stack.iter().take_while(|location| real(frames, **location).location.mode == Mode::Kernel).count();
-        let (kernel, user) = stack.split_at(depth);
-        // In code without frame pointers a chain goes on with data, which points into no object.
-        let callers = user.iter().skip(1).take_while(|location| real(frames, **location).object.is_some()).count();
-        StackSite { frames, kernel, user: &user[..user.len().min(1 + callers)] }
+    pub fn new(frames: &'a Frames, stack: Path<'a>) -> Self {
+        let depth = stack.take_while(|location| frames.location(*location).mode == Mode::Kernel).count();
+        let mut user = stack;
+        user.by_ref().take(depth).for_each(drop);
+        StackSite { frames, kernel: stack.take(depth), user }
     }
 
     /// The system call that the thread is in, or `page fault`.
     pub fn system_call(&self) -> Option<&'a str> {
-        let names = self.kernel.iter().rev().filter_map(|location| real(self.frames, *location).name());
-        let by_kernel = names.clone().find_map(|name| match name {
+        let names = self.kernel.clone().filter_map(|location| real(self.frames, location).name());
+        let entries = names.clone().filter_map(|name| match name {
             "handle_mm_fault" | "do_user_addr_fault" => Some("page fault"),
             _ => SYSTEM_CALL_PREFIXES.iter().find_map(|prefix| name.strip_prefix(prefix)),
         });
-        // An entry that ends in a jump leaves no frame, and then libc's wrapper has the name.
-        let wrapper = || Some(real(self.frames, *self.user.first()?)).filter(is_system)?.name();
-        let is_in_call = || names.clone().any(|name| name.starts_with("do_syscall") || name.ends_with("el0_svc"));
-        by_kernel
-            .or_else(|| Some(wrapper().filter(|_| is_in_call())?.trim_start_matches("__GI_").trim_start_matches('_')))
+        entries.last().or_else(|| {
+            if !names.clone().any(|name| name.starts_with("do_syscall") || name.ends_with("el0_svc")) {
+                return None;
+            }
+            // An entry that ends in a jump leaves no frame, and then libc's wrapper has the name.
+            let wrapper = Some(real(self.frames, { self.user }.next()?)).filter(is_system)?.name()?;
+            Some(wrapper.trim_start_matches("__GI_").trim_start_matches('_'))
+        })
     }
 
     /// The kernel's frames, without those of tracing and of the scheduler.
-    pub fn kernel(&self) -> &'a [u32] {
+    pub fn kernel(&self) -> StackPart<'a> {
         let is_scheduler = |frame: Frame| frame.name().is_some_and(|name| has_prefix(name, &SCHEDULER_PREFIXES));
-        self.after(self.kernel, is_scheduler)
+        self.after(self.kernel.clone(), is_scheduler)
     }
 
     /// The user frames from the first that is outside the system's libraries or, if there is none, all of them.
-    pub fn program(&self) -> &'a [u32] {
-        Some(self.after(self.user, |frame| is_system(&frame))).filter(|rest| !rest.is_empty()).unwrap_or(self.user)
+    pub fn program(&self) -> StackPart<'a> {
+        // In code without frame pointers a chain goes on with data, which points into no object.
+        let callers = self.user.skip(1).take_while(|location| self.frames.location(*location).mapped.is_some());
+        let user = self.user.take(1 + callers.count());
+        let program = self.after(user.clone(), |frame| is_system(&frame));
+        if program.clone().next().is_some() { program } else { user }
     }
 
-    fn after(&self, locations: &'a [u32], is_skipped: impl Fn(Frame) -> bool) -> &'a [u32] {
-        &locations[locations.iter().take_while(|location| is_skipped(real(self.frames, **location))).count()..]
+    fn after(&self, mut part: StackPart<'a>, is_skipped: impl Fn(Frame) -> bool) -> StackPart<'a> {
+        while part.clone().next().is_some_and(|location| is_skipped(real(self.frames, location))) {
+            part.next();
+        }
+        part
     }
 }
 
@@ -133,10 +147,8 @@ impl<'a> Calls<'a> {
 
     pub fn site(&mut self, sample: u32) -> Site {
         let (Ok(index), Ok(stacks)) = (self.recording.index(), self.recording.stacks()) else { return Site::default() };
-        let Some(stack) = stacks.interned.index_of(sample as usize) else { return Site::default() };
-        let locations = stacks.interned.items(&stacks.interned.lists[stack as usize]);
-        let locations = || Vec::from_iter(locations.iter().map(|number| &stacks.interned.locations[*number as usize]));
-        *self.sites.entry(stack).or_insert_with(|| Site::of(index, &locations()))
+        let Some(stack) = stacks.of_sample(sample as usize) else { return Site::default() };
+        *self.sites.entry(stack).or_insert_with(|| Site::of(index, &Vec::from_iter(stacks.locations_of(stack))))
     }
 }
 

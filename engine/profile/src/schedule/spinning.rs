@@ -5,6 +5,7 @@ use perfql_perfdata::Mode;
 use rayon::prelude::*;
 
 use super::Run;
+use crate::call_tree::Node;
 use crate::resolve::{Frame, Frames, Stacks};
 
 /// The instructions that tell a CPU that it spins: x86's `pause`, and AArch64's `yield`, `wfe` and `isb`.
@@ -22,7 +23,7 @@ pub struct Spinning(Vec<bool>);
 impl Spinning {
     pub fn find(stacks: &Stacks, frames: &Frames, is_aarch64: bool) -> Spinning {
         let real = |location: u32| frames.get(frames.real_of(location).start);
-        let locations = &stacks.interned.locations;
+        let locations = &stacks.locations;
         let mut spins = vec![false; locations.len()];
         let leaves = frames
             .locations()
@@ -37,10 +38,13 @@ impl Spinning {
             spinning_among(&sampled, hints).into_iter().map(|number| own[number])
         });
         in_loops.collect::<Vec<u32>>().into_iter().for_each(|location| spins[location as usize] = true);
-        let first_in_user =
-            |list| stacks.interned.items(list).iter().find(|it| locations[**it as usize].mode == Mode::User);
-        let is_spinning = |list| first_in_user(list).is_some_and(|location| spins[*location as usize]);
-        Spinning(stacks.interned.lists.par_iter().map(is_spinning).collect())
+        // A stack spins if its innermost frame in user code does.
+        let mut by_stack = vec![false];
+        for Node { parent, frame } in (1..stacks.tree.node_count() as u32).map(|node| stacks.tree.node(node)) {
+            let is_user = locations[frame as usize].mode == Mode::User;
+            by_stack.push(if is_user { spins[frame as usize] } else { by_stack[parent as usize] });
+        }
+        Spinning(by_stack)
     }
 
     #[inline]

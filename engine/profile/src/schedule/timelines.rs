@@ -5,20 +5,18 @@ use std::ops::Range;
 
 use itertools::Itertools;
 use rayon::prelude::*;
+use rustc_hash::FxHashMap;
 
 use super::{Absence, Cause, Life, Maybe, Schedule};
 use crate::index::{Block, EventRole};
 use crate::resolve::SampleReader;
 use crate::{FileError, Recording};
 
-#[derive(Clone, Copy, Debug)]
+#[derive(Clone, Copy, Debug, Default)]
+#[repr(C, packed(4))]
 pub(super) struct Stamp {
     pub time: u64,
-    /// Where the next sample takes over.
-    until: u64,
-    /// An index of the interned stacks.
     pub stack: Maybe,
-    utid: u32,
 }
 
 pub struct Timelines {
@@ -31,35 +29,62 @@ pub struct Timelines {
 }
 
 impl Timelines {
-    pub fn build(recording: &Recording, schedule: &Schedule) -> Result<Timelines, FileError> {
+    /// Keeps every `stride`th sample, as if the rate had been that much lower.
+    pub fn build(recording: &Recording, stride: usize) -> Result<Timelines, FileError> {
         let (index, stacks) = (recording.index()?, recording.stacks()?);
-        let of_block = |block: &Block| {
-            let mut stamps = Vec::new();
-            let Ok(()) = SampleReader::new(index).read::<Infallible>(block, |sample, _| {
+        let read = |block: &Block, visit: &mut dyn FnMut(u32, Stamp)| {
+            let mut next_kept = block.first_sample.next_multiple_of(stride);
+            let Ok(()) = SampleReader::new(index).read::<Infallible>(block, |sample, alike| {
                 if let (EventRole::Time, Some(thread), Some(time)) =
                     (recording.event_roles[sample.event], sample.task.thread, sample.time)
                 {
-                    let stack = stacks.interned.index_of(sample.ordinal).into();
-                    stamps.push(Stamp { time, until: u64::MAX, stack, utid: thread.utid });
+                    let mut keep = |ordinal: usize, time| {
+                        if ordinal >= next_kept {
+                            next_kept = ordinal + stride;
+                            visit(thread.utid, Stamp { time, stack: stacks.of_sample(ordinal).into() });
+                        }
+                    };
+                    keep(sample.ordinal, time);
+                    alike.take(|ordinal, alike| keep(ordinal, alike.time));
                 }
                 Ok(())
             });
-            stamps
         };
         let timed = recording.event_roles.iter().positions(|role| *role == EventRole::Time);
         let wanted = timed.fold(0u64, |bits, event| bits | 1 << (event % 64));
-        let blocks = index.blocks.par_iter().filter(|block| block.events & wanted != 0);
-        let mut stamps: Vec<Stamp> = blocks.flat_map_iter(of_block).collect();
-        stamps.par_sort_by_key(|stamp| (stamp.utid, stamp.time));
-        let threads = 0..=index.threads.all().len() as u32;
-        let starts = threads.map(|utid| stamps.partition_point(|stamp| stamp.utid < utid)).collect();
-        let gaps =
-            stamps.windows(2).filter(|pair| pair[0].utid == pair[1].utid).map(|pair| pair[1].time - pair[0].time);
-        let gaps = gaps.step_by(1 + stamps.len() / 1000).sorted().collect_vec();
+        let blocks = index.blocks.iter().filter(|block| block.events & wanted != 0).collect_vec();
+
+        // Counting first lets each block write its stamps into place, where a sort would need as much memory again.
+        let counts_of = |(number, block): (usize, &&Block)| {
+            let mut counts: FxHashMap<u32, usize> = FxHashMap::default();
+            read(block, &mut |utid, _| *counts.entry(utid).or_default() += 1);
+            counts.into_iter().map(move |(utid, count)| (utid, number, count))
+        };
+        let mut counts: Vec<_> = blocks.par_iter().enumerate().flat_map_iter(counts_of).collect();
+        counts.sort_unstable();
+        let mut stamps = vec![Stamp::default(); counts.iter().map(|(.., count)| count).sum()];
+        let (mut rest, mut starts) = (stamps.as_mut_slice(), vec![0; index.threads.all().len() + 1]);
+        let mut places = blocks.iter().map(|_| FxHashMap::default()).collect_vec();
+        for (utid, block, count) in counts {
+            starts[utid as usize + 1] += count;
+            places[block].insert(utid, rest.split_off_mut(..count).unwrap_or_default().iter_mut());
+        }
+        blocks.par_iter().zip(places).for_each(|(block, mut places)| {
+            read(block, &mut |utid, stamp| {
+                if let Some(place) = places.get_mut(&utid).and_then(Iterator::next) {
+                    *place = stamp;
+                }
+            });
+        });
+        let mut rest = stamps.as_mut_slice();
+        let threads = starts.iter().map(|&count| rest.split_off_mut(..count).unwrap_or_default()).collect_vec();
+        threads.into_par_iter().for_each(|own| own.sort_by_key(|stamp| stamp.time));
+        (1..starts.len()).for_each(|utid| starts[utid] += starts[utid - 1]);
+
+        let pairs = starts.windows(2).flat_map(|ends| ends[0] + 1..ends[1]).step_by(1 + stamps.len() / 1000);
+        let gaps = pairs.map(|later| stamps[later].time - stamps[later - 1].time).sorted().collect_vec();
         // A quartile, since the gaps of a thread that often sleeps are mostly longer.
         let spacing = gaps.get(gaps.len() / 4).copied().unwrap_or(0);
-        let threads = stamps.par_chunk_by_mut(|a, b| a.utid == b.utid);
-        threads.for_each(|own| set_cuts(own, &schedule.lives[own[0].utid as usize]));
         Ok(Timelines { stamps, starts, spacing })
     }
 
@@ -74,14 +99,27 @@ impl Timelines {
         &later[..later.partition_point(|stamp| stamp.time <= times.end)]
     }
 
-    /// Cuts a time in which the thread ran where its stack changes. A thread without samples has no stack.
-    pub fn pieces(&self, utid: u32, times: Range<u64>) -> impl Iterator<Item = (Range<u64>, Maybe)> {
-        let own = self.of(utid);
-        let later = own[own.partition_point(|stamp| stamp.until <= times.start)..].iter();
-        let cuts = later.map(|stamp| (stamp.until, stamp.stack)).chain([(u64::MAX, Maybe::NONE)]);
-        cuts.scan(times.start, move |start, (until, stack)| {
-            let end = until.min(times.end);
-            (*start < times.end).then(|| (std::mem::replace(start, end)..end, stack))
+    /// Cuts a time in which the thread ran without a break where its stack changes. A thread without samples has no stack.
+    pub fn pieces(
+        &self,
+        schedule: &Schedule,
+        utid: u32,
+        times: Range<u64>,
+    ) -> impl Iterator<Item = (Range<u64>, Maybe)> {
+        let (own, life, Range { start: first, end: last }) = (self.of(utid), &schedule.lives[utid as usize], times);
+        let later = &own[own.partition_point(|stamp| stamp.time <= first).saturating_sub(1)..];
+        let cuts = later.iter().enumerate().map(move |(at, stamp)| {
+            let until = match later.get(at + 1) {
+                None => u64::MAX,
+                Some(next) if first <= stamp.time && next.time <= last => u64::midpoint(stamp.time, next.time),
+                Some(next) => halfway_in_cpu_time(life, stamp.time, next.time),
+            };
+            (until, stamp.stack)
+        });
+        let cuts = cuts.skip_while(move |(until, _)| *until <= first).chain([(u64::MAX, Maybe::NONE)]);
+        cuts.scan(first, move |start, (until, stack)| {
+            let end = until.min(last);
+            (*start < last).then(|| (std::mem::replace(start, end)..end, stack))
         })
     }
 
@@ -103,18 +141,16 @@ impl Timelines {
     }
 }
 
-/// Ends each sample's part where half of the CPU time until the next one has passed.
-fn set_cuts(stamps: &mut [Stamp], life: &Life) {
-    for number in 1..stamps.len() {
-        let (from, to) = (stamps[number - 1].time, stamps[number].time);
-        let between = &life.absences[life.position_at(from)..life.position_at(to)];
-        let absent: u64 = between.iter().map(|absence| absence.back.min(to) - absence.out).sum();
-        let mut cut = from + (to - from).saturating_sub(absent) / 2;
-        for absence in between {
-            if absence.out < cut {
-                cut += absence.back.min(to) - absence.out;
-            }
+/// The moment at which half of a thread's CPU time between two of its samples has passed.
+fn halfway_in_cpu_time(life: &Life, from: u64, to: u64) -> u64 {
+    let later = &life.absences[life.position_at(from)..];
+    let between = later.iter().take_while(|absence| absence.out < to);
+    let absent: u64 = between.clone().map(|absence| absence.back.min(to) - absence.out).sum();
+    let mut cut = from + (to - from).saturating_sub(absent) / 2;
+    for absence in between {
+        if absence.out < cut {
+            cut += absence.back.min(to) - absence.out;
         }
-        stamps[number - 1].until = cut.min(to);
     }
+    cut.min(to)
 }

@@ -56,6 +56,15 @@ impl Windows {
         self.ranges.get(self.ranges.partition_point(|range| range.end < time)).is_some_and(|range| range.start <= time)
     }
 
+    /// The first later time for which [`Windows::contains`] changes.
+    pub fn next_edge(&self, time: u64) -> u64 {
+        match self.ranges.get(self.ranges.partition_point(|range| range.end < time)) {
+            Some(range) if range.start <= time => range.end.saturating_add(1),
+            Some(range) => range.start,
+            None => u64::MAX,
+        }
+    }
+
     #[inline]
     pub fn clip(&self, times: Range<u64>) -> impl DoubleEndedIterator<Item = Range<u64>> {
         let later = &self.ranges[self.ranges.partition_point(|range| range.end <= times.start)..];

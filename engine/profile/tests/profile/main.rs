@@ -62,7 +62,7 @@ fn samples_ranges_and_frames_give_an_address_the_same_name() {
     let ips = [CODE - 1, CODE, CODE + FUNCTION_SIZE - 1, CODE + FUNCTION_SIZE, CODE + 3 * FUNCTION_SIZE];
     ips.into_iter().for_each(|ip| builder.sample(10, 7, &[ip]));
     let recording = builder.open();
-    let (index, stacks) = (recording.index().unwrap(), &recording.stacks().unwrap().interned);
+    let (index, stacks) = (recording.index().unwrap(), recording.stacks().unwrap());
     let (mut cache, frames) =
         (AddressCache::new(index, true, false), Frames::build(index, &stacks.locations, Detail::Symbols));
     let names = each_sample(index, |row| {
@@ -73,7 +73,7 @@ fn samples_ranges_and_frames_give_an_address_the_same_name() {
         for ip in [ip, ip - margin.below, ip.saturating_add(margin.above)] {
             assert_eq!(cache.get(space, ip, row.time).name(), name, "{ip:#x}");
         }
-        let location = stacks.items(stacks.list_of(row).unwrap())[0];
+        let location = stacks.tree.node(stacks.of_sample(row.ordinal).unwrap()).frame;
         assert_eq!(frames.get(frames.of(location).start).name(), name);
         name
     });
@@ -88,14 +88,14 @@ fn stacks_are_interned_alike_on_any_number_of_threads() {
     (0..60_000).for_each(|number| builder.sample(10 + number, 7, &stack(number)));
     let ids_on = |threads| {
         let (recording, pool) = (builder.open(), rayon::ThreadPoolBuilder::new().num_threads(threads).build().unwrap());
-        let stacks = pool.install(|| &recording.stacks().unwrap().interned);
+        let stacks = pool.install(|| recording.stacks().unwrap());
         let index = recording.index().unwrap();
-        assert!(index.blocks.len() > 3 && stacks.lists.len() == 700, "{} stacks", stacks.lists.len());
+        assert!(index.blocks.len() > 3 && stacks.sampled.len() == 700, "{} stacks", stacks.sampled.len());
+        assert_eq!(stacks.tree.node_count(), 1 + 7 + 700, "the callers are shared");
         each_sample(index, |row| {
-            let list = stacks.list_of(row).unwrap();
-            let ips = stacks.items(list).iter().map(|&location| stacks.locations[location as usize].ip);
-            assert!(ips.eq(stack(row.ordinal as u64)), "sample {}", row.ordinal);
-            list.id
+            let node = stacks.of_sample(row.ordinal).unwrap();
+            assert!(stacks.locations_of(node).map(|it| it.ip).eq(stack(row.ordinal as u64)), "sample {}", row.ordinal);
+            (node, stacks.id(node))
         })
     };
     let ids = ids_on(1);
@@ -144,8 +144,8 @@ fn a_file_cut_at_any_byte_gives_an_error_or_its_whole_samples() {
                 assert_eq!((error.kind == FileErrorKind::Empty, error.offset.is_none()), (len == 0, len == 0));
             }
             Ok(recording) => {
-                let (index, stacks) = (recording.index().unwrap(), &recording.stacks().unwrap().interned);
-                assert_eq!(stacks.lists.len(), index.sample_count().min(1));
+                let (index, stacks) = (recording.index().unwrap(), recording.stacks().unwrap());
+                assert_eq!(stacks.sampled.len(), index.sample_count().min(1));
                 let is_flagged = recording.header_diagnostics().count() + index.diagnostics.len() > 0;
                 assert!(is_flagged || index.sample_count() == 5, "{len}");
                 counts.push(index.sample_count());

@@ -1,19 +1,21 @@
 //! Finds the function that a user means.
 
+use std::collections::HashSet;
+
 use anyhow::{Result, bail};
 use itertools::Itertools;
 use perfql_engine::usage::did_you_mean;
 
 use crate::inquiry::Inquiry;
-use crate::sql::{literal, one_of};
+use crate::sql::{literal, one_of, query};
 use crate::subject::Subject;
-use crate::values::{Values, rows_of};
+use crate::values::{Row, rows_of};
 
 const OTHERS_NAMED: usize = 5;
 
 /// One compiled function, and its samples of one event.
 #[derive(Clone, Debug)]
-pub struct Function {
+pub struct CompiledFunction {
     pub symbol: String,
     pub signature: String,
     pub dso: String,
@@ -22,12 +24,14 @@ pub struct Function {
     start: u64,
     /// The function's source file, which is looked up only to tell namesakes apart.
     file: Option<String>,
+    /// Whether its samples are all in its callees.
+    pub(super) only_calls: bool,
     pub(super) samples: i64,
     pub(super) percent: f64,
 }
 
 /// How well a function fits what was typed. Less is better.
-fn fit(function: &Function, typed: &str) -> Option<usize> {
+fn fit(function: &CompiledFunction, typed: &str) -> Option<usize> {
     let (symbol, lower) = (function.symbol.to_lowercase(), typed.to_lowercase());
     let bare = symbol.split(['<', '.', '@']).next().unwrap_or_default();
     let is_last_part = |name: &str| name == lower || name.ends_with(&format!("::{lower}"));
@@ -39,12 +43,12 @@ fn fit(function: &Function, typed: &str) -> Option<usize> {
     fits.iter().position(|fits| *fits)
 }
 
-fn best_fits(all: &[Function], typed: &str) -> Vec<Function> {
+fn best_fits(all: &[CompiledFunction], typed: &str) -> Vec<CompiledFunction> {
     let fitting = all.iter().filter_map(|function| Some((fit(function, typed)?, function)));
     fitting.min_set_by_key(|(fit, _)| *fit).into_iter().map(|(_, function)| function.clone()).collect()
 }
 
-impl Function {
+impl CompiledFunction {
     /// The hottest of those that fit `typed` best, or of all. `NAME@PLACE` keeps to those in one source file or object, or
     /// at one offset. `dso` keeps to one object.
     pub async fn find(
@@ -53,15 +57,24 @@ impl Function {
         event: &str,
         typed: Option<&str>,
         dso: Option<&str>,
-    ) -> Result<Function> {
-        let mut all = Function::all(inquiry, subject, event).await?;
-        all.retain(|function| dso.is_none_or(|dso| function.dso == dso));
+    ) -> Result<CompiledFunction> {
+        let is_in_dso = |function: &CompiledFunction| dso.is_none_or(|dso| function.dso == dso);
+        let mut all = CompiledFunction::all(inquiry, subject, event, false).await?;
+        all.retain(is_in_dso);
         let Some(typed) = typed else {
             let Some(hottest) = all.into_iter().next() else {
                 bail!("no sample of {} is in a function with a name; -f data_quality says why", subject.profile())
             };
             return Ok(hottest);
         };
+        // Callers take longer to find, so they are looked at only if no sampled function has the very name.
+        let names = [Some(typed), typed.rsplit_once('@').map(|(name, _)| name)];
+        let is_named = |function| names.iter().flatten().any(|name| fit(function, name) == Some(0));
+        if subject.facts.has_stacks && !all.iter().any(is_named) {
+            let sampled: HashSet<_> = all.iter().map(|it| (it.dso_path.clone(), it.start)).collect();
+            let callers = CompiledFunction::all(inquiry, subject, event, true).await?.into_iter();
+            all.extend(callers.filter(|it| is_in_dso(it) && !sampled.contains(&(it.dso_path.clone(), it.start))));
+        }
         // Names such as memcpy@plt hold the sign themselves.
         let (name, place) = match typed.rsplit_once('@').filter(|_| best_fits(&all, typed).is_empty()) {
             Some((name, place)) => (name, Some(place)),
@@ -70,12 +83,12 @@ impl Function {
         let mut candidates = best_fits(&all, name);
         if candidates.is_empty() {
             let near = did_you_mean(name, all.iter().map(|function| function.symbol.as_str()));
-            bail!("no function named {name} has samples of its own{near}");
+            bail!("no function named {name} is in any sample{near}");
         }
         if place.is_some() || !candidates.iter().map(|function| &function.signature).all_unique() {
             add_files(inquiry, subject, &mut candidates).await?;
         }
-        let list = |functions: &[&Function]| {
+        let list = |functions: &[&CompiledFunction]| {
             functions.iter().take(OTHERS_NAMED).map(|function| function.selector(&candidates)).join(", ")
         };
         let chosen = candidates.iter().filter(|it| place.is_none_or(|place| it.is_at(place))).collect_vec();
@@ -97,25 +110,23 @@ impl Function {
     }
 
     /// Hottest first.
-    async fn all(inquiry: &Inquiry, subject: &Subject, event: &str) -> Result<Vec<Function>> {
-        let samples = subject.samples([format!("event = {}", literal(event))]);
-        let sql = format!(
-            "SELECT symbol, signature, dso, dso_path, symbol_start, count(*), 100 * ratio(sum(period), sum(sum(period)) OVER ())
-             {samples} GROUP BY 1, 2, 3, 4, 5 ORDER BY 7 DESC, 2, 4, 5"
-        );
-        let rows = inquiry.rows(&sql).await?;
-        let function = |row: Values| {
-            let [symbol, signature, dso, dso_path] = [0, 1, 2, 3].map(|column| row.text(column).map(String::from));
-            Some(Function {
+    async fn all(inquiry: &Inquiry, subject: &Subject, event: &str, only_calls: bool) -> Result<Vec<CompiledFunction>> {
+        let sql = query(if only_calls { "_calling_functions" } else { "_sampled_functions" }, &[]);
+        let rows = inquiry.rows(&subject.samples_of(event).around(&sql)).await?;
+        let function = |row: Row| {
+            let [symbol, signature, dso, dso_path] =
+                ["symbol", "signature", "dso", "dso_path"].map(|it| row.text(it).map(String::from));
+            Some(CompiledFunction {
                 symbol: symbol?,
                 signature: signature?,
                 dso: dso?,
                 dso_path: dso_path?,
                 event: event.into(),
-                start: row.address(4)?,
+                start: row.address("symbol_start")?,
                 file: None,
-                samples: row.integer(5)?,
-                percent: row.float(6).unwrap_or(0.0),
+                only_calls,
+                samples: row.integer("samples")?,
+                percent: row.float("percent").unwrap_or(0.0),
             })
         };
         Ok(rows_of(&rows).filter_map(function).collect())
@@ -128,7 +139,7 @@ impl Function {
     }
 
     /// The plainest argument that picks this function from among `all`.
-    fn selector(&self, all: &[Function]) -> String {
+    fn selector(&self, all: &[CompiledFunction]) -> String {
         let namesakes = all.iter().filter(|other| fit(other, &self.signature) == Some(0)).collect_vec();
         if namesakes.len() == 1 {
             return self.signature.clone();
@@ -142,32 +153,30 @@ impl Function {
 
     /// The query for its instructions, in order.
     pub fn sql(&self, subject: &Subject) -> String {
-        self.select("*", subject)
-    }
-
-    pub(super) fn select(&self, columns: &str, subject: &Subject) -> String {
-        // Reading a latency that is not known would bring a warning.
-        let all = if subject.facts.has_switches { "*" } else { "* REPLACE (CAST(NULL AS DOUBLE) AS latency)" };
-        let samples = format!("SELECT {all} {}", subject.samples([]));
-        let with =
-            if samples == "SELECT * FROM samples" { String::new() } else { format!("WITH samples AS ({samples})\n") };
-        let [symbol, event, path, signature] =
-            [&self.symbol, &self.event, &self.dso_path, &self.signature].map(|it| literal(it));
-        format!(
-            "{with}SELECT {columns} FROM annotation({symbol})\nWHERE event = {event} AND dso_path = {path} AND signature = {signature} AND symbol_start = {:#x}\nORDER BY dso_offset",
+        let mut samples = subject.samples.clone();
+        if !subject.facts.has_switches {
+            // Reading a latency that is not known would bring a warning.
+            samples.from = format!("(SELECT * REPLACE (CAST(NULL AS DOUBLE) AS latency) FROM {})", samples.from);
+        }
+        let instructions =
+            query(if self.only_calls { "_call_annotation" } else { "annotation" }, &[("name", &self.symbol)]);
+        let [event, path, signature] = [&self.event, &self.dso_path, &self.signature].map(|it| literal(it));
+        samples.around(&format!(
+            "{instructions}\nWHERE event = {event} AND dso_path = {path} AND signature = {signature} AND symbol_start = {:#x}\nORDER BY dso_offset",
             self.start
-        )
+        ))
     }
 }
 
-/// Takes each function's file from its first instruction, which inlined code does not displace as it does samples.
-async fn add_files(inquiry: &Inquiry, subject: &Subject, functions: &mut [Function]) -> Result<()> {
+async fn add_files(inquiry: &Inquiry, subject: &Subject, functions: &mut [CompiledFunction]) -> Result<()> {
     let is_named = one_of("symbol", functions.iter().map(|function| literal(&function.symbol)).unique());
-    let table = subject.table("instructions");
-    let sql = format!("SELECT dso_path, symbol_start, own_srcpath FROM {table} WHERE {is_named} AND symbol_offset = 0");
+    let table =
+        if functions.iter().any(|function| function.only_calls) { "_caller_instructions" } else { "instructions" };
+    let sql = format!("{} WHERE {is_named}", subject.query("_function_files", &[("instructions", &table)]));
     for row in rows_of(&inquiry.rows(&sql).await?) {
-        let is_it = |it: &&mut Function| (row.text(0), row.address(1)) == (Some(it.dso_path.as_str()), Some(it.start));
-        functions.iter_mut().filter(is_it).for_each(|function| function.file = row.text(2).map(String::from));
+        let place = (row.text("dso_path"), row.address("symbol_start"));
+        let found = functions.iter_mut().filter(|it| place == (Some(it.dso_path.as_str()), Some(it.start)));
+        found.for_each(|function| function.file = row.text("own_srcpath").map(String::from));
     }
     Ok(())
 }

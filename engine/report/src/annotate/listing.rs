@@ -16,12 +16,12 @@ const CONTEXT: usize = 4;
 const SHORTEST_FOLD: usize = 6;
 
 #[derive(Clone, Copy, PartialEq, Eq, Hash, PartialOrd, Ord)]
-pub(super) struct Place<'a> {
+pub(super) struct SourceLine<'a> {
     pub path: &'a str,
     pub line: i64,
 }
 
-impl fmt::Display for Place<'_> {
+impl fmt::Display for SourceLine<'_> {
     fn fmt(&self, out: &mut fmt::Formatter) -> fmt::Result {
         write!(out, "{}:{}", self.path.rsplit('/').next().unwrap_or_default(), self.line)
     }
@@ -30,8 +30,7 @@ impl fmt::Display for Place<'_> {
 /// Percent of the function's period, and of its latency.
 type Shares = [Option<f64>; 2];
 
-/// An instruction.
-pub(super) struct Step<'a> {
+pub(super) struct Instruction<'a> {
     pub offset: u64,
     pub text: &'a str,
     pub target: Option<u64>,
@@ -40,12 +39,12 @@ pub(super) struct Step<'a> {
     pub operand: Option<&'a str>,
     pub samples: i64,
     pub shares: Shares,
-    pub innermost: Option<Place<'a>>,
-    pub own: Option<Place<'a>>,
+    pub innermost: Option<SourceLine<'a>>,
+    pub own: Option<SourceLine<'a>>,
     pub inlined: Option<&'a str>,
 }
 
-impl Step<'_> {
+impl Instruction<'_> {
     /// A direct call gives its target's offset, since another function may have the same name.
     fn callee_selector(&self) -> Option<String> {
         let callee = self.callee?;
@@ -61,7 +60,11 @@ impl Step<'_> {
 pub enum LineKind {
     Heading,
     Source,
-    /// With the function that it calls, as [`Function::find`](super::Function::find) takes it, or else the number of the line that it jumps to.
+    /// A line of the list of hot lines, with the number of the line of its hottest instruction.
+    HotSource {
+        target_line: usize,
+    },
+    /// With the function that it calls, as [`CompiledFunction::find`](super::CompiledFunction::find) takes it, or else the number of the line that it jumps to.
     Instruction {
         callee: Option<String>,
         target_line: Option<usize>,
@@ -79,8 +82,8 @@ pub struct Line {
 }
 
 pub(super) struct Listing<'a> {
-    pub steps: &'a [Step<'a>],
-    pub source: HashMap<Place<'a>, &'a str>,
+    pub instructions: &'a [Instruction<'a>],
+    pub source: HashMap<SourceLine<'a>, &'a str>,
     pub is_whole: bool,
 }
 
@@ -95,23 +98,23 @@ fn plain(kind: LineKind, text: String) -> Draft {
     Draft { kind, shares: [None; 2], text }
 }
 
-fn total<'s>(steps: impl Iterator<Item = &'s Step<'s>> + Clone) -> Shares {
-    [0, 1].map(|which| steps.clone().map(|step| step.shares[which]).sum())
+fn total<'s>(instructions: impl Iterator<Item = &'s Instruction<'s>> + Clone) -> Shares {
+    [0, 1].map(|which| instructions.clone().map(|instruction| instruction.shares[which]).sum())
 }
 
-/// The steps with each key, heaviest first.
+/// The instructions with each key, heaviest first.
 fn heaviest<'s, K: Ord>(
-    steps: impl Iterator<Item = (K, &'s Step<'s>)>,
-) -> impl Iterator<Item = (K, Shares, Vec<&'s Step<'s>>)> {
-    let mut groups: BTreeMap<K, Vec<&Step>> = BTreeMap::new();
-    steps.for_each(|(key, step)| groups.entry(key).or_default().push(step));
-    let totals = groups.into_iter().map(|(key, steps)| (key, total(steps.iter().copied()), steps));
+    instructions: impl Iterator<Item = (K, &'s Instruction<'s>)>,
+) -> impl Iterator<Item = (K, Shares, Vec<&'s Instruction<'s>>)> {
+    let mut groups: BTreeMap<K, Vec<&Instruction>> = BTreeMap::new();
+    instructions.for_each(|(key, instruction)| groups.entry(key).or_default().push(instruction));
+    let totals = groups.into_iter().map(|(key, instructions)| (key, total(instructions.iter().copied()), instructions));
     totals.sorted_by(|a, b| b.1[0].unwrap_or(0.0).total_cmp(&a.1[0].unwrap_or(0.0)))
 }
 
 impl Listing<'_> {
     pub fn lines(&self) -> Vec<Line> {
-        let columns = 1 + usize::from(self.steps.iter().any(|step| step.shares[1].is_some()));
+        let columns = 1 + usize::from(self.instructions.iter().any(|instruction| instruction.shares[1].is_some()));
         let heading = |title: &str| Line {
             kind: LineKind::Heading,
             text: format!("{}  {title}", ["   CPU%", "  Wall%"][..columns].concat()),
@@ -125,13 +128,20 @@ impl Listing<'_> {
                 format!("{}  {gutter}{}", shares[..columns].iter().map(cell).format(""), printable(text.trim_end()));
             Line { kind, text, percent: shares[0].unwrap_or(0.0) }
         };
-        let mut lines = Vec::from_iter(self.hot_lines().into_iter().map(|draft| finish(draft, "")));
-        if !lines.is_empty() {
-            lines.insert(0, heading("Hot lines"));
+        let (hot, (drafts, line_of)) = (self.hot_lines(), self.instruction_lines());
+        // The hot lines have a heading and a blank line, and the instructions a heading.
+        let (mut lines, first) = (Vec::new(), if hot.is_empty() { 1 } else { hot.len() + 3 });
+        if !hot.is_empty() {
+            lines.push(heading("Hot lines"));
+            lines.extend(hot.into_iter().map(|(draft, offset)| {
+                let target_line = first + self.position(offset).and_then(|at| line_of[at]).unwrap_or(0);
+                finish(Draft { kind: LineKind::HotSource { target_line }, ..draft }, "")
+            }));
             lines.push(Line { kind: LineKind::Source, text: String::new(), percent: 0.0 });
         }
         lines.push(heading("Instructions"));
-        let (first, (drafts, jumps)) = (lines.len(), self.instructions());
+        let jumps = self.instructions.iter().zip(&line_of).filter(|(instruction, _)| instruction.is_jump);
+        let jumps = Vec::from_iter(jumps.filter_map(|(it, line)| line.zip(line_of[self.position(it.target?)?])));
         let arrows = gutters(drafts.len(), jumps.clone());
         lines.extend(drafts.into_iter().zip(arrows).map(|(draft, gutter)| finish(draft, &gutter)));
         for (from, to) in jumps {
@@ -140,7 +150,7 @@ impl Listing<'_> {
         lines
     }
 
-    fn source_text(&self, place: Place, inlined: Option<&str>) -> String {
+    fn source_text(&self, place: SourceLine, inlined: Option<&str>) -> String {
         let text = self.source.get(&place).map_or("", |text| text.trim()).replace('\t', " ");
         match inlined {
             Some(function) => format!("  {place} in {function}  {text}"),
@@ -148,51 +158,53 @@ impl Listing<'_> {
         }
     }
 
-    /// The user's own lines, each with the inlined ones that ran most beneath it.
-    fn hot_lines(&self) -> Vec<Draft> {
-        let sampled = self.steps.iter().filter(|step| step.samples > 0);
-        let mut drafts = Vec::new();
-        for (own, shares, steps) in heaviest(sampled.filter_map(|step| Some((step.own?, step)))).take(HOT_LINES) {
-            drafts.push(Draft { kind: LineKind::Source, shares, text: self.source_text(own, None) });
-            let beneath = steps
+    /// The user's own lines, each with the inlined ones that ran most beneath it, and the offset of each one's hottest instruction.
+    fn hot_lines(&self) -> Vec<(Draft, u64)> {
+        let sampled = self.instructions.iter().filter(|instruction| instruction.samples > 0);
+        let hot_line = |shares, text, own: &[&Instruction]| {
+            let hottest = own.iter().rev().max_by_key(|instruction| instruction.samples);
+            (Draft { kind: LineKind::Source, shares, text }, hottest.map_or(0, |instruction| instruction.offset))
+        };
+        let mut lines = Vec::new();
+        for (own, shares, instructions) in heaviest(sampled.filter_map(|it| Some((it.own?, it)))).take(HOT_LINES) {
+            lines.push(hot_line(shares, self.source_text(own, None), &instructions));
+            let beneath = instructions
                 .into_iter()
-                .filter_map(|step| Some(((step.innermost.filter(|it| *it != own)?, step.inlined), step)));
-            drafts.extend(heaviest(beneath).take(INLINED_BENEATH).map(|((place, inlined), shares, _)| Draft {
-                kind: LineKind::Source,
-                shares,
-                text: self.source_text(place, inlined),
-            }));
+                .filter_map(|it| Some(((it.innermost.filter(|line| *line != own)?, it.inlined), it)));
+            for ((place, inlined), shares, instructions) in heaviest(beneath).take(INLINED_BENEATH) {
+                lines.push(hot_line(shares, self.source_text(place, inlined), &instructions));
+            }
         }
-        drafts
+        lines
     }
 
     fn position(&self, offset: u64) -> Option<usize> {
-        self.steps.binary_search_by_key(&offset, |step| step.offset).ok()
+        self.instructions.binary_search_by_key(&offset, |instruction| instruction.offset).ok()
     }
 
     /// For each instruction: whether it is near a sample, or is where a jump near one leads.
     fn shown(&self) -> Vec<bool> {
-        let mut shown = vec![self.is_whole; self.steps.len()];
-        for at in self.steps.iter().positions(|step| step.samples > 0) {
-            shown[at.saturating_sub(CONTEXT)..self.steps.len().min(at + CONTEXT + 1)].fill(true);
+        let mut shown = vec![self.is_whole; self.instructions.len()];
+        for at in self.instructions.iter().positions(|instruction| instruction.samples > 0) {
+            shown[at.saturating_sub(CONTEXT)..self.instructions.len().min(at + CONTEXT + 1)].fill(true);
         }
         let targets = self
-            .steps
+            .instructions
             .iter()
             .zip(&shown)
             .filter(|(_, shown)| **shown)
-            .filter_map(|(step, _)| self.position(step.target?));
+            .filter_map(|(instruction, _)| self.position(instruction.target?));
         targets.collect_vec().into_iter().for_each(|at| shown[at] = true);
         shown.chunk_by_mut(bool::eq).filter(|run| run.len() < SHORTEST_FOLD).for_each(|run| run.fill(true));
         shown
     }
 
-    /// The lines, and the jumps from one of them to another.
-    fn instructions(&self) -> (Vec<Draft>, Vec<(usize, usize)>) {
-        let (mut drafts, mut line_of, shown) = (Vec::new(), vec![None; self.steps.len()], self.shown());
-        let width = self.steps.last().map_or(0, |last| format!("{:x}", last.offset).len());
+    /// The lines, and the number of each instruction's line if it is shown.
+    fn instruction_lines(&self) -> (Vec<Draft>, Vec<Option<usize>>) {
+        let (mut drafts, mut line_of, shown) = (Vec::new(), vec![None; self.instructions.len()], self.shown());
+        let width = self.instructions.last().map_or(0, |last| format!("{:x}", last.offset).len());
         let (mut own, mut innermost, mut is_under_source) = (None, None, false);
-        for (at, step) in self.steps.iter().enumerate() {
+        for (at, instruction) in self.instructions.iter().enumerate() {
             if !shown[at] {
                 if at == 0 || shown[at - 1] {
                     let count = shown[at..].iter().take_while(|shown| !**shown).count();
@@ -201,28 +213,29 @@ impl Listing<'_> {
                 (own, innermost) = (None, None);
                 continue;
             }
-            if let Some(place) = step.own.filter(|_| step.own != own || step.innermost == own && innermost != own) {
+            if let Some(place) =
+                instruction.own.filter(|_| instruction.own != own || instruction.innermost == own && innermost != own)
+            {
                 drafts.push(plain(LineKind::Source, format!(" {}", self.source_text(place, None))));
             }
-            if let Some(place) =
-                step.innermost.filter(|_| step.innermost != step.own && (step.own, step.innermost) != (own, innermost))
-            {
-                drafts.push(plain(LineKind::Source, format!(" {}", self.source_text(place, step.inlined))));
+            if let Some(place) = instruction.innermost.filter(|_| {
+                instruction.innermost != instruction.own && (instruction.own, instruction.innermost) != (own, innermost)
+            }) {
+                drafts.push(plain(LineKind::Source, format!(" {}", self.source_text(place, instruction.inlined))));
             }
-            if step.own.is_none() && is_under_source {
+            if instruction.own.is_none() && is_under_source {
                 drafts.push(plain(LineKind::Source, " (no source line)".into()));
             }
-            is_under_source = step.own.is_some();
-            (own, innermost, line_of[at]) = (step.own, step.innermost, Some(drafts.len()));
-            let name = step.callee.or(step.operand).map(|name| format!(" <{name}>")).unwrap_or_default();
-            let kind = LineKind::Instruction { callee: step.callee_selector(), target_line: None };
+            is_under_source = instruction.own.is_some();
+            (own, innermost, line_of[at]) = (instruction.own, instruction.innermost, Some(drafts.len()));
+            let name = instruction.callee.or(instruction.operand).map(|name| format!(" <{name}>")).unwrap_or_default();
+            let kind = LineKind::Instruction { callee: instruction.callee_selector(), target_line: None };
             drafts.push(Draft {
                 kind,
-                shares: step.shares,
-                text: format!("   {:width$x}:  {}{name}", step.offset, step.text),
+                shares: instruction.shares,
+                text: format!("   {:width$x}:  {}{name}", instruction.offset, instruction.text),
             });
         }
-        let jumps = self.steps.iter().zip(&line_of).filter(|(step, _)| step.is_jump);
-        (drafts, jumps.filter_map(|(step, line)| line.zip(line_of[self.position(step.target?)?])).collect())
+        (drafts, line_of)
     }
 }

@@ -7,16 +7,16 @@ mod listing;
 use std::collections::{BTreeSet, HashMap};
 
 use anyhow::{Result, bail};
-pub use function::Function;
+pub use function::CompiledFunction;
 use itertools::Itertools;
+use listing::{Instruction, Listing, SourceLine};
 pub use listing::{Line, LineKind};
-use listing::{Listing, Place, Step};
 use perfql_render::printable;
 
 use crate::inquiry::Inquiry;
 use crate::sql::{literal, one_of};
 use crate::subject::Subject;
-use crate::values::{Values, rows_of};
+use crate::values::{Row, rows_of};
 
 #[derive(Clone, Copy, Debug, Default)]
 pub struct Look {
@@ -27,47 +27,50 @@ pub struct Look {
 }
 
 pub struct Annotation {
-    pub function: Function,
+    pub function: CompiledFunction,
     /// The hot lines of source, and then the instructions.
     pub lines: Vec<Line>,
 }
 
 impl Annotation {
-    pub async fn new(inquiry: &Inquiry, subject: &Subject, function: Function, look: Look) -> Result<Annotation> {
-        let columns = format!(
-            "dso_offset, {}, jump_target, flow, target_symbol, samples, percent, latency_percent, srcpath, line, own_srcpath, own_line, inlined, operand_symbol",
-            if look.is_intel { "intel_text" } else { "text" }
-        );
-        let rows = inquiry.rows(&function.select(&columns, subject)).await?;
+    pub async fn new(
+        inquiry: &Inquiry,
+        subject: &Subject,
+        function: CompiledFunction,
+        look: Look,
+    ) -> Result<Annotation> {
+        let rows = inquiry.rows(&function.sql(subject)).await?;
         if rows.num_rows() == 0 {
             bail!("{} has no instructions to show, since the code of {} is not at hand", function.symbol, function.dso);
         }
-        let place = |row, column| {
-            Some(Place { path: Values::text(row, column)?, line: row.integer(column + 1)? })
-                .filter(|_| !look.lacks_source)
+        let place = |row, path, line| {
+            Some(SourceLine { path: Row::text(row, path)?, line: row.integer(line)? }).filter(|_| !look.lacks_source)
         };
-        let steps = Vec::from_iter(rows_of(&rows).map(|row| Step {
-            offset: row.address(0).unwrap_or(0),
-            text: row.text(1).unwrap_or_default(),
-            target: row.address(2),
-            is_jump: row.text(3) == Some("jump"),
-            callee: row.text(4),
-            operand: row.text(13),
-            samples: row.integer(5).unwrap_or(0),
-            shares: [row.float(6), row.float(7)],
-            innermost: place(row, 8),
-            own: place(row, 10),
-            inlined: row.text(12),
+        let instructions = Vec::from_iter(rows_of(&rows).map(|row| Instruction {
+            offset: row.address("dso_offset").unwrap_or(0),
+            text: row.text(if look.is_intel { "intel_text" } else { "text" }).unwrap_or_default(),
+            target: row.address("jump_target"),
+            is_jump: row.text("flow") == Some("jump"),
+            callee: row.text("target_symbol"),
+            operand: row.text("operand_symbol"),
+            samples: row.integer("samples").unwrap_or(0),
+            shares: [row.float("percent"), row.float("latency_percent")],
+            innermost: place(row, "srcpath", "line"),
+            own: place(row, "own_srcpath", "own_line"),
+            inlined: row.text("inlined"),
         }));
-        let astray = function.samples - steps.iter().map(|step| step.samples).sum::<i64>();
+        let astray = function.samples - instructions.iter().map(|instruction| instruction.samples).sum::<i64>();
         if astray > 0 {
             inquiry.warn(format!(
                 "{astray} samples lie inside an instruction, and are in no row; the code may have changed while it ran"
             ));
         }
-        let sampled = steps.iter().filter(|step| step.samples > 0);
-        let paths: BTreeSet<&str> =
-            sampled.flat_map(|step| [step.innermost, step.own]).flatten().map(|place| place.path).collect();
+        let sampled = instructions.iter().filter(|instruction| instruction.samples > 0);
+        let paths: BTreeSet<&str> = sampled
+            .flat_map(|instruction| [instruction.innermost, instruction.own])
+            .flatten()
+            .map(|place| place.path)
+            .collect();
         let sources = if paths.is_empty() {
             if !look.lacks_source {
                 inquiry.note(format!("{} has no source lines; {}", function.dso, advice_on_lines(&function.dso)));
@@ -75,20 +78,22 @@ impl Annotation {
             None
         } else {
             let test = one_of("srcpath", paths.iter().map(|path| literal(path)));
-            Some(
-                inquiry
-                    .rows(&format!("SELECT srcpath, line, text FROM {} WHERE {test}", subject.table("source_lines")))
-                    .await?,
-            )
+            let of_profile = literal(subject.profile());
+            Some(inquiry.rows(&format!("SELECT * FROM source_lines WHERE profile = {of_profile} AND {test}")).await?)
         };
-        let texts = sources.iter().flat_map(rows_of).filter_map(|row| Some((place(row, 0)?, row.text(2)?)));
-        let lines = Listing { steps: &steps, source: HashMap::from_iter(texts), is_whole: look.is_whole }.lines();
+        let texts = sources
+            .iter()
+            .flat_map(rows_of)
+            .filter_map(|row| Some((place(row, "srcpath", "line")?, row.text("text")?)));
+        let lines =
+            Listing { instructions: &instructions, source: HashMap::from_iter(texts), is_whole: look.is_whole }.lines();
         Ok(Annotation { function, lines })
     }
 
     pub fn title(&self) -> String {
-        let Function { signature, dso, event, samples, percent, .. } = &self.function;
-        printable(&format!("{signature} in {dso}: {percent:.2}% of {event}, {samples} samples")).into()
+        let CompiledFunction { signature, dso, event, samples, percent, only_calls, .. } = &self.function;
+        let whose = if *only_calls { ", all in its callees" } else { "" };
+        printable(&format!("{signature} in {dso}: {percent:.2}% of {event}, {samples} samples{whose}")).into()
     }
 
     pub fn text(&self) -> String {

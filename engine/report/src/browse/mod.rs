@@ -7,21 +7,22 @@ use std::sync::Arc;
 
 use anyhow::{Result, ensure};
 use datafusion::common::runtime::SpawnedTask;
+pub use perfql_profile::call_tree::Direction;
+use perfql_profile::call_tree::{Copies, MergedStacks, ROOT, Weight, WeightedBuilder};
 use perfql_render::printable;
 use perfql_udfs::times::{TimeRange, TimeRanges};
-use rustc_hash::FxHashMap;
-use tree::StackKey;
-pub use tree::{Branch, Direction, Entry, Path, Sums};
+pub use tree::{Branch, FunctionSums, Sums};
 
 use crate::inquiry::Inquiry;
+use crate::selection::Source;
 pub use crate::sql::literal;
-use crate::sql::where_all;
-use crate::stacks::{Reading, Stacks};
+use crate::sql::{call, query, where_all};
+use crate::stacks::merged_stacks;
 use crate::subject::Subject;
-use crate::values::{in_order, number, rows_of};
+use crate::values::{Floats, Integers, Numbering, Texts, number, rows_of};
 
-/// The frames that stand for time without a function of its own.
-const STATES: [&str; 3] = ["[blocked]", "[preempted]", "[not sampled]"];
+/// The frames that stand for time without a function of its own. They are the first functions.
+const STATES: [&str; 3] = ["[not sampled]", "[blocked]", "[preempted]"];
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Measure {
@@ -39,34 +40,30 @@ pub struct Question {
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
-pub struct Function {
+pub struct FunctionName {
     pub name: String,
     pub dso: String,
     pub is_kernel: bool,
 }
 
-/// A profile's functions, and its stacks as numbers of those.
+/// A profile's functions, and its stacks as a tree of those.
 pub struct Code {
-    pub functions: Vec<Function>,
-    stacks: Stacks,
+    pub functions: Vec<FunctionName>,
+    stacks: MergedStacks,
 }
 
 impl Code {
     pub async fn fetch(inquiry: &Inquiry, subject: &Subject) -> Result<Code> {
-        let sql = format!("SELECT location_id, name, dso, mode FROM {} WHERE NOT inlined", subject.table("locations"));
-        let locations = inquiry.rows(&sql).await?;
-        let mut functions: FxHashMap<_, _> = STATES.iter().map(|state| (*state, "", false)).zip(0..).collect();
-        let kinds = rows_of(&locations).map(|row| {
-            number(
-                &mut functions,
-                (row.text(1).unwrap_or_default(), row.text(2).unwrap_or("[unknown]"), row.text(3) == Some("kernel")),
-            )
-        });
-        let reading = Reading::of_kinds(&locations, kinds);
-        let stacks = reading.fetch(inquiry, &subject.table("_stack_locations"), false).await?;
+        let locations = inquiry.rows(&subject.query("_browsed_frames", &[])).await?;
+        let mut functions = Numbering::from_iter(STATES.map(|state| (state, "", false)));
+        let frames = Vec::from_iter(rows_of(&locations).map(|row| {
+            let [name, dso] = ["name", "dso"].map(|column| row.text(column).unwrap_or_default());
+            number(&mut functions, (name, dso, row.is("is_kernel")))
+        }));
+        let stacks = merged_stacks(inquiry, Some(subject.profile()), false, &locations, frames).await?;
         let function =
-            |(name, dso, is_kernel): (&str, &str, bool)| Function { name: name.into(), dso: dso.into(), is_kernel };
-        Ok(Code { functions: in_order(functions).map(function).collect(), stacks })
+            |(name, dso, is_kernel): (&str, &str, bool)| FunctionName { name: name.into(), dso: dso.into(), is_kernel };
+        Ok(Code { functions: functions.into_iter().map(function).collect(), stacks })
     }
 }
 
@@ -79,52 +76,70 @@ impl Question {
             [..if subject.facts.has_switches { 2 + usize::from(has_wall) } else { 1 }]
     }
 
-    /// The column of the weight, and `FROM` and `WHERE` for its rows.
-    fn source(&self, subject: &Subject) -> (&'static str, String) {
-        let times = self.times.map(|(first, last)| format!("time BETWEEN {first} AND {last}"));
-        let samples = subject.samples([format!("event = {}", literal(&self.event))].into_iter().chain(times));
+    fn weight(&self) -> &'static str {
         match self.measure {
-            Measure::Cpu => ("period", samples),
-            Measure::Latency => ("latency", samples),
-            Measure::Wall => ("wall", format!("FROM {}", subject.table(&self.wall_time(subject)))),
+            Measure::Cpu => "period",
+            Measure::Latency => "latency",
+            Measure::Wall => "wall",
         }
     }
 
-    /// `wall_time` for the times that are both chosen on the screen and left by `--time`.
-    fn wall_time(&self, subject: &Subject) -> String {
+    fn samples(&self, subject: &Subject) -> Source {
+        let times = self.times.map(|(first, last)| format!("time BETWEEN {first} AND {last}"));
+        subject.stacks.narrowed([format!("event = {}", literal(&self.event))].into_iter().chain(times))
+    }
+
+    /// The times that are both chosen on the screen and left by `--time`, or `None` for the whole run.
+    fn time_ranges(&self, subject: &Subject) -> Option<String> {
+        if subject.time_ranges.is_none() && self.times.is_none() {
+            return None;
+        }
         let (first, last) = self.times.map_or((0, i64::MAX as u64), |(first, last)| (first as u64, last as u64));
         let narrow = |(start, end): TimeRange| {
             let start = start.unwrap_or(0).max(first);
             (Some(start), Some(end.unwrap_or(last).min(last).max(start)))
         };
-        match (&subject.time_ranges, self.times) {
-            (None, None) => "wall_time".into(),
-            (ranges, _) => {
-                let ranges = ranges.clone().unwrap_or(vec![(None, None)]).into_iter().map(narrow).collect();
-                format!("wall_time_during({})", literal(&TimeRanges::Absolute(ranges).to_string()))
-            }
-        }
+        let ranges = subject.time_ranges.clone().unwrap_or(vec![(None, None)]);
+        Some(TimeRanges::Absolute(ranges.into_iter().map(narrow).collect()).to_string())
     }
 
-    /// A query of the weights by `comm` and stack, that goes on with `rest`.
-    fn stacked(&self, subject: &Subject, rest: &str) -> String {
-        let (weight, source) = self.source(subject);
-        format!(
-            "WITH stacked AS (\n  SELECT comm, stack_id, sum({weight}) AS weight\n{source}\nGROUP BY ALL\n)\n{rest};"
-        )
+    /// `select`, which may read the weights by `comm` and stack from the table `stacked`.
+    fn over_stacks(&self, subject: &Subject, select: &str) -> String {
+        let stacked = |from| {
+            format!(
+                "WITH stacked AS (\n  SELECT comm, stack_id, top, CAST(weight AS DOUBLE) AS weight FROM {from}\n)\n{select}"
+            )
+        };
+        if self.measure != Measure::Wall {
+            return self.samples(subject).around(&stacked(call("_samples_by_stack", &[("weight", &self.weight())])));
+        }
+        let times = call("_time_by_stack", &[("weight", &self.weight()), ("time", &self.time_ranges(subject))]);
+        stacked(format!("{times} WHERE profile = {}", literal(subject.profile())))
     }
 
     /// The query for the list of functions. `tests` are of `comm`, `dso`, `mode` and `name`.
-    pub fn functions_sql(&self, subject: &Subject, tests: &[String]) -> String {
-        let tests = where_all([&"is_first AND NOT inlined".to_owned()].into_iter().chain(tests));
-        let select = "SELECT sum(weight) AS children, comm, dso, name FROM stacked JOIN frames USING (stack_id)";
-        self.stacked(subject, &format!("{select}{tests}\nGROUP BY ALL ORDER BY 1 DESC"))
+    pub fn functions_sql(&self, subject: &Subject, tests: &[String], has_children: bool) -> String {
+        let (column, frames) = if has_children { ("children", "is_first") } else { ("self", "call_depth = 0") };
+        let tests = where_all([&format!("{frames} AND NOT inlined")].into_iter().chain(tests));
+        let select =
+            format!("SELECT sum(weight) AS {column}, comm, dso, name FROM stacked JOIN frames USING (stack_id)");
+        self.over_stacks(subject, &format!("{select}{tests}\nGROUP BY ALL ORDER BY 1 DESC;"))
     }
 
     /// The query for the flame graph. `tests` are of `comm`.
     pub fn stacks_sql(&self, subject: &Subject, tests: &[String]) -> String {
         let select = "SELECT call_stack, sum(weight) AS weight FROM stacked JOIN stacks USING (stack_id)";
-        self.stacked(subject, &format!("{select}{}\nGROUP BY 1 ORDER BY 2 DESC", where_all(tests)))
+        self.over_stacks(subject, &format!("{select}{}\nGROUP BY 1 ORDER BY 2 DESC;", where_all(tests)))
+    }
+
+    /// As in a report, the samples that a filter hides still count in the total. `None` if there are none such.
+    async fn total_with_hidden(&self, inquiry: &Inquiry, subject: &Subject) -> Result<Option<f64>> {
+        let samples = self.samples(subject);
+        if samples.hide.is_empty() || self.measure == Measure::Wall {
+            return Ok(None);
+        }
+        let sql = samples.with_hidden().around(&query("_samples_weight", &[("weight", &self.weight())]));
+        Ok(rows_of(&inquiry.rows(&sql).await?).find_map(|row| row.float("weight")))
     }
 
     pub async fn sums(
@@ -133,30 +148,31 @@ impl Question {
         subject: &Subject,
         code: impl Future<Output = Result<Arc<Code>>>,
     ) -> Result<Sums> {
-        let (weight, source) = self.source(subject);
-        let state = match self.measure {
-            Measure::Wall => {
-                "CASE WHEN state = 'blocked' THEN 0 WHEN state = 'preempted' THEN 1 WHEN NOT is_exact THEN 2 END"
-            }
-            _ => "NULL",
-        };
-        let sql =
-            format!("SELECT comm, stack_id, {state} AS top, CAST(sum({weight}) AS DOUBLE) {source} GROUP BY 1, 2, 3");
-        let (rows, code) = futures::try_join!(inquiry.rows(&sql), code)?;
-        // It takes too long for the thread that answers keys.
+        let sql = self.over_stacks(subject, "SELECT * REPLACE (arrow_cast(top, 'Utf8View') AS top) FROM stacked");
+        let (rows, code, total) =
+            futures::try_join!(inquiry.rows(&sql), code, self.total_with_hidden(inquiry, subject))?;
+        // Building the tree takes too long for the thread that answers keys.
         let add_up = SpawnedTask::spawn_blocking(move || {
-            let mut comms = FxHashMap::default();
-            let weights = Vec::from_iter(rows_of(&rows).filter_map(|row| {
-                let weight = row.float(3).filter(|weight| *weight > 0.0)?;
-                let frames = row.integer(1).and_then(|id| code.stacks.by_id.get(&id)).cloned().unwrap_or(0..0);
-                let top = row.integer(2).map(|state| state as u32).or(frames.is_empty().then_some(2));
-                let comm = number(&mut comms, row.text(0).unwrap_or("[unknown]"));
-                Some((StackKey { comm, start: frames.start, end: frames.end, top }, weight))
-            }));
-            Sums::new(code, in_order(comms).map(String::from).collect(), weights)
+            let ([names, tops], ids) =
+                (["comm", "top"].map(|it| Texts::of(&rows, it)), Integers::of(&rows, "stack_id"));
+            let (weights, source) = (Floats::of(&rows, "weight"), code.stacks.tree());
+            let (mut comms, mut builder, mut copies) =
+                (Numbering::default(), WeightedBuilder::default(), Copies::default());
+            for (row, weight) in
+                (0..rows.num_rows()).filter_map(|row| Some((row, weights.get(row).filter(|it| *it > 0.0)?)))
+            {
+                let top = builder.nodes.child(ROOT, number(&mut comms, names.get(row).unwrap_or("[unknown]")));
+                let stack = code.stacks.node(ids.get(row));
+                let node = builder.nodes.copy(source, stack, top, &mut copies, |node| Some(source.node(node).frame));
+                let state = tops.get(row).or((stack == ROOT).then_some(STATES[0]));
+                let node =
+                    builder.nodes.descend(node, STATES.iter().position(|it| Some(*it) == state).map(|at| at as u32));
+                builder.add(node, Weight([weight, 0.0, 0.0]));
+            }
+            Sums::new(code, comms.into_iter().map(String::from).collect(), builder.finish(), total)
         });
         let sums = add_up.await?;
-        ensure!(!sums.entries.is_empty(), "nothing of {} has any weight there", printable(&self.event));
+        ensure!(!sums.functions.is_empty(), "nothing of {} has any weight there", printable(&self.event));
         Ok(sums)
     }
 
@@ -169,11 +185,10 @@ impl Question {
     ) -> Result<((i64, i64), Vec<f64>)> {
         let (first, last) = subject.facts.sample_times(inquiry).await?;
         let (first, length) = (first as i64, last.saturating_sub(first) as f64 + 1.0);
-        let samples = subject.samples([format!("event = {}", literal(&self.event))]);
-        let slice = format!("CAST(floor((time - {first}) * {:e}) AS BIGINT)", slices as f64 / length);
-        let rows = inquiry.rows(&format!("SELECT {slice}, CAST(sum(period) AS DOUBLE) {samples} GROUP BY 1")).await?;
+        let sql = query("_sampled_periods", &[("first", &first), ("length", &length), ("slices", &slices)]);
+        let rows = inquiry.rows(&subject.samples_of(&self.event).around(&sql)).await?;
         let mut periods = vec![0.0; slices];
-        for (slice, period) in rows_of(&rows).filter_map(|row| row.integer(0).zip(row.float(1))) {
+        for (slice, period) in rows_of(&rows).filter_map(|row| row.integer("slice").zip(row.float("period"))) {
             periods[slice.clamp(0, slices as i64 - 1) as usize] += period;
         }
         Ok(((first, last as i64), periods))

@@ -2,12 +2,17 @@
 
 use itertools::Itertools;
 
-use super::rows::Row;
+use super::rows::TextRow;
 use super::run_text;
 
 /// `runs` are the rows of `run_diff`, and `rows` those of `profile_diff`, which `table` lays out.
-pub(super) fn render(label: &str, runs: Vec<Row>, rows: Vec<Row>, table: impl Fn(&[Row]) -> String) -> String {
-    let by_group = |rows: Vec<Row>| rows.into_iter().into_group_map_by(|row| row.text("group_label").to_owned());
+pub(super) fn render(
+    label: &str,
+    runs: Vec<TextRow>,
+    rows: Vec<TextRow>,
+    table: impl Fn(&[TextRow]) -> String,
+) -> String {
+    let by_group = |rows: Vec<TextRow>| rows.into_iter().into_group_map_by(|row| row.text("group_label").to_owned());
     let (runs, rows) = (by_group(runs), by_group(rows));
     let block = |group: &String| {
         let [runs, rows] = [&runs, &rows].map(|all| all.get(group).map_or(&[][..], Vec::as_slice));

@@ -16,7 +16,7 @@ use crate::inquiry::Inquiry;
 use crate::selection::Selection;
 use crate::sql::literal;
 pub(crate) use query::side;
-use rows::Row;
+use rows::TextRow;
 
 const DEFAULT_SORT: &str = "dso,symbol";
 const DEFAULT_THRESHOLD: f64 = 0.5;
@@ -101,8 +101,8 @@ impl<'a> Diff<'a> {
         let sides = format!("{}, {}", query::side(old), query::side(new));
         let has_switches = check_events(inquiry, &sides, options).await?;
         if !options.stream && keys.iter().any(|key| ["symbol", "srcline", "srcfile"].contains(&key.name.as_str())) {
-            let lost = inquiry.text_rows(&format!("SELECT objects FROM _lost_names({sides})")).await?;
-            if let Some([Some(objects)]) = lost.last() {
+            if let Some(objects) = inquiry.texts(&format!("SELECT * FROM _lost_names({sides})"), "objects").await?.pop()
+            {
                 inquiry.warn(format!(
                     "functions get no verdict, because one side lacks the names of {objects}; give it its binaries with --symfs, or compare with -s dso"
                 ));
@@ -137,7 +137,7 @@ impl<'a> Diff<'a> {
         // No filter applies to the whole runs. Without switches they fall back on samples, so that warning is dropped.
         let query = format!("SELECT * FROM run_diff({}{})", self.sides, query::grouping(self.options));
         let runs = rows::of(&Inquiry::new(self.inquiry.session()).rows(&query).await?)?;
-        let table = |rows: &[Row], top| table_text::render(rows, &self.keys, self.options.latency, top);
+        let table = |rows: &[TextRow], top| table_text::render(rows, &self.keys, self.options.latency, top);
         Ok(match &self.options.by {
             Some(label) => group_text::render(label, runs, rows, |rows| {
                 table(rows, self.options.top.map_or(Some(GROUP_ROWS), |_| self.top()))
@@ -162,14 +162,9 @@ impl<'a> Diff<'a> {
 /// Warns of each event that cannot be compared; if none can, the query itself refuses. It tells whether every
 /// profile has switch records.
 async fn check_events(inquiry: &Inquiry, sides: &str, options: &DiffOptions) -> Result<bool> {
-    let sql = format!(
-        "SELECT profile, event_name, has_partner, stream_kind IS NOT NULL AS has_streams, has_switches
-         FROM _compared_events({sides}, {}) JOIN (SELECT profile, has_switches FROM profiles) USING (profile)
-         ORDER BY is_new, profile, position",
-        literal(options.kind.as_deref().unwrap_or("auto"))
-    );
+    let sql = format!("SELECT * FROM _event_partners({sides}, {})", literal(options.kind.as_deref().unwrap_or("auto")));
     let events = rows::of(&inquiry.rows(&sql).await?)?;
-    let is_compared = |event: &Row| event.is("has_partner") && (!options.stream || event.is("has_streams"));
+    let is_compared = |event: &TextRow| event.is("has_partner") && (!options.stream || event.is("has_streams"));
     let compares_any = events.iter().any(is_compared);
     let left_out = events.iter().filter(|event| compares_any && !is_compared(event));
     for event in left_out.unique_by(|event| event.text("event_name")) {

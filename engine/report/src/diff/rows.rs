@@ -9,9 +9,9 @@ use datafusion::arrow::util::display::array_value_to_string;
 use perfql_render::printable;
 
 /// Each cell is a list of printable texts: none for NULL, and one for a plain value.
-pub(super) struct Row(HashMap<String, Vec<String>>);
+pub(super) struct TextRow(HashMap<String, Vec<String>>);
 
-pub(super) fn of(batch: &RecordBatch) -> Result<Vec<Row>> {
+pub(super) fn of(batch: &RecordBatch) -> Result<Vec<TextRow>> {
     let cell = |column: usize, row: usize| {
         let values = match batch.column(column) {
             list if matches!(list.data_type(), DataType::List(_)) => list.as_list::<i32>().value(row),
@@ -21,11 +21,11 @@ pub(super) fn of(batch: &RecordBatch) -> Result<Vec<Row>> {
         let texts = known.map(|item| Ok(printable(&array_value_to_string(&values, item)?).into_owned()));
         Ok((batch.schema().field(column).name().clone(), texts.collect::<Result<_>>()?))
     };
-    let row = |row| (0..batch.num_columns()).map(|column| cell(column, row)).collect::<Result<_>>().map(Row);
+    let row = |row| (0..batch.num_columns()).map(|column| cell(column, row)).collect::<Result<_>>().map(TextRow);
     (0..batch.num_rows()).map(row).collect()
 }
 
-impl Row {
+impl TextRow {
     pub fn list(&self, column: &str) -> &[String] {
         &self.0[column]
     }

@@ -1,9 +1,9 @@
 //! The rows of `run_diff`, which lead a comparison.
 
-use super::rows::Row;
+use super::rows::TextRow;
 
-pub(super) fn render(rows: &[Row]) -> String {
-    let line = |row: &Row| {
+pub(super) fn render(rows: &[TextRow]) -> String {
+    let line = |row: &TextRow| {
         let title = match row.text("measure") {
             "wall-clock time" => "Wall-clock time:",
             "CPU time" => "CPU time:",

@@ -3,7 +3,7 @@
 
 use itertools::Itertools;
 
-use super::rows::Row;
+use super::rows::TextRow;
 use crate::inquiry::Inquiry;
 
 const WIDTH: usize = 35;
@@ -14,9 +14,9 @@ const SECTIONS: [(&str, &str, &str); 3] = [
     ("new_only", "Hot streams in new perf data only", "hot chain"),
 ];
 
-pub(super) fn render(rows: &[Row], inquiry: &Inquiry) -> String {
+pub(super) fn render(rows: &[TextRow], inquiry: &Inquiry) -> String {
     let events = rows.chunk_by(|a, b| a.text("event") == b.text("event")).collect_vec();
-    let block = |rows: &&[Row]| {
+    let block = |rows: &&[TextRow]| {
         let (event, is_of_branches) = (rows[0].text("event"), rows[0].text("kind") == "branches");
         let source = format!("streams from {}", if is_of_branches { "branch stacks" } else { "call stacks" });
         let with_lines = rows[0].number("with_lines").unwrap_or(0.0);
@@ -33,7 +33,7 @@ pub(super) fn render(rows: &[Row], inquiry: &Inquiry) -> String {
     events.iter().map(block).join("\n")
 }
 
-fn sections(rows: &[Row]) -> String {
+fn sections(rows: &[TextRow]) -> String {
     let mut text = String::new();
     for (section, title, noun) in SECTIONS {
         text += &format!("[ {title} ]\n\n");
@@ -57,7 +57,7 @@ fn sections(rows: &[Row]) -> String {
     text
 }
 
-fn cells(row: &Row, side: &str, places: &[String], rule: usize) -> Vec<String> {
+fn cells(row: &TextRow, side: &str, places: &[String], rule: usize) -> Vec<String> {
     let number = |name| row.number(&format!("{side}_{name}")).unwrap_or(0.0);
     let cycles = if row.text("kind") == "branches" { number("cycles").round().to_string() } else { "n/a".into() };
     let figures = format!("cycles: {cycles}, hits: {:.2}%", number("hits"));

@@ -3,7 +3,7 @@
 use itertools::Itertools;
 use unicode_width::UnicodeWidthStr;
 
-use super::rows::Row;
+use super::rows::TextRow;
 
 /// The columns of `profile_diff` that tell of one thing.
 pub(super) struct Measure {
@@ -44,7 +44,7 @@ impl Measure {
             .collect()
     }
 
-    fn figures(&self, row: &Row) -> [String; 6] {
+    fn figures(&self, row: &TextRow) -> [String; 6] {
         let shown = |column: &str, format: fn(f64) -> String| row.number(column).map(format).unwrap_or_default();
         let own = |name: &str, format| shown(&format!("{}{name}", self.prefix), format);
         [
@@ -61,11 +61,11 @@ impl Measure {
 const FIGURES: [&str; 6] = ["Baseline", "New", "Delta", "Noise", "Ratio", "Change"];
 
 /// Shows `top` rows of each event.
-pub(super) fn render(rows: &[Row], keys: &[String], is_latency: bool, top: Option<u32>) -> String {
+pub(super) fn render(rows: &[TextRow], keys: &[String], is_latency: bool, top: Option<u32>) -> String {
     let measure = if is_latency { LATENCY } else { OVERHEAD };
-    let block = |rows: &[Row]| {
+    let block = |rows: &[TextRow]| {
         let titles = FIGURES.into_iter().chain(["Verdict"]).map(String::from).chain(keys.iter().map(|key| title(key)));
-        let cells = |row: &Row| {
+        let cells = |row: &TextRow| {
             let keys =
                 keys.iter().map(|key| Some(row.text(key)).filter(|text| !text.is_empty()).unwrap_or("[unknown]"));
             measure.figures(row).into_iter().chain([row.verdict()].into_iter().chain(keys).map(String::from)).collect()

@@ -3,10 +3,10 @@
 use std::ops::Range;
 
 use itertools::Itertools;
-use rustc_hash::FxHashMap;
+use perfql_profile::call_tree::{CallTree, Copies, ROOT, TreeBuilder};
 use serde_json::{Value, json};
 
-use crate::values::{in_order, number};
+use crate::values::{Numbering, number};
 
 /// Positions among the profile's categories.
 const USER: u32 = 1;
@@ -50,9 +50,11 @@ pub(super) struct Thread<'a> {
     is_on_cpu: bool,
     locations: &'a [Frame<'a>],
     /// By location and inline depth.
-    frames: FxHashMap<(u32, u32), u32>,
-    /// By the stack of the caller, and frame.
-    stacks: FxHashMap<(Option<u32>, u32), u32>,
+    frames: Numbering<(u32, u32)>,
+    /// The profile's stacks, whose frames are indexes of `locations`, and this thread's part of them.
+    all_stacks: &'a CallTree,
+    stacks: TreeBuilder,
+    copies: Copies,
     samples: Vec<Sample>,
     waits: Vec<(Range<f64>, Value)>,
 }
@@ -66,29 +68,29 @@ fn constant<T>(rows: &[T], value: Value) -> Value {
 }
 
 impl<'a> Thread<'a> {
-    pub fn new(locations: &'a [Frame<'a>], weighing: Weighing, is_on_cpu: bool) -> Self {
-        let (frames, stacks, samples, waits) = Default::default();
-        Thread { weighing, is_on_cpu, locations, frames, stacks, samples, waits }
+    pub fn new(all_stacks: &'a CallTree, locations: &'a [Frame<'a>], weighing: Weighing, is_on_cpu: bool) -> Self {
+        let (frames, stacks, copies, samples, waits) = Default::default();
+        Thread { weighing, is_on_cpu, locations, frames, all_stacks, stacks, copies, samples, waits }
     }
 
-    /// `locations` are innermost first.
-    fn stack(&mut self, locations: &[u32]) -> Option<u32> {
-        let (mut stack, mut depth) = (None, 0);
-        for &location in locations.iter().rev() {
-            depth = if self.locations[location as usize].is_inlined { depth + 1 } else { 0 };
-            stack = Some(number(&mut self.stacks, (stack, number(&mut self.frames, (location, depth)))));
-        }
-        stack
+    /// The row of the stack table for a node of the profile's stacks.
+    fn stack(&mut self, node: u32) -> Option<u32> {
+        let frame_of = |node| {
+            let is_inlined = |location: &u32| self.locations[*location as usize].is_inlined;
+            let inline_depth = self.all_stacks.path(node).take_while(is_inlined).count() as u32;
+            Some(number(&mut self.frames, (self.all_stacks.node(node).frame, inline_depth)))
+        };
+        self.stacks.copy(self.all_stacks, node, ROOT, &mut self.copies, frame_of).checked_sub(1)
     }
 
-    pub fn add_sample(&mut self, time: f64, locations: &[u32], period: i64, cpu_time: f64) {
-        let stack = self.stack(locations);
+    pub fn add_sample(&mut self, time: f64, node: u32, period: i64, cpu_time: f64) {
+        let stack = self.stack(node);
         self.samples.push(Sample { time, stack, period, cpu_time });
     }
 
-    pub fn add_wait(&mut self, times: Range<f64>, cause: &str, locations: &[u32]) {
+    pub fn add_wait(&mut self, times: Range<f64>, cause: &str, node: u32) {
         let mut data = json!({"type": "Wait", "endedBy": cause});
-        if let Some(stack) = self.stack(locations) {
+        if let Some(stack) = self.stack(node) {
             data["cause"] = json!({"stack": stack, "time": times.start});
         }
         self.waits.push((times, data));
@@ -97,16 +99,17 @@ impl<'a> Thread<'a> {
     /// Adds the tables to the object that says `who` the thread is.
     pub fn finish(self, mut who: Value) -> Value {
         let (mut strings, mut functions, mut resources) =
-            (FxHashMap::default(), FxHashMap::default(), FxHashMap::default());
+            (Numbering::default(), Numbering::default(), Numbering::default());
         let frames =
-            in_order(self.frames).map(|(location, depth)| (&self.locations[location as usize], depth)).collect_vec();
+            self.frames.into_iter().map(|(location, depth)| (&self.locations[location as usize], depth)).collect_vec();
         let of_frames = column(&frames, |(frame, _)| {
             number(&mut functions, (frame.name, frame.library, frame.file, frame.function_line))
         });
-        let (functions, stacks) = (in_order(functions).collect_vec(), in_order(self.stacks).collect_vec());
+        let (functions, tree) = (Vec::from_iter(functions), &self.stacks.tree);
+        let stacks = (1..tree.node_count() as u32).map(|node| tree.node(node)).collect_vec();
         let of_functions =
             column(&functions, |function| function.1.map_or(-1, |library| i64::from(number(&mut resources, library))));
-        let (resources, samples, waits) = (in_order(resources).collect_vec(), &self.samples, &self.waits);
+        let (resources, samples, waits) = (Vec::from_iter(resources), &self.samples, &self.waits);
         let category = |frame: &Frame| if frame.is_kernel { KERNEL } else { USER };
         let (weights, weight_type) = match self.weighing {
             Weighing::Equal => (Value::Null, "samples"),
@@ -133,8 +136,8 @@ impl<'a> Thread<'a> {
             (
                 "stackTable",
                 json!({
-                    "length": stacks.len(), "prefix": column(&stacks, |it| it.0), "frame": column(&stacks, |it| it.1),
-                    "category": column(&stacks, |it| category(frames[it.1 as usize].0)), "subcategory": constant(&stacks, 0.into()),
+                    "length": stacks.len(), "prefix": column(&stacks, |it| it.parent.checked_sub(1)), "frame": column(&stacks, |it| it.frame),
+                    "category": column(&stacks, |it| category(frames[it.frame as usize].0)), "subcategory": constant(&stacks, 0.into()),
                 }),
             ),
             (
@@ -163,7 +166,7 @@ impl<'a> Thread<'a> {
                 }),
             ),
             ("nativeSymbols", json!({"length": 0, "libIndex": [], "address": [], "name": [], "functionSize": []})),
-            ("stringArray", in_order(strings).collect()),
+            ("stringArray", strings.into_iter().collect()),
             ("processType", "default".into()),
             ("processStartupTime", 0.into()),
             ("processShutdownTime", Value::Null),

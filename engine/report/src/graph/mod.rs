@@ -1,36 +1,48 @@
 //! The call chains under each row of a report.
+//!
+//! A row's keys are of two kinds. *Sample keys*, such as the event and `comm`, hold for a whole stack, and each value of
+//! them has a subtree. *Code keys*, such as `symbol`, differ from frame to frame, and pick nodes in that subtree.
 
 mod draw;
-mod starts;
+mod frames;
 
 use std::io::Write;
+use std::sync::Arc;
 
 use anyhow::Result;
-use datafusion::arrow::array::{AsArray, RecordBatch};
-use draw::{Chain, Drawing, LEAST_SHARE};
-use itertools::Itertools;
-use perfql_render::{printable, texts};
-use rayon::prelude::*;
+use datafusion::arrow::array::RecordBatch;
+use draw::Drawing;
+use frames::GraphFrames;
+use perfql_profile::call_tree::{CallTree, Copies, Node, ROOT, Weight, WeightedBuilder, WeightedTree};
 use rustc_hash::FxHashMap;
-use starts::{Finder, Owner, Starts};
 
-use crate::call_graph::GraphOptions;
+use crate::call_graph::{GraphOptions, Shape};
 use crate::inquiry::Inquiry;
-use crate::query::{Children, NOT_INLINED};
-use crate::rows::{Rows, identities};
-use crate::sql::{select, where_all};
-use crate::stacks::{Location, Reading, Stacks};
-use crate::values::{in_order, integers, number};
+use crate::query::{Children, MaxStack};
+use crate::rows::{RowKeys, Rows};
+use crate::sql::select;
+use crate::values::{Integers, Numbering, number_of};
+
+/// By sample key and node of the merged stacks: the period and the number of samples.
+type StackWeights = FxHashMap<(u32, u32), Weight>;
+
+#[derive(Default)]
+struct RowStacks {
+    /// The node of its sample keys.
+    top: u32,
+    code_key: u32,
+    /// The nodes of its own samples. Their chains are whole stacks.
+    own: FxHashMap<u32, Weight>,
+    /// Where the other stacks first enter its code.
+    calls: Vec<u32>,
+    event_period: f64,
+}
 
 pub struct Graphs {
     options: GraphOptions,
-    names: Vec<String>,
-    /// The frames of every stack as numbers of names, each stack in the order that it is drawn.
-    frames: Vec<u32>,
-    owners: Vec<Owner>,
-    starts: Vec<Starts>,
-    /// By row: its event's period.
-    totals: Vec<f64>,
+    frames: GraphFrames,
+    tree: WeightedTree,
+    rows: Vec<RowStacks>,
     /// Whether a row shows its symbol first, so that a chain need not repeat it.
     row_names_root: bool,
 }
@@ -39,97 +51,120 @@ impl Graphs {
     /// `shown` says which samples and frames there are chains of, also where Children is off.
     pub async fn fetch(inquiry: &Inquiry, rows: &Rows, shown: &Children, options: GraphOptions) -> Result<Graphs> {
         let query = &rows.query;
-        let (sample_parts, frame_parts, parts) = (query.sample_parts(), query.frame_parts(), query.parts());
-        let mut name = "coalesce(signature, '0x' || to_hex(coalesce(dso_offset, ip))) || CASE WHEN inlined THEN ' (inlined)' ELSE '' END".to_owned();
-        if options.by_line {
-            name += " || coalesce(' ' || srcline, '+' || CAST(symbol_offset AS VARCHAR), '')";
-        }
-        if shown.is_mangled {
-            name = name.replace("signature", "mangled");
-        }
-        let (pushed, tests): (Vec<_>, Vec<_>) = shown.functions.iter().partition(|test| *test == NOT_INLINED);
-        let is_shown =
-            format!("({}) IS TRUE AS is_shown", tests.iter().map(|it| it.as_str()).chain(["true"]).join(" AND "));
-        // A location has no depth, so it is taken for a caller's.
-        let places = frame_parts.iter().filter(|_| query.children.is_some()).map(|part| part.item());
-        let locations =
-            select([format!("location_id, {name} AS label, inlined, {is_shown}")].into_iter().chain(places));
-        let from = format!(
-            "(SELECT *, 1 AS call_depth FROM {}{})",
-            query.table("locations"),
-            where_all(pushed.iter().copied())
-        );
-        let locations = inquiry.rows(&format!("{locations}\nFROM {from}")).await?;
+        let (mut frames, stacks) = GraphFrames::fetch(inquiry, query, shown, options.by_line).await?;
+        let (sample_parts, mut sample_keys, mut builder) =
+            (query.sample_parts(), Numbering::default(), WeightedBuilder::default());
+        let (of_samples, of_code) = (rows.keys(true, &sample_parts)?, rows.keys(false, &query.frame_parts())?);
+        let mut all = Vec::from_iter((0..rows.len()).map(|row| RowStacks {
+            top: builder.nodes.child(ROOT, number_of(&mut sample_keys, of_samples.get(row))),
+            code_key: number_of(&mut frames.keys, of_code.get(row)),
+            event_period: rows.total_period(row).parse().unwrap_or(0.0),
+            ..RowStacks::default()
+        }));
 
-        let (mut names, mut whos, mut places, mut kinds) = Default::default();
-        let labels = texts(&locations, 1)?.into_iter().map(|label| number(&mut names, label.unwrap_or_default()));
-        let located = identities(&locations, 4..locations.num_columns())?.into_iter().map(|it| number(&mut places, it));
-        let [inlined, is_shown] = [2, 3].map(|column| locations.column(column).as_boolean());
-        let described = labels.zip(located).enumerate().map(|(row, kind)| Location {
-            kind: is_shown.value(row).then(|| number(&mut kinds, kind)),
-            is_inlined: inlined.value(row),
-        });
-        let reading = Reading {
-            locations: integers(&locations, 0).iter().copied().zip(described).collect(),
-            max_stack: shown.max_stack,
-            starts_at_caller: options.starts_at_caller.unwrap_or(query.children.is_some()),
+        let keys = [query.event].into_iter().chain(sample_parts.iter().map(|part| part.sql.as_str()));
+        let keys = keys.zip(0..).map(|(key, at)| format!("{key} AS key_{at}"));
+        let columns = select(["stack_id, count(*) AS samples, sum(period) AS period".into()].into_iter().chain(keys));
+        let stacks = Arc::new(stacks);
+        let add = {
+            let stacks = stacks.clone();
+            move |weights: &mut StackWeights, batch: RecordBatch| {
+                let keys = RowKeys::with_prefix(&batch, "key_")?;
+                let [ids, samples, periods] = ["stack_id", "samples", "period"].map(|name| Integers::of(&batch, name));
+                for row in 0..batch.num_rows() {
+                    if let Some(key) = sample_keys.get_index_of(keys.get(row)) {
+                        let [period, samples] = [&periods, &samples].map(|it| it.get(row).unwrap_or(0) as f64);
+                        *weights.entry((key as u32, stacks.node(ids.get(row)))).or_default() +=
+                            Weight([period, samples, 0.0]);
+                    }
+                }
+                Ok(())
+            }
         };
-        let (labels, located): (Vec<u32>, Vec<u32>) = in_order(kinds).unzip();
-        let row_whos = rows.identities(true, &sample_parts)?.into_iter().map(|who| number(&mut whos, who));
-        let row_places = rows.identities(false, &frame_parts)?.into_iter().map(|place| number(&mut places, place));
-        let row_numbers: FxHashMap<(u32, u32), usize> = row_whos.zip(row_places).zip(0..).collect();
+        let sql = format!("{columns}\n{}\nGROUP BY ALL", query.source.shown());
+        let (_, weights) = inquiry.fold(&sql, StackWeights::default(), add).await?;
 
-        let owners = select(
-            [format!("stack_id, count(*), sum(period), {}", query.event)]
-                .into_iter()
-                .chain(parts.iter().map(|part| part.item())),
-        );
-        let owners = format!("{owners}\n{}\nGROUP BY ALL", query.source.shown());
-        let (first_place, place_count) = (4 + sample_parts.len(), places.len());
-        let add_owners = move |owners: &mut Vec<(i64, Owner)>, batch: RecordBatch| {
-            let keys = identities(&batch, 3..first_place)?
-                .into_iter()
-                .zip(identities(&batch, first_place..batch.num_columns())?);
-            let [stack_ids, counts, periods] = [0, 1, 2].map(|column| integers(&batch, column));
-            owners.extend(keys.enumerate().filter_map(|(at, (who, place))| {
-                let (who, place) = (*whos.get(&who)?, places.get(&place).copied());
-                Some((stack_ids[at], Owner { frames: 0..0, who, place, count: counts[at], period: periods[at] }))
-            }));
-            Ok(())
-        };
-        // One after the other, since each holds something for every stack while it runs.
-        let (_, owners) = inquiry.fold(&owners, Vec::new(), add_owners).await?;
-        let Stacks { mut frames, by_id, .. } =
-            reading.fetch(inquiry, &query.table("_stack_locations"), pushed.is_empty()).await?;
-        let with_frames = |(id, owner)| Some(Owner { frames: by_id.get(&id)?.clone(), ..owner });
-        let owners = Owner::merged(owners.into_par_iter().filter_map(with_frames).collect());
-        let place_of = |frame: u32| located[frames[frame as usize] as usize];
-        let place_of = query.children.as_ref().map(|_| &place_of as _);
-        let starts =
-            Finder { place_of, places: place_count, row_numbers: &row_numbers, rows: rows.len() }.starts(&owners);
-        frames.iter_mut().for_each(|frame| *frame = labels[*frame as usize]);
-
-        Ok(Graphs {
-            options,
-            names: in_order(names).map(|name: String| printable(&name).into_owned()).collect(),
-            frames,
-            owners,
-            starts,
-            totals: (0..rows.len()).map(|row| rows.total_period(row).parse().unwrap_or(0.0)).collect(),
-            row_names_root: query.columns.keys().next().is_some_and(|key| key.name == "symbol"),
-        })
+        let row_numbers: FxHashMap<_, _> = all.iter().map(|row| (row.top, row.code_key)).zip(0..).collect();
+        let (source, mut copies) = (stacks.tree(), Copies::default());
+        for ((sample_key, stack), weight) in weights {
+            let top = builder.nodes.child(ROOT, sample_key);
+            let node = match shown.max_stack {
+                Some(most) => builder.nodes.descend(top, kept_frames(source, stack, most, &frames)),
+                None => {
+                    let if_shown = |node| Some(source.node(node).frame).filter(|&frame| frames.get(frame).is_shown);
+                    builder.nodes.copy(source, stack, top, &mut copies, if_shown)
+                }
+            };
+            let sampled = source.path(stack).map(|frame| frames.get(frame)).find(|frame| !frame.is_inlined);
+            if let Some(sampled) = sampled.filter(|_| node != top) {
+                builder.add(node, weight);
+                if let Some(&row) = row_numbers.get(&(top, sampled.key_as_sampled)) {
+                    *all[row as usize].own.entry(node).or_default() += weight;
+                }
+            }
+        }
+        let tree = builder.finish();
+        for &top in tree.children.get(ROOT).iter().filter(|_| query.children.is_some()) {
+            for (code_key, calls) in tree.outermost_calls(top, |frame| frames.get(frame).key_as_caller) {
+                if let Some(&row) = row_numbers.get(&(top, code_key)) {
+                    all[row as usize].calls = calls;
+                }
+            }
+        }
+        let row_names_root = query.columns.keys().next().is_some_and(|key| key.name == "symbol");
+        Ok(Graphs { options, frames, tree, rows: all, row_names_root })
     }
 
     pub fn write(&self, out: &mut impl Write, row: usize) -> Result<()> {
-        let drawing =
-            Drawing { options: &self.options, names: &self.names, frames: &self.frames, total: self.totals[row] };
-        let mut chains = Vec::with_capacity(self.starts.iter().map(|starts| starts[row].len()).sum());
-        for starts in &self.starts {
-            chains.par_extend(starts[row].par_iter().with_min_len(LEAST_SHARE).map(|&(owner, start)| {
-                let Owner { frames, count, period, .. } = &self.owners[owner as usize];
-                Chain::new(start..frames.end, *count, *period, &self.frames)
-            }));
+        let (row, labels) = (&self.rows[row], &self.frames.labels);
+        let least = self.options.least(row.event_period);
+        let calls = row.calls.iter().map(|&call| self.tree.total(call));
+        // Most rows are below the threshold, even if their own samples count twice.
+        if self.options.shape != Shape::Fractal
+            && calls.chain(row.own.values().copied()).map(Weight::first).sum::<f64>() < least
+        {
+            return Ok(());
         }
-        Ok(drawing.write(out, chains, self.row_names_root)?)
+        let mut tree = self.chains_of(row, if self.options.shape == Shape::Graph { least } else { 0.0 });
+        tree.sort_children(|label| labels.get_index(label as usize));
+        Ok(Drawing { options: &self.options, labels, tree: &tree, total: row.event_period }
+            .write(out, self.row_names_root)?)
     }
+
+    /// A row's chains as a tree of labels, in the direction that they are drawn.
+    fn chains_of(&self, row: &RowStacks, least: f64) -> WeightedTree {
+        let (source, mut chains) = (&self.tree, WeightedBuilder::default());
+        let label = |frame| self.frames.get(frame).label;
+        let label_of = |node| (node != row.top).then(|| label(source.frame(node)));
+        let of_others = |node| source.own(node) - row.own.get(&node).copied().unwrap_or_default();
+        if self.options.starts_at_caller == Some(true) {
+            for &call in &row.calls {
+                chains.add_callees(source, call, ROOT, of_others, |node| Node { frame: label(node.frame), ..node });
+            }
+            let mut copies = Copies::default();
+            for (&stack, &weight) in &row.own {
+                let node = chains.nodes.copy(&source.tree, stack, ROOT, &mut copies, label_of);
+                chains.add(node, weight);
+            }
+        } else {
+            let is_call = |frame| self.frames.get(frame).key_as_caller == row.code_key;
+            let mut starts = source.innermost_calls(&row.calls, is_call, of_others);
+            starts.extend(row.own.iter().map(|(&stack, &weight)| (stack, weight)));
+            chains.add_callers(&source.tree, starts, ROOT, least, label_of);
+        }
+        chains.finish()
+    }
+}
+
+/// The frames of a stack that `--max-stack` and the filters leave, outermost first.
+fn kept_frames(tree: &CallTree, stack: u32, most: MaxStack, frames: &GraphFrames) -> impl Iterator<Item = u32> {
+    let calls = tree.path(stack).filter(|&frame| !frames.get(frame).is_inlined).count() as u32;
+    let (mut kept, mut call_depth) = (Vec::new(), 0);
+    for frame in tree.path(stack) {
+        if frames.get(frame).is_shown && most.keeps(call_depth, calls) {
+            kept.push(frame);
+        }
+        call_depth += u32::from(!frames.get(frame).is_inlined);
+    }
+    kept.into_iter().rev()
 }

@@ -8,11 +8,14 @@ use std::io::Write;
 use anyhow::Result;
 use fields::{Field, FieldChoice};
 use futures::{StreamExt, TryStreamExt, stream};
+use perfql_profile::call_tree::MergedStacks;
 use rayon::prelude::*;
-use text::{CODE_COLUMNS, EventLook, Writer};
+use text::{EventLook, Writer};
 
+use crate::facts::EventFacts;
 use crate::inquiry::Inquiry;
-use crate::stacks::{Reading, Stacks};
+use crate::sql::{call, query};
+use crate::stacks::merged_stacks;
 use crate::subject::Subject;
 use crate::values::rows_of;
 
@@ -64,32 +67,33 @@ impl Script<'_> {
 
     /// The query for the samples, with the names on each one's stack.
     pub fn sql(&self) -> String {
-        self.select(if self.options.no_inline { "call_stack" } else { "stack" }, true, None)
+        let stack = if self.options.no_inline { ", stack AS call_stack" } else { "" };
+        let left_out = if self.options.no_inline { "stack_id, stack" } else { "stack_id" };
+        self.subject.samples.around(&format!("SELECT * EXCLUDE ({left_out}){stack} FROM {}", self.samples(true)))
     }
 
-    fn select(&self, stack: &str, with_code: bool, test: Option<String>) -> String {
-        let only = |is_wanted: bool, sql: &str| if is_wanted { sql.to_owned() } else { format!("NULL AS {sql}") };
+    fn samples(&self, with_code: bool) -> String {
         let has_traces = self.subject.facts.events.iter().any(|event| !event.fields.is_empty());
-        let (stack, trace) = (only(self.shows_chains(), stack), only(has_traces, "trace"));
-        let code = CODE_COLUMNS
-            .map(|name| only(with_code && (name != "srcline" || self.choice().may_have(Field::Srcline)), name));
-        let samples = self.subject.samples(test);
-        format!(
-            "SELECT {}, {stack}, command, pid, tid, cpu, time, period, event, {trace}\n{samples}\nORDER BY time, seq",
-            code.join(", ")
+        let (with_lines, with_chains) = (self.choice().may_have(Field::Srcline), self.shows_chains());
+        call(
+            "_script_samples",
+            &[
+                ("code", &with_code),
+                ("lines", &with_lines),
+                ("traces", &has_traces),
+                ("chains", &with_chains),
+                ("inlined", &!self.options.no_inline),
+            ],
         )
     }
 
     /// Tests that cut the samples into slices of time, in order. A scan skips the blocks outside its slice.
     async fn slices(&self) -> Result<Vec<String>> {
         const BUCKET_BITS: u32 = 20;
-        let sql = format!(
-            "SELECT time >> {BUCKET_BITS}, count(*) {} GROUP BY 1 ORDER BY 1 NULLS LAST",
-            self.subject.samples([])
-        );
+        let sql = self.subject.samples.around(&query("_sample_counts", &[("bits", &BUCKET_BITS)]));
         let (buckets, mut slices) = (self.inquiry.rows(&sql).await?, Vec::new());
         let (mut start, mut samples) = (0, 0);
-        for (bucket, count) in rows_of(&buckets).filter_map(|row| row.integer(0).zip(row.integer(1))) {
+        for (bucket, count) in rows_of(&buckets).filter_map(|row| row.integer("bucket").zip(row.integer("samples"))) {
             if samples >= SAMPLES_OF_A_SLICE {
                 slices.push(format!("time >= {start} AND time < {}", bucket << BUCKET_BITS));
                 (start, samples) = (bucket << BUCKET_BITS, 0);
@@ -97,47 +101,35 @@ impl Script<'_> {
             samples += count;
         }
         slices.push(format!("time >= {start}"));
-        slices.extend(rows_of(&buckets).any(|row| row.integer(0).is_none()).then(|| "time IS NULL".into()));
+        if rows_of(&buckets).any(|row| row.integer("bucket").is_none()) {
+            slices.push("time IS NULL".into());
+        }
         Ok(slices)
     }
 
     /// The line of each distinct frame, and the stacks as numbers of those.
-    async fn chains(&self) -> Result<(Vec<String>, Stacks)> {
+    async fn chains(&self) -> Result<(Vec<String>, MergedStacks)> {
         if !self.shows_chains() {
             return Ok(Default::default());
         }
         let (fields, with_inlined) = (self.choice().for_event(false, true), !self.options.no_inline);
-        let line = if fields.has(Field::Srcline) { "srcline" } else { "NULL" };
-        let (columns, table) = (CODE_COLUMNS[..CODE_COLUMNS.len() - 1].join(", "), self.subject.table("locations"));
-        let test = if with_inlined { "" } else { " WHERE NOT inlined" };
-        let locations =
-            self.inquiry.rows(&format!("SELECT {columns}, {line}, inlined, location_id FROM {table}{test}")).await?;
-        let ids = locations.project(&[locations.num_columns() - 1])?;
-        let stacks = Reading::of_kinds(&ids, 0..)
-            .fetch(self.inquiry, &self.subject.table("_stack_locations"), with_inlined)
-            .await?;
-        Ok((rows_of(&locations).map(|row| text::frame(row, fields)).collect(), stacks))
+        let sql =
+            self.subject.query("_script_frames", &[("inlined", &with_inlined), ("lines", &fields.has(Field::Srcline))]);
+        let locations = self.inquiry.rows(&sql).await?;
+        let stacks = merged_stacks(self.inquiry, Some(self.subject.profile()), with_inlined, &locations, 0..).await?;
+        Ok((text::frames(&locations, fields), stacks))
     }
 
     pub async fn write(&self, out: &mut impl Write) -> Result<()> {
-        let events = format!(
-            "SELECT event, field_names IS NOT NULL, has_stacks FROM {} WHERE role <> 'bookkeeping'",
-            self.subject.table("events")
-        );
-        let (events, slices, (frames, stacks)) =
-            futures::try_join!(self.inquiry.rows(&events), self.slices(), self.chains())?;
-        let look = |row: crate::values::Values<'_>| {
-            let has_chain = row.is(2) && !self.options.hide_call_graph;
-            let fields = self.choice().for_event(row.is(1), has_chain);
-            EventLook {
-                name: row.text(0).unwrap_or_default().into(),
-                fields,
-                has_chain: has_chain && fields.has(Field::Ip),
-            }
+        let (slices, (frames, stacks)) = futures::try_join!(self.slices(), self.chains())?;
+        let look = |event: &EventFacts| {
+            let has_chain = event.has_stacks && !self.options.hide_call_graph;
+            let fields = self.choice().for_event(!event.fields.is_empty(), has_chain);
+            EventLook { name: event.name.clone(), fields, has_chain: has_chain && fields.has(Field::Ip) }
         };
-        let writer = Writer::new(rows_of(&events).map(look).collect(), frames, stacks, self.options);
-        let with_code = writer.needs_code();
-        let queries = slices.into_iter().map(|slice| self.select("stack_id", with_code, Some(slice)));
+        let writer = Writer::new(self.subject.facts.events.iter().map(look).collect(), frames, stacks, self.options);
+        let samples = format!("SELECT * EXCLUDE (stack) FROM {}", self.samples(writer.needs_code()));
+        let queries = slices.into_iter().map(|slice| self.subject.samples.narrowed([slice]).around(&samples));
         // The next slice is read and sorted while this one is written.
         let mut batches =
             stream::iter(queries).map(async |sql| self.inquiry.rows(&sql).await).buffered(2).boxed_local();

@@ -4,17 +4,46 @@ use std::fmt::Write;
 use std::ops::Range;
 
 use datafusion::arrow::array::RecordBatch;
+use perfql_profile::call_tree::MergedStacks;
 use perfql_render::printable;
 
 use super::ScriptOptions;
 use super::fields::{Field, Fields};
-use crate::stacks::Stacks;
-use crate::values::Values;
+use crate::values::{Addresses, Integers, Texts, rows_of};
 
-/// What a row of samples or of locations begins with.
-pub(super) const CODE_COLUMNS: [&str; 7] =
-    ["ip", "signature", "symbol_offset", "dso", "dso_path", "dso_offset", "srcline"];
-const AFTER_CODE: usize = CODE_COLUMNS.len();
+/// The columns that describe code, in rows of samples and of frames.
+struct CodeColumns<'a> {
+    ip: Addresses<'a>,
+    signature: Texts<'a>,
+    symbol_offset: Integers<'a>,
+    dso: Texts<'a>,
+    dso_path: Texts<'a>,
+    dso_offset: Addresses<'a>,
+    srcline: Texts<'a>,
+}
+
+impl<'a> CodeColumns<'a> {
+    fn of(batch: &'a RecordBatch) -> Self {
+        let [signature, dso, dso_path, srcline] =
+            ["signature", "dso", "dso_path", "srcline"].map(|it| Texts::of(batch, it));
+        let [ip, dso_offset] = ["ip", "dso_offset"].map(|it| Addresses::of(batch, it));
+        CodeColumns {
+            ip,
+            signature,
+            symbol_offset: Integers::of(batch, "symbol_offset"),
+            dso,
+            dso_path,
+            dso_offset,
+            srcline,
+        }
+    }
+}
+
+struct SampleColumns<'a> {
+    code: CodeColumns<'a>,
+    texts: [Texts<'a>; 3],
+    numbers: [Integers<'a>; 6],
+}
 
 pub(super) struct EventLook {
     pub name: String,
@@ -26,37 +55,41 @@ pub(super) struct Writer {
     events: Vec<EventLook>,
     name_width: usize,
     frames: Vec<String>,
-    stacks: Stacks,
+    stacks: MergedStacks,
     max_stack: usize,
     is_in_nanoseconds: bool,
 }
 
-/// A row of locations, as a line of a call chain.
-pub(super) fn frame(row: Values, fields: Fields) -> String {
-    let mut line = String::from("\t");
-    _ = write_code(&mut line, row, fields, row.is(AFTER_CODE));
-    line + "\n"
+/// Each row of `_script_frames`, as a line of a call chain.
+pub(super) fn frames(locations: &RecordBatch, fields: Fields) -> Vec<String> {
+    let code = CodeColumns::of(locations);
+    Vec::from_iter(rows_of(locations).map(|row| {
+        let mut line = String::from("\t");
+        _ = write_code(&mut line, &code, row.number, fields, row.is("inlined"));
+        line + "\n"
+    }))
 }
 
-fn write_code(out: &mut String, row: Values, fields: Fields, is_inlined: bool) -> std::fmt::Result {
-    let (symbol, offset) = (row.text(1).map(printable), row.address(5));
+fn write_code(out: &mut String, code: &CodeColumns, row: usize, fields: Fields, is_inlined: bool) -> std::fmt::Result {
+    let (symbol, offset, ip, dso) =
+        (code.signature.get(row).map(printable), code.dso_offset.get(row), code.ip.get(row), code.dso.get(row));
     // The kernel's recorded path has the name of a symbol after it.
-    let object = row.text(3).filter(|name| name.starts_with("[kernel.kallsyms]")).or(row.text(4)).map(printable);
-    write!(out, "{:16x}", row.address(0).unwrap_or(0))?;
+    let object = dso.filter(|name| name.starts_with("[kernel.kallsyms]")).or(code.dso_path.get(row)).map(printable);
+    write!(out, "{:16x}", ip.unwrap_or(0))?;
     if fields.has(Field::Sym) {
         write!(out, " {}", symbol.as_deref().unwrap_or("[unknown]"))?;
-        if let Some(offset) = row.integer(2).filter(|_| fields.has(Field::Symoff)) {
+        if let Some(offset) = code.symbol_offset.get(row).filter(|_| fields.has(Field::Symoff)) {
             write!(out, "+{offset:#x}")?;
         }
     }
     if !is_inlined && (fields.has(Field::Dso) || fields.has(Field::Dsoff)) {
         write!(out, " ({}", object.as_deref().unwrap_or("[unknown]"))?;
-        if let Some(offset) = offset.filter(|offset| fields.has(Field::Dsoff) && Some(*offset) != row.address(0)) {
+        if let Some(offset) = offset.filter(|offset| fields.has(Field::Dsoff) && Some(*offset) != ip) {
             write!(out, "+{offset:#x}")?;
         }
         out.push(')');
     }
-    match (row.text(6), row.text(3).zip(offset)) {
+    match (code.srcline.get(row), dso.zip(offset)) {
         _ if !fields.has(Field::Srcline) => {}
         (Some(line), _) => write!(out, "\n  {}", printable(line))?,
         (None, Some((dso, offset))) => write!(out, "\n  {}[{offset:x}]", printable(dso))?,
@@ -77,7 +110,7 @@ fn put_number(out: &mut String, fill: char, width: usize, number: impl itoa::Int
 }
 
 impl Writer {
-    pub fn new(events: Vec<EventLook>, frames: Vec<String>, stacks: Stacks, options: &ScriptOptions) -> Writer {
+    pub fn new(events: Vec<EventLook>, frames: Vec<String>, stacks: MergedStacks, options: &ScriptOptions) -> Writer {
         let name_width = events.iter().map(|event| event.name.len()).max().unwrap_or(0);
         let max_stack = options.max_stack.map_or(usize::MAX, usize::from);
         Writer { events, name_width, frames, stacks, max_stack, is_in_nanoseconds: options.ns }
@@ -92,23 +125,27 @@ impl Writer {
 
     pub fn text(&self, batch: &RecordBatch, rows: Range<usize>) -> String {
         let mut text = String::with_capacity(rows.len() * if self.frames.is_empty() { 128 } else { 1024 });
-        rows.for_each(|row| _ = self.write_sample(&mut text, Values::at(batch, row)));
+        let columns = SampleColumns {
+            code: CodeColumns::of(batch),
+            texts: ["command", "event", "trace"].map(|it| Texts::of(batch, it)),
+            numbers: ["stack_id", "pid", "tid", "cpu", "time", "period"].map(|it| Integers::of(batch, it)),
+        };
+        rows.for_each(|row| _ = self.write_sample(&mut text, &columns, row));
         text
     }
 
-    fn write_sample(&self, out: &mut String, row: Values) -> std::fmt::Result {
-        let [stack, comm, pid, tid, cpu, time, period, event, trace] = std::array::from_fn(|at| AFTER_CODE + at);
-        let name = row.text(event).unwrap_or_default();
+    fn write_sample(&self, out: &mut String, columns: &SampleColumns, row: usize) -> std::fmt::Result {
+        let [comm, event, trace] = columns.texts.each_ref().map(|it| it.get(row));
+        let [stack, pid, tid, cpu, time, period] = columns.numbers.each_ref().map(|it| it.get(row));
+        let name = event.unwrap_or_default();
         let Some(&EventLook { fields, has_chain, .. }) = self.events.iter().find(|event| event.name == name) else {
             return Ok(());
         };
-        let shown = |field, column| row.integer(column).filter(|_| fields.has(field));
+        let shown = |field, value: Option<i64>| value.filter(|_| fields.has(field));
         if fields.has(Field::Comm) {
-            put(out, ' ', if has_chain { 0 } else { 16 }, &printable(row.text(comm).unwrap_or_default()), " ");
+            put(out, ' ', if has_chain { 0 } else { 16 }, &printable(comm.unwrap_or_default()), " ");
         }
-        match [(Field::Pid, pid), (Field::Tid, tid)]
-            .map(|(field, column)| fields.has(field).then(|| row.integer(column).unwrap_or(-1)))
-        {
+        match [(Field::Pid, pid), (Field::Tid, tid)].map(|(field, id)| fields.has(field).then(|| id.unwrap_or(-1))) {
             [Some(pid), Some(tid)] => write!(out, "{pid:7}/{tid:<7} ")?,
             [Some(id), None] | [None, Some(id)] => put_number(out, ' ', 7, id, " "),
             [None, None] => {}
@@ -128,16 +165,16 @@ impl Writer {
         if fields.has(Field::Event) {
             put(out, ' ', self.name_width, &printable(name), ": ");
         }
-        if let Some(trace) = row.text(trace).filter(|_| fields.has(Field::Trace)) {
+        if let Some(trace) = trace.filter(|_| fields.has(Field::Trace)) {
             out.push_str(&printable(trace));
         }
         if has_chain {
             out.push('\n');
-            let frames = self.stacks.of(row.integer(stack)).iter().take(self.max_stack);
-            frames.for_each(|&frame| out.push_str(&self.frames[frame as usize]));
+            let frames = self.stacks.tree().path(self.stacks.node(stack)).take(self.max_stack);
+            frames.for_each(|frame| out.push_str(&self.frames[frame as usize]));
         } else if fields.has(Field::Ip) {
             out.push(' ');
-            write_code(out, row, fields, false)?;
+            write_code(out, &columns.code, row, fields, false)?;
         }
         out.write_char('\n')
     }

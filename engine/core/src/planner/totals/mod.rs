@@ -14,7 +14,7 @@ mod rows;
 
 use std::sync::Arc;
 
-use datafusion::arrow::datatypes::DataType;
+use datafusion::arrow::datatypes::{DataType, FieldRef};
 use datafusion::common::tree_node::Transformed;
 use datafusion::common::{Column, Result};
 use datafusion::functions_aggregate::sum::sum_udaf;
@@ -22,17 +22,42 @@ use datafusion::logical_expr::expr::{AggregateFunction, AggregateFunctionParams}
 use datafusion::logical_expr::{
     Aggregate, BinaryExpr, Expr, ExprSchemable, LogicalPlan, Operator, Projection, lit, when,
 };
-use rows::{Role, Totals, Weight};
+use rows::{Role, Totals, Weight, project};
 
+use crate::call_tree::MergeStacks;
 use crate::tables::{LATENCY_SQUARES, PERIOD_SQUARES, SAMPLE_TOTALS};
 
 pub(super) fn aggregate_in_scans(plan: LogicalPlan) -> Result<LogicalPlan> {
     // From the top, since the sums over a join to `frames` take in the sums by stack below it.
     let rewritten = plan.transform_down_with_subqueries(|node| match &node {
         LogicalPlan::Aggregate(aggregate) => Ok(rewrite(aggregate).map_or(Transformed::no(node), Transformed::yes)),
+        LogicalPlan::Extension(extension) if let Some(merge) = extension.node.as_any().downcast_ref() => {
+            Ok(with_partial_weights(merge).map_or(Transformed::no(node), Transformed::yes))
+        }
         _ => Ok(Transformed::no(node)),
     });
     Ok(rewritten?.data)
+}
+
+/// A call tree adds its weights up itself, so a GROUP BY below it would only hold every distinct stack once more.
+fn with_partial_weights(merge: &MergeStacks) -> Option<LogicalPlan> {
+    let weights = &merge.inputs[1];
+    let totals = Totals::over(weights, true, &|leaf| match leaf {
+        LogicalPlan::TableScan(scan) => Totals::of_samples(scan, &SAMPLE_TOTALS, &[], &[]),
+        _ => None,
+    })?;
+    let column = |((value, role), field): ((Expr, &Role), &FieldRef)| match role {
+        Role::Total(Weight::Latency) => Some((value / lit(1000.0)).alias(field.name())),
+        Role::Total(_) => Some(value),
+        // Each row would count such a number once, however many samples it stands for.
+        _ if field.data_type().is_numeric() && field.name() != "stack_id" => None,
+        _ => Some(value),
+    };
+    let columns =
+        totals.columns().zip(&totals.roles).zip(weights.schema().fields()).map(column).collect::<Option<_>>()?;
+    let mut merge = merge.clone();
+    merge.inputs[1] = project(totals.plan, columns)?;
+    Some(merge.into())
 }
 
 /// Turns the result of an aggregate over totals into the result of the original.

@@ -4,6 +4,7 @@ use std::ops::Range;
 
 use datafusion::arrow::array::{ArrayRef, new_null_array};
 use datafusion::arrow::datatypes::DataType;
+use perfql_profile::call_tree::ROOT;
 use perfql_profile::resolve::full_srcline;
 
 use super::Row;
@@ -184,7 +185,7 @@ fn source_and_stack_columns<'a>(columns: &mut Columns<'a, Row<'a>>) {
         )
         .needing(Facets::STACK)
         .add("stack_id", "The call stack, as in stacks and frames.", |row| {
-            Some(row.parts.stacks?.interned.list_of(&row.sample)?.id)
+            Some(row.parts.stacks?.id(row.parts.stacks?.of_sample(row.sample.ordinal)?))
         })
         .needing(Facets::STACK | Facets::STACK_NAMES | Facets::STACK_INLINES)
         .array("stack", "The names on the call stack, innermost first, inlined ones included.", names.clone(), |rows| {
@@ -196,7 +197,7 @@ fn source_and_stack_columns<'a>(columns: &mut Columns<'a, Row<'a>>) {
         })
         .needing(Facets::BRANCH_STACK)
         .add("branch_stack_id", "The branch stack, as in branch_stacks.", |row| {
-            Some(row.parts.branch_stacks?.interned.list_of(&row.sample)?.id)
+            Some(row.parts.branch_stacks?.of_sample(row.sample.ordinal)?.id)
         });
 }
 
@@ -205,9 +206,9 @@ fn stack(rows: &[Row], frames_of: impl Fn(&FrameColumns, u32) -> Range<u32>) -> 
         return new_null_array(&list_of(DataType::Utf8View), rows.len());
     };
     let push = |row: &Row, numbers: &mut Vec<u32>| {
-        let locations = stacks.interned.list_of(&row.sample).map(|list| stacks.interned.items(list));
-        numbers.extend(locations.unwrap_or_default().iter().flat_map(|&location| frames_of(frames, location)));
-        locations.is_some()
+        let stack = stacks.by_sample[row.sample.ordinal];
+        stacks.path(stack).for_each(|location| numbers.extend(frames_of(frames, location)));
+        stack != ROOT
     };
     list_array(rows, push, |numbers| gather(frames.label(), numbers))
 }

@@ -81,8 +81,8 @@ impl<'a> Groups<'a> {
         let slots = if functions.is_some() { Slots::of_ranges() } else { Slots::of_addresses() };
         let has_aliases = functions.is_some() && parts.index.mappings.owner_count() > FEW_PROCESSES;
         let aliases = has_aliases.then(|| Aliases::new(parts.index));
-        let branch_stacks = parts.branch_stacks.map(|stacks| stacks.interned.by_sample());
-        let stacks = parts.stacks.map(|stacks| stacks.interned.by_sample()).or(branch_stacks).unwrap_or_default();
+        let branch_stacks = parts.branch_stacks.map(|stacks| &stacks.by_sample[..]);
+        let stacks = parts.stacks.map(|stacks| &stacks.by_sample[..]).or(branch_stacks).unwrap_or_default();
         let (prefixes, (pending, members, sums, squares)) = (KeyPrefixes::new(facets, parts), Default::default());
         Groups { facets, parts, prefixes, slots, functions, aliases, stacks, pending, members, sums, squares }
     }

@@ -91,7 +91,7 @@ impl<'a> KeyPrefixes<'a> {
             pair(leader.unwrap_or(only(Facets::PID, id(task.pid))), only(Facets::CPU, sample.cpu.unwrap_or(u32::MAX))),
             pair(
                 if facets.has(Facets::STEP) { weight.step } else { only(Facets::LEVEL, weight.level) },
-                self.branch_stacks().and_then(|stacks| stacks.interned.index_of(sample.ordinal)).unwrap_or(u32::MAX),
+                self.branch_stacks().map_or(0, |stacks| stacks.by_sample[sample.ordinal]),
             ),
         )
     }

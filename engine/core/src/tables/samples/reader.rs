@@ -95,8 +95,8 @@ impl<'a> Reader<'a> {
         }
         let branch_stacks = facets.has(Facets::BRANCH_STACK).then(|| scan.branch_stacks()).transpose()?;
         scan.warn(frames.iter().flat_map(|frames| frames.diagnostics.iter().cloned()));
-        scan.warn(stacks.and_then(|stacks| malformed_diagnostic(stacks.interned.malformed)));
-        scan.warn(branch_stacks.and_then(|stacks| malformed_diagnostic(stacks.interned.malformed)));
+        scan.warn(stacks.and_then(|stacks| malformed_diagnostic(stacks.malformed)));
+        scan.warn(branch_stacks.and_then(|stacks| malformed_diagnostic(stacks.malformed)));
         let parts = Parts { profile, index, stacks, frames, branch_stacks, steps };
         let resolver = Resolver {
             scan,

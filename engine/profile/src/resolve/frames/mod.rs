@@ -126,6 +126,11 @@ impl Frames {
         self.found.iter().zip(0..).map(|(found, number)| (number, self.of(found.location)))
     }
 
+    #[inline]
+    pub fn location(&self, location: u32) -> &Location {
+        &self.locations[location as usize]
+    }
+
     pub fn locations(&self) -> Range<u32> {
         0..self.starts.len() as u32 - 1
     }
@@ -147,8 +152,12 @@ impl Frames {
 
     /// Visits the frames of a stack, innermost first.
     #[inline]
-    pub fn visit<E>(&self, stack: &[u32], mut visit: impl FnMut(StackFrame) -> Result<(), E>) -> Result<(), E> {
-        let mut calls = stack.iter().copied().zip(0..);
+    pub fn visit<E>(
+        &self,
+        stack: impl Iterator<Item = u32>,
+        mut visit: impl FnMut(StackFrame) -> Result<(), E>,
+    ) -> Result<(), E> {
+        let mut calls = stack.zip(0..);
         if self.is_flat() {
             return calls.try_for_each(|(frame, depth)| {
                 visit(StackFrame { frame, depth, call_depth: depth, is_inlined: false })

@@ -1,0 +1,23 @@
+//! The operator behind `call_tree()` and flame graphs. It merges the rows of `stack_nodes` by name, and adds weights.
+//!
+//! ```sql
+//! _fold_stacks((NODES), (WEIGHTS))                -- a row for each distinct list of names
+//! _merge_stacks((NODES), (WEIGHTS), (SETTINGS))   -- a row for each node
+//! ```
+//!
+//! | Query | Columns |
+//! |---|---|
+//! | NODES | `node_id`, `parent_id`, and `names`: a name, or a list of them, innermost first |
+//! | WEIGHTS | `stack_id`; up to three numbers; frames to put outside the stack (`base_1`, `base_2` and so on) and inside it (`top`); and texts, for each of whose values there is a tree |
+//! | SETTINGS | `direction`, `root`, `min_percent`, and any of those texts. A tree gives no rows unless a row here matches it |
+//!
+//! It reads only rows, so its inputs may come from workers and from any filter.
+
+mod exec;
+mod gather;
+mod node;
+mod output;
+mod shape;
+
+pub(crate) use exec::MergeStacksPlanner;
+pub(crate) use node::{MergeStacks, MergeStacksSyntax};

@@ -1,0 +1,61 @@
+//! What each column of the operator's weights is for, and the columns that it gives.
+
+use std::sync::Arc;
+
+use datafusion::arrow::datatypes::{DataType, Field, Schema, SchemaRef};
+use datafusion::common::{Result, plan_err};
+
+use crate::cell::list_of;
+
+#[derive(Clone, Debug, Default, PartialEq, Eq, PartialOrd, Hash)]
+pub(super) struct Shape {
+    /// Whether it gives nodes, and not stacks.
+    pub gives_nodes: bool,
+    pub keys: Vec<String>,
+    /// Outermost first.
+    pub bases: Vec<String>,
+    pub top: Option<String>,
+    /// With whether each is an integer.
+    pub weights: Vec<(String, bool)>,
+}
+
+impl Shape {
+    pub fn of(weights: &Schema, gives_nodes: bool) -> Result<Shape> {
+        let mut shape = Shape { gives_nodes, ..Shape::default() };
+        for field in weights.fields() {
+            match field.name().clone() {
+                name if name == "stack_id" => {}
+                name if name == "top" => shape.top = Some(name),
+                name if name.starts_with("base_") => shape.bases.push(name),
+                name if field.data_type().is_numeric() => shape.weights.push((name, field.data_type().is_integer())),
+                name => shape.keys.push(name),
+            }
+        }
+        if weights.column_with_name("stack_id").is_none() || !(1..=3).contains(&shape.weights.len()) {
+            return plan_err!("the weights of stacks need a column stack_id, and one to three numbers");
+        }
+        Ok(shape)
+    }
+
+    /// The keys, the bases and the top.
+    pub fn texts(&self) -> impl Iterator<Item = &String> {
+        self.keys.iter().chain(&self.bases).chain(&self.top)
+    }
+
+    pub fn schema(&self) -> SchemaRef {
+        let field = |name: &str, data_type| Field::new(name, data_type, true);
+        let mut fields = Vec::from_iter(self.keys.iter().map(|key| field(key, DataType::Utf8View)));
+        if self.gives_nodes {
+            fields.extend(["node_id", "parent_id", "depth"].map(|name| field(name, DataType::Int64)));
+            fields.push(field("name", DataType::Utf8View));
+        } else {
+            fields.push(field("stack", list_of(DataType::Utf8View)));
+        }
+        let prefixes: &[&str] = if self.gives_nodes { &["self_", "total_", "whole_"] } else { &[""] };
+        for (name, is_integer) in &self.weights {
+            let data_type = if *is_integer { DataType::Int64 } else { DataType::Float64 };
+            fields.extend(prefixes.iter().map(|prefix| field(&format!("{prefix}{name}"), data_type.clone())));
+        }
+        Arc::new(Schema::new(fields))
+    }
+}

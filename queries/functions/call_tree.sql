@@ -1,0 +1,62 @@
+-- The call tree by function, one for each profile. Each node comes before its children, and those heaviest first.
+--
+--   weight      'period', 'latency' or 'samples'; or the time of 'wall' or 'off_cpu', as for a flame graph
+--   event       By default the one that measures time, or else the first that was recorded
+--   direction   'callees' goes from the outermost frame inward; 'callers' is the inverted tree
+--   root        Only this function, with its callees or callers. A stack counts from its innermost call of it
+--   min_percent Leaves out smaller nodes, whose weight stays in their parents' totals
+--   inlined     false leaves inlined functions out, and reads no debug information
+--   pooled      Whether all profiles count as one
+--
+-- The other arguments are those of filtered_samples. 'wall' and 'off_cpu' take only comms, pid, tid and time.
+--
+--   profile: The profile's name.
+--   event_name: The event. NULL for 'wall' and 'off_cpu'.
+--   node_id: A hash of the profile's name, the event and the names that lead here.
+--   parent_id: NULL at the top.
+--   depth: 0 at the top.
+--   name: The function, as in a stack.
+--   self: The weight of the stacks that end here. Latency is rounded.
+--   total: self, and that of all the nodes beneath.
+--   percent: The total, as a percentage of all that passes the filters.
+CREATE FUNCTION call_tree(
+  weight TEXT DEFAULT 'period', event TEXT DEFAULT NULL, direction TEXT DEFAULT 'callees', root TEXT DEFAULT NULL,
+  min_percent DOUBLE DEFAULT 0, inlined BOOLEAN DEFAULT true, pooled BOOLEAN DEFAULT false,
+  comms ANY DEFAULT NULL, dsos ANY DEFAULT NULL, symbols ANY DEFAULT NULL, pid ANY DEFAULT NULL, tid ANY DEFAULT NULL,
+  symbol_filter TEXT DEFAULT NULL, parallelism TEXT DEFAULT NULL, socket_filter BIGINT DEFAULT NULL,
+  parent TEXT DEFAULT '^sys_|^do_page_fault', exclude_other BOOLEAN DEFAULT false,
+  cpu TEXT DEFAULT NULL, time TEXT DEFAULT NULL, hide_unresolved BOOLEAN DEFAULT false
+) RETURNS TABLE AS
+WITH _weights AS (
+  WITH samples AS (
+    SELECT * FROM filtered_samples($comms, $dsos, $symbols, $pid, $tid, $symbol_filter, $parallelism, $socket_filter, $parent,
+                                   $exclude_other, $cpu, $time, $hide_unresolved, 'relative')
+    WHERE $event IS NULL OR event = $event OR event_name = $event
+  )
+  SELECT profile, event_name, stack_id, top, weight FROM _samples_by_stack($weight)
+  UNION ALL
+  SELECT profile, NULL, stack_id, top, CAST(weight AS DOUBLE) FROM _time_by_stack($weight, $time, $comms, $pid, $tid)
+), _chosen AS (
+  SELECT pooled_profile(profile, $pooled) AS profile,
+         first_value(event_name ORDER BY role <> 'time', role = 'scheduler', position, event_name) AS event_name
+  FROM events
+  WHERE role <> 'bookkeeping' AND ($event IS NULL OR event = $event OR event_name = $event) OR $weight IN ('wall', 'off_cpu')
+  GROUP BY 1
+)
+SELECT profile, event_name, node_id, parent_id, depth, name,
+       CAST(round(self_weight) AS BIGINT) AS self, CAST(round(total_weight) AS BIGINT) AS total,
+       100 * ratio(total_weight, whole_weight) AS percent
+FROM _merge_stacks(
+  (SELECT * FROM _named_nodes($inlined)),
+  (SELECT pooled_profile(profile, $pooled) AS profile, event_name, stack_id, top, weight FROM _weights),
+  (SELECT profile, CASE WHEN $weight NOT IN ('wall', 'off_cpu') THEN event_name END AS event_name,
+          $direction AS direction, _function_name($root) AS root, $min_percent AS min_percent
+   FROM _chosen
+   WHERE _refuse(CASE
+     WHEN $weight NOT IN ('period', 'latency', 'samples', 'wall', 'off_cpu')
+       THEN 'weight is ''period'', ''latency'', ''samples'', ''wall'' or ''off_cpu'', not ''' || $weight || ''''
+     WHEN $weight IN ('wall', 'off_cpu') AND ($exclude_other OR $hide_unresolved OR $dsos IS NOT NULL OR $symbols IS NOT NULL
+       OR $socket_filter IS NOT NULL OR coalesce($event, $symbol_filter, $parallelism, $cpu) IS NOT NULL)
+       THEN 'the weight ''' || $weight || ''' is not made of samples, so it takes only the filters comms, pid, tid and time'
+   END))
+);
