@@ -67,10 +67,11 @@ impl Daemon {
         eventually("its end", || self.child.try_wait().unwrap())
     }
 
-    /// The most memory that it has had resident, mapped files included.
+    /// The most resident memory that it has had, less its mapped files, such as the program itself.
     pub fn peak_bytes(&self) -> usize {
         let status = fs::read_to_string(format!("/proc/{}/status", self.pid())).unwrap();
-        status.split_once("VmHWM:").unwrap().1.split_whitespace().next().unwrap().parse::<usize>().unwrap() << 10
+        let kib = |key| status.split_once(key).unwrap().1.split_whitespace().next().unwrap().parse::<usize>().unwrap();
+        (kib("VmHWM:") - kib("RssFile:")) << 10
     }
 
     /// The files that it has mapped.

@@ -117,6 +117,11 @@ impl Terminal {
         self.showing(text)
     }
 
+    /// The screen that [`Terminal::showing`] last gave, with its spaces.
+    pub fn rows(&self) -> Vec<String> {
+        self.emulator.screen().rows(0, u16::MAX).map(|row| row.trim_end().to_owned()).collect()
+    }
+
     pub fn has_colors(&self) -> bool {
         let (screen, (rows, columns)) = (self.emulator.screen(), self.emulator.screen().size());
         let mut cells = (0..rows).flat_map(|row| (0..columns).filter_map(move |column| screen.cell(row, column)));

@@ -20,7 +20,7 @@ int main(int count, char **words) { return serve(count); }
 ";
 
 /// Two processes and two events, with stacks of any addresses in the program, in a missing library or in nothing.
-fn tangled(scratch: &Scratch) -> Db {
+pub(super) fn tangled(scratch: &Scratch) -> Db {
     let app = Program::c(scratch, "app", SOURCE, &["-O1", "-no-pie"]);
     let events = [Event::cpu_clock().callchains().switches(), Event::page_faults().callchains()];
     let (mut profile, random) = (Profile::new(events), &mut StdRng::seed_from_u64(5));

@@ -2,6 +2,7 @@
 
 mod binaries;
 mod broken_stacks;
+mod call_tree;
 mod corpus;
 mod damage;
 mod debuginfod;

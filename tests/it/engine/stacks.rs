@@ -187,11 +187,11 @@ fn at_least_99_percent_of_unwound_stacks_equal_or_complete_perfs() {
         let (ours, theirs) = stacks_of_both(&perf::record(program.path.with_extension("data"), flags, [&program.path]));
         let whole = ours.iter().filter(|stack| stack.contains("main ")).count();
         assert!(whole > ours.len() * 9 / 10, "{}: {whole} of {} reach main", program.name(), ours.len());
-        // Within printf, perf's unwinder stops early for about one sample in a hundred.
+        // Within printf, perf's unwinder stops early for about 1% of samples. The rest of the margin is sampling noise.
         let (cut_short, different): (Vec<_>, Vec<_>) = (ours.iter().zip(&theirs))
             .filter(|(ours, theirs)| ours != theirs)
             .partition(|(ours, theirs)| ours.starts_with(&format!("{theirs} ")) && ours.ends_with(" _start"));
-        assert!(cut_short.len() * 20 <= ours.len(), "{}: {cut_short:#?}", program.name());
+        assert!(cut_short.len() * 40 <= ours.len(), "{}: {cut_short:#?}", program.name());
         let (name, some) = (program.name(), &different[..different.len().min(5)]);
         assert!(different.len() * 100 <= ours.len(), "{name}: {} of {} differ: {some:#?}", different.len(), ours.len());
     }

@@ -22,7 +22,7 @@ fn answers(profile: &Path, with_reports: bool) -> Answers {
     let db = Db::open([profile]);
     let tables = db.session.tables().iter().map(|table| table.name.clone()).collect_vec();
     let is_of_the_run = |name: &String| {
-        !name.starts_with("host.") && !["records", "features", "_thread_path", "_stack_locations"].contains(&&**name)
+        !name.starts_with("host.") && !["records", "features", "_thread_path"].contains(&&**name)
     };
     let reports =
         db.session.table_functions().reports().all().keys().map(|name| format!("reports.{name}")).collect_vec();
@@ -37,7 +37,7 @@ fn answers(profile: &Path, with_reports: bool) -> Answers {
         let is_kept = |column: &str| {
             let is_of_the_file = name == "profiles" && ["path", "form", "cmdline"].contains(&column);
             // Kept names are demangled.
-            !(is_of_the_file || ["mangled", "seq", "_id", "_locations"].iter().any(|ending| column.ends_with(ending)))
+            !(is_of_the_file || ["mangled", "seq", "_id", "_ids"].iter().any(|ending| column.ends_with(ending)))
         };
         let cells =
             |row: &Vec<String>| row.iter().zip(&rows.columns).filter(|it| is_kept(it.1)).map(|it| it.0).join("|");
@@ -112,6 +112,9 @@ fn names_that_were_missing_when_it_was_packed_can_still_be_supplied() {
     assert_eq!(Db::open([&packed]).lines(named), expected);
 }
 
+/// The files of the corpus that perf 7.3 fails on even before they are packed.
+const PERF_SCRIPT_REFUSES: [&str; 2] = ["perf.data.armv7.perf_3.14-3.8", "perf.data.piped.header_features-4.16"];
+
 #[test]
 #[ignore = "needs perf and the corpus"]
 fn the_corpus_gives_the_same_answers_and_perf_still_reads_it() {
@@ -121,7 +124,9 @@ fn the_corpus_gives_the_same_answers_and_perf_still_reads_it() {
         assert_same_answers(&answers(&profile, false), &answers(&packed, false), &profile);
         let script = |path: &Path| perf::command().words("script -f -G --no-itrace -F tid,ip -i").arg(path).output();
         let (before, after) = (script(&profile), script(&packed));
-        assert!(before.code != Some(0) || before.stdout == after.stdout, "{profile:?}: {}", after.stderr);
+        let is_refused = PERF_SCRIPT_REFUSES.iter().any(|name| profile.ends_with(name));
+        assert_eq!(before.code != Some(0), is_refused, "{profile:?}: {}", before.stderr);
+        assert!(is_refused || after.code == Some(0) && before.stdout == after.stdout, "{profile:?}: {}", after.stderr);
     }
 }
 

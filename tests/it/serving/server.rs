@@ -53,6 +53,10 @@ fn an_embedder_can_serve_and_stop() {
     let session = perfql_tests::Db::open([perfql_tests::fixtures::write("timeline", &scratch)]).session;
     let runtime = tokio::runtime::Runtime::new().unwrap();
     let listener = runtime.block_on(async { Listener::bind("0", &ListenOptions::default()) }).unwrap();
+    let reading = perfql_engine::SessionOptions { reads_files: true, ..Default::default() };
+    let spare = runtime.block_on(async { Listener::bind("0", &ListenOptions::default()) }).unwrap();
+    let refused = Server::flight_sql(spare, perfql_engine::Session::new(reading).unwrap(), &ServerOptions::default());
+    assert!(refused.err().unwrap().to_string().contains("clients could read any file"));
     let (logged, log) = std::sync::mpsc::channel();
     let options =
         ServerOptions { log: Arc::new(move |line| logged.send(line.to_owned()).unwrap()), ..Default::default() };

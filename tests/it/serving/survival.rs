@@ -179,8 +179,8 @@ fn a_query_past_the_memory_limit_is_refused_while_others_go_on() {
         );
         assert_eq!(client.lines("SELECT count(symbol) FROM samples"), ["9"]);
         (0..300).for_each(|_| assert!(block_on(bystander.try_next()).unwrap().is_some()));
-        // The unoptimized program's own pages count too.
-        assert!(server.peak_bytes() < 700 << 20, "{sql}: {} MiB", server.peak_bytes() >> 20);
+        // docs/limits.md promises the limit and 128 MiB.
+        assert!(server.peak_bytes() < (100 + 128) << 20, "{sql}: {} MiB", server.peak_bytes() >> 20);
     }
 }
 

@@ -6,7 +6,7 @@ use std::path::Path;
 
 use futures::TryStreamExt;
 use itertools::Itertools;
-use perfql_engine::{SessionOptions, WorkerOptions};
+use perfql_engine::{Error, FileErrorKind, SessionOptions, WorkerOptions};
 use perfql_tests::flight::Client;
 use perfql_tests::{Container, Daemon, Db, Layout, Run, Scratch, block_on, fixtures, slt, workspace};
 use rustix::process::Signal;
@@ -51,6 +51,18 @@ fn the_sql_suite_gives_the_same_rows_on_two_workers() {
     let settings = || [options(&workers, 1), SessionOptions { batch_size: Some(100), ..options(&workers, 3) }];
     let failures: Vec<_> = files.iter().filter_map(|file| slt::run_with(file, settings()).err()).collect();
     assert!(failures.is_empty(), "{}", failures.join("\n"));
+}
+
+#[test]
+fn an_error_on_a_worker_keeps_its_kind_and_offset() {
+    let scratch = Scratch::new();
+    let (workers, path) = (two_workers(&scratch), fixtures::write("calls", &scratch));
+    let db = Db::with(options(&workers, 2), [&path]);
+    let mut bytes = fs::read(&path).unwrap();
+    bytes[16..24].fill(0);
+    fs::write(&path, bytes).unwrap();
+    let Err(Error::File(error)) = block_on(db.try_query(COUNT)) else { panic!("no Error::File") };
+    assert_eq!((error.kind, error.path, error.offset), (FileErrorKind::Damaged, path, Some(16)));
 }
 
 #[test]

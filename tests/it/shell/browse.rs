@@ -51,6 +51,26 @@ fn zooms_narrow_the_list_and_esc_leaves_them() {
 }
 
 #[test]
+fn the_flags_of_report_give_its_rows_and_shares() {
+    let scratch = Scratch::new();
+    let path = fixtures::write("calls", &scratch);
+    let screen = |flags: &[&str], rows| {
+        on_terminal(&[&["report", "--tui", "-i", path.to_str().unwrap()], flags].concat(), 100, &scratch).showing(rows)
+    };
+    assert!(!screen(&["--no-children"], "85.00% app app + hash\n10.00% app app + parse\n").contains("main"));
+    assert!(!screen(&["--no-children", "--symbols", "parse"], "\n10.00% app app + parse\n").contains("hash"));
+}
+
+#[test]
+fn a_caller_without_samples_is_annotated_and_searched() {
+    let scratch = Scratch::new();
+    let mut terminal = browse("calls", &scratch);
+    terminal.showing("+ main");
+    assert_has(&terminal.press_for("a", "Instructions"), "main in app");
+    terminal.press_for("/no such text\r", "No line has no such text");
+}
+
+#[test]
 fn keys_change_the_event_the_weight_and_the_time() {
     let scratch = Scratch::new();
     let mut terminal = browse("two_events", &scratch);
@@ -84,7 +104,7 @@ fn the_sql_behind_a_screen_gives_its_numbers() {
     let mut terminal =
         on_terminal(&[fixtures::write("calls", &scratch).to_str().unwrap(), "--format", "csv"], 200, &scratch);
     terminal.prompt();
-    for (keys, screen, row) in [("/ars\r", "names with ars", "\n500,app,app,parse\n"), ("f", "|all", "\"]\",400\n")] {
+    for (keys, screen, row) in [("/ars\r", "names with ars", "\n500.0,app,app,parse\n"), ("f", "|all", "\"]\",400.0\n")] {
         terminal.submit(".browse");
         terminal.showing("+ main");
         terminal.press_for(keys, screen);

@@ -14,6 +14,7 @@ mod report_tables;
 mod reports;
 mod saved;
 mod script;
+mod snapshots;
 mod sql;
 mod writing;
 

@@ -33,10 +33,7 @@ fn assert_adds_up(db: &Db) {
 #[test]
 #[ignore = "needs the public profiles"]
 fn the_time_of_every_public_profile_with_switches_adds_up() {
-    let opened = perfql_tests::corpus_files().into_iter().filter_map(|path| {
-        let db = Db::open([""; 0]);
-        db.session.open(path.to_str()?).ok()?;
-        Some(db).filter(|db| db.count("SELECT count(*) FROM profiles WHERE has_switches") == 1)
-    });
-    assert!(opened.inspect(assert_adds_up).count() > 0);
+    let opened = perfql_tests::corpus_files().into_iter().map(|path| Db::open([path]));
+    let with_switches = opened.filter(|db| db.count("SELECT count(*) FROM profiles WHERE has_switches") == 1);
+    assert!(with_switches.inspect(assert_adds_up).count() > 0);
 }

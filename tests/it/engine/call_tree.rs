@@ -1,0 +1,86 @@
+//! `call_tree` and `stack_nodes`, against the same sums over each sample's own list of names.
+
+use std::collections::{BTreeMap, HashMap};
+
+use itertools::Itertools;
+use perfql_tests::{Db, Scratch};
+
+use super::frame_totals::tangled;
+
+/// Self and total, by the names that lead to a node.
+type Tree = BTreeMap<Vec<String>, [u64; 2]>;
+
+fn from_call_tree(db: &Db, arguments: &str) -> Tree {
+    let (mut paths, mut tree) = (HashMap::from([("NULL".to_owned(), Vec::new())]), Tree::new());
+    let sql = format!("SELECT node_id, parent_id, name, depth, self, total FROM call_tree({arguments})");
+    for row in db.query(&sql).rows {
+        let path = [&paths[&row[1]][..], &row[2..3]].concat();
+        assert_eq!(row[3], (path.len() - 1).to_string());
+        assert_eq!(tree.insert(path.clone(), [&row[4], &row[5]].map(|it| it.parse().unwrap())), None);
+        assert_eq!(paths.insert(row[0].clone(), path), None);
+    }
+    tree
+}
+
+/// `sql` gives a stack, innermost first, and a weight. `path_of` picks the part that counts, in the tree's order.
+fn from_stacks(db: &Db, sql: &str, path_of: impl Fn(Vec<String>) -> Vec<String>) -> Tree {
+    let mut tree = Tree::new();
+    for row in db.query(sql).rows {
+        let (path, weight) = (path_of(row[0].split(';').map(String::from).collect()), row[1].parse::<u64>().unwrap());
+        for length in 1..=path.len() {
+            let [own, total] = tree.entry(path[..length].to_vec()).or_default();
+            *own += if length == path.len() { weight } else { 0 };
+            *total += weight;
+        }
+    }
+    assert!(tree.len() > 20, "{sql}");
+    tree
+}
+
+fn stacks(column: &str, weight: &str, test: &str) -> String {
+    format!("SELECT coalesce(array_to_string({column}, ';'), '[unknown]'), {weight} FROM samples WHERE {test}")
+}
+
+fn outermost_first(stack: Vec<String>) -> Vec<String> {
+    stack.into_iter().rev().collect()
+}
+
+#[test]
+fn every_argument_gives_the_sums_of_the_samples() {
+    let scratch = Scratch::new();
+    let db = tangled(&scratch);
+    let clock = stacks("stack", "period", "event = 'cpu-clock'");
+    let whole = from_stacks(&db, &clock, outermost_first);
+    assert_eq!(from_call_tree(&db, ""), whole);
+    assert_eq!(from_call_tree(&db, "direction => 'callers'"), from_stacks(&db, &clock, |stack| stack));
+    assert_eq!(
+        from_call_tree(&db, "weight => 'samples', event => 'page-faults', inlined => false, pid => 10"),
+        from_stacks(&db, &stacks("call_stack", "1", "event = 'page-faults' AND pid = 10"), outermost_first)
+    );
+
+    let innermost_call = |stack: &[String]| stack.iter().position(|name| name == "walk");
+    let callees = |stack: Vec<String>| innermost_call(&stack).map_or(vec![], |at| outermost_first(stack[..=at].to_vec()));
+    assert_eq!(from_call_tree(&db, "root => 'walk'"), from_stacks(&db, &clock, callees));
+    let callers = |stack: Vec<String>| innermost_call(&stack).map_or(vec![], |at| stack[at..].to_vec());
+    assert_eq!(from_call_tree(&db, "root => 'walk', direction => 'callers'"), from_stacks(&db, &clock, callers));
+
+    let all = db.count("SELECT sum(period) FROM samples WHERE event = 'cpu-clock'") as u64;
+    let large: Tree = whole.clone().into_iter().filter(|(_, [_, total])| total * 100 >= 2 * all).collect();
+    assert!((2..whole.len()).contains(&large.len()));
+    assert_eq!(from_call_tree(&db, "min_percent => 2"), large);
+}
+
+#[test]
+fn the_parents_of_a_stacks_node_are_its_callers() {
+    let scratch = Scratch::new();
+    let db = tangled(&scratch);
+    let nodes = db.query("SELECT node_id, parent_id, name FROM stack_nodes").rows;
+    let by_id: HashMap<_, _> = nodes.iter().map(|node| (&node[0], node)).collect();
+    assert_eq!(by_id.len(), nodes.len());
+    let stacks = db.query("SELECT stack_id, array_to_string(call_stack, ';') FROM samples WHERE stack_id IS NOT NULL");
+    assert!(stacks.rows.len() > 300);
+    for stack in stacks.rows {
+        let path = std::iter::successors(by_id.get(&stack[0]), |node| by_id.get(&node[1]));
+        assert_eq!(path.map(|node| &node[2]).join(";"), stack[1]);
+    }
+}
