@@ -1,7 +1,7 @@
 //! mimalloc, with fewer size classes.
 //!
-//! For blocks of 10 to 80 KiB it gives each thread 512 KiB for each of twelve classes. Huge pages make all of that
-//! resident, and a short query spent a fifth of its time on the kernel clearing memory that it never used.
+//! For blocks of 10 to 80 KiB, mimalloc gives each thread 512 KiB for each of twelve classes. Huge pages make all that
+//! resident, so without rounding a short query spends a fifth of its time in the kernel, zeroing memory it never uses.
 
 use std::alloc::{GlobalAlloc, Layout};
 
@@ -9,9 +9,9 @@ use mimalloc::MiMalloc;
 
 pub struct Allocator;
 
-/// Freed blocks of 8 MiB or more go back to the kernel at once. Kept for reuse, they add a fifth to a large query's peak.
+/// Makes mimalloc return freed blocks of 8 MiB or more at once. Caching them adds a fifth to a large query's peak.
 pub fn return_large_blocks() {
-    // SAFETY: it only stores a number, in KiB.
+    // SAFETY: `mi_option_set` only stores a number, here in KiB.
     unsafe { mimalloc::sys::mi_option_set(mimalloc::sys::mi_option_arena_purge_immediate_size, 8 << 10) }
 }
 

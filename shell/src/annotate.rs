@@ -20,7 +20,7 @@ pub struct Args {
     #[arg(value_name = "SYMBOL", conflicts_with = "symbol")]
     name: Option<String>,
 
-    /// The function, as perf names it
+    /// The same as SYMBOL, for compatibility with perf
     #[arg(short, long)]
     symbol: Option<String>,
 
@@ -48,7 +48,7 @@ pub struct Args {
     #[arg(long)]
     show_sql: bool,
 
-    /// Accepted for perf's sake, and change nothing
+    /// Ignored; accepted for compatibility with perf
     #[arg(long, short = 'f', visible_aliases = ["stdio2", "source", "force"], action = clap::ArgAction::Count)]
     stdio: u8,
 

@@ -1,4 +1,4 @@
-//! What every subcommand starts from: a session with its profiles and the user's own definitions.
+//! The state that subcommands share: a session with its profiles and the user's own definitions.
 
 use std::collections::HashSet;
 use std::path::Path;
@@ -26,12 +26,12 @@ pub struct App {
 }
 
 impl App {
-    /// Opens each PROFILE argument and loads the user's folder.
+    /// Opens each PROFILE argument and loads the user's saved queries.
     pub async fn open(options: &Options, profiles: &[String]) -> Result<Self> {
         Self::open_with(options, profiles, true).await
     }
 
-    /// For others' queries, which read no files, not even through the user's views.
+    /// Opens a session for clients' queries, which may not read files, even through the user's views.
     pub async fn for_serving(options: &Options) -> Result<Self> {
         Self::open_with(options, &[], false).await
     }
@@ -47,7 +47,7 @@ impl App {
                 "a run counts once, so {twin} is left out; to open several files of one run, give each as NAME=PATH"
             ));
         }
-        // The process ends sooner than it could free an index.
+        // Leak the session: exiting the process is faster than freeing a profile's index.
         std::mem::forget(session.clone());
         let app = Self::new(options, session, Library::load(options.library.as_deref())?);
         let (guard, definitions) = (&options.output.guard, app.library.define(&app.session).await);
@@ -57,7 +57,7 @@ impl App {
         Ok(app)
     }
 
-    /// With only what perfql ships.
+    /// Opens a session with only the built-in definitions.
     pub(crate) fn without_library(options: &Options) -> Result<Self> {
         Ok(Self::new(options, Session::new(options.session_options())?, Library::default()))
     }
@@ -67,7 +67,7 @@ impl App {
         Self { session, library, options: options.clone(), warned: Mutex::default() }
     }
 
-    /// Opens `./perf.data`, if it is there. Nobody asked for it, so a bad one is only a warning.
+    /// Opens `./perf.data` if it exists. The user did not name it, so a failure is only a warning.
     pub fn open_default_profile(&self) {
         if Path::new(DEFAULT_PROFILE).exists()
             && let Err(error) = self.session.open(DEFAULT_PROFILE)
@@ -98,7 +98,7 @@ impl App {
         }
     }
 
-    /// Runs SQL and writes its rows as `--format` and `-o` say.
+    /// Runs SQL and writes its rows according to `--format` and `-o`.
     pub async fn print(&self, text: &str, parameters: &Parameters) -> Result<()> {
         let mut output = Output::open(&self.options.output)?;
         for statement in sql::parse(text, None)? {
@@ -107,7 +107,7 @@ impl App {
         output.commit()
     }
 
-    /// Streams one statement's rows to `sink`, prints its warnings and gives the number of rows.
+    /// Streams one statement's rows to `sink`, prints its warnings and returns the number of rows.
     pub async fn run(&self, statement: &Statement, parameters: &Parameters, sink: &mut dyn Sink) -> Result<usize> {
         let mut running = Running::start(self.session.clone(), statement.clone(), parameters.clone());
         let progress = Progress::start();
@@ -139,14 +139,14 @@ impl App {
         ended.map(|()| rows)
     }
 
-    /// Prints a warning, unless it has been printed.
+    /// Prints a warning, unless the same text was printed before.
     fn warn(&self, text: String) {
         if self.warned.lock().insert(text.clone()) {
             messages::warning(text);
         }
     }
 
-    /// Lets the warnings that have been printed be printed again.
+    /// Resets deduplication, so that earlier warnings can be printed again.
     pub(crate) fn forget_warnings(&mut self) {
         self.warned = Mutex::default();
     }

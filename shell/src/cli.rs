@@ -26,7 +26,7 @@ pub struct Cli {
     #[arg(value_name = "PROFILE", value_parser = profile_parser(), value_hint = ValueHint::AnyPath)]
     pub profiles: Vec<String>,
 
-    /// A profile, as perf names it
+    /// The same as PROFILE, for compatibility with perf
     #[arg(short, long, value_name = "PROFILE", value_parser = profile_parser(), value_hint = ValueHint::AnyPath)]
     pub input: Vec<String>,
 
@@ -74,7 +74,7 @@ pub enum Command {
 }
 
 impl Cli {
-    /// The options that may stand anywhere are taken by `record` and `pack` too, but their help lists only those that matter.
+    /// The clap command. `record` and `pack` accept all global options, but their help hides the irrelevant ones.
     pub fn described() -> clap::Command {
         let command = Cli::command();
         let matters = |option: &clap::Arg| option.get_id() == "output" || option.get_help_heading() == Some("Symbols");
@@ -85,7 +85,7 @@ impl Cli {
             .fold(command, |command, name| command.mut_subcommand(name, |it| it.args(&hidden)))
     }
 
-    /// Exits after a usage error, or after printing help.
+    /// Parses the process's arguments. Exits after a usage error, or after printing help.
     pub fn from_command_line() -> Cli {
         let mut command = Cli::described();
         let first = std::env::args_os().nth(1).filter(|first| !std::path::Path::new(first).exists());

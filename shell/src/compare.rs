@@ -1,4 +1,4 @@
-//! `perfql compare`: records two commands in turns, and prints what changed.
+//! `perfql compare`: records two commands alternately, and prints what changed.
 
 use std::collections::HashSet;
 use std::fs::{self, File};
@@ -48,10 +48,10 @@ pub struct Args {
     /// Let the commands print; otherwise only a failed one's output is shown
     #[arg(long)]
     show_output: bool,
-    /// Go on when a command exits with another status than 0
+    /// Continue when a command exits with a nonzero status
     #[arg(short, long)]
     ignore_failure: bool,
-    /// Exit with status 3 if NEW is over so many percent slower, and with 4 if that cannot be judged
+    /// Exit with status 3 if NEW is more than PERCENT slower, and with 4 if that cannot be judged
     #[arg(long, value_name = "PERCENT", num_args = 0..=1, require_equals = true, default_missing_value = "5")]
     gate: Option<f64>,
     /// Show this many functions; 0 shows all
@@ -76,7 +76,7 @@ pub async fn run(args: Args, options: &Options) -> Result<()> {
         signal_hook::flag::register(signal, is_interrupted.clone())?;
     }
     let recorded = Recorder::new(&args, options, &is_interrupted).record_all(&folder);
-    // The recorder has taken these signals over, and must give them back.
+    // The recorder installed handlers for these signals. Restore the default action.
     for signal in [SIGINT, SIGTERM] {
         signal_hook::flag::register_conditional_default(signal, Arc::new(AtomicBool::new(true)))?;
     }
@@ -119,7 +119,7 @@ pub async fn run(args: Args, options: &Options) -> Result<()> {
     Ok(())
 }
 
-/// Earlier runs are neither replaced nor mixed with new ones.
+/// Creates the output folder. It must be empty, so that earlier runs are neither replaced nor mixed with new ones.
 fn make_folder(wanted: Option<&Path>) -> Result<PathBuf> {
     let unused =
         || (1..).map(|number| PathBuf::from(format!("compare-{number}"))).find(|it| it.symlink_metadata().is_err());
@@ -160,7 +160,7 @@ impl<'a> Recorder<'a> {
         Recorder { args, options, is_interrupted, bar, warned: HashSet::new(), failed: HashSet::new() }
     }
 
-    /// The sides alternate, so that a slow spell of the machine falls on both. It gives the files, and whether only NEW failed.
+    /// Alternates the sides, so that a slow period affects both. Returns the files, and whether only NEW failed.
     fn record_all(mut self, folder: &Path) -> Result<(Vec<PathBuf>, bool)> {
         let (args, mut profiles) = (self.args, Vec::new());
         for run in (0..args.warmup).map(|_| None).chain((1..=args.runs).map(Some)) {
@@ -182,7 +182,7 @@ impl<'a> Recorder<'a> {
     fn record(&mut self, side: &str, command: &str, run: u32, path: &Path) -> Result<()> {
         let words = ["sh", "-c", command];
         let mut recording = self.args.flags.clone().into_options(words.map(Into::into).into(), path.into())?;
-        // Its own arguments hold both commands whole, which may have secrets.
+        // Store a reduced command line: perfql's own holds both commands in full, and they may contain secrets.
         let flags = [("--off-cpu", recording.off_cpu), ("--syscalls", recording.syscalls)]
             .into_iter()
             .filter_map(|(flag, is_on)| is_on.then_some(flag));

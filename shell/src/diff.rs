@@ -24,11 +24,11 @@ pub struct Args {
     #[arg(long, value_name = "KEY=VALUE,...", value_parser = parse_labels, requires_all = ["new", "sources"])]
     old: Option<String>,
 
-    /// The profiles with these labels are compared with it
+    /// Compare the profiles with these labels against the baseline
     #[arg(long, value_name = "KEY=VALUE,...", value_parser = parse_labels, requires = "old")]
     new: Option<String>,
 
-    /// The two sides, as -i OLD -i NEW. Alone, it is NEW
+    /// The two sides, as -i OLD -i NEW. A single -i names NEW
     #[arg(short, long, value_name = "PROFILE", conflicts_with = "sources", value_hint = clap::ValueHint::AnyPath)]
     input: Vec<String>,
 
@@ -43,7 +43,7 @@ pub struct Args {
     diff: DiffOptions,
 }
 
-/// Flags of perf's that change nothing here.
+/// Flags of `perf diff` that are accepted and ignored.
 #[derive(Debug, clap::Args)]
 struct PerfHabits {
     #[arg(long, hide = true)]
@@ -65,7 +65,7 @@ pub async fn run(mut args: Args, options: &Options) -> Result<()> {
             (vec![old], vec![new])
         }
         (None, [], []) => open_sides(&app, PREVIOUS_PROFILE, DEFAULT_PROFILE)?,
-        // A folder that `perfql compare` has left.
+        // A folder written by `perfql compare`.
         (None, [folder], []) if Path::new(folder).join("new-1.data").exists() => {
             app.session.open(folder)?;
             (vec!["side=old".into()], vec!["side=new".into()])
@@ -106,7 +106,7 @@ fn open_sides(app: &App, old: &str, new: &str) -> Result<(Vec<String>, Vec<Strin
     Ok((old_names, new_names))
 }
 
-/// Labels may be the names of folders, so a folder that has such subfolders stands for all profiles beneath it.
+/// Expands a folder with `KEY=VALUE` subfolders into a recursive glob, since those subfolders' names are labels.
 fn with_subfolders(source: &str) -> String {
     let entries = std::fs::read_dir(source).into_iter().flatten().flatten();
     match entries.into_iter().any(|entry| entry.path().is_dir() && entry.file_name().to_string_lossy().contains('=')) {

@@ -23,11 +23,11 @@ pub struct Args {
     #[arg(value_name = "PROFILE", value_parser = profile_parser(), value_hint = ValueHint::AnyPath)]
     profiles: Vec<String>,
 
-    /// The profile, as for perf
+    /// The same as PROFILE, for compatibility with perf
     #[arg(short, long, value_name = "PROFILE", value_parser = profile_parser(), value_hint = ValueHint::AnyPath)]
     input: Option<String>,
 
-    /// Add the profiles up, even if they are two
+    /// Add the profiles up, even if there are exactly two
     #[arg(long)]
     pooled: bool,
 
@@ -115,14 +115,15 @@ pub async fn run(mut args: Args, options: &Options) -> Result<()> {
     Ok(())
 }
 
-/// Whether a shell could have made these two of one glob. It sorts by bytes or, in most locales, by letters and digits alone.
+/// Whether a shell glob could have expanded to these two paths. Shells sort by bytes or, in most locales, by letters
+/// and digits alone.
 fn may_be_glob(first: &str, second: &str) -> bool {
     let letters = |path: &str| path.to_lowercase().replace(|sign: char| !sign.is_alphanumeric(), "");
     let is_path = |text: &str| Path::new(text).exists() || text.contains(r"\x");
     is_path(first) && is_path(second) && (first < second || letters(first) < letters(second))
 }
 
-/// Makes SVG the default, and keeps it off a terminal. It says whether it had to name the file itself.
+/// Defaults to SVG, and redirects SVG from a terminal to `DEFAULT_FILE`. Returns whether it redirected.
 fn choose_output(output: &mut OutputOptions) -> bool {
     let format = *output.format.insert(output.chosen_format().unwrap_or(Format::Svg));
     let names_file = format == Format::Svg && output.path.is_none() && io::stdout().is_terminal();

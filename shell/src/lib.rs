@@ -43,17 +43,17 @@ use cli::{Cli, Command};
 use messages::is_closed_pipe;
 use perfql_engine::usage::UsageError;
 
-/// Plans are walked by recursion. Only the pages that are touched cost anything.
+/// Query plans are walked recursively, so threads need deep stacks. Only touched pages use memory.
 const STACK_BYTES: usize = 64 << 20;
 
 /// Runs the command line of this process.
 pub fn run() -> ExitCode {
-    // With a handler, passing a limit on file sizes fails the write. Without one, it ends the process.
+    // With a handler, exceeding RLIMIT_FSIZE makes the write fail instead of killing the process.
     let _ = signal_hook::flag::register(signal_hook::consts::SIGXFSZ, Default::default());
     let cli = Cli::from_command_line();
     let outcome = runtime().map_err(anyhow::Error::from).and_then(|runtime| {
         let outcome = runtime.block_on(dispatch(cli));
-        // Dropping it would wait for the work of cancelled queries.
+        // Dropping the runtime would wait for cancelled queries to finish their work.
         std::mem::forget(runtime);
         outcome
     });
@@ -77,7 +77,7 @@ async fn dispatch(cli: Cli) -> Result<ExitCode> {
     if command.is_some() && !(script.is_empty() && script.settings.is_empty() && profiles.is_empty()) {
         return Err(UsageError::of("a subcommand comes before its profiles, and before -c, -f and --set"));
     }
-    // The files of these commands have formats of their own.
+    // These commands write formats of their own, so the extension of `-o` is not checked here.
     if !matches!(
         command,
         Some(
@@ -110,7 +110,7 @@ async fn dispatch(cli: Cli) -> Result<ExitCode> {
         Some(Command::Reports) => listings::print_reports(&options)?,
         Some(Command::Reference(args)) => reference::run(args, &options).await?,
         Some(Command::Completions { shell }) => {
-            // The generator panics if a write fails.
+            // clap_complete panics if a write fails, so generate into memory first.
             let mut script = Vec::new();
             clap_complete::generate(shell, &mut Cli::described(), "perfql", &mut script);
             let mut destination = output::Destination::open(&options.output)?;

@@ -6,20 +6,20 @@ use std::path::PathBuf;
 use perfql_host::cgroup_folders;
 use rustix::process::{Resource, getrlimit};
 
-/// `--memory-limit` leaves perfql 128 MiB beside it, and the heap passes it briefly.
+/// The process may use 128 MiB on top of `--memory-limit`, and the heap can overshoot briefly.
 const RESERVE: u64 = 128 << 20;
 const SMALLEST_LIMIT: u64 = 16 << 20;
 
 pub fn default_limit() -> usize {
     let machine = rustix::system::sysinfo();
     let cgroup = cgroup_cap(&cgroup_folders(std::process::id(), "memory"));
-    // An rlimit counts what is only reserved too, such as the stacks of threads and the allocator's arenas.
+    // Halve the rlimits: they also count reserved address space, such as thread stacks and the allocator's arenas.
     let rlimits = [Resource::Data, Resource::As].map(|resource| getrlimit(resource).current.map(|cap| cap / 2));
     let caps = rlimits.into_iter().chain([cgroup]).flatten().map(|cap| cap.saturating_sub(RESERVE));
     (caps.fold(machine.totalram as u64 * u64::from(machine.mem_unit), u64::min) / 2).max(SMALLEST_LIMIT) as usize
 }
 
-/// The lowest limit of these cgroups, in version 1 or 2.
+/// The lowest memory limit of these cgroups, under cgroup v1 or v2.
 fn cgroup_cap(folders: &[PathBuf]) -> Option<u64> {
     let files =
         folders.iter().flat_map(|it| ["memory.max", "memory.high", "memory.limit_in_bytes"].map(|file| it.join(file)));

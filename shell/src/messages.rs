@@ -27,10 +27,10 @@ pub fn note(message: impl Display) {
     say("note", AnsiColor::Cyan, message);
 }
 
-/// Notes that came while the browser had the screen.
+/// Notes deferred while the browser occupies the terminal.
 static HELD_NOTES: Mutex<Vec<String>> = Mutex::new(Vec::new());
 
-/// For a note that any thread may have at any time.
+/// Prints a note, or defers it while the terminal is in raw mode. Any thread may call this at any time.
 pub fn note_or_hold(message: &str) {
     if is_raw_mode_enabled().unwrap_or(false) {
         HELD_NOTES.lock().push(message.into());
@@ -46,18 +46,18 @@ pub fn release_notes() {
 fn say(label: &str, color: AnsiColor, message: impl Display) {
     let style = if wants_color(&io::stderr()) { color.on_default().bold() } else { Style::new() };
     let line = format!("{style}{label}:{style:#} {}\n", printable_lines(&message.to_string()));
-    // With stderr closed there is nowhere left to complain.
+    // If stderr is closed, there is nowhere to report the failure.
     let _ = io::stderr().write_all(line.as_bytes());
 }
 
-/// Whether this is a terminal that takes colors, for a user who has not set `NO_COLOR`.
+/// Whether `stream` is a terminal that supports colors, and `NO_COLOR` is not set.
 pub fn wants_color(stream: &impl IsTerminal) -> bool {
     stream.is_terminal()
         && std::env::var_os("NO_COLOR").is_none_or(|value| value.is_empty())
         && std::env::var_os("TERM").is_none_or(|name| name != "dumb")
 }
 
-/// The reader, such as `head`, has all that it wants.
+/// Whether the error is EPIPE, which only means that a reader such as `head` has read enough.
 pub fn is_closed_pipe(error: &anyhow::Error) -> bool {
     error.downcast_ref::<io::Error>().is_some_and(|error| error.kind() == io::ErrorKind::BrokenPipe)
 }

@@ -12,7 +12,7 @@ pub struct NetworkOptions {
     #[arg(long, global = true, value_name = "ADDR,...", value_delimiter = ',', help_heading = "Network")]
     pub workers: Vec<WorkerAddress>,
 
-    /// The token that a server or worker asks for, and that is shown to --workers
+    /// The token that a server or worker requires of its clients, and that is sent to --workers
     #[arg(long = "token-file", global = true, value_name = "FILE", value_hint = ValueHint::FilePath, help_heading = "Network")]
     #[arg(value_parser = PathBufValueParser::new().try_map(|path| read_token(&path)))]
     pub token: Option<Token>,
@@ -22,7 +22,7 @@ pub struct NetworkOptions {
     #[arg(value_parser = PathBufValueParser::new().try_map(|path| read_token(&path)))]
     worker_token: Option<Token>,
 
-    /// Call --workers with TLS, and trust this authority's certificate in place of the system's
+    /// Connect to --workers over TLS, trusting this CA certificate instead of the system's
     #[arg(long, global = true, value_name = "FILE", help_heading = "Network")]
     #[arg(value_parser = PathBufValueParser::new().try_map(std::fs::read_to_string))]
     tls_ca: Option<String>,

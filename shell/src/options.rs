@@ -33,7 +33,7 @@ impl Script {
     }
 }
 
-/// Options that may stand before or after any subcommand.
+/// Options that are accepted before or after any subcommand.
 #[derive(Clone, Debug, Args)]
 pub struct Options {
     #[command(flatten)]
@@ -75,7 +75,7 @@ pub struct Options {
     #[arg(long, global = true, value_name = "ROWS", value_parser = up_to::<{ 1 << 24 }>, help_heading = "Engine")]
     pub batch_size: Option<usize>,
 
-    /// Fail on a file in a folder or glob that is no profile, instead of passing over it
+    /// Fail on a file in a folder or glob that is not a profile, instead of skipping it
     #[arg(long, global = true, help_heading = "Engine")]
     pub strict: bool,
 
@@ -108,7 +108,7 @@ impl Options {
         Ok(())
     }
 
-    /// Holds the whole process to `--memory-limit`.
+    /// Applies `--memory-limit` to the whole process.
     pub fn limit_heap(&self) -> std::io::Result<()> {
         self.memory_limit.map_or(Ok(()), |limit| perfql_engine::limit_heap(limit, || mimalloc::collect(true)))
     }
@@ -135,7 +135,7 @@ impl Options {
     }
 }
 
-/// Takes a PROFILE argument whatever bytes it has, as a shell's glob may give them.
+/// Parses a PROFILE argument, which need not be UTF-8, since a shell's glob can give any file name.
 pub(crate) fn profile_parser() -> impl TypedValueParser<Value = String> {
     OsStringValueParser::new().map(|argument| perfql_engine::path_text(argument.as_ref()))
 }

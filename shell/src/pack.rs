@@ -29,7 +29,7 @@ pub struct Args {
     #[arg(value_name = "PROFILE", default_value = DEFAULT_PROFILE, value_hint = ValueHint::AnyPath)]
     profile: PathBuf,
 
-    /// The profile, as perf names it
+    /// The same as PROFILE, for compatibility with perf
     #[arg(short, long, value_name = "PROFILE", conflicts_with = "profile", value_hint = ValueHint::AnyPath)]
     input: Option<PathBuf>,
 
@@ -89,8 +89,8 @@ pub fn run(Args { profile, input, full_command_lines }: Args, options: &Options)
     Ok(())
 }
 
-/// Puts a packed file where an earlier one is. That may be the only copy of its run or its names, so it is kept under
-/// another name unless the new file holds all of it.
+/// Replaces an earlier packed file. That file may be the only copy of its run or its symbol names, so it is kept under
+/// another name unless the new file holds everything in it.
 fn supersede(earlier: &Recording, mut draft: Draft, symbolizer: Arc<Symbolizer>) -> Result<()> {
     draft.file.rewind()?;
     let file = PerfFile::from_reader(&draft.file, &draft.target)?;
@@ -118,7 +118,7 @@ fn supersede(earlier: &Recording, mut draft: Draft, symbolizer: Arc<Symbolizer>)
     Ok(draft.replace()?)
 }
 
-/// How many of a recording's distinct frames have a name, and how many a line.
+/// Counts a recording's distinct frames that have a symbol name, and those that have a source line.
 fn named_frames(recording: &Recording) -> Result<(usize, usize)> {
     let frames = Frames::build(recording.index()?, &recording.stacks()?.locations, Detail::Source);
     let named = frames.all().filter(|frame| frame.is_named()).count();
@@ -132,7 +132,7 @@ fn packed_name(profile: &Path) -> PathBuf {
     stem.with_added_extension("packed.data")
 }
 
-/// A bar on stderr, if that is a terminal. Dropping it clears it.
+/// A progress bar for symbolization, shown if stderr is a terminal and cleared on drop.
 pub struct NamingProgress(ProgressBar);
 
 impl NamingProgress {

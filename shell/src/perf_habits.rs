@@ -1,6 +1,6 @@
-//! What to use for the subcommands and flags of perf that perfql does not have.
+//! Advice for users who type a subcommand or flag of perf that perfql does not have.
 
-/// perf's subcommands, each with what stands for it.
+/// perf's subcommands, each with the alternative to suggest.
 const SUBCOMMANDS: &[(&[&str], &str)] = &[
     (&["stat"], "count with `perf stat record`, and then query the table counters"),
     (&["top"], "there is no live view; run `perfql record -a -g -- sleep 5`, and then `perfql browse`"),
@@ -25,7 +25,7 @@ const SUBCOMMANDS: &[(&[&str], &str)] = &[
     ),
 ];
 
-/// The flags of `perf report`, each with what stands for it.
+/// The flags of `perf report`, each with the alternative to suggest.
 const REPORT_FLAGS: &[(&[&str], &str)] = &[
     (&["--ignore-callees"], "use `--parent REGEX -s parent`, which gathers the samples under each such function"),
     (&["-D", "--dump-raw-trace"], "query the table records"),

@@ -14,11 +14,11 @@ pub const GATE: &str = "regression_gate";
 
 pub async fn run(profiles: &[String], script: &Script, options: &Options) -> Result<()> {
     open_and_run(profiles, script, options).await.map_err(|error| match error.downcast_ref() {
-        // A side that cannot be read is one that the gate could not judge.
+        // An unreadable side makes the gate inconclusive (status 4) instead of an ordinary error.
         Some(cause @ (Error::File(_) | Error::Worker { .. })) if script.files == [GATE] => {
             Error::Inconclusive(cause.to_string()).into()
         }
-        // The gate's verdict needs no place in its SQL.
+        // Strip the `file:line` context: the position in the gate's SQL is of no use with a verdict.
         Some(Error::Assertion(_) | Error::Inconclusive(_)) if script.files == [GATE] => {
             error.downcast::<Error>().map_or_else(|it| it, Into::into)
         }

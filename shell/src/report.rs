@@ -20,7 +20,7 @@ pub struct Args {
     #[arg(value_name = "PROFILE", value_parser = profile_parser(), value_hint = ValueHint::AnyPath)]
     profiles: Vec<String>,
 
-    /// The profile, as perf names it
+    /// The same as PROFILE, for compatibility with perf
     #[arg(short, long, value_name = "PROFILE", value_parser = profile_parser(), value_hint = ValueHint::AnyPath)]
     input: Option<String>,
 
@@ -28,7 +28,7 @@ pub struct Args {
     #[arg(long)]
     show_sql: bool,
 
-    /// Open the browser, which takes the filters
+    /// Open the interactive browser, with the same filters
     #[arg(long)]
     tui: bool,
 
@@ -56,15 +56,15 @@ pub struct Args {
     #[arg(short = 'k', value_name = "FILE", value_hint = ValueHint::FilePath)]
     kernel_image: Option<PathBuf>,
 
-    /// List each kind of trouble in the profile, too
+    /// Also list the problems found in the profile
     #[arg(short, long, action = clap::ArgAction::Count)]
     verbose: u8,
 
-    /// Accepted for perf's sake: the text has no colors
+    /// Accepted for compatibility with perf: the text has no colors
     #[arg(long, value_name = "WHEN", num_args = 0..=1, default_missing_value = "always", value_parser = ["always", "never", "auto"])]
     stdio_color: Option<String>,
 
-    /// Accepted for perf's sake: each event has a table of its own
+    /// Accepted for compatibility with perf: each event has a table of its own
     #[arg(long)]
     group: bool,
 
@@ -76,7 +76,7 @@ pub struct Args {
     #[arg(short = 'I', long)]
     show_info: bool,
 
-    /// Accepted for perf's sake, and change nothing
+    /// Ignored; accepted for compatibility with perf
     #[arg(long, short = 'f', visible_aliases = ["disable-order", "force", "no-group", "demangle", "skip-empty"], action = clap::ArgAction::Count)]
     stdio: u8,
 

@@ -22,7 +22,7 @@ pub enum Step {
     End(Vec<Warning>, Result<(), Error>),
 }
 
-/// Dropping it cancels the statement.
+/// A running statement, which is cancelled on drop.
 pub struct Running {
     steps: mpsc::Receiver<Step>,
     _task: SpawnedTask<()>,
@@ -58,7 +58,7 @@ impl Running {
     }
 }
 
-/// A spinner on stderr, once work has gone on for a moment, and only on a terminal. Dropping it clears it.
+/// A spinner on stderr, shown after a short delay if stderr is a terminal, and cleared on drop.
 pub struct Progress {
     bar: ProgressBar,
     _stop: Option<blocking::Sender<()>>,
@@ -72,7 +72,7 @@ impl Progress {
         }
         let (stop, stopped) = blocking::channel();
         let shown = bar.clone();
-        // A thread of its own, because a busy query can keep every thread of the runtime from its timers.
+        // Use a dedicated thread, because a busy query can starve the runtime's timers.
         std::thread::spawn(move || {
             let goes_on =
                 |millis| stopped.recv_timeout(Duration::from_millis(millis)) == Err(RecvTimeoutError::Timeout);
@@ -92,7 +92,7 @@ impl Progress {
         self.bar.inc(rows as u64);
     }
 
-    /// Takes the spinner away while `print` writes to what may be the same terminal.
+    /// Hides the spinner while `print` writes to what may be the same terminal.
     pub fn hide_during<T>(&self, print: impl FnOnce() -> T) -> T {
         self.bar.suspend(print)
     }

@@ -24,7 +24,7 @@ impl Library {
         Ok(Self(library))
     }
 
-    /// Gives a session the user's views, functions and reports, and returns the statements that succeeded.
+    /// Defines the user's views, functions and reports in a session, and returns the statements that succeeded.
     pub async fn define(&self, session: &Session) -> Vec<&Statement> {
         let (done, warnings) = self.0.define(session).await;
         warnings.into_iter().for_each(messages::warning);
@@ -36,12 +36,12 @@ impl Library {
         self.0.definitions()
     }
 
-    /// Every report, by name. The user's own hide shipped ones.
+    /// Every report, by name. The user's reports shadow built-in ones.
     pub fn reports(&self) -> BTreeMap<String, SavedQuery> {
         self.0.reports()
     }
 
-    /// A file if there is one of that name, and otherwise a report.
+    /// Finds the file called `name` or, if there is none, the report.
     pub fn find(&self, name: &str) -> Result<SavedQuery> {
         self.0.find(name)
     }

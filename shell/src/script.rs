@@ -23,7 +23,7 @@ pub struct Args {
     #[arg(long)]
     show_sql: bool,
 
-    /// Accepted for perf's sake, and changes nothing
+    /// Ignored; accepted for compatibility with perf
     #[arg(short, long)]
     force: bool,
 
@@ -47,7 +47,7 @@ pub async fn run(args: Args, options: &Options) -> Result<()> {
     if args.header {
         destination.write_all(app.wait(&inquiry, header_text(&inquiry, false)).await?.as_bytes())?;
     }
-    // There is no spinner, which would land among the lines or in a pager.
+    // Avoid `app.wait`: its spinner would be mixed into the streamed lines or a pager.
     let outcome = script.write(&mut destination).await.and_then(|()| destination.commit());
     app.tell(inquiry.take_messages());
     outcome

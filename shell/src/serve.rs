@@ -15,7 +15,7 @@ use crate::app::App;
 use crate::options::{Options, profile_parser};
 use crate::{memory_cap, messages};
 
-/// How long running queries get after SIGTERM.
+/// The grace period for running queries after SIGTERM or SIGINT.
 const DRAIN: Duration = Duration::from_secs(30);
 
 #[derive(Debug, clap::Args)]
@@ -24,7 +24,7 @@ pub struct Args {
     #[arg(value_name = "PROFILE", value_parser = profile_parser(), required_unless_present = "input", value_hint = ValueHint::AnyPath)]
     profiles: Vec<String>,
 
-    /// A profile, as perf names it
+    /// The same as PROFILE, for compatibility with perf
     #[arg(short, long, value_name = "PROFILE", value_parser = profile_parser(), value_hint = ValueHint::AnyPath)]
     input: Vec<String>,
 
@@ -35,7 +35,7 @@ pub struct Args {
     #[command(flatten)]
     tls: TlsFiles,
 
-    /// Stop a query that has not been read to its end by then
+    /// Cancel a query whose result has not been fully read within this time
     #[arg(long, value_name = "SECONDS", default_value_t = 300, value_parser = value_parser!(u32).range(1..))]
     query_timeout: u32,
 
@@ -134,7 +134,7 @@ async fn run_until_signalled(server: Server) -> Result<()> {
     Ok(())
 }
 
-/// A process that runs others' queries always has a limit.
+/// Applies the default memory limit if none was given, since a process that runs clients' queries always needs one.
 fn with_memory_limit(options: &Options) -> Options {
     Options { memory_limit: Some(options.memory_limit.unwrap_or_else(memory_cap::default_limit)), ..options.clone() }
 }

@@ -1,4 +1,4 @@
-//! What the commands that are about one profile's samples share.
+//! Arguments and setup shared by the commands that work on one profile's samples.
 
 use anyhow::Result;
 use clap::ValueHint;
@@ -14,7 +14,7 @@ pub struct ProfileArg {
     #[arg(value_name = "PROFILE", value_parser = profile_parser(), value_hint = ValueHint::AnyPath, conflicts_with = "input")]
     profile: Option<String>,
 
-    /// The profile, as perf names it
+    /// The same as PROFILE, for compatibility with perf
     #[arg(short, long, value_name = "PROFILE", value_parser = profile_parser(), value_hint = ValueHint::AnyPath)]
     input: Option<String>,
 }

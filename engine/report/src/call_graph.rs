@@ -1,4 +1,4 @@
-//! The value of `-g`.
+//! Parses the value of `report -g`.
 
 use std::str::FromStr;
 
@@ -38,7 +38,7 @@ pub struct GraphOptions {
 }
 
 impl GraphOptions {
-    /// The least period that a chain needs, if percentages are of `base`.
+    /// The smallest period that reaches the threshold, when `base` is 100%.
     pub(crate) fn least(&self, base: f64) -> f64 {
         const DEFAULT_THRESHOLD: f64 = 0.5;
         (base * self.threshold.unwrap_or(DEFAULT_THRESHOLD) / 100.0).floor()

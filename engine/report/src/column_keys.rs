@@ -10,20 +10,20 @@ use crate::keys::Definitions;
 use crate::mode::Mode;
 use crate::sql::identifier;
 
-/// The columns that have abbreviations, in the order that decides what one means. `profile_diff` knows them by name.
+/// The columns that may be abbreviated; the first match wins. `profile_diff` accepts them by name.
 pub const USUAL_COLUMNS: [&str; 12] =
     ["pid", "comm", "dso", "symbol", "cpu", "srcline", "srcfile", "tid", "process", "mode", "cgroup", "parallelism"];
 
 pub struct ColumnKey {
     pub name: String,
-    /// Its value as text, over the columns of `samples`.
+    /// SQL over the columns of `samples` that gives the key's value as text.
     pub text: String,
 }
 
 pub async fn find(session: &Session, typed: &[String]) -> Result<Vec<ColumnKey>> {
     let schema = session.context().table_provider("samples").await?.schema();
     let of_column = |name: &str| {
-        // As in a report, a thread without a name goes by its tid.
+        // As in a report, `command` shows an unnamed thread by its tid.
         let column = identifier(if name == "comm" { "command" } else { name });
         let text = match schema.field_with_name(name).ok()?.data_type() {
             DataType::Map(..) => {

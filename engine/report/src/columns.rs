@@ -1,4 +1,4 @@
-//! From `-s` and `-F` to a report's columns and their order.
+//! Turns `-s` and `-F` into a report's columns and sort order.
 
 use anyhow::Result;
 use itertools::Itertools;
@@ -34,11 +34,11 @@ impl Column {
 
 #[derive(Clone, Debug)]
 pub struct Columns {
-    /// Left to right. Every key among them groups the rows.
+    /// The columns from left to right. Rows are grouped by every key among them.
     pub shown: Vec<Column>,
-    /// Fields sort from high to low, and keys from low to high.
+    /// The sort order. Fields sort descending, and keys ascending.
     pub order: Vec<Column>,
-    /// Whether latency is shown only by default, and goes if the profile is all but serial.
+    /// True if Latency is shown only by default, and so is dropped for an almost serial profile.
     pub is_latency_optional: bool,
 }
 
@@ -119,7 +119,7 @@ fn default_keys(keys: &Keys) -> &'static str {
     }
 }
 
-/// In `-F` a field's name wins over a key's, and in `-s` the key's.
+/// Parses a list of names. A name that is both a field and a key is the field in `-F`, and the key in `-s`.
 fn parse(list: &str, prefers_fields: bool, keys: &Keys) -> Result<Vec<Column>> {
     let mut columns = Vec::new();
     for typed in list.split([',', ' ']).filter(|typed| !typed.is_empty()) {
@@ -144,7 +144,7 @@ fn find(typed: &str, prefers_fields: bool, keys: &Keys) -> Result<Vec<Column>> {
         .chain(keys.other_names().into_iter().map(|name| (name, false)))
         .collect();
     let lower = typed.to_lowercase();
-    // A whole name comes first, so that `mem` and `weight` are not read as `memory` and `weight1`.
+    // An exact match beats a prefix, so that `mem` and `weight` are not read as `memory` and `weight1`.
     let whole = known.iter().find(|(name, _)| name.to_lowercase() == lower);
     if let Some(key) = keys.of_tracepoint_field(typed).filter(|_| whole.is_none()) {
         return Ok(vec![Column::Key(key)]);

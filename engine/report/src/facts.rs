@@ -1,4 +1,4 @@
-//! What has to be known about a profile before a report's query can be written.
+//! Facts from a profile's header that are needed to write a report's query.
 
 use anyhow::{Result, bail};
 use perfql_perfdata::attr::flag;
@@ -10,20 +10,20 @@ use crate::values::{Row, rows_of};
 pub struct Facts {
     pub profile: String,
     pub has_switches: bool,
-    /// As perf requires for its default column Latency: tracepoints do not stand in for them there.
+    /// Whether it has PERF_RECORD_SWITCH records. perf shows Latency by default only with these, not with tracepoints.
     pub has_switch_records: bool,
     pub has_stacks: bool,
     pub has_branches: bool,
     pub has_cpus: bool,
     pub has_counters: bool,
     pub cpus: Option<u32>,
-    /// In the header's order, without the bookkeeping events.
+    /// The events in header order, without bookkeeping events.
     pub events: Vec<EventFacts>,
 }
 
 pub struct EventFacts {
     pub name: String,
-    /// Empty unless it is a tracepoint.
+    /// A tracepoint's field names. Empty for other events.
     pub fields: Vec<String>,
     /// The name without PMU and modifiers.
     pub event_name: String,
@@ -35,12 +35,12 @@ pub struct EventFacts {
 }
 
 impl Facts {
-    /// Reads the header alone.
+    /// Reads the facts of one profile. Only its header is read.
     pub async fn of(inquiry: &Inquiry, profile: &str) -> Result<Facts> {
         Facts::read(inquiry, Some(profile)).await
     }
 
-    /// Of all the open profiles as one, whose events go by `event_name`.
+    /// Reads the facts of all open profiles as one pool, in which events are named by `event_name`.
     pub async fn pooled(inquiry: &Inquiry) -> Result<Facts> {
         let facts = Facts::read(inquiry, None).await?;
         Ok(Facts { has_switch_records: facts.has_switch_records && facts.has_switches, ..facts })
@@ -88,7 +88,7 @@ impl Facts {
         Ok(())
     }
 
-    /// `what` is the flag or key that needs them.
+    /// Fails if the profile has no context switches. `what` names the flag or key that needs them.
     pub fn require_switches(&self, what: &str) -> Result<()> {
         if !self.has_switches {
             bail!("{what} needs context switches, and {} has none; record it with --switch-events", self.profile);
@@ -96,7 +96,7 @@ impl Facts {
         Ok(())
     }
 
-    /// The times of the first and last sample: the header's, as in perf, or else the records'.
+    /// The times of the first and last sample, from the header as in perf, or else from the records.
     pub async fn sample_times(&self, inquiry: &Inquiry) -> Result<(u64, u64)> {
         for table in ["profiles", "runs"] {
             let times = inquiry.rows(&query("_sample_span", &[("profile", &self.profile), ("source", &table)])).await?;

@@ -8,7 +8,7 @@ use crate::facts::Facts;
 use crate::mode::Mode;
 use crate::sql::Named;
 
-/// In perf's order, which decides what an abbreviation means.
+/// The field names, in perf's order: an abbreviation means the first name that it matches.
 pub const NAMES: [&str; 21] = [
     "overhead",
     "latency",
@@ -36,7 +36,7 @@ pub const NAMES: [&str; 21] = [
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Style {
     Percent,
-    /// One of several percentages that split a row's weight. Text leaves out those that are all 0.
+    /// One of several percentages that split a row's weight. Text output omits a column that is all 0.
     Split,
     Count,
     Mean,
@@ -47,9 +47,9 @@ pub struct Field {
     pub name: String,
     pub header: String,
     pub style: Style,
-    /// In terms of `sum` and of the sums and totals that every report has.
+    /// SQL for the value, in terms of `sum` and of the sums and totals that every report computes.
     pub value: String,
-    /// A further sum over the row's samples.
+    /// An extra aggregate over the row's samples, if `value` needs one.
     pub sum: Option<Named>,
 }
 
@@ -63,7 +63,7 @@ impl Field {
     }
 }
 
-/// The columns of one of [`NAMES`].
+/// The columns for one of [`NAMES`]. A memory field such as `cache` has one for each class.
 pub fn named(name: &str, mode: Mode, facts: &Facts) -> Result<Vec<Field>> {
     let field = |header: &str, style, value: String| Field {
         name: name.into(),

@@ -76,7 +76,7 @@ pub struct Filters {
     #[arg(long, value_enum, default_value_t, ignore_case = true)]
     pub percentage: Percentage,
 
-    /// Whether `file://PATH` in a list stands for the lines of that file. SQL from a client must not read files.
+    /// Whether `file://PATH` in a list is expanded to that file's lines. Off for SQL, as clients must not read files.
     #[arg(skip)]
     pub reads_files: bool,
 }
@@ -103,7 +103,7 @@ impl Filters {
         items.filter_map(|item| item.strip_prefix("file://"))
     }
 
-    /// The items of `--comms`, `--dsos` and `--symbols`. A list may come from a pipe, so ask only once.
+    /// The items of `--comms`, `--dsos` and `--symbols`. Call this only once: a `file://` list may be a pipe.
     pub(crate) fn lists(&self) -> Result<[Vec<String>; 3]> {
         let names = |flag, lists| names(flag, lists, self.reads_files);
         Ok([names("--comms", &self.comms)?, names("--dsos", &self.dsos)?, names("--symbols", &self.symbols)?])

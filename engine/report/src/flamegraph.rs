@@ -41,7 +41,7 @@ pub struct FlamegraphOptions {
     #[arg(short, long, value_name = "KEY,...", value_delimiter = ',')]
     pub sort: Vec<String>,
 
-    /// Whether the names of kernel and inlined frames get the endings that a picture colors them by.
+    /// Whether to suffix the names of kernel and inlined frames, so that the SVG can color them.
     #[arg(skip)]
     pub marks_frames: bool,
 
@@ -66,14 +66,14 @@ pub enum Weight {
 }
 
 pub struct Flamegraph {
-    /// Gives a stack and a weight or, for two sides, an old and a new weight.
+    /// The query, whose rows hold a stack and a weight or, for two sides, an old and a new weight.
     pub sql: String,
     /// What the widths stand for, such as `CPU time`.
     pub subject: String,
 }
 
 impl Flamegraph {
-    /// `sides` are the names of open profiles: all of them as one side, or the old and the new.
+    /// `sides` holds names of open profiles: one list to add up, or two lists, old and new, to compare.
     pub async fn new(inquiry: &Inquiry, sides: &[Vec<String>], options: &FlamegraphOptions) -> Result<Self> {
         if options.normalize && sides.len() < 2 {
             return Err(UsageError::of("--normalize needs two profiles, OLD and NEW"));
@@ -128,7 +128,7 @@ impl Flamegraph {
         Ok(Self { sql, subject })
     }
 
-    /// These weights are stretches of time and not samples, so only filters on threads and time apply.
+    /// Builds the wall and off-cpu graphs. They sum intervals, not samples, so only thread and time filters apply.
     async fn of_time(inquiry: &Inquiry, sides: &[Vec<String>], options: &FlamegraphOptions) -> Result<Self> {
         let filters = &options.filters;
         let others = Filters { comms: Vec::new(), pid: Vec::new(), tid: Vec::new(), time: None, ..filters.clone() };

@@ -77,7 +77,7 @@ fn options(arguments: &NamedArguments) -> Result<ReportOptions> {
     Ok(ReportOptions::from_arg_matches(&matches)?)
 }
 
-/// A value as it would be typed. A list has commas between its items.
+/// Formats a value as a command-line argument, with commas between a list's items.
 fn text(value: &ScalarValue) -> Result<String> {
     let ScalarValue::List(list) = value else { return Ok(value.to_string()) };
     let items = list.value(0);

@@ -29,7 +29,7 @@ pub async fn header_text(inquiry: &Inquiry, show_info: bool) -> Result<String> {
     let profiles = inquiry.session().profile_names();
     for profile in &profiles {
         let tables = Tables::read(inquiry, profile, show_info).await?;
-        // A bad file of a folder has no rows, and has been warned of.
+        // An unreadable file in a folder has no rows, and has already produced a warning.
         let Some([form]) = tables.profiles.first() else { continue };
         let name = (profiles.len() > 1).then(|| format!("profile : {profile}"));
         writeln!(out, "# ========")?;
@@ -41,7 +41,7 @@ pub async fn header_text(inquiry: &Inquiry, show_info: bool) -> Result<String> {
     Ok(out)
 }
 
-/// One profile's rows, in the header's order. NULL is the empty text.
+/// One profile's rows of the header tables, in header order. NULL becomes an empty string.
 #[derive(Default)]
 struct Tables {
     profiles: Vec<[String; 1]>,
@@ -218,7 +218,8 @@ impl Tables {
         groups.items().map(describe).collect()
     }
 
-    /// Each PMU once and by its own name: `cpu` in CPU_PMU_CAPS's place, and the others in PMU_CAPS's.
+    /// Lists each PMU's capabilities once. If both features exist, `cpu` goes under CPU_PMU_CAPS and the rest under
+    /// PMU_CAPS.
     fn capabilities(&self, feature: Feature) -> Vec<String> {
         let place = |pmu: &str| match (self.values(Feature::CPU_PMU_CAPS), self.values(Feature::PMU_CAPS)) {
             (Some(_), Some(_)) if pmu == "cpu" => Feature::CPU_PMU_CAPS,

@@ -1,4 +1,4 @@
-//! The queries behind one report or picture, and what they have to tell the user.
+//! Runs the queries behind one report or picture, and collects their warnings and notes.
 
 use std::collections::BTreeSet;
 
@@ -48,7 +48,7 @@ impl Inquiry {
         Ok(concat_batches(&schema, &batches)?)
     }
 
-    /// Hands each batch of a query to `add` as it comes, for results too large to hold. Dropping it cancels the query.
+    /// Folds a query's batches as they arrive, for results too large to hold. Dropping the future cancels it.
     pub async fn fold<T: Send + 'static>(
         &self,
         query: &str,
@@ -72,12 +72,12 @@ impl Inquiry {
         outcome
     }
 
-    /// The values of one column of a query that are not NULL.
+    /// The non-NULL values of one text column of a query.
     pub(crate) async fn texts(&self, query: &str, column: &str) -> Result<Vec<String>> {
         Ok(rows_of(&self.rows(query).await?).filter_map(|row| row.text(column).map(String::from)).collect())
     }
 
-    /// The open profiles, without the bad files of a folder or glob.
+    /// The names of the open profiles, without the unreadable files of a folder or glob.
     pub async fn readable_profiles(&self) -> Result<BTreeSet<String>> {
         Ok(self.texts("SELECT profile FROM profiles", "profile").await?.into_iter().collect())
     }

@@ -1,5 +1,5 @@
 //! perf's commands over a [`Session`]. Options become SQL, and rows become perf's text. Nothing is
-//! printed: warnings and notes wait in the [`Inquiry`].
+//! printed: the [`Inquiry`] collects warnings and notes for the caller.
 //!
 //! ```no_run
 //! use perfql_engine::{Session, SessionOptions};
@@ -67,7 +67,7 @@ pub use subject::Subject;
 pub use text::Text;
 pub use timeline::{Lanes, TimelineOptions, TimelineQuery};
 
-/// Gives a session the table function `report()`.
+/// Registers the table function `report()` in a session.
 pub fn install(session: &Session) {
     session.register_writer("report", Arc::new(function::ReportFunction));
 }

@@ -1,6 +1,6 @@
 //! perf's three kinds of report.
 
-/// What a row counts.
+/// Whether a report counts sample periods, branches or the cost of memory accesses.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Mode {
     Normal,

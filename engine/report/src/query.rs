@@ -14,9 +14,9 @@ pub struct Query {
     pub mode: Mode,
     pub columns: Columns,
     pub source: Source,
-    /// The report's profile, if others are open too.
+    /// The report's profile. Set only if other profiles are open too, and must be filtered out.
     pub profile: Option<String>,
-    /// The column of `samples` that rows have as their event.
+    /// The column of `samples` that names a row's event: `event`, or `event_name` when pooled.
     pub event: &'static str,
     /// Set if callers get rows too.
     pub children: Option<Children>,
@@ -27,13 +27,13 @@ pub struct Query {
 pub struct Children {
     /// The samples whose callers are counted.
     pub samples: Source,
-    /// What a frame must pass, by its function alone.
+    /// SQL conditions that a frame must pass. They depend only on the frame's function.
     pub functions: Vec<String>,
     pub max_stack: Option<MaxStack>,
     pub is_mangled: bool,
 }
 
-/// Keeps so many calls of a stack, and always the sampled one.
+/// `--max-stack`: keeps `calls` real frames from one end of a stack, and always the sampled frame.
 #[derive(Clone, Copy, Debug)]
 pub struct MaxStack {
     pub calls: u32,
@@ -41,7 +41,7 @@ pub struct MaxStack {
 }
 
 impl MaxStack {
-    /// As a test of a row of `frames`.
+    /// The limit as a SQL condition on a row of `frames`.
     fn sql(self) -> String {
         match self.keeps_outermost {
             true => format!("(call_depth = 0 OR call_depth >= calls - {})", self.calls),
@@ -54,10 +54,10 @@ impl MaxStack {
     }
 }
 
-/// NULL comes last either way.
+/// One term of the sort order. NULL sorts last in both directions.
 pub struct SortKey {
     sql: String,
-    /// In [`Query::for_text`].
+    /// The index of this term's column in the result of [`Query::for_text`].
     pub text_column: Option<usize>,
     pub descending: bool,
 }
@@ -78,7 +78,7 @@ fn names<'a>(parts: &'a [&Named]) -> impl Iterator<Item = String> + 'a {
 }
 
 impl Query {
-    /// The rows that a table has for the report's profile.
+    /// SQL for a table in FROM, restricted to the report's profile.
     pub fn table(&self, name: &str) -> String {
         match &self.profile {
             Some(profile) => format!("(SELECT * FROM {name} WHERE profile = {}) AS {name}", literal(profile)),
@@ -98,7 +98,7 @@ impl Query {
         self.columns.keys().filter(|key| !key.frame_parts.is_empty())
     }
 
-    /// The other parts, as expressions over a frame.
+    /// The parts of keys that vary from frame to frame, as expressions over a frame.
     pub fn frame_parts(&self) -> Vec<&Named> {
         distinct(self.frame_keys().flat_map(|key| &key.frame_parts))
     }
@@ -126,7 +126,7 @@ impl Query {
         sums
     }
 
-    /// The rows for programs: the event, then each column's value.
+    /// The query for `--format` and `report()`: the event, then each column's raw value.
     pub fn for_programs(&self) -> String {
         let is_field = |name: &str| self.columns.fields().any(|field| field.name == name);
         let values = self.columns.shown.iter().map(|column| match column {
@@ -155,12 +155,12 @@ impl Query {
         [SortKey { sql: "event".into(), text_column: Some(0), descending: false }].into_iter().chain(keys).collect()
     }
 
-    /// Where [`Query::for_text`] has a part.
+    /// The index of a part's column in the result of [`Query::for_text`].
     pub fn part_column(&self, part: &Named) -> Option<usize> {
         Some(FIRST_CELL + self.columns.shown.len() + self.parts().iter().position(|own| own.name == part.name)?)
     }
 
-    /// The rows for perf's text, in no order: the event, its two totals, each column, and then [`Query::parts`].
+    /// The query for perf's text, unsorted: the event, its two totals, each column, and then [`Query::parts`].
     pub fn for_text(&self) -> String {
         let cells = self.columns.shown.iter().map(|column| match column {
             Column::Field(field) => field.value.clone(),
@@ -201,7 +201,7 @@ impl Query {
         !self.source.hide.is_empty()
     }
 
-    /// Each row's own samples. Hidden ones are kept apart, since they still count in the totals.
+    /// The query for each row's Self sums. Hidden samples form separate groups, since they still count in the totals.
     fn own(&self) -> String {
         let shown = self.has_hidden().then(|| format!("({}) IS TRUE AS shown", self.source.hide.join(" AND ")));
         let aggregates =
@@ -218,7 +218,8 @@ impl Query {
         format!("{list}\n{}\nGROUP BY ALL", self.source.counted())
     }
 
-    /// Adds samples up by stack first, so that where the scan cannot do the join, its cost follows distinct stacks.
+    /// The CTEs for Children. Samples are summed by stack first, so that if the join is not pushed down into the scan,
+    /// its cost grows only with the number of distinct stacks.
     fn children_steps(&self, children: &Children) -> Vec<(&'static str, String)> {
         let (sample_parts, frame_parts, weights) = (self.sample_parts(), self.frame_parts(), self.weights());
         let event = || ["event".to_owned()].into_iter();
@@ -232,7 +233,7 @@ impl Query {
         );
         let mut steps = vec![("stacked", format!("{stacked}\n{}\nGROUP BY ALL", children.samples.shown()))];
 
-        // `is_first_copy` has each function once, which is right for these two keys alone.
+        // `is_first_copy` keeps one frame for each function, which can replace DISTINCT only for symbol and dso.
         let is_plain = |key: &Key| key.is_shipped && ["symbol", "dso"].contains(&key.name.as_str());
         let is_by_function = self.frame_keys().any(|key| key.name == "symbol") && self.frame_keys().all(is_plain);
         let (once, test) = match children.max_stack {
@@ -280,7 +281,7 @@ impl Query {
 
 pub const NOT_INLINED: &str = "NOT inlined";
 
-/// Line ends inside a string literal belong to the value.
+/// Indents each line, except inside string literals, where that would change the value.
 fn indent(sql: &str) -> String {
     sql.split('\'')
         .enumerate()

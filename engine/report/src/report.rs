@@ -27,7 +27,7 @@ pub struct Report<'a> {
     query: Query,
     /// The samples and frames that Children and call chains are made of.
     stacks: Children,
-    /// The samples that no filter drops, whatever `--percentage` says.
+    /// The samples left by the filters that always drop, such as `--time`, regardless of `--percentage`.
     undropped: Source,
     single_values: Vec<(&'static str, String)>,
     graph: Option<GraphOptions>,
@@ -55,7 +55,7 @@ fn key_settings(options: &ReportOptions, has_callers: bool) -> Vec<(&'static str
     settings.into_iter().filter_map(|(name, value)| Some((name, value?))).collect()
 }
 
-/// The columns of `samples` that the options spell otherwise.
+/// The columns of `samples` that the options replace, each with its substitute SQL.
 fn substitutes(options: &ReportOptions) -> Vec<(&'static str, &'static str)> {
     let all = [
         (options.no_demangle, ("signature", "mangled")),
@@ -66,7 +66,7 @@ fn substitutes(options: &ReportOptions) -> Vec<(&'static str, &'static str)> {
 }
 
 impl<'a> Report<'a> {
-    /// `profile` may be left out if only one is open, or to pool all.
+    /// `profile` may be `None` if only one profile is open, or with `--pooled`.
     pub async fn new(inquiry: &'a Inquiry, profile: Option<&str>, options: &'a ReportOptions) -> Result<Report<'a>> {
         let open = inquiry.session().profile_names();
         let profile = (profile.is_some() || !options.pooled).then(|| chosen(&open, profile)).transpose()?;
@@ -143,7 +143,7 @@ impl<'a> Report<'a> {
         Ok(self.final_query().await?.for_programs())
     }
 
-    /// As [`Report::sql`], with a note if the rows depend on a rule of parallelism that is not perf's.
+    /// Like [`Report::sql`], but adds a note if the rows depend on the lanes rule of parallelism, which perf lacks.
     pub async fn sql_with_notes(&self) -> Result<String> {
         let query = self.final_query().await?;
         if self.run_facts(&query).await?.1.is_some_and(|rule| rule == "lanes") {
@@ -152,7 +152,7 @@ impl<'a> Report<'a> {
         Ok(query.for_programs())
     }
 
-    /// As perf does, leaves out a Latency column that nobody asked for if 99% of samples are serial.
+    /// Whether to drop the default Latency column, as perf does when 99% of samples are serial.
     async fn leaves_out_latency(&self) -> Result<bool> {
         if !self.query.columns.is_latency_optional {
             return Ok(false);
@@ -164,7 +164,7 @@ impl<'a> Report<'a> {
         Ok(rows_of(&rows).any(|row| row.is("is_serial")))
     }
 
-    /// Looks only until it has seen more parallel samples than 1% of all that there can be.
+    /// A shortcut that stops scanning once the parallel samples exceed 1% of the largest possible sample count.
     async fn is_plainly_parallel(&self) -> Result<bool> {
         let facts = self.record_facts().await?;
         let records = rows_of(&facts).find_map(|row| row.integer("sample_records"));
@@ -203,7 +203,7 @@ impl<'a> Report<'a> {
         ))
     }
 
-    /// One query or, for a hierarchy, one for each run of keys from the first.
+    /// The report's query or, with `--hierarchy`, one query for each prefix of the sort keys.
     fn levels(&self) -> Vec<Query> {
         let keys: Vec<&str> = self.query.columns.keys().map(|key| key.name.as_str()).collect();
         let first = if self.options.hierarchy { keys.len().min(1) } else { keys.len() };
@@ -215,7 +215,7 @@ impl<'a> Report<'a> {
         (first..=keys.len()).map(level).collect()
     }
 
-    /// Runs the report, for the layout of `perf report --stdio`.
+    /// Runs the report, and returns it ready to print in the layout of `perf report --stdio`.
     pub async fn text(&self) -> Result<Text> {
         let levels =
             futures::future::try_join_all(self.levels().into_iter().map(|query| Rows::fetch(self.inquiry, query)));

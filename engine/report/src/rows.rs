@@ -24,11 +24,11 @@ use crate::sql::Named;
 pub struct Rows {
     pub query: Query,
     batch: RecordBatch,
-    /// Rows are sorted by event first.
+    /// Each event's range of rows, which is contiguous because rows are sorted by event first.
     events: Vec<(String, Range<usize>)>,
-    /// By column.
+    /// The formatted cells, with one array for each column.
     cells: Vec<StringViewArray>,
-    /// By column: whether a cell is known to be as wide as it is long.
+    /// For each column: whether it is known to be plain ASCII, so that display width equals byte length.
     is_plain: Vec<bool>,
     pub total_samples: Vec<Option<f64>>,
     total_period: StringViewArray,
@@ -37,7 +37,7 @@ pub struct Rows {
 impl Rows {
     pub async fn fetch(inquiry: &Inquiry, query: Query) -> Result<Rows> {
         let batch = inquiry.rows(&query.for_text()).await?;
-        // Names are checked before the sort, while they still lie in order in memory.
+        // Check the names before sorting, while reading them is still sequential in memory.
         let is_plain = |column: usize| batch.column(column).as_string_view_opt().is_some_and(is_plain_ascii);
         let is_plain: Vec<bool> = (FIRST_CELL..FIRST_CELL + query.columns.shown.len()).map(is_plain).collect();
         let batch = sorted(&batch, query.order())?;
@@ -53,7 +53,7 @@ impl Rows {
                     Style::Mean => |mean| format!("{mean:.1}"),
                 },
             };
-            // Rounding is slow, and the many rows with a sample or two have equal shares.
+            // Formatting floats is slow, so do it once for each run of equal values. Small rows share the same few.
             let numbers = numbers(&batch, column)?;
             let spelled = numbers.chunk_by(PartialEq::eq).map(|equal| (spell(equal[0].unwrap_or(0.0)), equal.len()));
             let spelled = spelled.collect_vec();
@@ -90,19 +90,19 @@ impl Rows {
         if self.is_plain[column] || cell.is_ascii() { cell.len() } else { cell.width() }
     }
 
-    /// Of the row's event.
+    /// The total period of the row's event.
     pub fn total_period(&self, row: usize) -> &str {
         value(&self.total_period, row).unwrap_or("0")
     }
 
-    /// Each row's event, if asked for, and named parts, in Arrow's row format.
+    /// A comparable key for each row, made of `parts` and, if `with_event`, the event.
     pub fn keys(&self, with_event: bool, parts: &[&Named]) -> Result<RowKeys> {
         let columns = parts.iter().filter_map(|part| self.query.part_column(part));
         RowKeys::of(&self.batch, with_event.then_some(0).into_iter().chain(columns))
     }
 }
 
-/// Most rows tie in their shares and differ only in long names, and for those this is faster than ORDER BY.
+/// Sorts the rows. Most tie on their shares and differ only in long names, a case where this beats ORDER BY.
 fn sorted(batch: &RecordBatch, order: Vec<SortKey>) -> Result<RecordBatch> {
     let comparators = order.into_iter().map(|SortKey { text_column: column, descending, .. }| {
         let column = batch.column(column.context("a report is sorted by a column that it lacks")?);
@@ -129,7 +129,7 @@ fn is_plain_ascii(texts: &StringViewArray) -> bool {
     texts.iter().flatten().all(perfql_render::is_plain_ascii)
 }
 
-/// For each row of a batch, bytes that are equal where some of its columns are.
+/// Some columns of a batch in Arrow's row format: one byte string for each row, to compare or hash.
 pub struct RowKeys(Option<datafusion::arrow::row::Rows>);
 
 impl RowKeys {
@@ -143,7 +143,7 @@ impl RowKeys {
         Ok(RowKeys(Some(converter.convert_columns(&arrays)?)))
     }
 
-    /// Of the columns whose names start with `prefix`.
+    /// Builds keys from the columns whose names start with `prefix`.
     pub fn with_prefix(batch: &RecordBatch, prefix: &str) -> Result<RowKeys> {
         RowKeys::of(batch, batch.schema_ref().fields().iter().positions(|field| field.name().starts_with(prefix)))
     }

@@ -1,4 +1,4 @@
-//! Filters as calls of `filtered_samples`, which alone defines what they mean.
+//! Turns filters into calls of the SQL function `filtered_samples`, the only place that defines their meaning.
 
 use std::collections::BTreeSet;
 
@@ -12,17 +12,17 @@ use crate::inquiry::Inquiry;
 use crate::mode::Mode;
 use crate::sql::{literal, where_all};
 
-/// Each item of a list literal costs planning time, so a longer list is written as one text.
+/// Each item of a list literal costs planning time, so a longer list is passed as one string and split.
 const LONGEST_LITERAL_LIST: usize = 100;
 
-/// Where a query reads its samples.
+/// The relation that a query reads samples from, with its filter conditions.
 #[derive(Clone, Debug)]
 pub struct Source {
     /// SQL that names the relation in `FROM`.
     pub from: String,
-    /// A sample that fails one of these is in no row and in no total.
+    /// SQL conditions. A sample that fails one is left out of both rows and totals.
     pub drop: Vec<String>,
-    /// A sample that fails only these is in no row, but stays in the totals that shares are of.
+    /// SQL conditions. A sample that fails only these gets no row, but still counts in the totals.
     pub hide: Vec<String>,
 }
 
@@ -32,7 +32,7 @@ impl Source {
         format!("FROM {}{}", self.from, where_all(self.drop.iter().chain(&self.hide)))
     }
 
-    /// `query`, in which the table `samples` has only those that are shown.
+    /// Prefixes `query` with a CTE that shadows `samples` and holds only the shown samples.
     pub fn around(&self, query: &str) -> String {
         if self.from == "samples" && self.drop.is_empty() && self.hide.is_empty() {
             return query.into();
@@ -62,22 +62,22 @@ impl Source {
     }
 }
 
-/// Filters that have been checked against the profiles. Each of `drops` and `hides` is a named argument.
+/// Filters validated against the profiles. `drops` and `hides` hold named arguments of `filtered_samples`.
 pub struct Selection<'a> {
     filters: &'a Filters,
     /// The items of `--comms`, `--dsos` and `--symbols`.
     lists: [Vec<String>; 3],
     drops: Vec<String>,
-    /// All but `--symbol-filter`, which also tests the rows of callers.
+    /// Excludes `--symbol-filter`, which is handled separately because it also applies to callers' rows.
     hides: Vec<String>,
-    /// Whether the user has a `filtered_samples` of their own, which may filter without being asked.
+    /// Whether the user has redefined `filtered_samples`, which may then filter even with no arguments.
     is_replaced: bool,
 }
 
 impl<'a> Selection<'a> {
-    /// For the samples of all of `profiles`.
+    /// Builds the selection for several profiles.
     pub async fn of_profiles(inquiry: &Inquiry, filters: &'a Filters, profiles: &BTreeSet<String>) -> Result<Self> {
-        // The other filters ask nothing of a profile, and a folder may hold thousands.
+        // Only these filters need each profile's header, and a folder may hold thousands of profiles.
         let asks_each = filters.cpu.is_some() || filters.time.is_some() || filters.parallelism.is_some();
         let mut facts = Vec::new();
         for profile in profiles.iter().take(if asks_each { usize::MAX } else { 0 }) {
@@ -118,15 +118,15 @@ impl<'a> Selection<'a> {
         Ok(Self { filters, lists, drops: arguments(drops), hides: arguments(hides), is_replaced })
     }
 
-    /// Whether it leaves `samples` as it is.
+    /// Whether no filter applies, so that `samples` can be read directly.
     pub fn is_everything(&self) -> bool {
         self.drops.is_empty() && self.hides.is_empty() && self.filters.symbol_filter.is_none() && !self.is_replaced
     }
 
-    /// Under every filter.
+    /// The samples or branches with every filter applied.
     pub fn samples(&self, mode: Mode) -> Source {
         if mode == Mode::Branch {
-            // This filter alone describes a branch's target, and not its sample.
+            // Only `--symbol-filter` tests a branch's target. The other filters test its sample.
             let mut source = self.source(mode, &self.hides);
             let tests = if self.is_relative() { &mut source.drop } else { &mut source.hide };
             tests.extend(self.symbol_test("to_signature"));
@@ -141,7 +141,7 @@ impl<'a> Selection<'a> {
         self.source(Mode::Normal, &self.hides)
     }
 
-    /// Under the filters that drop samples whatever `--percentage` says.
+    /// The samples with only `--cpu`, `--time` and `--hide-unresolved` applied, which ignore `--percentage`.
     pub fn undropped(&self, mode: Mode) -> Source {
         Source { hide: Vec::new(), ..self.source(mode, &[]) }
     }
@@ -150,7 +150,7 @@ impl<'a> Selection<'a> {
         self.filters.symbol_filter.as_ref().map(|part| format!("strpos({column}, {}) > 0", literal(part)))
     }
 
-    /// The keys that a filter leaves one value for, with that value.
+    /// The sort keys that a filter pins to a single value, each with that value.
     pub fn single_values(&self) -> Vec<(&'static str, String)> {
         let lists = ["comm", "dso", "symbol"].into_iter().zip(&self.lists);
         lists.filter_map(|(key, names)| Some((key, names.iter().exactly_one().ok()?.clone()))).collect()
@@ -207,7 +207,7 @@ fn check(filters: &Filters, facts: &Facts) -> Result<()> {
     Ok(())
 }
 
-/// For one profile, percentages are given as seconds, by which its scan skips blocks.
+/// The SQL literal for `--time`. With one profile, percentages become seconds, so that its scan can skip blocks.
 async fn time_argument(inquiry: &Inquiry, ranges: &TimeRanges, profiles: &[Facts]) -> Result<String> {
     let (mut resolved, mut misses) = (Vec::new(), Vec::new());
     for facts in profiles {
@@ -218,7 +218,7 @@ async fn time_argument(inquiry: &Inquiry, ranges: &TimeRanges, profiles: &[Facts
             misses.push(format!("--time misses {profile}, whose samples run from {first} to {last} seconds"));
         }
     }
-    // A time that is meant for one file of a folder misses the others.
+    // Add a note only if every profile is missed: a range meant for one file of a folder misses the others.
     if let Some(first) = misses.first().filter(|_| misses.len() == profiles.len()) {
         inquiry.note(first);
     }

@@ -4,7 +4,7 @@ use itertools::Itertools;
 
 /// A value that can be written as SQL.
 pub trait Argument: Sync {
-    /// `None` leaves the argument out, so that it has its default.
+    /// The value's SQL, or `None` to omit the argument so that its default applies.
     fn sql(&self) -> Option<String>;
 }
 
@@ -65,12 +65,12 @@ pub fn call(function: &str, arguments: &[(&str, &dyn Argument)]) -> String {
     format!("{function}({})", given.join(", "))
 }
 
-/// The query for all the rows of such a call.
+/// `SELECT *` from a table function, with named arguments.
 pub fn query(function: &str, arguments: &[(&str, &dyn Argument)]) -> String {
     format!("SELECT * FROM {}", call(function, arguments))
 }
 
-/// A string literal. Whatever the text holds, it stays a value.
+/// Quotes and escapes any text as a SQL string literal.
 pub fn literal(text: &str) -> String {
     format!("'{}'", text.replace('\'', "''"))
 }
@@ -103,7 +103,7 @@ pub fn select(items: impl IntoIterator<Item = String>) -> String {
     format!("SELECT {}", items.into_iter().collect::<Vec<_>>().join(",\n       "))
 }
 
-/// An expression with the name that the rest of the query knows it by.
+/// A SQL expression and its alias.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Named {
     pub name: String,

@@ -1,4 +1,4 @@
-//! Reads `stack_nodes` into a tree whose frames are whatever the reader tells apart.
+//! Reads `stack_nodes` into a call tree. The caller decides which locations count as the same frame.
 
 use anyhow::{Context, Result};
 use datafusion::arrow::array::{AsArray, RecordBatch};
@@ -10,7 +10,7 @@ use crate::inquiry::Inquiry;
 use crate::sql::query;
 use crate::values::Integers;
 
-/// `frames` has the frame of each row of `locations`. Without a `profile`, the tree is of all.
+/// `frames` gives the frame id of each row of `locations`. Without a `profile`, the tree covers all open profiles.
 pub async fn merged_stacks(
     inquiry: &Inquiry,
     profile: Option<&str>,

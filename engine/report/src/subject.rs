@@ -1,4 +1,4 @@
-//! The samples that a command is about: one profile's, under the report's filters.
+//! The input of single-profile commands such as `annotate` and `script`: one profile's samples, after the filters.
 
 use anyhow::{Result, bail};
 use itertools::Itertools;
@@ -38,7 +38,7 @@ pub struct Subject {
     pub(crate) stacks: Source,
     pub(crate) is_filtered: bool,
     pub(crate) is_filtered_beyond_time: bool,
-    /// Those of `--time`.
+    /// The ranges of `--time`, resolved to absolute times.
     pub(crate) time_ranges: Option<Vec<TimeRange>>,
 }
 
@@ -85,7 +85,7 @@ impl Subject {
         Ok(events)
     }
 
-    /// As [`Subject::event`] but, where several events divide the time as a hybrid machine's do, their `event_name`.
+    /// Like [`Self::event`], but returns the shared `event_name` if several events split the time, as on hybrid CPUs.
     pub async fn event_or_name(&self, inquiry: &Inquiry, wanted: Option<&str>) -> Result<String> {
         let timed = self.facts.events.iter().filter(|event| event.role == "time");
         if let Some(name) = timed.map(|event| &event.event_name).duplicates().next()
@@ -99,7 +99,7 @@ impl Subject {
         self.event(inquiry, wanted).await
     }
 
-    /// The event that is `wanted`, with or without its modifiers, or else the first of [`Subject::events`].
+    /// Finds the event `wanted`, with or without its modifiers. The default is the first of [`Subject::events`].
     pub async fn event(&self, inquiry: &Inquiry, wanted: Option<&str>) -> Result<String> {
         let events = self.events(inquiry).await?;
         let Some(wanted) = wanted else {

@@ -25,12 +25,12 @@ pub struct Text {
     /// One set of rows or, for a hierarchy, one for each of its levels.
     pub(crate) levels: Vec<Rows>,
     pub(crate) is_hierarchy: bool,
-    /// Of the last level.
+    /// The call graphs under the rows of the last level.
     pub(crate) graphs: Option<Graphs>,
     /// The names of columns that were computed but are not to be printed.
     pub(crate) left_out: Vec<&'static str>,
     pub(crate) separator: Option<String>,
-    /// From the left. 0 stands for the width that a column needs.
+    /// `--column-widths`, from left to right. 0 means as wide as needed.
     pub(crate) widths: Vec<u16>,
     pub(crate) is_quiet: bool,
 }
@@ -45,7 +45,7 @@ struct Slot<'a> {
 }
 
 impl Text {
-    /// It writes in small pieces, so give it a buffer.
+    /// Prints the report. This makes many small writes, so `out` should be buffered.
     pub fn write(&self, out: &mut impl Write) -> Result<()> {
         for note in self.notes.iter().filter(|_| !self.is_quiet) {
             writeln!(out, "# {}\n#", printable(note))?;
@@ -73,7 +73,7 @@ impl Text {
         Ok(())
     }
 
-    /// Lays out the rows of each level in parallel, but so few at a time that the text is never held whole.
+    /// Formats rows in parallel, in bounded chunks so that the whole text is never in memory.
     fn write_rows(&self, out: &mut impl Write, order: &[(usize, usize)], slots: &[Vec<Slot>]) -> Result<()> {
         let rows_of_a_task = if self.graphs.is_some() { 1 } else { 128 };
         let text_of = |rows: &[(usize, usize)]| {
@@ -92,7 +92,7 @@ impl Text {
         Ok(())
     }
 
-    /// For each level but the last, and each of its rows: the rows of the next level that lie under it.
+    /// For each level but the last, maps each row to its child rows in the next level.
     fn rows_below(&self) -> Result<Vec<Vec<Vec<usize>>>> {
         let link = |(upper, lower): (&Rows, &Rows)| {
             let parts = upper.query.parts();
@@ -164,7 +164,7 @@ impl Text {
         self.write_line(out, if self.separator.is_some() { 0 } else { 2 } + HIERARCHY_INDENT * level, cells)
     }
 
-    /// Each cell comes with its slot and its width.
+    /// Writes one line. Each item of `cells` is a slot, a text and that text's display width.
     fn write_line<'c>(
         &self,
         out: &mut impl Write,
@@ -172,14 +172,14 @@ impl Text {
         cells: impl Iterator<Item = (&'c Slot<'c>, &'c str, usize)>,
     ) -> Result<()> {
         if let Some(separator) = &self.separator {
-            // As in perf, so that a name cannot add a column.
+            // Like perf, replace the separator inside a cell, so that a name cannot add a column.
             let cells = cells.map(|(_, cell, _)| cell.trim().replace(separator.as_str(), "."));
             return Ok(writeln!(out, "{:indent$}{}", "", cells.format(separator))?);
         }
-        // The last column can be thousands wide, so padding is written only once something follows it.
+        // The last column can be thousands of characters wide, so defer padding until text follows it.
         let mut owed = indent;
         for (slot, cell, width) in cells {
-            // A number is never cut.
+            // Only keys are truncated, never numbers.
             let short = (width > slot.width && slot.is_key && !self.widths.is_empty()).then(|| cut(cell, slot.width));
             let (cell, width) = short.as_deref().map_or((cell, width), |short| (short, short.width()));
             let text = cell.trim_ascii_end();
@@ -201,7 +201,7 @@ fn write_spaces(out: &mut impl Write, count: usize) -> std::io::Result<()> {
     (0..count).step_by(SPACES.len()).try_for_each(|done| out.write_all(&SPACES[..SPACES.len().min(count - done)]))
 }
 
-/// As `35K`.
+/// Abbreviates a count as perf does, for example `35K`.
 fn rounded(mut count: u64) -> String {
     let mut unit = " ";
     for larger in ["K", "M", "G"] {

@@ -29,12 +29,12 @@ pub struct TimelineOptions {
     pub time: Option<TimeRanges>,
 }
 
-/// For a session with one profile.
+/// The queries for a timeline. The session must have exactly one profile open.
 pub struct TimelineQuery<'a> {
     inquiry: &'a Inquiry,
     lanes: Option<Lanes>,
     slices: usize,
-    /// In nanoseconds, both ends inclusive.
+    /// The time range in nanoseconds, with both ends inclusive.
     times: (u64, u64),
 }
 
@@ -58,7 +58,7 @@ impl<'a> TimelineQuery<'a> {
         Ok(Self { inquiry, lanes: options.lanes, slices, times })
     }
 
-    /// The slices or, with lanes, each lane's.
+    /// The query for the time slices or, with `--lanes`, for each lane's slices.
     pub fn sql(&self) -> String {
         let Some(lanes) = self.lanes else { return self.slices_sql() };
         let kind = if lanes == Lanes::Process { "process" } else { "thread" };
@@ -73,7 +73,7 @@ impl<'a> TimelineQuery<'a> {
         format!("SELECT * FROM timeline({}) ORDER BY profile, slice", self.arguments())
     }
 
-    /// It has no slices if the profile has no switches.
+    /// Runs the queries. The timeline has no slices if the profile has no context switches.
     pub async fn run(&self, title: &str) -> Result<Timeline> {
         let rows = self.inquiry.rows(&self.slices_sql()).await?;
         let slice = |row: Row| {
@@ -97,7 +97,7 @@ impl<'a> TimelineQuery<'a> {
             .collect())
     }
 
-    /// In the order that they began, and how many others there are.
+    /// Returns the busiest lanes in order of start time, and the number of lanes left out.
     async fn busiest_lanes(&self, slices: usize) -> Result<(Vec<Lane>, usize)> {
         let rows = self.inquiry.rows(&self.sql()).await?;
         let rows = rows_of(&rows).collect_vec();
@@ -122,7 +122,7 @@ impl<'a> TimelineQuery<'a> {
     }
 }
 
-/// A compiler's command line is longer than a lane. What tells it from the others of that program is kept.
+/// Shortens a long command line, such as a compiler's, by eliding arguments shared with that program's other lanes.
 fn without_shared_arguments(command: &str, all: &[&str]) -> String {
     let Some((program, arguments)) = command.split_once(' ').filter(|_| command.len() > 48) else {
         return command.into();

@@ -64,7 +64,7 @@ impl<'a> Row<'a> {
         Addresses::of(self.batch, column).get(self.number)
     }
 
-    /// Of a column of any kind of number.
+    /// Reads a Float64, Int64 or UInt64 column as a float.
     pub fn float(self, column: &str) -> Option<f64> {
         let integer = || self.integer(column).map(|it| it as f64).or_else(|| self.address(column).map(|it| it as f64));
         Floats::of(self.batch, column).get(self.number).or_else(integer)
@@ -76,14 +76,14 @@ impl<'a> Row<'a> {
     }
 }
 
-/// Distinct values, numbered in the order that they are first met.
+/// An interner: distinct values, indexed in order of first appearance.
 pub type Numbering<T> = IndexSet<T, FxBuildHasher>;
 
 pub fn number<T: Hash + Eq>(numbering: &mut Numbering<T>, value: T) -> u32 {
     numbering.insert_full(value).0 as u32
 }
 
-/// As [`number`], but a value is copied only if it is new.
+/// Like [`number`], but copies the value only if it is new.
 pub fn number_of<T: Hash + Eq + ToOwned<Owned: Hash + Eq> + ?Sized>(
     numbering: &mut Numbering<T::Owned>,
     value: &T,

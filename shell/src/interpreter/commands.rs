@@ -43,7 +43,7 @@ pub const COMMANDS: [Command; 14] = [
     command("quit", "", "Leave; so does Ctrl-D"),
 ];
 
-/// What people type when they want help or want out.
+/// Maps what people type for help or to quit, such as `help` or `\q`, to the dot command.
 pub fn spelled_without_dot(line: &str) -> Option<&'static str> {
     match line.trim().trim_end_matches(';').to_lowercase().as_str() {
         "help" | "?" | "\\?" => Some(".help"),
@@ -147,7 +147,7 @@ impl Interpreter {
         Ok(())
     }
 
-    /// A list is for the user, so it is whole, and does not go to the file that takes results.
+    /// Prints a listing to stdout in full, ignoring `.maxrows` and `.output`, which are meant for query results.
     fn list(&self, rows: &RecordBatch) -> Result<()> {
         let format = self.output_options.format.filter(|format| !format.holds_one_result());
         let mut output = Output::open(&OutputOptions { format, max_rows: Some(0), ..Default::default() })?;
@@ -179,7 +179,7 @@ pub(super) fn with_home(path: &str) -> PathBuf {
     path.strip_prefix("~/").and_then(|rest| Some(std::env::home_dir()?.join(rest))).unwrap_or_else(|| path.into())
 }
 
-/// Splits at spaces, as a shell does: but not inside quotes, nor after a backslash.
+/// Splits a line into words as a shell does, honoring quotes and backslashes.
 fn split_words(line: &str) -> Result<Vec<String>> {
     shlex::split(line).with_context(|| format!("a quote is not closed in .{}", printable(line)))
 }

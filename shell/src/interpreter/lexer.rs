@@ -19,7 +19,7 @@ pub fn is_word_char(c: char) -> bool {
     c.is_alphanumeric() || c == '_'
 }
 
-/// Cuts all of `text` into parts. A quote or comment that is not closed runs to the end.
+/// Splits all of `text` into tokens. An unclosed quote or comment runs to the end.
 pub fn lex(text: &str) -> impl Iterator<Item = (Kind, &str)> {
     let (mut rest, mut is_between_statements) = (text, true);
     std::iter::from_fn(move || {
@@ -63,7 +63,7 @@ pub enum Piece<'a> {
     Command(&'a str),
 }
 
-/// Parts dot commands from the SQL around them.
+/// Splits a script into dot commands and the SQL between them.
 pub fn pieces(text: &str) -> Vec<Piece<'_>> {
     let mut pieces = Vec::new();
     let (mut start, mut end, mut lines_before, mut has_sql) = (0, 0, 0, false);

@@ -1,4 +1,4 @@
-//! Runs what a user gives: SQL, saved queries and dot commands, from the command line, stdin or the prompt.
+//! Runs SQL, saved queries and dot commands, from the command line, stdin or the prompt.
 
 pub mod commands;
 pub mod lexer;
@@ -31,7 +31,7 @@ pub struct Interpreter {
     output: Option<Output>,
     /// Whether earlier input has written to the file that `output_options` names.
     pub file_is_begun: bool,
-    /// What the next prompt begins with.
+    /// Text to prefill at the next prompt, such as the browser's SQL.
     pub next_input: Option<String>,
     used_parameters: BTreeSet<String>,
 }
@@ -75,7 +75,7 @@ impl Interpreter {
         self.commit()
     }
 
-    /// Runs SQL with dot commands between its statements. It breaks at `.quit`.
+    /// Runs SQL with dot commands between its statements. Returns `Break` at `.quit`.
     pub async fn run_input(&mut self, text: &str, file: Option<&str>) -> Result<ControlFlow<()>> {
         let whole = SavedQuery::unnamed(text);
         for piece in pieces(text) {
@@ -123,14 +123,14 @@ impl Interpreter {
         Ok(rows)
     }
 
-    /// Carries out a `COPY` as `-o` would write its rows.
+    /// Runs a `COPY`, writing its rows through the same code as `-o`.
     async fn copy(&self, copy: CopyTo, parameters: &Parameters) -> Result<usize> {
         let format = match &copy.stored_as {
             Some(name) => Format::from_str(name, true).ok(),
             None => Format::of_file(copy.path.as_ref()),
         };
         let format = match format.context("COPY needs an ending or a STORED AS, such as CSV, JSON, PARQUET or ARROW")? {
-            // As in other engines, COPY writes an object on each line.
+            // As in other engines, COPY writes JSON with one object on each line.
             Format::Json => Format::Ndjson,
             other => other,
         };
@@ -140,7 +140,7 @@ impl Interpreter {
         output.commit().map(|()| rows)
     }
 
-    /// A slip in a name would otherwise leave a default in force, unnoticed.
+    /// Warns of unused parameters, since a misspelled name would silently leave the default in force.
     fn warn_of_unused(&self, settings: &[(String, String)]) {
         let defined = self.app.library.definitions().flat_map(Statement::parameter_names);
         let used: Vec<&str> = self.used_parameters.iter().chain(defined).map(String::as_str).collect();
@@ -159,14 +159,14 @@ impl Interpreter {
         Ok(self.output.as_mut().expect("just opened"))
     }
 
-    /// Keeps what has been written since the last call.
+    /// Commits the output written since the last call.
     pub fn commit(&mut self) -> Result<()> {
         let Some(output) = self.output.take() else { return Ok(()) };
         self.file_is_begun |= self.output_options.path.is_some() && output.has_results();
         output.commit()
     }
 
-    /// Forgets the last input, and what it has written to a file unless that was committed.
+    /// Resets the state of the last input, and discards file output that was not committed.
     pub fn reset(&mut self) {
         self.output = None;
         self.used_parameters.clear();

@@ -1,4 +1,4 @@
-//! What the shell says first. It reads only headers, so the prompt comes at once however large the profile.
+//! The shell's welcome text. It reads only headers, so the prompt appears at once however large the profile is.
 
 use std::io::{self, Write};
 
@@ -10,7 +10,7 @@ use crate::app::App;
 use crate::messages;
 use crate::output::terminal_width;
 
-/// Of a fleet, only the names are read.
+/// With more profiles than this, only their names are listed.
 const MOST_DESCRIBED: usize = 4;
 
 const PROFILES: &str = "SELECT profile, path, concat_ws(', ', hostname, arch, cpus_online || ' CPUs'), safe_cmdline, has_switches FROM profiles";

@@ -13,16 +13,16 @@ use crate::messages::wants_color;
 
 pub struct Destination {
     writer: BufWriter<File>,
-    /// For messages.
+    /// The name to use in error messages.
     name: String,
     is_terminal: bool,
-    /// What the writer writes to, unless that is stdout, a pipe or a device.
+    /// The temporary file behind `writer`. `None` for stdout, a pipe or a device.
     draft: Option<Draft>,
     appends: bool,
 }
 
 impl Destination {
-    /// The file of `-o`. Without one, and for `-`, it is stdout.
+    /// Opens the file of `-o`, or stdout if there is none or it is `-`.
     pub fn open(options: &OutputOptions) -> Result<Self> {
         let path = options.path.as_deref().filter(|path| !["-", "/dev/stdout"].map(Path::new).contains(path));
         let name = path.map_or("standard output".into(), |path| path.display().to_string());
@@ -41,7 +41,7 @@ impl Destination {
         wants_color(self.writer.get_ref())
     }
 
-    /// The columns of the terminal, if this is one.
+    /// The terminal's width in columns, or `None` if this is not a terminal.
     pub fn width(&self) -> Option<usize> {
         terminal_width(self.writer.get_ref())
     }
@@ -57,14 +57,14 @@ impl Destination {
         self.appends = true;
     }
 
-    /// Writes and commits a whole text. Only for a terminal is it made printable, which changes SQL's literals.
+    /// Writes and commits `text`. It is made printable only for a terminal, since that would alter SQL literals.
     pub fn put(mut self, text: &str) -> Result<()> {
         let text = if self.is_terminal { printable_lines(text) } else { text.into() };
         self.write_all(text.as_bytes())?;
         self.commit()
     }
 
-    /// Puts the file in its place. Without this call, what was there stays.
+    /// Flushes, and replaces or appends to the target file. Without this call, the target is unchanged.
     pub fn commit(mut self) -> Result<()> {
         self.flush()?;
         let Some(draft) = self.draft else { return Ok(()) };
@@ -73,14 +73,14 @@ impl Destination {
     }
 }
 
-/// The columns of a terminal, or `None` for anything else.
+/// A terminal's width in columns, or `None` for any other stream.
 pub fn terminal_width(stream: impl AsFd) -> Option<usize> {
     let columns = rustix::termios::tcgetwinsize(stream).ok()?.ws_col;
     Some(if columns == 0 { 80 } else { columns.into() })
 }
 
 fn open_file(path: &Path, guard: &Guard) -> Result<(File, Option<Draft>)> {
-    // A pipe or a device has nothing to lose, and must not be replaced by a file.
+    // Write directly to a pipe or device: it has no contents to protect, and must not be replaced by a file.
     if path.metadata().is_ok_and(|existing| !existing.is_file()) {
         return Ok((File::options().write(true).open(path)?, None));
     }

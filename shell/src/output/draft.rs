@@ -1,4 +1,4 @@
-//! A file that has no name until it is whole, so that it vanishes however the process ends.
+//! An unnamed temporary file that gets its name only when complete, so that a crash leaves nothing behind.
 
 use std::fs::{self, File, Permissions};
 use std::io::{self, Seek};
@@ -14,9 +14,9 @@ use super::Guard;
 
 pub struct Draft {
     pub file: File,
-    /// With links followed.
+    /// The final path, with symlinks resolved.
     pub target: PathBuf,
-    /// That of the file that it replaces, or else the default for a new one.
+    /// The permissions of the file being replaced, or else the default for a new file.
     mode: u32,
     guard: Guard,
 }
@@ -26,7 +26,7 @@ impl Draft {
         let target = fs::canonicalize(path).unwrap_or(path.into());
         let folder = folder_of(&target);
         ensure!(folder.try_exists()?, "there is no folder {}; create it first", folder.display());
-        // The probe also finds out early whether a name can be made there.
+        // A probe file reveals the default permissions, and fails early if the folder is not writable.
         let probe = tempfile::Builder::new().permissions(Permissions::from_mode(0o666)).tempfile_in(folder);
         let default = probe.map_err(|error| io::Error::from(error.kind()))?.as_file().metadata()?;
         let (file, mode) = (tempfile::tempfile_in(folder)?, target.metadata().unwrap_or(default).mode() & 0o777);
@@ -40,13 +40,13 @@ impl Draft {
         self.guard.check(&self.target)
     }
 
-    /// Puts the file in its place, if the guard allows it.
+    /// Replaces the target with the draft, if the guard allows it.
     pub fn commit(self) -> Result<()> {
         self.check()?;
         Ok(self.replace()?)
     }
 
-    /// Adds the file to the end of the target.
+    /// Appends the draft's contents to the target.
     pub fn append(mut self) -> Result<()> {
         self.check()?;
         let Ok(mut end) = File::options().append(true).open(&self.target) else { return self.commit() };
@@ -59,12 +59,12 @@ impl Draft {
         file.set_permissions(Permissions::from_mode(self.mode & self.guard.allowed_mode(file.metadata()?.gid())))
     }
 
-    /// Gives the file the target's name in one step. The caller has made sure that nothing is lost by that.
+    /// Atomically replaces the target without consulting the guard. The caller must ensure that nothing is lost.
     pub fn replace(mut self) -> io::Result<()> {
         self.restrict(&self.file)?;
         let own_name = format!("/proc/self/fd/{}", self.file.as_raw_fd());
         let named = tempfile::Builder::new().make_in(folder_of(&self.target), |name| {
-            // Not every file system can give a name to a file that has none.
+            // Not every file system can link an unnamed file (O_TMPFILE), so fall back on copying.
             if rustix::fs::linkat(CWD, &own_name, CWD, name, AtFlags::SYMLINK_FOLLOW).is_err() {
                 let (mut copy, like) = (File::create_new(name)?, self.file.metadata()?);
                 copy.set_permissions(like.permissions())?;

@@ -1,4 +1,4 @@
-//! The one guard on every file that is written: what may be replaced, and who may read the result.
+//! The checks on every output file: which existing files may be replaced, and who may read the result.
 
 use std::fs::{self, File, Metadata};
 use std::io::{self, Read};
@@ -13,7 +13,7 @@ use perfql_perfdata::PerfFile;
 
 const PROFILE: &str = "a profile";
 
-/// The first bytes of the files that cannot be made again, and what to call them.
+/// The magic numbers of files that cannot be regenerated, each with its description for the error message.
 const IRREPLACEABLE: [(&[u8], &str); 6] = [
     (b"PERFILE2", PROFILE),
     (b"2ELIFREP", PROFILE),
@@ -29,7 +29,7 @@ fn irreplaceable_kind(file: File) -> io::Result<Option<&'static str>> {
     Ok(IRREPLACEABLE.iter().find(|(magic, _)| start.starts_with(magic)).map(|(_, kind)| *kind))
 }
 
-/// What the command has read. A clone is the same guard.
+/// Tracks the files that the command reads. Clones share the same state.
 #[derive(Clone, Default)]
 pub struct Guard(Arc<Mutex<Inputs>>);
 
@@ -38,7 +38,7 @@ struct Inputs {
     sessions: Vec<Session>,
     /// Profiles that were read without a session.
     profiles: Vec<PathBuf>,
-    /// Queries and symbol files. They are kept from harm, but say nothing of who may read a result.
+    /// Query and symbol files. They must not be overwritten, but do not restrict the output's permissions.
     others: Vec<PathBuf>,
 }
 
@@ -61,7 +61,7 @@ impl Guard {
         self.0.lock()
     }
 
-    /// Covers all that the session has read and will read.
+    /// Protects every file that the session has read or will read.
     pub fn watch(&self, session: &Session) {
         self.inputs().sessions.push(session.clone());
     }
@@ -95,8 +95,8 @@ impl Guard {
         Ok(())
     }
 
-    /// `record` keeps what it replaces as `FILE.old`, and so replaces that. It may replace only an earlier recording there,
-    /// and may not move a program that its profile needs.
+    /// Checks the target of `record`, which renames an existing file to `FILE.old`. The target must not be a program or
+    /// jitdump, and a `FILE.old` that would be overwritten must be a profile.
     pub fn check_recording(target: &Path) -> Result<()> {
         // `None` unless the path is a readable file with something in it.
         let kind_of = |path: &Path| {
@@ -119,14 +119,14 @@ impl Guard {
         }
     }
 
-    /// The permission bits that a result of the group `gid` may have, so that nobody reads it who cannot read its inputs.
+    /// The permission bits allowed for an output owned by group `gid`, so that it is no more readable than its inputs.
     pub(super) fn allowed_mode(&self, gid: u32) -> u32 {
         let allowed_by = |path: PathBuf| {
             let file = if PerfFile::is_directory_form(&path) { path.join("data") } else { path };
             match file.metadata() {
                 Ok(input) if input.mode() & 0o044 == 0o044 => 0o777,
                 Ok(input) if input.mode() & 0o040 != 0 && input.gid() == gid => 0o770,
-                // A pipe or an object in a store does not say who may read it.
+                // Owner only. This also covers pipes and object stores, whose permissions are unknown.
                 _ => 0o700,
             }
         };

@@ -1,4 +1,4 @@
-//! Rows out: the options that choose a format, and where the bytes go.
+//! Writes query results: the options that choose a format, and the destination of the bytes.
 
 mod destination;
 mod draft;
@@ -21,7 +21,7 @@ use perfql_render::{Encoder, Format, RenderOptions, printable_lines};
 
 #[derive(Clone, Debug, Default, Args)]
 pub struct OutputOptions {
-    /// How to write rows [default: by the ending of -o, or table]
+    /// How to write rows [default: by the extension of -o, or table]
     #[arg(long, global = true, ignore_case = true, help_heading = "Output")]
     pub format: Option<Format>,
 
@@ -46,22 +46,22 @@ pub struct OutputOptions {
     pub guard: Guard,
 }
 
-/// The endings that stand for a command's plain text: a table, a report, SQL, or the lines of `perf script`.
+/// File extensions that mean a command's plain text: a table, a report, SQL, or the lines of `perf script`.
 const TEXT_ENDINGS: [&str; 9] = ["txt", "text", "log", "out", "sql", "diff", "perf", "script", "stacks"];
 
 impl OutputOptions {
-    /// What `--format` or the ending of `-o` asks for, if either does.
+    /// The format given by `--format`, or else by the extension of `-o`.
     pub fn chosen_format(&self) -> Option<Format> {
         self.format.or_else(|| Format::of_file(self.path.as_deref()?))
     }
 
-    /// Refuses a file whose ending promises what would not be in it, such as `.html` or `.xlsx`.
+    /// Rejects an output file whose extension names an unsupported format, such as `.html` or `.xlsx`.
     pub fn check_ending(&self) -> Result<()> {
         let file = self.path.as_deref().filter(|path| path.metadata().ok().is_none_or(|existing| existing.is_file()));
         let Some(ending) = file.and_then(Path::extension).map(|it| it.to_string_lossy().to_lowercase()) else {
             return Ok(());
         };
-        // A number or a date is a part of the name.
+        // An extension that starts with a digit, such as a date, is just part of the name.
         let names_format = ending.starts_with(char::is_alphabetic) && !TEXT_ENDINGS.contains(&ending.as_str());
         if names_format && self.chosen_format().is_none() {
             return Err(UsageError::of(format!(
@@ -72,7 +72,7 @@ impl OutputOptions {
     }
 }
 
-/// Takes results: for each a `begin`, its batches and, unless the query fails, an `end`.
+/// Receives query results. Each is a `begin`, its batches and, unless the query fails, an `end`.
 pub trait Sink: Send {
     fn begin(&mut self, schema: SchemaRef) -> Result<()>;
     fn write(&mut self, batch: &RecordBatch) -> Result<()>;
@@ -85,7 +85,7 @@ pub struct Output {
     format: Format,
     destination: Destination,
     encoder: Option<Box<dyn Encoder>>,
-    /// Held back until there are rows or an end, so that a query that fails at once prints nothing.
+    /// Encoded bytes, buffered until the first rows or the end, so that a query that fails at once prints nothing.
     pending: Vec<u8>,
     results: usize,
 }
@@ -108,7 +108,7 @@ impl Output {
         }
     }
 
-    /// Refuses more queries than the format has room for.
+    /// Fails if `queries` more results would not fit, as some formats hold only one.
     pub(crate) fn expect(&self, queries: usize) -> Result<()> {
         let total = self.results + queries;
         if total > 1 && self.format.holds_one_result() {
@@ -127,7 +127,7 @@ impl Output {
         self.end()
     }
 
-    /// Puts the file in its place. Without this call, or without a result, what was there stays.
+    /// Commits the output file. Without this call, or without a result, the existing file is unchanged.
     pub fn commit(self) -> Result<()> {
         if self.has_results() { self.destination.commit() } else { Ok(()) }
     }
@@ -137,7 +137,7 @@ impl Output {
     }
 
     fn send(&mut self) -> Result<()> {
-        // A table is made printable cell by cell, and its colors must stay.
+        // Tables are already made printable cell by cell, and doing it again would break their color codes.
         if self.destination.is_terminal() && self.format != Format::Table {
             self.destination.write_all(printable_lines(&String::from_utf8_lossy(&self.pending)).as_bytes())?;
         } else {

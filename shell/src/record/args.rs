@@ -17,7 +17,7 @@ use super::events::Events;
 use crate::options::parse_size;
 
 const MAX_BUFFER_PAGES: usize = 1 << 20;
-/// A sample, stack included, must fit in a record.
+/// A sample with its stack dump must fit in a record, whose size field has 16 bits.
 const MAX_STACK_SIZE: u32 = 65_528;
 const DEFAULT_STACK_SIZE: u32 = 8192;
 
@@ -54,7 +54,7 @@ pub struct Args {
     command: Vec<OsString>,
 }
 
-/// How to record, whatever is recorded.
+/// The recording flags that `record` and `compare` share.
 #[derive(Clone, Debug, clap::Args)]
 pub struct Flags {
     #[command(flatten)]
@@ -74,10 +74,10 @@ pub struct Flags {
     /// Record the last branches taken, where the hardware can
     #[arg(short, long)]
     branch_any: bool,
-    /// Keep no samples of the first milliseconds or, with -1, until --control says enable
+    /// Discard the samples of the first MS milliseconds or, with -1, until --control receives enable
     #[arg(short = 'D', long, value_name = "MS", allow_hyphen_values = true, value_parser = parse_delay, requires_if("-1", "control"))]
     delay: Option<i64>,
-    /// Take enable, disable and stop from a pipe, and answer each with ack on a second: fifo:PATH[,PATH] or fd:N[,N]
+    /// Read enable, disable and stop from a pipe, and write ack to a second pipe: fifo:PATH[,PATH] or fd:N[,N]
     #[arg(long, value_name = "PIPES", value_parser = parse_control)]
     control: Option<Control>,
     /// Record the address of the data that each sample touched
@@ -105,7 +105,7 @@ pub struct Flags {
     /// Under sudo, run the command as the user who ran sudo, and not as root
     #[arg(long)]
     as_user: bool,
-    /// perf's flags for what perfql does anyway
+    /// Ignored: perf's flags for what perfql always does
     #[arg(short = 'T', long, hide = true, short_aliases = ['P', 'N'])]
     #[arg(aliases = ["period", "sample-cpu", "buildid-mmap", "buildid-all", "no-buildid-cache", "inherit"])]
     timestamp: bool,
@@ -212,7 +212,7 @@ impl Args {
 }
 
 impl Flags {
-    /// For a recording of `command`.
+    /// Builds the options for recording `command`.
     pub fn into_options(self, command: Vec<OsString>, output: PathBuf) -> Result<Options> {
         if self.as_user && rustix::process::geteuid().is_root() && SudoUser::from_env().is_none() {
             return Err(UsageError::of(

@@ -1,4 +1,4 @@
-//! `-e` and `--filter`. A filter belongs to the `-e` before it, which derived arguments cannot express.
+//! `-e` and `--filter`. A filter applies to the `-e` before it, which clap's derive macros cannot express.
 
 use clap::error::ErrorKind;
 use clap::{Arg, ArgAction, ArgMatches, Command};
@@ -6,7 +6,7 @@ use clap::{Arg, ArgAction, ArgMatches, Command};
 #[derive(Clone, Debug, Default)]
 pub(super) struct Events {
     pub lists: Vec<String>,
-    /// Each with the position of its list.
+    /// Each filter, with the index in `lists` of the `-e` that it follows.
     pub filters: Vec<(usize, String)>,
 }
 
@@ -18,7 +18,7 @@ impl clap::Args for Events {
             .arg(repeated("event", "EVENT").short('e').help(
                 "Events to sample: names, raw codes (r1a8), tracepoints or pmu/term=value/ [default: cycles, or cpu-clock without a hardware PMU]",
             ))
-            .arg(repeated("filter", "CONDITION").help("Keep only the hits of the tracepoints before it that meet this, such as 'count > 4096'"))
+            .arg(repeated("filter", "CONDITION").help("Record the tracepoints of the preceding -e only if this holds, such as 'count > 4096'"))
     }
 
     fn augment_args_for_update(command: Command) -> Command {

@@ -24,7 +24,7 @@ use crate::messages;
 use crate::output::Guard;
 use crate::pack::NamingProgress;
 
-/// Exits as the command did.
+/// Records a profile, and returns the recorded command's exit status.
 pub fn run(args: Args, global: &crate::options::Options) -> Result<ExitCode> {
     let (is_quiet, keeps_names) = (args.flags.quiet, !args.flags.no_keep_names);
     let options = args.into_options(global.output.path.clone().unwrap_or(DEFAULT_PROFILE.into()))?;
@@ -37,7 +37,7 @@ pub fn run(args: Args, global: &crate::options::Options) -> Result<ExitCode> {
     }
     let is_split = options.switch_output.is_some();
     let (summary, files) = thread::scope(|scope| {
-        // With --switch-output, sampling goes on while the names of a piece are kept.
+        // Symbolize finished files on another thread, so that sampling continues under --switch-output.
         let (sender, finished) = mpsc::channel::<PathBuf>();
         let keeper = scope.spawn(|| {
             let keep = |path: &PathBuf| _ = keeps_names.then(|| keep_names_of(path, global, !is_quiet && !is_split));
@@ -45,7 +45,7 @@ pub fn run(args: Args, global: &crate::options::Options) -> Result<ExitCode> {
         });
         let summary = record(&options, &mut |note| messages::warning(note), &mut |path| _ = sender.send(path.into()));
         drop(sender);
-        // The recording is whole by now, so an impatient user may end the rest.
+        // The recording is complete, so let SIGINT and SIGTERM kill the process during symbolization.
         for signal in [SIGINT, SIGTERM] {
             _ = signal_hook::flag::register_conditional_default(signal, Arc::new(AtomicBool::new(true)));
         }
@@ -63,9 +63,9 @@ pub fn run(args: Args, global: &crate::options::Options) -> Result<ExitCode> {
     Ok(summary.exit_status.into())
 }
 
-/// A failure costs only the names, so it is a warning.
+/// Stores symbol names in the recording. A failure loses only the names, so it is a warning.
 pub fn keep_names_of(path: &Path, global: &crate::options::Options, shows_progress: bool) {
-    // A download could take minutes. What a server has is still fetched when the profile is read.
+    // Skip debuginfod, where a download could take minutes. It is still used when the profile is read.
     let symbols = SymbolOptions { debuginfod_urls: Vec::new(), ..global.session_options().symbols };
     let progress = NamingProgress::start(shows_progress);
     let recording = Recording::open(path, Arc::new(Symbolizer::new(symbols))).map_err(WriteError::from);

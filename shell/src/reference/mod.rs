@@ -37,7 +37,7 @@ pub async fn run(args: Args, options: &Options) -> Result<()> {
     destination.commit()
 }
 
-/// Everything of this name, as text for a terminal.
+/// Describes every table, view, column, function and report called `name`, as text for a terminal.
 pub async fn describe(app: &App, name: &str) -> Result<String> {
     let lower = name.trim_end_matches("()").to_lowercase();
     let (relations, functions, reports) =

@@ -90,7 +90,7 @@ fn datafusion_functions() -> Vec<String> {
 
 fn write_header(page: &mut String, header: &Header) -> Result<()> {
     for paragraph in [&header.description, &header.details].into_iter().filter(|text| !text.is_empty()) {
-        // Indented lines are drawings or examples, which Markdown keeps as they are from four spaces on.
+        // Indented lines are drawings or examples. Markdown needs four spaces to treat them as a code block.
         let lines = paragraph
             .lines()
             .map(|line| if line.starts_with("  ") { format!("  {line}\n") } else { format!("{line}\n") });

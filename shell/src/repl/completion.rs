@@ -1,4 +1,4 @@
-//! What Tab offers.
+//! Tab completion.
 
 use std::collections::{BTreeMap, BTreeSet};
 
@@ -38,7 +38,7 @@ impl Completion {
         }
     }
 
-    /// Where the word under the cursor starts, and what it may become.
+    /// Returns the start of the word under the cursor, and its completions.
     pub fn complete(&self, line: &str, position: usize) -> rustyline::Result<(usize, Vec<Pair>)> {
         let before = &line[..position];
         let start = before.trim_end_matches(is_word_char).len();
@@ -71,13 +71,13 @@ impl Completion {
             _ => self.sql_candidates(line, &before[..start], typed),
         };
         let matches = |name: &String| name.get(..typed.len()).is_some_and(|head| head.eq_ignore_ascii_case(typed));
-        // A user's view may have any name.
+        // A user's view may have any name, so drop names with control characters.
         let is_plain = |name: &String| !name.contains(char::is_control);
         let names: BTreeSet<String> = candidates.into_iter().filter(matches).filter(is_plain).collect();
         Ok((start, names.into_iter().map(|name| Pair { display: name.clone(), replacement: name }).collect()))
     }
 
-    /// Inside quotes: a file after FROM or JOIN, and elsewhere a function of the profile.
+    /// Completes inside a string literal: a file path after FROM or JOIN, and elsewhere a function name of the profile.
     fn complete_text(&self, line: &str, start: usize, position: usize) -> rustyline::Result<(usize, Vec<Pair>)> {
         let previous = line[..start - 1].split_whitespace().next_back().unwrap_or_default().to_lowercase();
         if ["from", "join"].contains(&previous.as_str()) {
@@ -103,7 +103,7 @@ impl Completion {
                 if in_schema.is_empty() { self.columns(line) } else { in_schema }
             }
             _ => {
-                // Columns come first: among hundreds of functions, few prefixes would be unique.
+                // Offer functions only if no column matches: among hundreds of functions, few prefixes would be unique.
                 let mut names = self.columns(line);
                 if !names.iter().any(|name| name.starts_with(typed)) {
                     names.extend(self.functions());
@@ -122,7 +122,7 @@ impl Completion {
         describe::functions(&self.session).into_keys().collect()
     }
 
-    /// The columns of the tables that the line names. Before it names any, those of `samples`.
+    /// The columns of the tables that the line names, or of `samples` if it names none.
     fn columns(&self, line: &str) -> Vec<String> {
         let line = line.to_lowercase();
         let words: Vec<&str> = line.split(|c| !is_word_char(c) && c != '.').filter(|word| !word.is_empty()).collect();

@@ -1,4 +1,4 @@
-//! What the line editor asks while a user types: colors, hints, and whether the input is whole.
+//! The rustyline helper: completion, highlighting, hints, and whether the input is complete.
 
 use std::borrow::Cow;
 

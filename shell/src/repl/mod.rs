@@ -34,13 +34,13 @@ pub async fn run(mut interpreter: Interpreter) -> Result<()> {
         .max_history_size(2000)?
         .history_ignore_space(true);
     let mut editor: Editor<Helper, FileHistory> = Editor::with_config(config.build())?;
-    // The shell works without its history, as in a home that cannot be written.
+    // History is optional, so ignore failures such as a read-only home directory.
     let history = history_file();
     let _ = history.as_ref().map(|file| editor.load_history(file));
 
     welcome::print(&interpreter.app).await?;
     loop {
-        // The last input may have made new names to complete.
+        // Rebuild the completer, since the last input may have defined new names.
         editor.set_helper(Some(Helper::new(&interpreter.app)));
         let line = match editor.readline_with_initial(PROMPT, (&interpreter.next_input.take().unwrap_or_default(), ""))
         {
@@ -72,7 +72,7 @@ pub async fn run(mut interpreter: Interpreter) -> Result<()> {
     }
 }
 
-/// Wakes whoever waits at each Ctrl-C. It has a thread of its own, because a query can keep the runtime's busy.
+/// Notifies waiters at each Ctrl-C. It uses its own thread, because a query can keep all runtime threads busy.
 fn watch_interrupts() -> Result<Arc<Notify>> {
     let mut signals = Signals::new([SIGINT])?;
     let interrupts = Arc::new(Notify::new());

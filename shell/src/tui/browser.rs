@@ -1,4 +1,4 @@
-//! What the browser shows, and the queries that fill it.
+//! The browser's state, and the background queries that fill it.
 
 use std::sync::Arc;
 use std::time::Instant;
@@ -18,7 +18,7 @@ use super::scroll::Scroll;
 use super::strip::{Picking, SLICES, Strip};
 use super::zoom::Zoom;
 
-/// How the flags of `report` set the first screen.
+/// The command-line flags that set up the first screen.
 #[derive(Default)]
 pub struct Start {
     pub no_children: bool,
@@ -33,7 +33,7 @@ pub struct Listing {
 }
 
 impl Listing {
-    /// Goes to the next line with the sought text, from the top after the last. Tells whether any has it.
+    /// Moves to the next line that contains the search text, wrapping around. Returns whether there was a match.
     pub fn go_to_match(&mut self) -> bool {
         let (lines, sought) = (&self.annotation.lines, self.sought.to_lowercase());
         let mut onward = (self.scroll.cursor + 1..lines.len()).chain(0..=self.scroll.cursor);
@@ -53,7 +53,7 @@ impl Listing {
     }
 }
 
-/// What takes the keys, on top of the view.
+/// A modal dialog, which receives key presses instead of the view.
 pub enum Dialog {
     Help,
     Messages,
@@ -81,21 +81,21 @@ pub struct Browser<'a> {
     pub subject: &'a Subject,
     code: &'a OnceCell<Arc<Code>>,
     pub events: Vec<String>,
-    /// What `sums` answers.
+    /// The event, measure and time range that `sums` was computed for.
     pub question: Question,
     pub sums: Option<Sums>,
     pub zooms: Vec<Zoom>,
-    /// The view is the last listing, or else the flame graph, or else the functions.
+    /// The stack of open annotations. The screen shows the last one, or else `flame`, or else `functions`.
     pub listings: Vec<Listing>,
     pub flame: Option<Flame>,
     pub functions: Functions,
     pub strip: Strip,
     pub dialog: Option<Dialog>,
-    /// It stands in the last line until the next key.
+    /// A message shown in the status line until the next key press.
     pub notice: Option<String>,
     pub messages: Vec<Message>,
     job: Option<Job<'a>>,
-    /// The sums by latency, which are made unasked so that the key for them need not wait.
+    /// The latency sums, prefetched so that the `w` key responds at once.
     prepared: Option<(Question, MaybeDone<Work<'a>>)>,
     activity: Option<LocalBoxFuture<'a, Result<Activity>>>,
     /// How long the job has run, in tenths of a second.
@@ -136,7 +136,7 @@ impl<'a> Browser<'a> {
     }
 
     fn start(&mut self, work: impl Future<Output = Result<Outcome>> + 'a) {
-        // The browser never yields to the runtime, which would otherwise stop answering a task that polls so often.
+        // The browser never yields to tokio, so opt out of its coop budget, which would run out and stall `work`.
         self.job = Some(Job { work: unconstrained(work).boxed_local(), start: Instant::now() });
     }
 
@@ -174,19 +174,19 @@ impl<'a> Browser<'a> {
         self.job.is_some() || self.activity.is_some() || matches!(self.prepared, Some((_, MaybeDone::Future(_))))
     }
 
-    /// Says whether there was work to cancel.
+    /// Cancels the current job, and returns whether there was one.
     pub fn cancel(&mut self) -> bool {
         self.job.take().is_some()
     }
 
-    /// Takes in the work that has ended, and says whether the screen has changed. It fails if there is nothing to show.
+    /// Polls the background work, and returns whether to redraw. Fails only if the first query fails.
     pub fn advance(&mut self) -> Result<bool> {
         self.prepared.as_mut().and_then(|(_, work)| work.now_or_never());
         let activity = self.activity.as_mut().and_then(|work| work.now_or_never());
         let outcome = self.job.as_mut().and_then(|job| (&mut job.work).now_or_never());
         let has_changed = activity.is_some() || outcome.is_some();
         if let Some(activity) = activity {
-            // Samples without times have no strip, which the key for it says.
+            // Samples without timestamps give an empty strip. The `T` key explains that, so ignore the error.
             (self.activity, (self.strip.span, self.strip.periods)) = (None, activity.unwrap_or_default());
         }
         if let Some(outcome) = outcome {
@@ -233,7 +233,7 @@ impl<'a> Browser<'a> {
         self.refill(self.flame.is_some());
     }
 
-    /// Lays the view out anew, after a change of sums or zooms.
+    /// Rebuilds the view after the sums or zooms have changed.
     pub fn refill(&mut self, as_flame: bool) {
         let Some(sums) = &self.sums else { return };
         self.functions.fill(sums, &self.zooms);
@@ -248,7 +248,7 @@ impl<'a> Browser<'a> {
         });
     }
 
-    /// The zooms that bear on the view. A flame graph keeps whole stacks, so those by function do not.
+    /// The zooms that apply to the view. A flame graph keeps whole stacks, so only command and time zooms apply to it.
     pub fn zooms_in_force(&self) -> impl Iterator<Item = &Zoom> {
         self.zooms.iter().filter(|zoom| self.flame.is_none() || matches!(zoom, Zoom::Command(_) | Zoom::Times))
     }

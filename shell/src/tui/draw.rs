@@ -119,7 +119,7 @@ fn draw_functions(frame: &mut Frame, area: Rect, functions: &mut Functions, sums
     let window = functions.reveal(area.height.saturating_sub(1).into(), sums);
     let share =
         |weight: f64| Span::styled(format!("{:7.2}%", 100.0 * weight / sums.total), heat(100.0 * weight / sums.total));
-    // Deep trees slide left, so that names stay on the screen.
+    // Shift deep trees left, so that names stay on the screen.
     let deepest = functions.selected().map_or(0, |row| row.depth);
     let hidden_levels = deepest.saturating_sub(usize::from(area.width) / 8);
     let share_columns = 1 + usize::from(functions.has_children);

@@ -9,20 +9,20 @@ use super::scroll::Scroll;
 
 #[derive(Clone)]
 pub struct Bar {
-    /// `None` stands for all stacks.
+    /// The function's index, or `None` for the root bar, which stands for all stacks.
     pub function: Option<u32>,
     pub weight: f64,
-    /// The weight to its left.
+    /// The bar's left edge, in units of weight.
     start: f64,
     branch: Branch,
 }
 
 pub struct Flame {
-    /// Each frame that was zoomed into. The last fills the width.
+    /// The zoom history. The last bar fills the screen's width.
     roots: Vec<Bar>,
-    /// Laid out only as deep as has been shown, and without the bars that are narrower than a column.
+    /// The bars at each depth. Levels are laid out lazily, and bars narrower than a column are omitted.
     pub levels: Vec<Vec<Bar>>,
-    /// Its cursor is the selected level.
+    /// The vertical scroll, whose cursor is the selected level.
     pub scroll: Scroll,
     pub selected: usize,
     width: u16,
@@ -48,7 +48,7 @@ impl Flame {
         (self.scroll.cursor, self.selected) = (0, 0);
     }
 
-    /// Says whether there was a zoom to leave.
+    /// Undoes the last zoom, and returns whether there was one.
     pub fn zoom_out(&mut self) -> bool {
         let is_zoomed = self.roots.len() > 1;
         if is_zoomed {
@@ -77,7 +77,7 @@ impl Flame {
         (self.scroll.cursor, self.selected) = next.unwrap_or((level, self.selected));
     }
 
-    /// The levels on a screen of that size.
+    /// Lays out enough levels for a screen of this size, and returns the visible range.
     pub fn reveal(&mut self, width: u16, height: usize) -> Range<usize> {
         if std::mem::replace(&mut self.width, width) != width {
             self.start_over();

@@ -14,19 +14,19 @@ const SMALLEST_EXPANDED: f64 = 0.005;
 pub enum Fold {
     Leaf,
     Closed,
-    /// It opens, and so do its branches, when it comes into view. All trees at once would take seconds.
+    /// Expands recursively once it scrolls into view, because expanding all trees at once would take seconds.
     Opening,
     Open,
 }
 
 pub struct Row {
-    /// The index in [`Sums::functions`] of the root of its tree.
+    /// The index in [`Sums::functions`] of the function at the root of this row's tree.
     pub root: usize,
     pub function: u32,
     pub depth: usize,
     pub weight: f64,
     pub fold: Fold,
-    /// `None` at a root.
+    /// The row's tree node. `None` for a top-level row, whose tree is built when it opens.
     branch: Option<Branch>,
 }
 
@@ -35,7 +35,7 @@ pub struct Functions {
     pub scroll: Scroll,
     pub direction: Direction,
     pub is_by_self: bool,
-    /// If not, as under `--no-children`, a function has only its own samples.
+    /// Whether weights include callees. False under `--no-children`.
     pub has_children: bool,
 }
 
@@ -45,7 +45,7 @@ impl Functions {
         Self { rows: Vec::new(), scroll: Scroll::default(), direction, is_by_self: !has_children, has_children }
     }
 
-    /// Lists the functions anew, with the cursor at the top.
+    /// Rebuilds the list, and moves the cursor to the top.
     pub fn fill(&mut self, sums: &Sums, zooms: &[Zoom]) {
         let kept = sums.functions.iter().enumerate().filter(|(_, it)| zooms.iter().all(|zoom| zoom.keeps(it, sums)));
         let rows = kept.map(|(root, it)| {
@@ -86,7 +86,7 @@ impl Functions {
         }
     }
 
-    /// Gives every root that fold. The cursor goes to the root of its tree.
+    /// Sets every top-level row to `fold`, and moves the cursor to the root of its current tree.
     pub fn fold_all(&mut self, fold: Fold) {
         let roots = self.rows.iter().take(self.scroll.cursor + 1).filter(|row| row.depth == 0).count();
         self.rows.retain(|row| row.depth == 0);
@@ -124,7 +124,7 @@ impl Functions {
         self.rows.splice(at + 1..at + 1, rows);
     }
 
-    /// The rows on a screen of that height.
+    /// Returns the visible range of rows, after expanding the `Opening` rows in it.
     pub fn reveal(&mut self, height: usize, sums: &Sums) -> Range<usize> {
         loop {
             let window = self.scroll.window(height, self.rows.len());

@@ -35,7 +35,7 @@ pub enum Exit {
     ToPrompt,
 }
 
-/// The item after `current`, or else the first.
+/// The item after `current`, wrapping around to the first.
 fn after<T: PartialEq + Clone>(current: &T, items: &[T]) -> T {
     items.iter().skip_while(|item| *item != current).nth(1).unwrap_or(&items[0]).clone()
 }
@@ -65,7 +65,7 @@ impl Browser<'_> {
         None
     }
 
-    /// Gives the dialog back if it stays open.
+    /// Handles a key in a dialog, and returns the dialog if it stays open.
     fn press_in_dialog(&mut self, dialog: Dialog, key: KeyCode) -> Option<Dialog> {
         match (dialog, key) {
             (Dialog::Help | Dialog::Messages, _) | (_, KeyCode::Esc) => None,
@@ -91,7 +91,7 @@ impl Browser<'_> {
                 Some(Dialog::Filter(part))
             }
             (Dialog::Times(picking), KeyCode::Enter) if picking.anchor.is_some() => {
-                // Wall-clock weights are of the whole run.
+                // Picking a time range switches from wall-clock weights to latency.
                 let measure =
                     if self.question.measure == Measure::Wall { Measure::Latency } else { self.question.measure };
                 self.ask(Question {

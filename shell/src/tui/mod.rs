@@ -24,7 +24,7 @@ use screen::Screen;
 
 use crate::app::App;
 
-/// Runs until the user leaves. It gives the query behind the last screen, if they asked for it.
+/// Runs the browser until the user quits. Returns the last screen's SQL if they left with `s`.
 pub async fn show(app: &App, inquiry: &Inquiry, subject: &Subject, start: &Start) -> Result<Option<String>> {
     if !io::stdout().is_terminal() || std::env::var_os("TERM").is_some_and(|name| name == "dumb") {
         return Err(UsageError::of("the browser needs a terminal (over ssh, give -t); for text, use perfql report"));
@@ -40,7 +40,7 @@ pub async fn show(app: &App, inquiry: &Inquiry, subject: &Subject, start: &Start
     })
 }
 
-/// Queries run on the runtime's threads. This one only looks in on them, so that a key is never kept waiting.
+/// The event loop. Queries run on the runtime's threads and are only polled here, so keys are handled at once.
 fn interact(screen: &mut Screen, browser: &mut Browser) -> Result<Exit> {
     let mut is_stale = true;
     loop {

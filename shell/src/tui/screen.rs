@@ -1,4 +1,4 @@
-//! Takes the terminal, and gives it back however the process ends.
+//! Switches the terminal to raw mode and the alternate screen, and restores it on exit, panic or a signal.
 
 use std::io::{self, BufWriter, Stdout};
 use std::sync::OnceLock;
@@ -19,11 +19,11 @@ const LEAVE_AND_SHOW_CURSOR: &[u8] = b"\x1b[0m\x1b[?1049l\x1b[?25h";
 static USUAL_MODE: OnceLock<Termios> = OnceLock::new();
 static IS_TAKEN: AtomicBool = AtomicBool::new(false);
 
-/// It makes only system calls, so a signal handler may call it. It says whether the terminal was taken.
+/// Restores the terminal, and returns whether it needed restoring. Async-signal-safe: it makes only system calls.
 fn restore_terminal() -> bool {
     let mode = USUAL_MODE.get().filter(|_| IS_TAKEN.swap(false, Ordering::SeqCst));
     if let Some(mode) = mode {
-        // A terminal that has hung up needs no restoring.
+        // Ignore errors: a terminal that has hung up needs no restoring.
         let _ = rustix::io::write(stdout(), LEAVE_AND_SHOW_CURSOR);
         let _ = tcsetattr(stdout(), OptionalActions::Now, mode);
     }
@@ -33,7 +33,7 @@ fn restore_terminal() -> bool {
 fn restore_on_any_exit() -> io::Result<()> {
     for signal in [SIGABRT, SIGHUP, SIGINT, SIGQUIT, SIGTERM] {
         let end = move || {
-            // At the prompt, SIGINT cancels a query.
+            // Outside the browser, SIGINT must not end the process: at the prompt it cancels a query.
             if restore_terminal() || signal != SIGINT {
                 let _ = low_level::emulate_default_handler(signal);
             }

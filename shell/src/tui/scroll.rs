@@ -30,7 +30,7 @@ impl Scroll {
         (self.cursor, self.top) = (row, row.saturating_sub(self.height / 2));
     }
 
-    /// The rows to show, which hold the cursor.
+    /// Scrolls so that the cursor is visible, and returns the range of rows to show.
     pub fn window(&mut self, height: usize, rows: usize) -> Range<usize> {
         self.height = height;
         self.top =

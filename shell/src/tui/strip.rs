@@ -1,4 +1,4 @@
-//! One line that shows how busy the run was when, and on which a range of time is picked.
+//! The activity strip: a one-line histogram of the run over time, on which a time range is selected.
 
 use std::ops::RangeInclusive;
 
@@ -8,7 +8,7 @@ pub const SLICES: usize = 4096;
 pub struct Strip {
     /// The times of the first and last sample.
     pub span: (i64, i64),
-    /// Of [`SLICES`] slices, or empty until they are known.
+    /// The total period in each of [`SLICES`] time slices. Empty until the query finishes.
     pub periods: Vec<f64>,
     pub width: usize,
 }
@@ -39,7 +39,7 @@ impl Strip {
         format!("{:.3} s to {:.3} s", (first - self.span.0) as f64 / 1e9, (last - self.span.0) as f64 / 1e9)
     }
 
-    /// A block for each column, as tall as the run was busy.
+    /// One block character for each column, with a height proportional to the column's period.
     pub fn blocks(&self) -> Vec<char> {
         let mut heights = vec![0.0; self.width];
         for (slice, period) in self.periods.iter().enumerate().filter(|_| self.width > 0) {

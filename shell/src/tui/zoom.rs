@@ -9,9 +9,9 @@ pub enum Zoom {
     Command(String),
     Object(String),
     Kernel,
-    /// A part of a function's name.
+    /// Keeps functions whose name contains this text.
     Name(String),
-    /// It stands for the question's times, so that Esc leaves those in their turn.
+    /// A placeholder for `Question::times` in the zoom stack, so that Esc undoes zooms in order.
     Times,
 }
 
@@ -27,7 +27,7 @@ impl Zoom {
         }
     }
 
-    /// The same test as [`Zoom::keeps`].
+    /// The SQL condition equivalent to [`Zoom::keeps`].
     pub fn sql(&self) -> Option<String> {
         Some(match self {
             Zoom::Command(comm) => format!("comm = {}", literal(comm)),

@@ -4,10 +4,10 @@ use itertools::Itertools;
 
 const MOST_LANES: usize = 6;
 
-/// The gutter of each of `count` lines. Each jump is from one line to another. Short ones lie inside, and those that find
-/// no lane are not drawn.
+/// Draws the gutter for each of `count` lines. `jumps` are (from, to) line indexes. Short jumps get the inner lanes,
+/// and a jump that finds no free lane is not drawn.
 pub(super) fn gutters(count: usize, jumps: Vec<(usize, usize)>) -> Vec<String> {
-    // By line: the lanes from the inside out, and the tip.
+    // For each line: a character for each lane, innermost first, and the arrow's tip.
     let (mut cells, mut tips, mut lanes) = (vec![[' '; MOST_LANES]; count], vec![' '; count], 0);
     let mut taken = vec![[false; MOST_LANES]; count];
     for (from, to) in jumps.into_iter().filter(|(from, to)| from != to).sorted_by_key(|(from, to)| from.abs_diff(*to)) {

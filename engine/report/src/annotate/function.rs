@@ -1,4 +1,4 @@
-//! Finds the function that a user means.
+//! Resolves the name that a user typed to one compiled function.
 
 use std::collections::HashSet;
 
@@ -22,15 +22,15 @@ pub struct CompiledFunction {
     pub event: String,
     dso_path: String,
     start: u64,
-    /// The function's source file, which is looked up only to tell namesakes apart.
+    /// The source file, looked up only to distinguish functions of the same name.
     file: Option<String>,
-    /// Whether its samples are all in its callees.
+    /// True if the function has no samples of its own and appears only as a caller.
     pub(super) only_calls: bool,
     pub(super) samples: i64,
     pub(super) percent: f64,
 }
 
-/// How well a function fits what was typed. Less is better.
+/// Ranks a match: 0 for the exact name, 1 for its last `::` segment, 2 for a substring.
 fn fit(function: &CompiledFunction, typed: &str) -> Option<usize> {
     let (symbol, lower) = (function.symbol.to_lowercase(), typed.to_lowercase());
     let bare = symbol.split(['<', '.', '@']).next().unwrap_or_default();
@@ -49,8 +49,8 @@ fn best_fits(all: &[CompiledFunction], typed: &str) -> Vec<CompiledFunction> {
 }
 
 impl CompiledFunction {
-    /// The hottest of those that fit `typed` best, or of all. `NAME@PLACE` keeps to those in one source file or object, or
-    /// at one offset. `dso` keeps to one object.
+    /// Finds the hottest of the best matches for `typed`, or the hottest function if nothing was typed. `NAME@PLACE`
+    /// restricts the search to one source file, object or offset, and `dso` restricts it to one object.
     pub async fn find(
         inquiry: &Inquiry,
         subject: &Subject,
@@ -67,7 +67,7 @@ impl CompiledFunction {
             };
             return Ok(hottest);
         };
-        // Callers take longer to find, so they are looked at only if no sampled function has the very name.
+        // Listing callers is slower, so they are searched only if no sampled function matches exactly.
         let names = [Some(typed), typed.rsplit_once('@').map(|(name, _)| name)];
         let is_named = |function| names.iter().flatten().any(|name| fit(function, name) == Some(0));
         if subject.facts.has_stacks && !all.iter().any(is_named) {
@@ -75,7 +75,7 @@ impl CompiledFunction {
             let callers = CompiledFunction::all(inquiry, subject, event, true).await?.into_iter();
             all.extend(callers.filter(|it| is_in_dso(it) && !sampled.contains(&(it.dso_path.clone(), it.start))));
         }
-        // Names such as memcpy@plt hold the sign themselves.
+        // Try the whole text first, because names such as memcpy@plt contain an `@`.
         let (name, place) = match typed.rsplit_once('@').filter(|_| best_fits(&all, typed).is_empty()) {
             Some((name, place)) => (name, Some(place)),
             None => (typed, None),
@@ -109,7 +109,7 @@ impl CompiledFunction {
         Ok(first.clone())
     }
 
-    /// Hottest first.
+    /// Lists the sampled functions or, with `only_calls`, the calling ones, hottest first.
     async fn all(inquiry: &Inquiry, subject: &Subject, event: &str, only_calls: bool) -> Result<Vec<CompiledFunction>> {
         let sql = query(if only_calls { "_calling_functions" } else { "_sampled_functions" }, &[]);
         let rows = inquiry.rows(&subject.samples_of(event).around(&sql)).await?;
@@ -138,7 +138,7 @@ impl CompiledFunction {
         is_start || paths.any(|path| path == place || path.ends_with(&format!("/{place}")))
     }
 
-    /// The plainest argument that picks this function from among `all`.
+    /// The simplest `NAME` or `NAME@PLACE` that selects this function from `all`.
     fn selector(&self, all: &[CompiledFunction]) -> String {
         let namesakes = all.iter().filter(|other| fit(other, &self.signature) == Some(0)).collect_vec();
         if namesakes.len() == 1 {
@@ -151,11 +151,11 @@ impl CompiledFunction {
         format!("{}@{}", self.signature, places.into_iter().flatten().find(is_unique).unwrap_or(self.dso_path.clone()))
     }
 
-    /// The query for its instructions, in order.
+    /// The query for this function's instructions, in address order.
     pub fn sql(&self, subject: &Subject) -> String {
         let mut samples = subject.samples.clone();
         if !subject.facts.has_switches {
-            // Reading a latency that is not known would bring a warning.
+            // Without context switches, reading `latency` would raise a warning, so replace it with NULL.
             samples.from = format!("(SELECT * REPLACE (CAST(NULL AS DOUBLE) AS latency) FROM {})", samples.from);
         }
         let instructions =

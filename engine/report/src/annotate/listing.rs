@@ -1,4 +1,4 @@
-//! An annotation's lines.
+//! Lays out an annotation as lines of text: hot source lines, then instructions.
 
 use std::collections::{BTreeMap, HashMap};
 use std::fmt;
@@ -12,7 +12,7 @@ const HOT_LINES: usize = 8;
 const INLINED_BENEATH: usize = 3;
 /// How many instructions are kept on each side of one with samples.
 const CONTEXT: usize = 4;
-/// A shorter stretch is not worth folding.
+/// Runs of fewer instructions than this are shown instead of folded.
 const SHORTEST_FOLD: usize = 6;
 
 #[derive(Clone, Copy, PartialEq, Eq, Hash, PartialOrd, Ord)]
@@ -45,7 +45,7 @@ pub(super) struct Instruction<'a> {
 }
 
 impl Instruction<'_> {
-    /// A direct call gives its target's offset, since another function may have the same name.
+    /// The callee as `CompiledFunction::find` takes it. A direct call adds its offset, since names may repeat.
     fn callee_selector(&self) -> Option<String> {
         let callee = self.callee?;
         Some(match (callee.strip_suffix("@plt"), self.target) {
@@ -60,11 +60,11 @@ impl Instruction<'_> {
 pub enum LineKind {
     Heading,
     Source,
-    /// A line of the list of hot lines, with the number of the line of its hottest instruction.
+    /// An entry under "Hot lines". `target_line` is the listing's line for its hottest instruction.
     HotSource {
         target_line: usize,
     },
-    /// With the function that it calls, as [`CompiledFunction::find`](super::CompiledFunction::find) takes it, or else the number of the line that it jumps to.
+    /// `callee` is the called function, as an argument for `CompiledFunction::find`. `target_line` is a jump's target.
     Instruction {
         callee: Option<String>,
         target_line: Option<usize>,
@@ -75,9 +75,9 @@ pub enum LineKind {
 #[derive(Clone, Debug)]
 pub struct Line {
     pub kind: LineKind,
-    /// Safe for a terminal.
+    /// The line, with control characters made safe for a terminal.
     pub text: String,
-    /// Of the function's period.
+    /// The line's share of the function's period.
     pub percent: f64,
 }
 
@@ -102,7 +102,7 @@ fn total<'s>(instructions: impl Iterator<Item = &'s Instruction<'s>> + Clone) ->
     [0, 1].map(|which| instructions.clone().map(|instruction| instruction.shares[which]).sum())
 }
 
-/// The instructions with each key, heaviest first.
+/// Groups instructions by key, and sorts the groups by their share of the period, largest first.
 fn heaviest<'s, K: Ord>(
     instructions: impl Iterator<Item = (K, &'s Instruction<'s>)>,
 ) -> impl Iterator<Item = (K, Shares, Vec<&'s Instruction<'s>>)> {
@@ -129,7 +129,7 @@ impl Listing<'_> {
             Line { kind, text, percent: shares[0].unwrap_or(0.0) }
         };
         let (hot, (drafts, line_of)) = (self.hot_lines(), self.instruction_lines());
-        // The hot lines have a heading and a blank line, and the instructions a heading.
+        // `first` is the index of the first line after the "Instructions" heading.
         let (mut lines, first) = (Vec::new(), if hot.is_empty() { 1 } else { hot.len() + 3 });
         if !hot.is_empty() {
             lines.push(heading("Hot lines"));
@@ -158,7 +158,8 @@ impl Listing<'_> {
         }
     }
 
-    /// The user's own lines, each with the inlined ones that ran most beneath it, and the offset of each one's hottest instruction.
+    /// The function's hottest source lines, each followed by its hottest inlined lines. Each comes with the offset
+    /// of its hottest instruction.
     fn hot_lines(&self) -> Vec<(Draft, u64)> {
         let sampled = self.instructions.iter().filter(|instruction| instruction.samples > 0);
         let hot_line = |shares, text, own: &[&Instruction]| {
@@ -182,7 +183,7 @@ impl Listing<'_> {
         self.instructions.binary_search_by_key(&offset, |instruction| instruction.offset).ok()
     }
 
-    /// For each instruction: whether it is near a sample, or is where a jump near one leads.
+    /// Marks the instructions to show: those near a sample, their jump targets, and gaps too short to fold.
     fn shown(&self) -> Vec<bool> {
         let mut shown = vec![self.is_whole; self.instructions.len()];
         for at in self.instructions.iter().positions(|instruction| instruction.samples > 0) {
@@ -199,7 +200,7 @@ impl Listing<'_> {
         shown
     }
 
-    /// The lines, and the number of each instruction's line if it is shown.
+    /// Returns the lines, and for each instruction the index of its line, or `None` if it is folded away.
     fn instruction_lines(&self) -> (Vec<Draft>, Vec<Option<usize>>) {
         let (mut drafts, mut line_of, shown) = (Vec::new(), vec![None; self.instructions.len()], self.shown());
         let width = self.instructions.last().map_or(0, |last| format!("{:x}", last.offset).len());

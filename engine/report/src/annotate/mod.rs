@@ -1,4 +1,4 @@
-//! One function's instructions and source, with the share of its samples that each has.
+//! `annotate`: one function's instructions and source lines, each with its share of the samples.
 
 mod arrows;
 mod function;

@@ -1,5 +1,5 @@
-//! What a browser shows of a profile. SQL adds the samples up by stack, once for each [`Question`]. Every tree is then cut
-//! from those sums, since a key must be answered faster than a query can read all stacks.
+//! The data behind the terminal browser. SQL sums the samples by stack once for each [`Question`]. Every tree is then
+//! built from those sums in memory, since a query over all stacks is too slow to run on each key press.
 
 mod tree;
 
@@ -21,7 +21,7 @@ use crate::stacks::merged_stacks;
 use crate::subject::Subject;
 use crate::values::{Floats, Integers, Numbering, Texts, number, rows_of};
 
-/// The frames that stand for time without a function of its own. They are the first functions.
+/// Pseudo-frames for time that belongs to no function. They take the first function indexes.
 const STATES: [&str; 3] = ["[not sampled]", "[blocked]", "[preempted]"];
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -35,7 +35,7 @@ pub enum Measure {
 pub struct Question {
     pub event: String,
     pub measure: Measure,
-    /// Both ends are inclusive.
+    /// The selected time range, with both ends inclusive.
     pub times: Option<(i64, i64)>,
 }
 
@@ -46,7 +46,7 @@ pub struct FunctionName {
     pub is_kernel: bool,
 }
 
-/// A profile's functions, and its stacks as a tree of those.
+/// A profile's functions, and its stacks as a tree whose frames index `functions`.
 pub struct Code {
     pub functions: Vec<FunctionName>,
     stacks: MergedStacks,
@@ -68,9 +68,9 @@ impl Code {
 }
 
 impl Question {
-    /// The measures that the profile has, in the order that a key goes through them.
+    /// The measures that the profile supports, in the order that the `w` key cycles through them.
     pub fn measures(&self, subject: &Subject) -> &'static [Measure] {
-        // The rows of wall_time are not samples, so of the filters only that on time applies to them.
+        // Rows of wall_time are not samples, so Wall is unavailable under any filter other than `--time`.
         let has_wall = !subject.is_filtered_beyond_time;
         &[Measure::Cpu, Measure::Latency, Measure::Wall]
             [..if subject.facts.has_switches { 2 + usize::from(has_wall) } else { 1 }]
@@ -89,7 +89,7 @@ impl Question {
         subject.stacks.narrowed([format!("event = {}", literal(&self.event))].into_iter().chain(times))
     }
 
-    /// The times that are both chosen on the screen and left by `--time`, or `None` for the whole run.
+    /// The intersection of the range selected on screen with `--time`, or `None` for the whole run.
     fn time_ranges(&self, subject: &Subject) -> Option<String> {
         if subject.time_ranges.is_none() && self.times.is_none() {
             return None;
@@ -103,7 +103,7 @@ impl Question {
         Some(TimeRanges::Absolute(ranges.into_iter().map(narrow).collect()).to_string())
     }
 
-    /// `select`, which may read the weights by `comm` and stack from the table `stacked`.
+    /// Prefixes `select` with the CTE `stacked`, which holds the weights by `comm` and stack.
     fn over_stacks(&self, subject: &Subject, select: &str) -> String {
         let stacked = |from| {
             format!(
@@ -117,7 +117,7 @@ impl Question {
         stacked(format!("{times} WHERE profile = {}", literal(subject.profile())))
     }
 
-    /// The query for the list of functions. `tests` are of `comm`, `dso`, `mode` and `name`.
+    /// The query for the function list. `tests` are SQL conditions on `comm`, `dso`, `mode` and `name`.
     pub fn functions_sql(&self, subject: &Subject, tests: &[String], has_children: bool) -> String {
         let (column, frames) = if has_children { ("children", "is_first") } else { ("self", "call_depth = 0") };
         let tests = where_all([&format!("{frames} AND NOT inlined")].into_iter().chain(tests));
@@ -126,13 +126,13 @@ impl Question {
         self.over_stacks(subject, &format!("{select}{tests}\nGROUP BY ALL ORDER BY 1 DESC;"))
     }
 
-    /// The query for the flame graph. `tests` are of `comm`.
+    /// The query for the flame graph. `tests` are SQL conditions on `comm`.
     pub fn stacks_sql(&self, subject: &Subject, tests: &[String]) -> String {
         let select = "SELECT call_stack, sum(weight) AS weight FROM stacked JOIN stacks USING (stack_id)";
         self.over_stacks(subject, &format!("{select}{}\nGROUP BY 1 ORDER BY 2 DESC;", where_all(tests)))
     }
 
-    /// As in a report, the samples that a filter hides still count in the total. `None` if there are none such.
+    /// The total weight with hidden samples included, as in a report. `None` if no filter hides any.
     async fn total_with_hidden(&self, inquiry: &Inquiry, subject: &Subject) -> Result<Option<f64>> {
         let samples = self.samples(subject);
         if samples.hide.is_empty() || self.measure == Measure::Wall {
@@ -151,7 +151,7 @@ impl Question {
         let sql = self.over_stacks(subject, "SELECT * REPLACE (arrow_cast(top, 'Utf8View') AS top) FROM stacked");
         let (rows, code, total) =
             futures::try_join!(inquiry.rows(&sql), code, self.total_with_hidden(inquiry, subject))?;
-        // Building the tree takes too long for the thread that answers keys.
+        // Building the tree is slow, so keep it off the UI thread.
         let add_up = SpawnedTask::spawn_blocking(move || {
             let ([names, tops], ids) =
                 (["comm", "top"].map(|it| Texts::of(&rows, it)), Integers::of(&rows, "stack_id"));
@@ -172,11 +172,11 @@ impl Question {
             Sums::new(code, comms.into_iter().map(String::from).collect(), builder.finish(), total)
         });
         let sums = add_up.await?;
-        ensure!(!sums.functions.is_empty(), "nothing of {} has any weight there", printable(&self.event));
+        ensure!(!sums.functions.is_empty(), "{} has no weight in the selected range", printable(&self.event));
         Ok(sums)
     }
 
-    /// The times of the event's first and last sample, and its period in each of so many slices between them.
+    /// Returns the times of the profile's first and last sample, and the event's period in each slice between them.
     pub async fn activity(
         &self,
         inquiry: &Inquiry,

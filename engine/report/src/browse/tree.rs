@@ -6,14 +6,14 @@ use perfql_profile::call_tree::{Copies, Direction, ROOT, Weight, WeightedBuilder
 
 use super::Code;
 
-/// One function in the threads of one name.
+/// The sums of one function within one command (`comm`).
 #[derive(Clone, Debug)]
 pub struct FunctionSums {
     pub comm: u32,
     pub function: u32,
     pub children: f64,
     pub own: f64,
-    /// The node of `comm`, and those where stacks first enter the function.
+    /// `top` is the tree node of `comm`. `calls` are the nodes of the function's outermost calls.
     top: u32,
     calls: Vec<u32>,
 }
@@ -26,7 +26,7 @@ pub struct Branch {
 }
 
 impl Branch {
-    /// `None` stands for all stacks.
+    /// The node's function index, or `None` at the root, which stands for all stacks.
     pub fn function(&self) -> Option<u32> {
         (self.node != ROOT).then(|| self.tree.frame(self.node))
     }
@@ -35,7 +35,7 @@ impl Branch {
         self.tree.total(self.node).first()
     }
 
-    /// Heaviest first.
+    /// The node's children, heaviest first.
     pub fn branches(&self) -> impl Iterator<Item = Branch> {
         self.tree.children.get(self.node).iter().map(|&node| Branch { tree: self.tree.clone(), node })
     }
@@ -44,11 +44,11 @@ impl Branch {
 pub struct Sums {
     pub code: Arc<Code>,
     pub comms: Vec<String>,
-    /// By falling Children.
+    /// Sorted by Children, descending.
     pub functions: Vec<FunctionSums>,
-    /// What shares are of.
+    /// The denominator of percentages.
     pub total: f64,
-    /// The children of its root are the threads' names, as indexes of `comms`.
+    /// The root has one child for each command, whose frame is an index into `comms`.
     tree: WeightedTree,
 }
 
@@ -77,8 +77,8 @@ impl Sums {
         Sums { total: total.unwrap_or(tree.total(ROOT).first()), code, comms, functions, tree }
     }
 
-    /// The tree of a function's callees or callers. In a recursion it starts at the call with the most frames in that
-    /// direction. With `only_own`, it has only the stacks that end in the function, and its callees are those whole stacks.
+    /// Builds the tree of a function's callees or callers. With recursion, callees start at the outermost call and
+    /// callers at the innermost. `only_own` keeps the stacks that end in the function, and shows them whole as callees.
     pub fn tree_of(&self, function: &FunctionSums, direction: Direction, only_own: bool) -> Branch {
         let (source, mut builder) = (&self.tree, WeightedBuilder::default());
         let is_call = |frame| frame == function.function;
@@ -107,7 +107,7 @@ impl Sums {
         self.branch(builder, node)
     }
 
-    /// The stacks of the threads with a name, or of all.
+    /// The call tree of one command, or of all commands.
     pub fn stacks_of(&self, comm: Option<&str>) -> Branch {
         let (source, mut builder) = (&self.tree, WeightedBuilder::default());
         let is_wanted = |top: &&u32| comm.is_none_or(|comm| self.comms[source.frame(**top) as usize] == comm);

@@ -1,4 +1,4 @@
-//! A comparison for each value of a label, with the groups that changed first.
+//! The text of `diff --by`: one comparison for each value of a label, with changed groups first.
 
 use itertools::Itertools;
 

@@ -33,7 +33,7 @@ pub struct DiffOptions {
     #[arg(long, conflicts_with = "stream")]
     pub latency: bool,
 
-    /// Give no verdict on a change of fewer percentage points
+    /// Give no verdict on a change smaller than this many percentage points
     #[arg(long, value_name = "POINTS", default_value_t = DEFAULT_THRESHOLD, value_parser = parse_percent, conflicts_with = "stream")]
     pub threshold: f64,
 
@@ -41,7 +41,7 @@ pub struct DiffOptions {
     #[arg(long, value_name = "N")]
     pub top: Option<u32>,
 
-    /// Judge each value of this label apart, such as host, and list those that changed first
+    /// Compare separately for each value of this label, such as host, and list changed groups first
     #[arg(long, value_name = "LABEL", conflicts_with = "stream")]
     pub by: Option<String>,
 
@@ -53,7 +53,7 @@ pub struct DiffOptions {
     #[arg(long, value_name = "N", requires = "stream", help_heading = "Streams")]
     pub depth: Option<u32>,
 
-    /// Match places by source line, by line relative to the function's start, or by function [default: line]
+    /// Match frames by source line, by line relative to the function's start, or by function [default: line]
     #[arg(long, value_parser = ["line", "relative", "function"], requires = "stream", help_heading = "Streams")]
     pub key: Option<String>,
 
@@ -86,17 +86,17 @@ pub struct Diff<'a> {
     inquiry: &'a Inquiry,
     options: &'a DiffOptions,
     keys: Vec<String>,
-    /// The first two arguments of either function.
+    /// SQL for the old and new sides: the first two arguments of `profile_diff` and `stream_diff`.
     sides: String,
     has_switches: bool,
     with_clause: String,
 }
 
 impl<'a> Diff<'a> {
-    /// Each side is the names of one or more open profiles, or one text of labels such as `version=1`.
+    /// Each side is a list of open profiles' names, or one label selector such as `version=1`.
     pub async fn new(inquiry: &'a Inquiry, old: &[String], new: &[String], options: &'a DiffOptions) -> Result<Self> {
         let mut keys = column_keys::find(inquiry.session(), &options.sort).await?;
-        // Every row has its event already.
+        // Rows are always grouped by event, so this key is redundant.
         keys.retain(|key| key.name != "event_name");
         let sides = format!("{}, {}", query::side(old), query::side(new));
         let has_switches = check_events(inquiry, &sides, options).await?;
@@ -120,7 +120,7 @@ impl<'a> Diff<'a> {
         })
     }
 
-    /// The query for the rows. `with_latency` adds the columns of latency, where both sides have it.
+    /// The query for the rows. `with_latency` adds the latency columns if both sides have context switches.
     pub fn sql(&self, with_latency: bool) -> String {
         self.query(with_latency && self.has_switches, self.top())
     }
@@ -134,7 +134,8 @@ impl<'a> Diff<'a> {
         if self.options.stream {
             return Ok(stream_text::render(&rows, self.inquiry));
         }
-        // No filter applies to the whole runs. Without switches they fall back on samples, so that warning is dropped.
+        // Filters do not apply to `run_diff`. It falls back on samples without switches, so a separate `Inquiry`
+        // discards that warning.
         let query = format!("SELECT * FROM run_diff({}{})", self.sides, query::grouping(self.options));
         let runs = rows::of(&Inquiry::new(self.inquiry.session()).rows(&query).await?)?;
         let table = |rows: &[TextRow], top| table_text::render(rows, &self.keys, self.options.latency, top);
@@ -159,7 +160,7 @@ impl<'a> Diff<'a> {
     }
 }
 
-/// Warns of each event that cannot be compared; if none can, the query itself refuses. It tells whether every
+/// Warns of each event that cannot be compared; if none can, the main query fails instead. Returns whether every
 /// profile has switch records.
 async fn check_events(inquiry: &Inquiry, sides: &str, options: &DiffOptions) -> Result<bool> {
     let sql = format!("SELECT * FROM _event_partners({sides}, {})", literal(options.kind.as_deref().unwrap_or("auto")));

@@ -1,4 +1,4 @@
-//! From flags to SQL.
+//! Builds the SQL of a comparison from its options.
 
 use itertools::Itertools;
 
@@ -9,10 +9,10 @@ use crate::mode::Mode;
 use crate::selection::Selection;
 use crate::sql::{identifier, literal};
 
-/// As in perf.
+/// The default for `--top` with `--stream`, as in perf.
 const DEFAULT_STREAMS: u32 = 5;
 
-/// These profiles and no others, as `in_profiles` takes them.
+/// A SQL literal for `in_profiles` that selects these profiles.
 pub(crate) fn side(names: &[String]) -> String {
     match names {
         [name] => literal(name),
@@ -24,7 +24,7 @@ fn is_own(key: &str) -> bool {
     USUAL_COLUMNS.contains(&key)
 }
 
-/// A WITH clause that applies the filters and puts other keys in `label`, or nothing if there is no need.
+/// A WITH clause that applies the filters and packs keys outside `USUAL_COLUMNS` into `label`. Empty if not needed.
 pub(super) fn compared_samples(selection: &Selection, keys: &[ColumnKey]) -> String {
     let others =
         keys.iter().filter(|key| !is_own(&key.name)).map(|key| format!("coalesce({}, '')", key.text)).join(", ");
@@ -52,7 +52,7 @@ pub(super) fn streams(sides: &str, options: &DiffOptions) -> String {
     )
 }
 
-/// The argument `by`, if there is one.
+/// The SQL argument `by => ...` for `--by`, or an empty string.
 pub(super) fn grouping(options: &DiffOptions) -> String {
     options.by.as_deref().map(|label| format!(", by => {}", literal(label))).unwrap_or_default()
 }

@@ -1,4 +1,4 @@
-//! An answer's rows, with their cells by column name.
+//! A query's rows as text, with cells looked up by column name.
 
 use std::collections::HashMap;
 
@@ -8,7 +8,7 @@ use datafusion::arrow::datatypes::DataType;
 use datafusion::arrow::util::display::array_value_to_string;
 use perfql_render::printable;
 
-/// Each cell is a list of printable texts: none for NULL, and one for a plain value.
+/// Each cell is a list of printable strings: empty for NULL, and one item for a scalar.
 pub(super) struct TextRow(HashMap<String, Vec<String>>);
 
 pub(super) fn of(batch: &RecordBatch) -> Result<Vec<TextRow>> {
@@ -30,7 +30,7 @@ impl TextRow {
         &self.0[column]
     }
 
-    /// Empty for NULL.
+    /// The cell's text, or an empty string for NULL.
     pub fn text(&self, column: &str) -> &str {
         self.list(column).first().map_or("", String::as_str)
     }
@@ -39,7 +39,7 @@ impl TextRow {
         self.text(column).parse().ok()
     }
 
-    /// That of the measure which the query asked for.
+    /// The verdict on CPU time or, if the query selected only latency, on latency.
     pub fn verdict(&self) -> &str {
         self.text(if self.0.contains_key("verdict") { "verdict" } else { "latency_verdict" })
     }

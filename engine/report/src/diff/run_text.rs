@@ -1,4 +1,4 @@
-//! The rows of `run_diff`, which lead a comparison.
+//! Formats the rows of `run_diff`: the whole-run totals at the top of a comparison.
 
 use super::rows::TextRow;
 
@@ -7,7 +7,7 @@ pub(super) fn render(rows: &[TextRow]) -> String {
         let title = match row.text("measure") {
             "wall-clock time" => "Wall-clock time:",
             "CPU time" => "CPU time:",
-            // An event's total heads its own table.
+            // An event's total is printed above that event's table instead.
             _ => return None,
         };
         let [old, new, change, noise] =

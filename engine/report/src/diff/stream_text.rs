@@ -1,5 +1,5 @@
-//! Streams in the layout of `perf diff --stream`. Whatever perf does not print is a note, unless it is needed
-//! to tell blocks apart.
+//! Streams in the layout of `perf diff --stream`. Facts that perf does not print become notes, except for the
+//! headings that distinguish one event's block from another's.
 
 use itertools::Itertools;
 

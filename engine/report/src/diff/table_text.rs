@@ -5,7 +5,7 @@ use unicode_width::UnicodeWidthStr;
 
 use super::rows::TextRow;
 
-/// The columns of `profile_diff` that tell of one thing.
+/// The names of `profile_diff`'s columns for one measure: overhead or latency.
 pub(super) struct Measure {
     title: &'static str,
     shares: [&'static str; 2],
@@ -60,7 +60,7 @@ impl Measure {
 
 const FIGURES: [&str; 6] = ["Baseline", "New", "Delta", "Noise", "Ratio", "Change"];
 
-/// Shows `top` rows of each event.
+/// Formats one table for each event, with at most `top` rows.
 pub(super) fn render(rows: &[TextRow], keys: &[String], is_latency: bool, top: Option<u32>) -> String {
     let measure = if is_latency { LATENCY } else { OVERHEAD };
     let block = |rows: &[TextRow]| {

@@ -16,15 +16,15 @@ use crate::stacks::merged_stacks;
 use crate::subject::Subject;
 use crate::values::{Integers, Numbering, Row, Texts, number, rows_of};
 
-/// The last version in which each thread has tables of its own. The reader upgrades it.
+/// The last format version in which each thread has its own tables. The Firefox Profiler upgrades it on load.
 const FORMAT_VERSION: u32 = 48;
 const GECKO_VERSION: u32 = 27;
 /// More samples exceed a browser's longest string.
 const MOST_SAMPLES: usize = 3_000_000;
 
-/// Writes the samples of one `event` or else of one `event_name`, and the waits of their threads as markers.
+/// Writes the samples of one event, given by `event` or `event_name`, with their threads' waits as markers.
 ///
-/// A thread has a track for each name that it ran under, as it has a row in a report.
+/// A thread gets one track for each comm that it ran under, just as it gets one row for each in a report.
 pub async fn write_firefox_profile(
     inquiry: &Inquiry,
     subject: &Subject,
@@ -84,7 +84,7 @@ pub async fn write_firefox_profile(
         let start = wait.integer("time").unwrap_or(0);
         start..start + wait.integer("duration").unwrap_or(0)
     };
-    // Waits outside the samples belong to the picture, unless a filter has chosen a part of the run.
+    // Keep waits before the first sample and after the last, unless a filter selects part of the run.
     let is_shown = |wait: &Row| !subject.is_filtered || span(wait).start <= last && span(wait).end >= first;
     let waits = waits.iter().flat_map(rows_of).filter(is_shown).into_group_map_by(|wait| wait.integer("utid"));
     let origin = waits.values().flatten().map(|wait| span(wait).start).fold(first, i64::min);
@@ -98,7 +98,7 @@ pub async fn write_firefox_profile(
         (false, true) => Weighing::Nanoseconds,
         (false, false) => Weighing::Counts,
     };
-    // Other events say nothing of how busy a CPU was.
+    // Only events that measure on-CPU time can fill the CPU usage graph.
     let is_on_cpu = about.role == "time" || is_clock && about.role != "off_cpu";
     let interval =
         if is_clock { mean_period / 1e6 } else { about.frequency.map_or(1.0, |frequency| 1e3 / frequency as f64) };
@@ -125,7 +125,7 @@ pub async fn write_firefox_profile(
         let (samples, life) = (samples.collect_vec(), lives.get(&utid));
         let mut names = Numbering::default();
         let by_name = samples.iter().copied().into_group_map_by(|&row| number(&mut names, commands.get(row)));
-        // A wait goes to the name of the last sample before it.
+        // Assign each wait to the comm of the last sample before it.
         let name_at =
             |time| commands.get(samples[samples.partition_point(|&row| times.get(row) <= time).saturating_sub(1)]);
         let waits = waits.get(&utid).into_iter().flatten().into_group_map_by(|wait| name_at(wait.integer("time")));
@@ -141,7 +141,7 @@ pub async fn write_firefox_profile(
                 let times = milliseconds(span(wait).start)..milliseconds(span(wait).end);
                 thread.add_wait(times, wait.text("cause").unwrap_or_default(), stacks.node(wait.integer("stack_id")));
             }
-            // The reader wants no two threads to share a tid.
+            // The Firefox Profiler needs unique tids, so a repeated tid gets a suffix.
             let earlier = uses_of_tids.entry(tid).and_modify(|count| *count += 1).or_insert(0);
             let unique_tid = if *earlier == 0 {
                 json!(tid.unwrap_or(-1))

@@ -1,4 +1,4 @@
-//! One thread's tables. Each is an object of columns, and rows name one another by position.
+//! One thread's tables. Each is a JSON object of columns, and rows refer to one another by index.
 
 use std::ops::Range;
 
@@ -8,18 +8,18 @@ use serde_json::{Value, json};
 
 use crate::values::{Numbering, number};
 
-/// Positions among the profile's categories.
+/// Indexes into `meta.categories`.
 const USER: u32 = 1;
 const KERNEL: u32 = 2;
 const WAITING: u32 = 3;
-/// A marker's phase, and a resource's type.
+/// The format's codes for an interval marker's phase and for a library resource's type.
 const INTERVAL: u32 = 1;
 const LIBRARY: u32 = 1;
 
-/// A location of the profile.
+/// A code location, shared by all threads.
 pub(super) struct Frame<'a> {
     pub name: &'a str,
-    /// Its position among the libraries, and its name.
+    /// The library's index in `libs`, and its name.
     pub library: Option<(u32, &'a str)>,
     pub is_kernel: bool,
     pub is_inlined: bool,
@@ -28,7 +28,7 @@ pub(super) struct Frame<'a> {
     pub function_line: Option<i64>,
 }
 
-/// What the periods of the samples are. The reader counts samples unless they have weights.
+/// How periods become sample weights. Without weights, the Firefox Profiler counts samples.
 #[derive(Clone, Copy, PartialEq)]
 pub(super) enum Weighing {
     Equal,
@@ -49,9 +49,9 @@ pub(super) struct Thread<'a> {
     /// Whether the samples measure time on a CPU.
     is_on_cpu: bool,
     locations: &'a [Frame<'a>],
-    /// By location and inline depth.
+    /// The frame table: distinct (location index, inline depth) pairs.
     frames: Numbering<(u32, u32)>,
-    /// The profile's stacks, whose frames are indexes of `locations`, and this thread's part of them.
+    /// The whole profile's stacks, whose frames index `locations`. `stacks` holds the part that this thread uses.
     all_stacks: &'a CallTree,
     stacks: TreeBuilder,
     copies: Copies,
@@ -73,7 +73,7 @@ impl<'a> Thread<'a> {
         Thread { weighing, is_on_cpu, locations, frames, all_stacks, stacks, copies, samples, waits }
     }
 
-    /// The row of the stack table for a node of the profile's stacks.
+    /// Returns the stack table's row for a node of `all_stacks`, adding it if new. The root has no row.
     fn stack(&mut self, node: u32) -> Option<u32> {
         let frame_of = |node| {
             let is_inlined = |location: &u32| self.locations[*location as usize].is_inlined;
@@ -96,7 +96,7 @@ impl<'a> Thread<'a> {
         self.waits.push((times, data));
     }
 
-    /// Adds the tables to the object that says `who` the thread is.
+    /// Adds the tables to `thread_json`, which already holds the thread's name, ids and lifetime.
     pub fn finish(self, mut who: Value) -> Value {
         let (mut strings, mut functions, mut resources) =
             (Numbering::default(), Numbering::default(), Numbering::default());

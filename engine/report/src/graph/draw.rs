@@ -15,9 +15,9 @@ const GAP: &str = "           ";
 pub(super) struct Drawing<'a> {
     pub options: &'a GraphOptions,
     pub labels: &'a Numbering<String>,
-    /// Each node's children are heaviest first.
+    /// The chains, with each node's children sorted heaviest first.
     pub tree: &'a WeightedTree,
-    /// The period of the row's event.
+    /// The total period of the row's event.
     pub total: f64,
 }
 
@@ -90,7 +90,7 @@ impl Drawing<'_> {
         self.tree.total(node).first()
     }
 
-    /// What percentages are of.
+    /// The denominator of percentages: the parent's period for `fractal`, and otherwise the event's total.
     fn base(&self, parent: f64) -> f64 {
         if self.options.shape == Shape::Fractal { parent } else { self.total }
     }
@@ -113,7 +113,7 @@ impl Drawing<'_> {
         self.children(node).take_while(|&child| self.period(child) >= least).take(self.limit()).collect()
     }
 
-    /// A node, and those after it that all its chains pass through.
+    /// The unbranched path from `start`, which ends where chains fork or one of them ends.
     fn trunk(&self, start: u32) -> Vec<u32> {
         let only_child =
             |&node: &u32| self.children(node).exactly_one().ok().filter(|_| self.tree.own(node) == Weight::ZERO);

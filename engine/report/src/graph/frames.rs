@@ -1,4 +1,4 @@
-//! The frames of a report's call graphs: the locations that differ in their label, or in the rows that they belong to.
+//! The frames of a report's call graphs. Locations share a frame if they have the same label and sort keys.
 
 use anyhow::Result;
 use itertools::Itertools;
@@ -15,17 +15,17 @@ use crate::values::{Numbering, number, number_of, rows_of};
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
 pub(super) struct GraphFrame {
     pub label: u32,
-    /// The number of the sort keys that describe code, for the frame as a caller and as the sampled one.
+    /// Indexes into `GraphFrames::keys`: the frame's code keys when it is a caller, and when it is the sampled frame.
     pub key_as_caller: u32,
     pub key_as_sampled: u32,
     pub is_inlined: bool,
-    /// False if a filter leaves it out of the chains.
+    /// False if a filter hides the frame from the chains.
     pub is_shown: bool,
 }
 
 #[derive(Default)]
 pub(super) struct GraphFrames {
-    /// A frame of the tree is an index of this.
+    /// The distinct frames. The call tree's frame ids index this set.
     pub all: Numbering<GraphFrame>,
     pub labels: Numbering<String>,
     pub keys: Numbering<Vec<u8>>,
@@ -45,7 +45,7 @@ impl GraphFrames {
             "_graph_frames",
             &[("profile", &profile), ("inlined", &with_inlined), ("mangled", &shown.is_mangled), ("by_line", &by_line)],
         );
-        // A key such as srcline tells a caller's frame from the sampled one by `call_depth`.
+        // Keys such as srcline depend on `call_depth`, so evaluate each twice: for a caller and for the sampled frame.
         let parts = query.frame_parts();
         let as_caller = parts.iter().zip(0..).map(|(part, at)| format!("{} AS caller_{at}", part.sql));
         let as_sampled = parts.iter().zip(0..).map(|(part, at)| format!("{} AS sampled_{at}", part.sql));

@@ -23,17 +23,17 @@ use crate::rows::{RowKeys, Rows};
 use crate::sql::select;
 use crate::values::{Integers, Numbering, number_of};
 
-/// By sample key and node of the merged stacks: the period and the number of samples.
+/// Maps (sample key id, node of the merged stacks) to the period and the number of samples.
 type StackWeights = FxHashMap<(u32, u32), Weight>;
 
 #[derive(Default)]
 struct RowStacks {
-    /// The node of its sample keys.
+    /// The root of the subtree for the row's sample keys.
     top: u32,
     code_key: u32,
-    /// The nodes of its own samples. Their chains are whole stacks.
+    /// The weight of the row's own (Self) samples at each node. Their chains are whole stacks.
     own: FxHashMap<u32, Weight>,
-    /// Where the other stacks first enter its code.
+    /// The nodes of the outermost calls of the row's code, from which its Children chains are built.
     calls: Vec<u32>,
     event_period: f64,
 }
@@ -43,12 +43,12 @@ pub struct Graphs {
     frames: GraphFrames,
     tree: WeightedTree,
     rows: Vec<RowStacks>,
-    /// Whether a row shows its symbol first, so that a chain need not repeat it.
+    /// Whether the first sort key is the symbol, so that a chain need not repeat it.
     row_names_root: bool,
 }
 
 impl Graphs {
-    /// `shown` says which samples and frames there are chains of, also where Children is off.
+    /// Fetches the chains of `rows`. `shown` selects their samples and frames, even when Children is off.
     pub async fn fetch(inquiry: &Inquiry, rows: &Rows, shown: &Children, options: GraphOptions) -> Result<Graphs> {
         let query = &rows.query;
         let (mut frames, stacks) = GraphFrames::fetch(inquiry, query, shown, options.by_line).await?;
@@ -119,7 +119,7 @@ impl Graphs {
         let (row, labels) = (&self.rows[row], &self.frames.labels);
         let least = self.options.least(row.event_period);
         let calls = row.calls.iter().map(|&call| self.tree.total(call));
-        // Most rows are below the threshold, even if their own samples count twice.
+        // Skip building a tree for the many rows whose upper bound, Children plus Self, is below the threshold.
         if self.options.shape != Shape::Fractal
             && calls.chain(row.own.values().copied()).map(Weight::first).sum::<f64>() < least
         {
@@ -156,7 +156,7 @@ impl Graphs {
     }
 }
 
-/// The frames of a stack that `--max-stack` and the filters leave, outermost first.
+/// The frames of a stack that pass `--max-stack` and the filters, outermost first.
 fn kept_frames(tree: &CallTree, stack: u32, most: MaxStack, frames: &GraphFrames) -> impl Iterator<Item = u32> {
     let calls = tree.path(stack).filter(|&frame| !frames.get(frame).is_inlined).count() as u32;
     let (mut kept, mut call_depth) = (Vec::new(), 0);

@@ -13,12 +13,12 @@ pub const NOT_KEYS: [&str; 5] = ["profile", "seq", "event", "period", "latency"]
 pub struct Definition {
     pub name: String,
     pub expr: Expr,
-    /// Whether it is as perfql ships it.
+    /// False if the user's own view added or changed this key.
     pub is_shipped: bool,
 }
 
 impl Definition {
-    /// Its value, and what it groups by.
+    /// Splits `grouped_by(value, parts...)` into its value and GROUP BY parts. Any other expression serves as both.
     pub fn value_and_parts(&self) -> (&Expr, Vec<&Expr>) {
         if let Expr::Function(call) = &self.expr
             && call.name.to_string().eq_ignore_ascii_case("grouped_by")
@@ -38,12 +38,12 @@ pub struct Definitions {
     pub keys: Vec<Definition>,
     /// The columns of the table that the report reads.
     pub columns: Vec<String>,
-    /// What each column of `samples` stands for there.
+    /// Maps each column of `samples` to an expression over that table.
     pub sample_columns: Layer,
 }
 
 impl Definitions {
-    /// `settings` replace the view's constants of the same names, and `substitutes` the columns of `samples`.
+    /// Loads the keys. `settings` override the view's constants, and `substitutes` replace columns of `samples`.
     pub async fn load(
         session: &Session,
         mode: Mode,

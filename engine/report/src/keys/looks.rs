@@ -1,25 +1,25 @@
-//! How perf's text shows its own sort keys. What a key *is* stands in the views `sort_keys` and `branch_keys`, and a
-//! key with no look here is shown under its name.
+//! The header, alignment and format of each of perf's sort keys. The views `sort_keys` and `branch_keys` define the
+//! values. A key that is not listed here uses its name as its header.
 
 use crate::mode::Mode;
 
 pub struct Look {
     pub name: &'static str,
-    /// The mode that perf has this key in, or `Normal` for all.
+    /// The report mode in which perf offers this key, or `Normal` for every mode.
     pub mode: Mode,
     pub header: &'static str,
     pub text: Spelling,
     pub is_right_aligned: bool,
-    /// Whether a row shows its value times its samples.
+    /// Whether the value shown is multiplied by the row's sample count.
     pub is_total: bool,
 }
 
-/// The SQL in these may name the key's `value`, and the columns that it groups by.
+/// How a key's value is formatted. The SQL may refer to `value` and to the columns that the key groups by.
 #[derive(Clone, Copy)]
 pub enum Spelling {
-    /// The value, or this for NULL.
+    /// The value, with this text in place of NULL.
     Or(&'static str),
-    /// The value after `[.]`, `[k]` or the like, by the mode in this column.
+    /// The value, prefixed with the privilege level (`[.]`, `[k]` and so on) that the named column holds.
     AfterLevel(&'static str),
     Sql(&'static str),
 }

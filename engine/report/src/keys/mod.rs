@@ -21,18 +21,18 @@ use crate::sql::{Named, identifier};
 
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Key {
-    /// Its column's name with `--format`, as SQL.
+    /// The column's name in `--format` output, as a SQL identifier.
     pub name: String,
     pub header: String,
-    /// What rows are grouped by, as expressions over a sample.
+    /// The GROUP BY expressions, over a sample.
     pub parts: Vec<Named>,
-    /// Those of the parts that differ from caller to caller, as expressions over a frame.
+    /// The parts that vary from frame to frame, rewritten as expressions over a frame.
     pub frame_parts: Vec<Named>,
-    /// Aggregates over a row's samples that its value needs.
+    /// Aggregates over a row's samples that `value` and `text` need.
     pub aggregates: Vec<Named>,
-    /// Its value for programs, in terms of the names above.
+    /// SQL for the raw value in `--format` output, in terms of the parts and aggregates.
     pub value: String,
-    /// Its value as perf prints it.
+    /// SQL for the value as perf prints it.
     pub text: String,
     pub is_right_aligned: bool,
     pub is_shipped: bool,
@@ -49,7 +49,7 @@ pub struct Keys<'a> {
     pub inlines: bool,
 }
 
-/// The names that perfql ships for a mode. Those of `Normal` work in every mode.
+/// The names of the built-in sort keys of a mode. The keys of `Normal` work in every mode.
 pub fn shipped_names(mode: Mode) -> Vec<String> {
     let view = if mode == Mode::Branch { "branch_keys" } else { "sort_keys" };
     let files = perfql_queries::VIEWS.iter().filter(|file| file.name == view);
@@ -61,7 +61,7 @@ pub fn shipped_names(mode: Mode) -> Vec<String> {
 }
 
 impl Keys<'_> {
-    /// perf's keys of a mode, in the order that decides what an abbreviation means.
+    /// The names of perf's keys for a mode, in the order that abbreviations are matched.
     pub fn perf_names(&self, mode: Mode) -> Vec<&str> {
         if mode == Mode::Branch {
             let names = LOOKS.iter().filter(|look| look.mode == mode).map(|look| look.name);
@@ -81,7 +81,7 @@ impl Keys<'_> {
         special::tracepoint_field(typed, self.facts).filter(|_| self.mode != Mode::Branch)
     }
 
-    /// `name` is a whole name.
+    /// Looks up a key by its full name, not by an abbreviation.
     pub fn named(&self, name: &str) -> Result<Key> {
         let summary = special::branch_summary(name);
         let needed_mode = if summary.is_some() { Some(Mode::Branch) } else { looks::of(name).map(|look| look.mode) };
@@ -132,7 +132,7 @@ impl Keys<'_> {
         if look.is_some_and(|look| look.is_total) {
             key.value = format!("({}) * self_samples", key.value);
         }
-        // perf's spelling of a key relies on the parts and the type that it is shipped with.
+        // perf's format relies on the built-in key's parts and type, so a redefined key is printed plainly.
         let spelling = look.filter(|_| definition.is_shipped).map_or(Spelling::Or("[unknown]"), |look| look.text);
         let spelling = parse_expr(&spelling.sql())?;
         let spelling = rewritten(&spelling, &mut |expr| match column_name(expr)?.as_str() {
@@ -143,14 +143,14 @@ impl Keys<'_> {
         Ok(key)
     }
 
-    /// An expression over a sample as one over a row. Of a column outside the parts, the row has the least value.
+    /// Rewrites a per-sample expression as a per-row one. A column that is not grouped by becomes its `min()`.
     fn of_row(&self, key: &mut Key, parts: &[&Expr], expr: &Expr) -> Expr {
         rewritten(expr, &mut |expr| {
             if parts.contains(&expr) {
                 return Some(verbatim(self.part_name(expr)));
             }
             let name = column_name(expr).filter(|name| self.definitions.columns.contains(name))?;
-            // A caller's row has no samples of its own to take the least of.
+            // A caller's row has no samples to take `min()` over, so group by the column instead.
             if self.has_callers {
                 self.add_part(key, &column(&name));
                 return Some(verbatim(self.part_name(expr)));
@@ -181,13 +181,13 @@ impl Keys<'_> {
         identifier(&name.or_else(|| self.definitions.keys.iter().find_map(first_use)).unwrap_or_default())
     }
 
-    /// What a column of `samples` is for a frame, if it describes code.
+    /// SQL over a frame that replaces a column of `samples`, or `None` if the column does not describe code.
     fn of_frame(&self, column: &str) -> Option<String> {
         Some(match column {
             "ip" | "mode" | "dso" | "dso_path" | "dso_offset" | "dso_size" => column.into(),
             "symbol" | "signature" | "mangled" | "symbol_start" | "symbol_offset" | "symbol_size" => column.into(),
             "symbol_address" => "function_address".into(),
-            // The sampled frame has the line that the sample has, so that Children is never below Self.
+            // The sampled frame uses the sample's own line, so that Children is never below Self.
             "srcline" | "srcfile" | "full_srcline" if self.inlines => {
                 format!("CASE WHEN inlined OR call_depth > 0 THEN {column} ELSE innermost_{column} END")
             }

@@ -1,10 +1,10 @@
-//! The keys that no view can hold: those that sum up a row, and the fields of whatever tracepoints a profile has.
+//! Sort keys that a view cannot define: aggregates over a row, and the fields of a profile's tracepoints.
 
 use super::Key;
 use crate::facts::Facts;
 use crate::sql::{Named, literal, one_of};
 
-/// perf's keys that are made by disassembly.
+/// perf's keys that need disassembly.
 pub const UNSUPPORTED: [&str; 4] = ["type", "typeoff", "typecln", "ipc_lbr"];
 
 /// Each is a name, a header, an aggregate over a row's branches, and a unit.

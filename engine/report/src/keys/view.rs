@@ -1,4 +1,4 @@
-//! Reads a view of sort keys as one expression for each key, over the columns of the table under it.
+//! Inlines a view of sort keys into one expression for each key, over the columns of the base table.
 //!
 //! A report cannot simply select from the view. It applies a key to callers' frames and to branches as well as to
 //! samples, and it groups by a key's parts.
@@ -19,7 +19,7 @@ use crate::sql::{identifier, literal};
 /// The columns of a view, or of a query inside it, by name.
 pub type Layer = Vec<(String, Expr)>;
 
-/// SQL text that stands as a leaf, and is printed as it is.
+/// Wraps SQL text as a leaf expression that is printed unchanged.
 pub fn verbatim(sql: impl Into<String>) -> Expr {
     Expr::value(Value::Placeholder(sql.into()))
 }
@@ -41,10 +41,10 @@ fn last_part(name: &ObjectName) -> String {
     name.0.last().and_then(|part| part.as_ident()).map(normalized).unwrap_or_default()
 }
 
-/// One type for every walk, because each type of visitor compiles the walk of the whole syntax tree again.
+/// The only visitor type, because each one monomorphizes the walk of the whole syntax tree again.
 struct Rewriter<'a> {
     replacement: &'a mut dyn FnMut(&Expr) -> Option<Expr>,
-    /// A replacement is not walked again, so it is put in only when its node is left.
+    /// A replacement held until `post_visit_expr`, so that the walk does not descend into it.
     pending: Option<Expr>,
     depth_in_pending: usize,
 }
@@ -71,7 +71,7 @@ impl VisitorMut for Rewriter<'_> {
     }
 }
 
-/// Replaces the largest parts of an expression that `replacement` has an answer for.
+/// Replaces each outermost subexpression for which `replacement` returns `Some`.
 pub fn rewritten(expr: &Expr, replacement: &mut dyn FnMut(&Expr) -> Option<Expr>) -> Expr {
     let mut expr = expr.clone();
     let _never_breaks = expr.visit(&mut Rewriter { replacement, pending: None, depth_in_pending: 0 });
@@ -80,7 +80,7 @@ pub fn rewritten(expr: &Expr, replacement: &mut dyn FnMut(&Expr) -> Option<Expr>
 
 pub struct Inliner<'a> {
     pub session: &'a Session,
-    /// The table that the view reads in the end, and what each of its columns stands for.
+    /// The view's base table. `columns` gives the expression to substitute for each of its columns.
     pub table: &'a str,
     pub columns: Layer,
     /// SQL for constants of the view, by their column names.
@@ -88,7 +88,7 @@ pub struct Inliner<'a> {
 }
 
 impl Inliner<'_> {
-    /// The view as it is now or, for `Some(0)`, as perfql ships it.
+    /// Inlines the view's current definition or, for `Some(0)`, the built-in one.
     pub fn inline(&self, view: &str, position: Option<usize>) -> Result<Layer> {
         self.view(view, position).map_err(|problem| {
             anyhow!(
@@ -160,7 +160,7 @@ impl Inliner<'_> {
     }
 }
 
-/// The name of the column that an expression is, with or without its table.
+/// The column's name, if the expression is a plain or qualified column reference.
 pub fn column_name(expr: &Expr) -> Option<String> {
     match expr {
         Expr::Identifier(name) => Some(normalized(name)),
@@ -192,7 +192,7 @@ fn wildcard(input: &Layer, options: &WildcardAdditionalOptions) -> Result<Layer>
     input.iter().filter(|(name, _)| !left_out.contains(name)).map(replaced).collect()
 }
 
-/// An expression over the columns of `input`, as one over what those stand for.
+/// Replaces each column of `input` in `expr` with that column's defining expression.
 fn over(input: &Layer, expr: &Expr) -> Result<Expr> {
     let mut has_subquery = false;
     let inlined = rewritten(expr, &mut |expr| match expr {
@@ -200,7 +200,7 @@ fn over(input: &Layer, expr: &Expr) -> Result<Expr> {
             has_subquery = true;
             None
         }
-        // The parser's own printing of a text does not always read back the same.
+        // sqlparser's printing of a string literal does not always round-trip, so quote it here.
         Expr::Value(value) if let Value::SingleQuotedString(text) = &value.value => Some(verbatim(literal(text))),
         _ => {
             let name = column_name(expr)?;

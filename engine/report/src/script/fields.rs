@@ -25,7 +25,7 @@ pub(super) enum Field {
 const NAMES: [&str; 14] =
     ["comm", "pid", "tid", "cpu", "time", "period", "event", "trace", "ip", "sym", "symoff", "dso", "dsoff", "srcline"];
 
-/// A bit for each field.
+/// A bit set of fields.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
 pub(super) struct Fields(u16);
 
@@ -39,7 +39,7 @@ impl Fields {
     }
 }
 
-/// The whole list of fields, or changes to perf's defaults.
+/// The value of `-F`: a full list of fields, or additions to and removals from perf's defaults.
 #[derive(Clone, Copy, Debug, Default)]
 pub struct FieldChoice {
     listed: Option<Fields>,
@@ -79,7 +79,7 @@ impl FieldChoice {
         Fields((self.listed.map_or(usual, |listed| listed.0) | self.added) & !self.removed)
     }
 
-    /// Whether any event may have it.
+    /// Whether `field` may be shown for any kind of event.
     pub(super) fn may_have(self, field: Field) -> bool {
         self.for_event(false, true).has(field) || self.for_event(true, true).has(field)
     }

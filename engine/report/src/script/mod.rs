@@ -19,13 +19,13 @@ use crate::stacks::merged_stacks;
 use crate::subject::Subject;
 use crate::values::rows_of;
 
-/// So many samples are sorted at a time, which bounds the memory that they take.
+/// Roughly how many samples are sorted at a time. This bounds memory use.
 const SAMPLES_OF_A_SLICE: i64 = 1 << 17;
 const ROWS_OF_A_TASK: usize = 256;
 
 #[derive(Clone, Debug, Default, clap::Args)]
 pub struct ScriptOptions {
-    /// Of comm, pid, tid, cpu, time, period, event, trace, ip, sym, symoff, dso, dsoff and srcline; +FIELD and -FIELD change the default
+    /// Fields to print: comm, pid, tid, cpu, time, period, event, trace, ip, sym, symoff, dso, dsoff, srcline; +FIELD and -FIELD change the default
     #[arg(short = 'F', long, value_name = "FIELD,...", allow_hyphen_values = true)]
     pub fields: Option<FieldChoice>,
 
@@ -87,7 +87,7 @@ impl Script<'_> {
         )
     }
 
-    /// Tests that cut the samples into slices of time, in order. A scan skips the blocks outside its slice.
+    /// SQL conditions that split the samples into consecutive time slices. A scan skips blocks outside its slice.
     async fn slices(&self) -> Result<Vec<String>> {
         const BUCKET_BITS: u32 = 20;
         let sql = self.subject.samples.around(&query("_sample_counts", &[("bits", &BUCKET_BITS)]));
@@ -107,7 +107,7 @@ impl Script<'_> {
         Ok(slices)
     }
 
-    /// The line of each distinct frame, and the stacks as numbers of those.
+    /// Returns the formatted line of each distinct frame, and the stacks as a tree of indexes into those lines.
     async fn chains(&self) -> Result<(Vec<String>, MergedStacks)> {
         if !self.shows_chains() {
             return Ok(Default::default());

@@ -60,7 +60,7 @@ pub(super) struct Writer {
     is_in_nanoseconds: bool,
 }
 
-/// Each row of `_script_frames`, as a line of a call chain.
+/// Formats each row of `_script_frames` as a line of a call chain.
 pub(super) fn frames(locations: &RecordBatch, fields: Fields) -> Vec<String> {
     let code = CodeColumns::of(locations);
     Vec::from_iter(rows_of(locations).map(|row| {
@@ -73,7 +73,7 @@ pub(super) fn frames(locations: &RecordBatch, fields: Fields) -> Vec<String> {
 fn write_code(out: &mut String, code: &CodeColumns, row: usize, fields: Fields, is_inlined: bool) -> std::fmt::Result {
     let (symbol, offset, ip, dso) =
         (code.signature.get(row).map(printable), code.dso_offset.get(row), code.ip.get(row), code.dso.get(row));
-    // The kernel's recorded path has the name of a symbol after it.
+    // The kernel's recorded path ends in a symbol, as in `[kernel.kallsyms]_text`, so print its short name.
     let object = dso.filter(|name| name.starts_with("[kernel.kallsyms]")).or(code.dso_path.get(row)).map(printable);
     write!(out, "{:16x}", ip.unwrap_or(0))?;
     if fields.has(Field::Sym) {
@@ -98,7 +98,7 @@ fn write_code(out: &mut String, code: &CodeColumns, row: usize, fields: Fields, 
     out.write_str(if is_inlined { " (inlined)" } else { "" })
 }
 
-/// Writes `text` at the right of so many columns, and then `end`. With `write!`, this took a quarter of all the time.
+/// Appends `text` right-aligned to `width`, then `end`. Padding with `write!` costs a quarter of the run time.
 fn put(out: &mut String, fill: char, width: usize, text: &str, end: &str) {
     out.extend(std::iter::repeat_n(fill, width.saturating_sub(text.chars().count())));
     out.push_str(text);
