@@ -13,14 +13,14 @@ use crate::messages;
 use crate::options::Options;
 use crate::output::{Output, Sink};
 use crate::running::{Progress, Running, Step};
-use crate::saved::Library;
+use crate::saved::SavedQueries;
 
 /// The profile that is opened when none is named.
 pub const DEFAULT_PROFILE: &str = "perf.data";
 
 pub struct App {
     pub session: Session,
-    pub library: Library,
+    pub library: SavedQueries,
     options: Options,
     warned: Mutex<HashSet<String>>,
 }
@@ -49,7 +49,7 @@ impl App {
         }
         // Leak the session: exiting the process is faster than freeing a profile's index.
         std::mem::forget(session.clone());
-        let app = Self::new(options, session, Library::load(options.library.as_deref())?);
+        let app = Self::new(options, session, SavedQueries::load(options.library.as_deref())?);
         let (guard, definitions) = (&options.output.guard, app.library.define(&app.session).await);
         guard.watch(&app.session);
         definitions.into_iter().filter_map(Statement::file).for_each(|file| guard.protect(file));
@@ -59,10 +59,10 @@ impl App {
 
     /// Opens a session with only the built-in definitions.
     pub(crate) fn without_library(options: &Options) -> Result<Self> {
-        Ok(Self::new(options, Session::new(options.session_options())?, Library::default()))
+        Ok(Self::new(options, Session::new(options.session_options())?, SavedQueries::default()))
     }
 
-    fn new(options: &Options, session: Session, library: Library) -> Self {
+    fn new(options: &Options, session: Session, library: SavedQueries) -> Self {
         perfql_report::install(&session);
         Self { session, library, options: options.clone(), warned: Mutex::default() }
     }

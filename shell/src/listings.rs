@@ -10,7 +10,7 @@ use perfql_engine::usage::did_you_mean;
 
 use crate::options::Options;
 use crate::output::{Output, OutputOptions};
-use crate::saved::{Library, SavedQuery};
+use crate::saved::{SavedQueries, SavedQuery};
 
 pub fn listing<const N: usize>(names: [&str; N], rows: &[[String; N]]) -> Result<RecordBatch> {
     let column = |index: usize| Arc::new(StringArray::from_iter_values(rows.iter().map(|row| &row[index]))) as ArrayRef;
@@ -55,7 +55,7 @@ pub async fn columns(session: &Session, table: Option<&str>) -> Result<RecordBat
     )
 }
 
-pub fn reports(library: &Library) -> Result<RecordBatch> {
+pub fn reports(library: &SavedQueries) -> Result<RecordBatch> {
     let row = |report: SavedQuery| [report.name, report.header.summary().into()];
     listing(["report", "description"], &library.reports().into_values().map(row).collect::<Vec<_>>())
 }
@@ -63,6 +63,6 @@ pub fn reports(library: &Library) -> Result<RecordBatch> {
 /// `perfql reports`
 pub fn print_reports(options: &Options) -> Result<()> {
     let mut output = Output::open(&OutputOptions { max_rows: Some(0), ..options.output.clone() })?;
-    output.show(&reports(&Library::load(options.library.as_deref())?)?)?;
+    output.show(&reports(&SavedQueries::load(options.library.as_deref())?)?)?;
     output.commit()
 }

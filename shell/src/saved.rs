@@ -12,9 +12,9 @@ use crate::{folders, messages};
 
 /// A [`perfql_engine::Library`] that has a default folder, and prints its warnings.
 #[derive(Debug, Default)]
-pub struct Library(perfql_engine::Library);
+pub struct SavedQueries(perfql_engine::Library);
 
-impl Library {
+impl SavedQueries {
     pub fn load(folder: Option<&Path>) -> Result<Self> {
         let Some(folder) = folder.map(PathBuf::from).or_else(|| folders::config().filter(|own| own.is_dir())) else {
             return Ok(Self::default());

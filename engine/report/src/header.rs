@@ -193,9 +193,9 @@ impl Tables {
     }
 
     fn topology(&self, values: &FeatureValues) -> Vec<String> {
-        let kinds = [("sockets", "socket_cpus"), ("dies", "die_cpus"), ("threads", "core_cpus")];
+        let levels = [("sockets", "socket_cpus"), ("dies", "die_cpus"), ("threads", "core_cpus")];
         let siblings = |(what, key)| values.all(key).map(move |cpus| format!("sibling {what:7} : {cpus}"));
-        let mut lines = kinds.into_iter().flat_map(siblings).collect_vec();
+        let mut lines = levels.into_iter().flat_map(siblings).collect_vec();
         if values.all("core").next().is_none() {
             lines.push("Core ID and Socket ID information is not available".into());
             return lines;

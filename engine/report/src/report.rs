@@ -37,11 +37,10 @@ fn mode_of(options: &ReportOptions, facts: &Facts) -> Result<Mode> {
     if options.branch_stack && !facts.has_branches {
         bail!("--branch-stack needs branches, and {} has none; record it with -b", facts.profile);
     }
-    Ok(match () {
-        _ if options.mem_mode => Mode::Memory,
-        _ if facts.has_branches && !options.no_branch_stack => Mode::Branch,
-        _ => Mode::Normal,
-    })
+    if options.mem_mode {
+        return Ok(Mode::Memory);
+    }
+    Ok(if facts.has_branches && !options.no_branch_stack { Mode::Branch } else { Mode::Normal })
 }
 
 /// The constants of the view `sort_keys` that the options replace.

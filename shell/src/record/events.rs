@@ -29,9 +29,9 @@ impl clap::Args for Events {
 impl clap::FromArgMatches for Events {
     fn from_arg_matches(matches: &ArgMatches) -> Result<Self, clap::Error> {
         let values = |name| matches.get_many::<String>(name).into_iter().flatten().cloned();
-        let places = |name| matches.indices_of(name).into_iter().flatten();
-        let filters = places("filter").zip(values("filter")).map(|(place, filter)| {
-            let list = places("event").take_while(|event| *event < place).count().checked_sub(1);
+        let indices = |name| matches.indices_of(name).into_iter().flatten();
+        let filters = indices("filter").zip(values("filter")).map(|(index, filter)| {
+            let list = indices("event").take_while(|event| *event < index).count().checked_sub(1);
             let misplaced =
                 || clap::Error::raw(ErrorKind::ArgumentConflict, "--filter follows the -e of its tracepoint");
             Ok((list.ok_or_else(misplaced)?, filter))

@@ -17,11 +17,14 @@ pub(super) fn render(
     let block = |group: &String| {
         let [runs, rows] = [&runs, &rows].map(|all| all.get(group).map_or(&[][..], Vec::as_slice));
         let has = |verdict| runs.iter().chain(rows).any(|row| row.verdict() == verdict);
-        let (order, outcome) = match () {
-            _ if runs.is_empty() => (2, "runs on one side only"),
-            _ if has("regression") => (0, "regression"),
-            _ if has("improvement") => (1, "improvement"),
-            _ => (3, "no clear change"),
+        let (order, outcome) = if runs.is_empty() {
+            (2, "runs on one side only")
+        } else if has("regression") {
+            (0, "regression")
+        } else if has("improvement") {
+            (1, "improvement")
+        } else {
+            (3, "no clear change")
         };
         let functions = if order < 2 { table(rows) } else { String::new() };
         let value = if group.is_empty() { "(none)" } else { group };

@@ -57,9 +57,9 @@ fn sections(rows: &[TextRow]) -> String {
     text
 }
 
-fn cells(row: &TextRow, side: &str, places: &[String], rule: usize) -> Vec<String> {
+fn cells(row: &TextRow, side: &str, frames: &[String], rule: usize) -> Vec<String> {
     let number = |name| row.number(&format!("{side}_{name}")).unwrap_or(0.0);
     let cycles = if row.text("kind") == "branches" { number("cycles").round().to_string() } else { "n/a".into() };
     let figures = format!("cycles: {cycles}, hits: {:.2}%", number("hits"));
-    [figures, "-".repeat(rule)].into_iter().chain(places.iter().cloned()).collect()
+    [figures, "-".repeat(rule)].into_iter().chain(frames.iter().cloned()).collect()
 }

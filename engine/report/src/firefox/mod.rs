@@ -148,14 +148,14 @@ pub async fn write_firefox_profile(
             } else {
                 json!(format!("{}.{earlier}", tid.unwrap_or(-1)))
             };
-            let who = json!({
+            let thread_json = json!({
                 "name": name, "processName": own.last().and_then(|&row| processes.get(row)).or(name),
                 "pid": pid.unwrap_or(-1).to_string(), "tid": unique_tid, "isMainThread": pid == tid,
                 "registerTime": life.and_then(|life| life.integer("start_time")).map_or(0.0, milliseconds),
                 "unregisterTime": life.and_then(|life| life.integer("end_time")).map(milliseconds),
             });
             out.write_all(std::mem::replace(&mut separator, ",").as_bytes())?;
-            serde_json::to_writer(&mut *out, &thread.finish(who)).map_err(std::io::Error::from)?;
+            serde_json::to_writer(&mut *out, &thread.finish(thread_json)).map_err(std::io::Error::from)?;
         }
     }
     Ok(out.write_all(b"]}\n")?)

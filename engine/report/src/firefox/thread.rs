@@ -97,7 +97,7 @@ impl<'a> Thread<'a> {
     }
 
     /// Adds the tables to `thread_json`, which already holds the thread's name, ids and lifetime.
-    pub fn finish(self, mut who: Value) -> Value {
+    pub fn finish(self, mut thread_json: Value) -> Value {
         let (mut strings, mut functions, mut resources) =
             (Numbering::default(), Numbering::default(), Numbering::default());
         let frames =
@@ -172,7 +172,7 @@ impl<'a> Thread<'a> {
             ("processShutdownTime", Value::Null),
             ("pausedRanges", json!([])),
         ];
-        tables.into_iter().for_each(|(name, table)| who[name] = table);
-        who
+        tables.into_iter().for_each(|(name, table)| thread_json[name] = table);
+        thread_json
     }
 }
