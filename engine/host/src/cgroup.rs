@@ -3,7 +3,7 @@
 use std::fs;
 use std::path::{Path, PathBuf};
 
-/// The folders of a process's cgroup and those above it, in version 2 and in the hierarchy of version 1 that has `controller`.
+/// The directories of a process's cgroup and its ancestors, in cgroup v2 and in the v1 hierarchy of `controller`.
 pub fn cgroup_folders(pid: u32, controller: &str) -> Vec<PathBuf> {
     let read = |path: &str| fs::read_to_string(path).unwrap_or_default();
     folders_in(&read(&format!("/proc/{pid}/cgroup")), &read("/proc/self/mountinfo"), controller)

@@ -1,4 +1,4 @@
-//! This machine: its PMUs in sysfs, the encoding of events for them, and a recorder.
+//! The host machine: its PMUs in sysfs, the encoding of events for them, and a recorder.
 //!
 //! The parsers take text and touch no file: [`pmu::Format`] for `format/` files, and
 //! [`event::syntax`] for events and term lists. All else reads through a [`Sysfs`], which may be a copy.

@@ -15,18 +15,18 @@ pub struct SudoUser {
 }
 
 impl SudoUser {
-    /// `None` unless this process is root's, through sudo.
+    /// `None` unless this process runs as root through sudo.
     pub fn from_env() -> Option<SudoUser> {
         let id = |name| std::env::var(name).ok()?.parse().ok();
         Some(SudoUser { uid: id("SUDO_UID")?, gid: id("SUDO_GID")? }).filter(|_| Uid::effective().is_root())
     }
 
-    /// Makes a file that this process has just created theirs. A file system without owners keeps it as it is.
+    /// Makes this user the owner of a newly created file. Failure, as on a file system without owners, is ignored.
     pub fn give(self, file: &File) {
         _ = std::os::unix::fs::fchown(file, Some(self.uid), Some(self.gid));
     }
 
-    /// Makes `command` run with their ids, groups and home.
+    /// Makes `command` run with this user's ids, groups and home.
     pub fn run_as(self, command: &mut Command) -> io::Result<()> {
         let (uid, gid) = (Uid::from_raw(self.uid), Gid::from_raw(self.gid));
         let mut groups = vec![gid];

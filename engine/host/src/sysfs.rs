@@ -37,7 +37,7 @@ impl Sysfs {
         &self.root
     }
 
-    /// The value in a file below the root, if it has one.
+    /// Parses the file at `path` below the root. `None` if it is unreadable or malformed.
     pub(crate) fn value<T: FromStr>(&self, path: &str) -> Option<T> {
         value_in(self.root.join(path))
     }
@@ -54,13 +54,13 @@ pub(crate) fn value_in<T: FromStr>(path: impl AsRef<Path>) -> Option<T> {
     read_text(CWD, path.as_ref()).ok()?.parse().ok()
 }
 
-/// A file's text, without the space around it.
+/// A file's text, with surrounding whitespace trimmed.
 pub(crate) fn read_text(folder: impl AsFd, path: &Path) -> io::Result<String> {
     // Without NONBLOCK, a pipe in a copied tree would block for ever.
     let file = rustix::fs::openat(folder, path, OFlags::RDONLY | OFlags::CLOEXEC | OFlags::NONBLOCK, Mode::empty())?;
     let mut bytes = Vec::new();
     let mut chunk = [0; 4096];
-    // A short read is the end, which saves a quarter of a scan's system calls.
+    // Treating a short read as end of file saves a quarter of a scan's system calls.
     while bytes.len() <= MAX_FILE_SIZE {
         let size = rustix::io::read(&file, &mut chunk)?;
         bytes.extend_from_slice(&chunk[..size]);

@@ -51,7 +51,7 @@ impl<'a> Records<'a> {
     /// Takes the next records while they are samples with the id, task, CPU and misc bits of `first`, and their times
     /// do not fall and are less than `before`. `first` is the record that was taken last, and `sample` its fields.
     ///
-    /// It may stop sooner, so the iterator can still give such samples.
+    /// The run may be cut short, so the iterator can still give such samples afterwards.
     #[inline(always)]
     pub fn take_alike_samples(
         &mut self,

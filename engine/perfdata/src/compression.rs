@@ -83,7 +83,7 @@ impl Expander {
         }
     }
 
-    /// It fails if the output could not be kept, which is then the error that counts.
+    /// Fails if the output could not be stored. The output's own error then takes precedence over this one.
     fn send(&self, records: Vec<u8>) -> Result<(), String> {
         self.output.send(records).map_err(|error| error.to_string())
     }

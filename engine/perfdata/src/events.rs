@@ -23,7 +23,7 @@ pub struct Event {
     pub cpus: Option<Vec<u32>>,
 }
 
-/// Who, when and where: the fields that end every kernel record but a sample.
+/// The `sample_id` trailer (task, time, event id and CPU) that ends every kernel record but a sample.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub struct SampleId {
     pub pid: Option<i32>,
@@ -128,7 +128,7 @@ impl EventIndex {
         };
         let sample_id_offset = layouts[0].id_offset().filter(|_| has_choice);
         for layout in layouts.iter_mut().filter(|it| sample_id_offset.is_some() && it.id_offset() != sample_id_offset) {
-            // Its own id is not the word that tells events apart, so it cannot show that two samples are alike.
+            // This layout has its id at another offset than the index reads, so ids cannot show two samples alike.
             layout.word_offsets = None;
         }
         EventIndex {
@@ -193,7 +193,7 @@ impl EventIndex {
         record.body.get(..content.next_multiple_of(8) + self.longest_trailer)
     }
 
-    /// Who, when and where for any record, as far as it says.
+    /// The event's index and the task, time, id and CPU of any kernel record, as far as it has them.
     #[inline(always)]
     pub fn sample_id(&self, record: &Record) -> Option<(usize, SampleId)> {
         match record.kind {

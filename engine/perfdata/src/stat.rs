@@ -19,7 +19,7 @@ pub enum StatRecord {
     /// -1 stands for any.
     Threads(Vec<i64>),
     Count(Count),
-    /// It ends the counts of one reading, and has the nanoseconds since the start.
+    /// Ends the counts of one reading. Holds the nanoseconds since the start.
     Round(u64),
 }
 

@@ -8,7 +8,7 @@ use regex::Regex;
 const OVER_ITEMS: &str = "work on the items as rows: SELECT seq, unnest(stack) AS name FROM samples, and gather them again with array_agg; for stacks, see under() and innermost_match()";
 const AS_COLUMNS: &str = "write a column for each value: sum(period) FILTER (WHERE cpu = 0) AS cpu_0";
 
-/// Tokens in a row, where `_` is any one; what they are; and the advice. They are looked for only once a statement has failed.
+/// A token pattern (`_` matches any token), the syntax's name, and advice. Searched only after a statement fails.
 const FORMS: [(&str, &str, &str); 20] = [
     ("ASOF JOIN", "ASOF JOIN", AS_OF),
     ("ASOF LEFT", "ASOF JOIN", AS_OF),
@@ -34,7 +34,7 @@ const FORMS: [(&str, &str, &str); 20] = [
 
 const AS_OF: &str = "put both tables in one UNION ALL, and carry values forward with last_value(x) IGNORE NULLS OVER (ORDER BY time); a sample's parallelism is already joined, by step_id";
 
-/// The place of a form that is not supported, its name, and what to write.
+/// The span of any unsupported syntax in `tokens`, its name, and what to write instead.
 pub(super) fn foreign_form(tokens: &[TokenWithSpan]) -> Option<(Span, &'static str, &'static str)> {
     let is_word = |token: &TokenWithSpan, word: &str| match &token.token {
         _ if word == "_" => true,
@@ -49,7 +49,7 @@ pub(super) fn foreign_form(tokens: &[TokenWithSpan]) -> Option<(Span, &'static s
     })
 }
 
-/// What stands for one of DuckDB's functions.
+/// What to write in place of a DuckDB function.
 pub(super) fn equivalent(function: &str) -> Option<&'static str> {
     Some(match function {
         "arg_max" | "argmax" | "max_by" => "first_value(x ORDER BY y DESC)",
@@ -86,13 +86,13 @@ pub(super) fn equivalent(function: &str) -> Option<&'static str> {
     })
 }
 
-/// What is wrong, and what to write.
+/// The message and the hint for a subquery test in a position that DataFusion cannot plan.
 pub(super) const MISPLACED_TEST: (&str, &str) = (
     "IN, EXISTS, ANY and ALL with a subquery work only in WHERE and HAVING, and may read the outer row only in their WHERE",
     "write LEFT JOIN (SELECT DISTINCT k FROM ...) b ON b.k = a.k, and test b.k IS NOT NULL",
 );
 
-/// What DataFusion says when it trips over a plan of its own making.
+/// Parts of DataFusion's messages that indicate a planner bug, not a user's mistake.
 const PLANNER_FAULTS: [&str; 5] = [
     "Internal error",
     "does not satisfy",
@@ -101,7 +101,7 @@ const PLANNER_FAULTS: [&str; 5] = [
     "partition not used yet",
 ];
 
-/// DataFusion's message with advice, and without any dump of its own structures.
+/// Rewords a DataFusion message with a hint, and removes any debug dump of its plan structures.
 pub fn in_plain_words(message: &str) -> String {
     static DUMP: LazyLock<Regex> = LazyLock::new(|| {
         Regex::new(r"(?s)\b([A-Z]\w*)(\((\[?[A-Z]\w*[( ]|<subquery>)|\[| \{ \w+: ).*").expect("a valid pattern")

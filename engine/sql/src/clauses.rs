@@ -1,4 +1,4 @@
-//! Ways through the parts of one SELECT, for the rewrites of the syntax tree.
+//! Helpers that walk the clauses of one SELECT, for the rewrites of the syntax tree.
 
 use std::ops::ControlFlow;
 
@@ -17,7 +17,7 @@ pub(super) fn name_parts(name: &ObjectName) -> Vec<String> {
     name.0.iter().filter_map(|part| part.as_ident()).map(normalized).collect()
 }
 
-/// Whether `*` or `table.*` is among them.
+/// Whether `items` include `*` or `table.*`.
 pub(super) fn has_star(items: &[SelectItem]) -> bool {
     items.iter().any(|item| matches!(item, SelectItem::Wildcard(_) | SelectItem::QualifiedWildcard(..)))
 }
@@ -26,7 +26,7 @@ pub(super) fn is_grouped(select: &Select) -> bool {
     !matches!(&select.group_by, GroupByExpr::Expressions(keys, _) if keys.is_empty())
 }
 
-/// The SELECTs that a query is made of, and its ORDER BY if it is just one. Those in brackets are queries of their own.
+/// The SELECTs of a query, with its ORDER BY if there is only one. Bracketed ones are queries of their own.
 pub(super) fn selects_of(query: &mut Query) -> Vec<(&mut Select, Option<&mut OrderBy>)> {
     let mut order_by = query.order_by.as_mut().filter(|_| matches!(*query.body, SetExpr::Select(_)));
     let (mut selects, mut pending) = (Vec::new(), vec![&mut *query.body]);
@@ -40,7 +40,7 @@ pub(super) fn selects_of(query: &mut Query) -> Vec<(&mut Select, Option<&mut Ord
     selects
 }
 
-/// The chains of joins in a FROM, with those in brackets.
+/// Visits a chain of joins, and each bracketed chain nested in it.
 pub(super) fn for_each_chain(chain: &mut TableWithJoins, visit: &mut dyn FnMut(&mut TableWithJoins)) {
     visit(chain);
     for table in std::iter::once(&mut chain.relation).chain(chain.joins.iter_mut().map(|join| &mut join.relation)) {
@@ -50,7 +50,7 @@ pub(super) fn for_each_chain(chain: &mut TableWithJoins, visit: &mut dyn FnMut(&
     }
 }
 
-/// The tables of a FROM, with those of joins in brackets.
+/// The tables of a FROM, including those inside bracketed joins.
 pub(super) fn tables_of(from: &mut [TableWithJoins]) -> Vec<&mut TableFactor> {
     let chains = from
         .iter_mut()

@@ -44,7 +44,7 @@ impl Definition {
         Ok(Self { name, parameters, body: parser.parse_query()? })
     }
 
-    /// Gives the stack that planning it takes.
+    /// Checks parameter names and nesting depth. Returns the stack bytes that planning the body needs.
     pub fn check(&mut self, statement: &Extent) -> Result<usize, SqlError> {
         let mut depth = DepthCheck::new(statement);
         let mut names = std::collections::HashSet::new();

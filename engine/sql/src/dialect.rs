@@ -1,4 +1,4 @@
-//! Forms that other engines take. Each becomes DataFusion's, or is refused where DataFusion would silently ignore it.
+//! Other engines' syntax. Each form is translated to DataFusion's, or refused if DataFusion would silently ignore it.
 
 use std::ops::ControlFlow;
 
@@ -101,7 +101,7 @@ impl Translate<'_> {
         }
     }
 
-    /// perfql's running functions take no notice of a frame.
+    /// perfql's running window functions ignore frames, so with one `running_sum` becomes `sum` and the others fail.
     fn frame(&self, expr: &mut Expr) -> ControlFlow<SqlError> {
         let Expr::Function(function) = expr else { return ControlFlow::Continue(()) };
         let Some(WindowType::WindowSpec(window)) = &function.over else { return ControlFlow::Continue(()) };
@@ -129,7 +129,7 @@ fn is_aliased_positional(table: &TableFactor) -> bool {
     alias.as_ref().is_some_and(|alias| normalized(&alias.name) == "positional")
 }
 
-/// `ORDER BY ALL` is by every column in turn. With a `*`, their number is not known here, and DataFusion refuses it.
+/// Expands `ORDER BY ALL` to column positions. With a `*` their count is unknown here, and DataFusion refuses it.
 fn order_by_all(select: &Select, keys: &mut Vec<OrderByExpr>) {
     if let [all @ OrderByExpr { expr: Expr::Identifier(Ident { value, quote_style: None, .. }), .. }] = keys.as_slice()
         && value.eq_ignore_ascii_case("all")

@@ -1,6 +1,6 @@
-//! The parser gives `IS DISTINCT FROM` all that follows it, so `a IS DISTINCT FROM b AND c` compares with `b AND c`.
-//! Such a tree has an operator that binds loosely below one that binds tightly, with no brackets between. Turning it
-//! over gives the standard meaning. This must see a tree as it was parsed.
+//! The parser takes all that follows `IS DISTINCT FROM` as its operand, so `a IS DISTINCT FROM b AND c` compares with
+//! `b AND c`. Such a tree has a low-precedence operator below a higher one, with no brackets between. Rotating the tree
+//! gives the standard meaning. This must run before any other rewrite.
 
 use std::ops::ControlFlow;
 
@@ -10,7 +10,7 @@ use super::error::SqlError;
 
 pub(super) struct Regroup;
 
-/// How tightly a logical operator binds, and its first and last operand if the text begins or ends with one.
+/// A logical operator's precedence, and its first and last operand if its text begins or ends with one.
 fn shape(expr: &mut Expr) -> Option<(u8, Option<&mut Expr>, Option<&mut Expr>)> {
     Some(match expr {
         Expr::BinaryOp { left, op: BinaryOperator::Or, right } => (1, Some(left), Some(right)),

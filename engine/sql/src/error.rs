@@ -8,7 +8,7 @@ use datafusion::sql::sqlparser::tokenizer::Span;
 
 use crate::usage::near_names;
 
-/// How much of a long line is shown on each side of the place.
+/// How many characters of a long line are shown on each side of the error's position.
 const CONTEXT_CHARS: usize = 60;
 
 /// A text of SQL, and the file that it came from.
@@ -16,7 +16,7 @@ const CONTEXT_CHARS: usize = 60;
 pub(super) struct Source {
     pub file: Option<String>,
     pub text: String,
-    /// The file's lines before the text.
+    /// How many lines of the file precede `text`.
     pub lines_before: u64,
 }
 
@@ -33,7 +33,7 @@ impl Source {
     }
 }
 
-/// The part of a text that one statement takes.
+/// The span of one statement in its source.
 #[derive(Clone, Debug)]
 pub(super) struct Extent {
     pub source: Arc<Source>,
@@ -41,7 +41,7 @@ pub(super) struct Extent {
 }
 
 impl Extent {
-    /// An error that points at its start.
+    /// An error that points at the start of the statement.
     pub fn error(&self, message: impl Into<String>) -> SqlError {
         self.error_at(Span::empty(), message)
     }
@@ -93,7 +93,7 @@ impl Place {
 }
 
 impl SqlError {
-    /// What went wrong, without the place.
+    /// What went wrong, without the location or hints.
     pub fn message(&self) -> &str {
         &self.0.message
     }
@@ -103,7 +103,7 @@ impl SqlError {
         self.0.place.as_ref().map(|place| (place.line, place.column))
     }
 
-    /// DataFusion's own error, where planning failed. It may hold the error of a table.
+    /// DataFusion's own error, if planning failed. It may wrap an error from a table provider.
     pub fn cause(&self) -> Option<&DataFusionError> {
         self.0.cause.as_ref()
     }
@@ -113,7 +113,7 @@ impl SqlError {
         self
     }
 
-    /// Names those of `known` that are near `typed`, or else all of them if they are few.
+    /// Adds a hint with the names in `known` that are close to `typed`, or else with all of them if they are few.
     pub(super) fn suggest<'a>(self, typed: &str, kind: &str, known: impl IntoIterator<Item = &'a str>) -> Self {
         let mut seen = std::collections::HashSet::new();
         let known: Vec<&str> = known.into_iter().filter(|name| !name.starts_with('_') && seen.insert(*name)).collect();

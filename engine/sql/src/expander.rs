@@ -21,8 +21,8 @@ const MAX_CALL_DEPTH: usize = 16;
 /// How many expressions the calls of one statement may expand to. A function that calls another twice doubles them.
 const MAX_EXPANSION: usize = 100_000;
 
-/// A visitor cannot wait for a query to be written. It leaves such a call as it is and lists it in `unwritten`, and
-/// expands it on a later visit.
+/// Generating a query in Rust is async, and a visitor cannot await. So the expander lists such a call in `unwritten`,
+/// and expands it on a later visit, after `write_queries`.
 pub(super) struct Expander<'a> {
     state: &'a SessionState,
     functions: &'a TableFunctions,
@@ -47,7 +47,7 @@ impl<'a> Expander<'a> {
         Self { state, functions, writers, parameters, callers, called, unwritten, written, size: 0 }
     }
 
-    /// Writes the queries that the last visit lacked, and says whether there were any.
+    /// Generates the queries that the last visit lacked. Returns whether there were any.
     pub async fn write_queries(&mut self) -> Result<bool, SqlError> {
         let Some(writers) = self.writers.filter(|_| !self.unwritten.is_empty()) else { return Ok(false) };
         if self.written.len() + self.unwritten.len() > MAX_WRITTEN_CALLS {
@@ -71,7 +71,7 @@ impl<'a> Expander<'a> {
         &self.callers[self.callers.len() - 1]
     }
 
-    /// What a table's name stands for, with the arguments that are still to be bound.
+    /// The function or report that a table name refers to, with the arguments that are still to be bound.
     fn find<'t>(
         &mut self,
         name: &ObjectName,

@@ -39,7 +39,7 @@ impl TableFunction {
         Ok(Self::of_query(&format!("{REPORT_SCHEMA}.{}", report.name), statement, &report.header.parameters))
     }
 
-    /// Its parameters are the declared ones, and then any other `$name` of the query.
+    /// Makes a query into a function. Its parameters are `declared`, and then any other `$name` in the query.
     pub(super) fn of_query(name: &str, statement: Statement, declared: &[header::Parameter]) -> Option<Self> {
         let Tree::Statement(tree) = statement.tree()? else { return None };
         let ast::Statement::Query(body) = &**tree else { return None };
@@ -66,7 +66,7 @@ impl TableFunction {
         normalized(&self.definition.name)
     }
 
-    /// Such as `hot(command TEXT, n BIGINT DEFAULT 5)`.
+    /// The name and parameters, such as `hot(command TEXT, n BIGINT DEFAULT 5)`.
     pub fn signature(&self) -> String {
         let parameters = self.definition.parameters.iter().map(|Parameter { name, data_type, default }| {
             let data_type = data_type.as_ref().map_or("ANY".into(), DataType::to_string);
@@ -78,7 +78,7 @@ impl TableFunction {
         format!("{}({})", self.name(), parameters.collect::<Vec<_>>().join(", "))
     }
 
-    /// How many arguments a call needs, if it names none.
+    /// How many arguments a call needs if all are positional.
     pub fn required_arguments(&self) -> usize {
         self.definition.parameters.iter().rposition(|parameter| parameter.default.is_none()).map_or(0, |last| last + 1)
     }
@@ -126,7 +126,7 @@ impl TableFunction {
     }
 }
 
-/// A column in an argument would be taken for one of the body's own.
+/// The first column that `argument` names. Once inlined, it would wrongly resolve against the body's tables.
 fn column_in(argument: &Expr) -> Option<Ident> {
     let mut first = None;
     let has_subquery = visit_expressions(argument, |expr| {
@@ -141,7 +141,6 @@ fn column_in(argument: &Expr) -> Option<Ident> {
     first.filter(|_| has_subquery.is_continue())
 }
 
-/// The table functions of a session.
 #[derive(Debug)]
 pub struct TableFunctions {
     entries: Mutex<BTreeMap<String, Entry>>,
@@ -166,7 +165,7 @@ impl TableFunctions {
         &self.reports
     }
 
-    /// The report that `caller` names.
+    /// The report `name` as a table function. Errors point into `caller`.
     pub(super) fn report(&self, name: &Ident, caller: &Statement) -> Result<TableFunction, SqlError> {
         let Some(report) = self.reports.get(&normalized(name)) else {
             let error = caller.error_at(name.span, format!("there is no report {name}"));

@@ -7,7 +7,7 @@
 //! -- If empty: the profile has no samples.
 //! ```
 
-/// Stands for the columns that have no line of their own.
+/// The column name whose meaning applies to every column that the header does not list.
 const OTHER_COLUMNS: &str = "*";
 
 #[derive(Clone, Debug, Default)]
@@ -26,7 +26,7 @@ pub struct Header {
 #[derive(Clone, Debug)]
 pub struct Parameter {
     pub name: String,
-    /// As SQL spells it: a number, `'text'` or `NULL`.
+    /// The default as a SQL literal: a number, `'text'` or `NULL`.
     pub default: Option<String>,
     pub meaning: String,
 }
@@ -36,7 +36,7 @@ impl Header {
         let lines = text.lines().map(str::trim).filter(|line| !line.is_empty());
         let mut header = Self::default();
         let mut is_first_paragraph = true;
-        // The columns of the line before, whose meaning an indented line continues.
+        // How many columns the previous line described. An indented line continues their meaning.
         let mut open_columns = 0;
         for line in lines.map_while(|line| line.strip_prefix("--")) {
             let words = line.trim();
@@ -77,7 +77,7 @@ impl Header {
         of(column).or_else(|| of(OTHER_COLUMNS)).map(|(_, meaning)| meaning.as_str())
     }
 
-    /// The first sentence.
+    /// The first sentence of the description.
     pub fn summary(&self) -> &str {
         self.description.split(". ").next().unwrap_or_default().trim_end_matches('.')
     }
@@ -92,7 +92,7 @@ fn is_name(text: &str) -> bool {
 }
 
 impl Parameter {
-    /// Reads `$name`, then perhaps `= default`, then perhaps `: meaning`.
+    /// Parses `$name`, with an optional `= default` and an optional `: meaning`.
     fn parse(line: &str) -> Option<Self> {
         let line = line.strip_prefix('$')?;
         let rest = line.trim_start_matches(is_name_char);

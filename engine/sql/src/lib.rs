@@ -1,4 +1,4 @@
-//! SQL text to a DataFusion plan. This crate knows no profile.
+//! Turns SQL text into a DataFusion plan. This crate knows nothing about profiles.
 //!
 //! [`parse`] cuts a text into statements, and [`plan`] rewrites one and hands it to DataFusion. On the way:
 //!
@@ -6,8 +6,8 @@
 //! - `0xff` is an unsigned integer, and `1.10` keeps its spelling beside text.
 //! - A `USING` column means what standard SQL says, in every clause and every kind of join.
 //! - Calls of table functions and of `reports.NAME` become subqueries.
-//! - A `WITH` table may hide an outer one, and a file may be a table.
-//! - Other engines' forms are translated or refused, and `repairs` puts right what DataFusion gets wrong.
+//! - A `WITH` table may shadow an outer one, and a file may be a table.
+//! - Other engines' syntax is translated or refused, and `repairs` works around DataFusion's bugs.
 
 mod advice;
 mod clauses;
@@ -61,7 +61,7 @@ pub use written::Writers;
 
 use statement::visit;
 
-/// Rewrites and plans a statement. `CREATE FUNCTION` and `DROP FUNCTION` are done on the spot and give `None`.
+/// Rewrites and plans a statement. `CREATE FUNCTION` and `DROP FUNCTION` take effect at once and return `None`.
 // Boxed, or each crate that awaits it would compile the visitors of the whole syntax tree again.
 pub fn plan<'a>(
     state: &'a SessionState,

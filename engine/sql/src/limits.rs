@@ -1,4 +1,4 @@
-//! Limits on size and nesting. Syntax trees and plans are walked by recursion, so their depth is stack space.
+//! Limits on size and nesting. Syntax trees and plans are walked recursively, so a deep one could overflow the stack.
 
 use std::ops::ControlFlow;
 
@@ -17,7 +17,7 @@ pub const MAX_BRACKETS: usize = 40;
 /// How deep a statement's tree may be. Each link of a chain of operators, joins, unions or `WITH` tables is a level.
 pub const MAX_DEPTH: usize = 256;
 
-/// When one of these does not parse, the parser reads it again as a plain call, which doubles the work at each level.
+/// Keywords at which the parser backtracks and retries as a function call, doubling the work at each nesting level.
 const READ_TWICE: [Keyword; 20] = {
     use Keyword::*;
     [
@@ -44,13 +44,13 @@ const READ_TWICE: [Keyword; 20] = {
     ]
 };
 
-/// How deep those may nest, and subqueries that are values, whose planning also doubles at each level.
+/// The nesting limit for [`READ_TWICE`] keywords, and for subquery expressions, whose planning time also doubles.
 const MAX_DOUBLINGS: usize = 10;
 
-/// Refuses what the parser would recurse on without counting.
+/// Refuses deep nesting that the parser's own recursion limit does not count.
 pub(super) fn check_tokens(source: &Source, tokens: &[TokenWithSpan]) -> Result<(), SqlError> {
     let keyword = |token: &Token| if let Token::Word(word) = token { word.keyword } else { Keyword::NoKeyword };
-    // For each open bracket, how many of those up to it are read twice.
+    // For each open bracket, how many of the brackets up to it follow a `READ_TWICE` keyword.
     let mut brackets: Vec<usize> = Vec::new();
     let mut prefixes = 0;
     for pair in tokens.windows(2) {
@@ -79,7 +79,7 @@ pub(super) fn too_nested(error: SqlError) -> SqlError {
     ))
 }
 
-/// Runs `parse` where there is room to drop the deepest tree that so many tokens can make: the parser builds a
+/// Runs `parse` on a stack large enough to drop the deepest tree that `tokens` tokens can make. The parser builds a
 /// chain like `1+1+1` in a loop, so its depth is known only afterwards.
 pub(super) fn with_room_for<T: Send>(tokens: usize, parse: impl FnOnce() -> T + Send) -> std::io::Result<T> {
     const FITS_ANY_STACK: usize = 2000;
@@ -92,15 +92,15 @@ pub(super) fn with_room_for<T: Send>(tokens: usize, parse: impl FnOnce() -> T + 
     })
 }
 
-/// DataFusion grows the stack as it walks a plan, but not as it prints, copies or locates a part of the SQL.
+/// Stack use for each tree level. DataFusion grows the stack to walk a plan, but not to print, clone or locate SQL.
 const FRAME_BYTES: usize = if cfg!(debug_assertions) { 40 << 10 } else { 4 << 10 };
 
-/// Optimising shrinks the frames that copy an expression, but hardly those that copy a query.
+/// Optimised builds shrink the frames that clone an expression, but hardly those that clone a query.
 const FRAMES_PER_QUERY: usize = if cfg!(debug_assertions) { 1 } else { 6 };
 
-/// Refuses a statement that is within the limits but too deep for this thread, as a small one of an embedder may be.
+/// Refuses a statement that is within the limits but too deep for this thread's stack, which an embedder may set small.
 pub(super) fn check_stack(statement: &Extent, needed: usize) -> Result<(), SqlError> {
-    // Where less than this is left, DataFusion has always moved to a new stack.
+    // DataFusion moves to a new stack when less than this remains, so this much is always available.
     const ALWAYS_LEFT: usize = 128 << 10;
     if needed <= stacker::remaining_stack().unwrap_or(usize::MAX).max(ALWAYS_LEFT) {
         return Ok(());
@@ -109,10 +109,10 @@ pub(super) fn check_stack(statement: &Extent, needed: usize) -> Result<(), SqlEr
     Err(error.advise(format!("run it on threads with {} MiB of stack", (needed >> 20) + 4)))
 }
 
-/// Stops at the first place that is deeper than [`MAX_DEPTH`].
+/// A visitor that fails at the first node deeper than [`MAX_DEPTH`].
 pub(super) struct DepthCheck<'a> {
     statement: &'a Extent,
-    /// The depth and the stack of each node above this one.
+    /// The depth and the stack bytes at each ancestor of the current node.
     path: Vec<(usize, usize)>,
     stack_bytes: usize,
 }
@@ -122,7 +122,7 @@ impl<'a> DepthCheck<'a> {
         Self { statement, path: Vec::new(), stack_bytes: 0 }
     }
 
-    /// The stack that planning takes for the deepest place that was visited.
+    /// The stack that planning needs for the deepest node visited.
     pub fn stack_bytes(&self) -> usize {
         self.stack_bytes
     }

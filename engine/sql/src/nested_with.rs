@@ -1,5 +1,5 @@
-//! Lets a `WITH` table hide an outer one of the same name, as standard SQL does. DataFusion refuses that, and a caller
-//! cannot know which names a table function or a report uses inside.
+//! Lets a `WITH` table shadow an outer one of the same name, as standard SQL does. DataFusion refuses that, and a
+//! caller cannot know which names a table function or a report uses inside.
 
 use std::ops::ControlFlow;
 
@@ -9,7 +9,7 @@ use super::clauses::alias_of;
 use super::error::SqlError;
 use super::statement::normalized;
 
-/// Renames the inner table. It works from the inside out, so no table of the old name is left below the one it renames.
+/// Renames each shadowing `WITH` table, innermost first, so that no deeper table still has the old name.
 #[derive(Default)]
 pub(super) struct RenameInner {
     /// The names of each enclosing query's `WITH` tables.

@@ -13,7 +13,7 @@ use datafusion::sql::sqlparser::tokenizer::Span;
 use super::error::SqlError;
 use super::statement::Statement;
 
-/// Each use of a value copies it, so a short statement could fill the memory with one long value.
+/// The limit on a statement's bound values. Each use copies a value, so one long value could otherwise fill memory.
 const MAX_BOUND_BYTES: usize = 64 << 20;
 
 /// Values by name. Case does not matter in a name, and `"1"` names `$1` and the first `?`.
@@ -30,8 +30,8 @@ enum Given {
 }
 
 impl Parameters {
-    /// Sets a value as a person typed it. It is a number or a boolean if it reads as one, and otherwise text.
-    /// It is always text under a cast and in a `LIKE` pattern.
+    /// Sets a value from text that a person typed. The value is a number or a boolean if it parses as one, and
+    /// otherwise text. It is always text under a cast and in a `LIKE` pattern.
     pub fn set(&mut self, name: impl AsRef<str>, text: impl Into<String>) {
         self.values.insert(key(name.as_ref()), Given::Untyped(text.into()));
     }
@@ -41,7 +41,7 @@ impl Parameters {
         self.values.insert(key(name.as_ref()), Given::Typed(value));
     }
 
-    /// Lets `$name` stay a placeholder in the plan, as `$1` may. Such a plan tells its type, but cannot run.
+    /// Leaves `$name` as a placeholder in the plan, like `$1`. Such a plan can report the type, but cannot run.
     pub fn leave_open(&mut self, name: impl AsRef<str>) {
         self.values.insert(key(name.as_ref()), Given::Open);
     }
@@ -58,7 +58,7 @@ fn key(name: &str) -> String {
 pub(super) struct Binder<'a> {
     parameters: &'a Parameters,
     statement: &'a Statement,
-    /// In the body of a function, its arguments. They hide parameters of the same name.
+    /// The arguments of the table function whose body is being bound. They shadow parameters of the same name.
     pub arguments: BTreeMap<String, Expr>,
     bound_bytes: usize,
 }
@@ -70,7 +70,7 @@ fn placeholder(expr: &Expr) -> Option<(String, Span)> {
 }
 
 impl Binder<'_> {
-    /// Binds `expr` as text, if it is an untyped parameter that `stays_text` accepts, and says whether it did.
+    /// Binds `expr` as text if it is an untyped parameter that `stays_text` accepts. Returns whether it did.
     fn bind_as_text(&self, expr: &mut Expr, stays_text: impl Fn(&str) -> bool) -> bool {
         if let Some((name, _)) = placeholder(expr)
             && !self.arguments.contains_key(&name)
@@ -98,11 +98,11 @@ impl VisitorMut for Binder<'_> {
             Expr::Like { pattern, .. } | Expr::ILike { pattern, .. } => {
                 self.bind_as_text(pattern, |_| true);
             }
-            // '7' equals the number 7 too, but a column of names cannot be compared with a number.
+            // Bind integers as text: '7' still equals the number 7, and can also be compared with a text column.
             Expr::BinaryOp { left, op: BinaryOperator::Eq | BinaryOperator::NotEq, right } => {
                 self.bind_as_text(left, is_integer);
                 self.bind_as_text(right, is_integer);
-                // `true` is also the name of a command. As text, it equals both.
+                // `true` may be a boolean or a command's name. Comparing both sides as text matches either.
                 let is_flag = |typed: &str| typed.parse::<bool>().is_ok();
                 if self.bind_as_text(right, is_flag) {
                     **left = cast((**left).clone(), DataType::Text);
@@ -149,7 +149,7 @@ impl VisitorMut for Binder<'_> {
     }
 }
 
-/// Whether it is a fraction such as 1.10, which as a number would be another version.
+/// Whether `typed` has trailing zeros that a number would lose, making version 1.10 into 1.1.
 fn loses_zeros(typed: &str) -> bool {
     typed.parse::<f64>().is_ok() && typed.split_once('.').is_some_and(|(_, part)| part.len() > 1 && part.ends_with('0'))
 }

@@ -1,4 +1,4 @@
-//! Turns DataFusion's planning errors into ones with a place and near names.
+//! Adds a source location and suggested names to DataFusion's planning errors.
 
 use datafusion::common::SchemaError;
 use datafusion::error::DataFusionError;
@@ -72,7 +72,7 @@ impl Place<'_> {
         self.statement.error_at(self.reported.filter(|_| self.called.is_empty()).unwrap_or(Span::empty()), message)
     }
 
-    /// Whether the statement has these tokens in a row.
+    /// Whether the statement has these tokens consecutively.
     fn has(&self, words: &[&str]) -> bool {
         let texts = Vec::from_iter(self.statement.tokens().iter().map(|token| token.token.to_string().to_lowercase()));
         texts.windows(words.len()).any(|run| run == words)
@@ -117,7 +117,7 @@ fn column_error(error: &SchemaError, place: &Place) -> Option<SqlError> {
     }
 }
 
-/// Rewords the two commonest mistakes, one of which DataFusion calls its own bug.
+/// Rewords two common mistakes: wrong argument types, which DataFusion calls its own bug, and an ungrouped column.
 fn misuse_error(message: &str, place: &Place) -> Option<SqlError> {
     if let Some((_, rest)) = message.split_once("No function matches the given name and argument types '") {
         let (call, rest) = rest.split_once('\'')?;

@@ -1,4 +1,4 @@
-//! Steps in while DataFusion plans each table of a statement, which is where their columns are known.
+//! A `RelationPlanner` for the rewrites that need a table's columns, which are known only during planning.
 
 use std::collections::HashMap;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
@@ -13,7 +13,7 @@ use super::files::file_path;
 use super::repairs::unnest_keys::without_false_keys;
 use super::using::{self, Placeholders};
 
-/// It serves one statement.
+/// Each statement gets a new instance.
 #[derive(Debug)]
 pub(super) struct Relations {
     files: HashMap<String, LogicalPlan>,

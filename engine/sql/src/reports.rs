@@ -11,10 +11,10 @@ use super::error::SqlError;
 use super::saved::SavedQuery;
 use super::statement::{Statement, normalized, parse};
 
-/// What stands before the name of a report.
+/// The schema name in `reports.NAME`.
 pub const REPORT_SCHEMA: &str = "reports";
 
-/// The reports of a session. The user's own hide shipped ones.
+/// The reports of a session. A user's report shadows a shipped one of the same name.
 #[derive(Debug, Default)]
 pub struct Reports {
     own: Mutex<BTreeMap<String, SavedQuery>>,

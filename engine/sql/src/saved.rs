@@ -17,7 +17,7 @@ use crate::usage::UsageError;
 #[derive(Clone, Debug)]
 pub struct SavedQuery {
     pub name: String,
-    /// What errors call it.
+    /// The file name that errors show.
     pub file: String,
     pub text: String,
     pub header: Header,
@@ -52,7 +52,7 @@ impl SavedQuery {
         Ok(parse(&self.text, Some(&self.file))?)
     }
 
-    /// The header's defaults, with `settings` over them.
+    /// The header's defaults, overridden by `settings`.
     pub fn parameters(&self, settings: &[(String, String)]) -> Result<Parameters> {
         let mut parameters = Parameters::default();
         settings.iter().for_each(|(name, value)| parameters.set(name, value));
@@ -81,7 +81,7 @@ fn is_number(text: &str) -> bool {
     text.trim().parse::<f64>().is_ok_and(f64::is_finite) || text.starts_with("0x")
 }
 
-/// Reads a text of SQL, but no further than its limit.
+/// Reads SQL text, and fails if it is longer than [`MAX_TEXT_BYTES`].
 pub fn read_sql(source: impl Read) -> Result<String> {
     let mut bytes = Vec::new();
     source.take(MAX_TEXT_BYTES as u64 + 1).read_to_end(&mut bytes)?;

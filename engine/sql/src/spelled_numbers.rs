@@ -1,7 +1,7 @@
 //! Keeps the spelling of a number such as 1.10 where it may be a version, whether it was typed or given by `--set`.
 //!
-//! Types are not known yet, so it becomes text in every test of equality. Beside a number,
-//! `repairs/text_beside_numbers.rs` turns it back.
+//! Types are not known yet, so the number becomes a string literal in every equality test. If the other operand turns
+//! out to be numeric, `repairs/text_beside_numbers.rs` converts it back.
 
 use std::ops::ControlFlow;
 
@@ -12,7 +12,7 @@ use datafusion::sql::sqlparser::ast::{
 use super::error::SqlError;
 use super::parameters::text;
 
-/// The functions that would make text of a fraction in any argument.
+/// The functions that would cast a fractional number to text in any argument.
 const OF_TEXT: [&str; 12] = [
     "concat",
     "concat_ws",
@@ -54,7 +54,7 @@ fn keep_spelling(expr: &mut Expr) {
     }
 }
 
-/// One number left among the values would make numbers of them all again.
+/// If any of `values` is a fraction, all become text: one number left would coerce the rest back to numbers.
 fn compare_with(tested: &mut Expr, mut values: Vec<&mut Expr>) {
     if spelling(tested).is_some() {
         if values.iter().all(|value| spelling(value).is_none()) {

@@ -18,7 +18,7 @@ use super::limits::{self, DepthCheck, MAX_BRACKETS, MAX_TEXT_BYTES};
 use super::tokens::tokenize;
 use super::visit_node;
 
-/// One parsed statement, which knows its file and its place there. Cloning is cheap.
+/// One parsed statement, with its file and source span. Cloning is cheap.
 #[derive(Clone, Debug)]
 pub struct Statement {
     pub(super) extent: Extent,
@@ -42,12 +42,12 @@ pub(super) enum Body {
     DropFunction { name: Ident, if_exists: bool },
 }
 
-/// Parses any number of statements. `file` is what errors call the text.
+/// Parses any number of statements. `file` is the name that errors show.
 pub fn parse(text: &str, file: Option<&str>) -> Result<Vec<Statement>, SqlError> {
     parse_part(text, file, 0)
 }
 
-/// As [`parse`], for a text that has so many lines of its file before it.
+/// As [`parse`], for a text that starts `lines_before` lines into its file.
 pub fn parse_part(text: &str, file: Option<&str>, lines_before: u64) -> Result<Vec<Statement>, SqlError> {
     let file = file.map(String::from);
     if text.len() > MAX_TEXT_BYTES {
@@ -64,17 +64,16 @@ pub fn parse_part(text: &str, file: Option<&str>, lines_before: u64) -> Result<V
 }
 
 impl Statement {
-    /// The file that it came from.
     pub fn file(&self) -> Option<&str> {
         self.extent.source.file.as_deref()
     }
 
-    /// The line on which it starts, counted from 1.
+    /// The line on which the statement starts, counted from 1.
     pub fn line(&self) -> u64 {
         self.extent.source.lines_before + self.extent.span.start.line
     }
 
-    /// The `$name`s and `$1`s in it, without the `$`, sorted. Each `?` has been given a number.
+    /// The names of the statement's `$name` and `$1` parameters, sorted, without the `$`. Each `?` has a number.
     pub fn parameter_names(&self) -> &[String] {
         &self.parameter_names
     }
@@ -84,7 +83,7 @@ impl Statement {
         if let Body::Sql(tree) = self.body() { Some(tree) } else { None }
     }
 
-    /// Whether it is a query, `EXPLAIN`, `DESCRIBE` or `SHOW`: something that is run for its rows.
+    /// Whether the statement is run for its rows: a query, `EXECUTE`, `EXPLAIN`, `DESCRIBE` or `SHOW`.
     pub fn gives_rows(&self) -> bool {
         use ast::Statement::{ExplainTable, Query, ShowColumns, ShowCreate, ShowFunctions, ShowTables, ShowVariable};
         match self.tree() {
@@ -131,7 +130,7 @@ impl Statement {
         &text[offset(self.extent.span.start)..offset(self.extent.span.end)]
     }
 
-    /// The `--` lines just above it, with their dashes.
+    /// The `--` comment lines just above the statement, with their dashes.
     pub fn comment(&self) -> String {
         let above: Vec<&str> =
             self.extent.source.text.lines().take(self.extent.span.start.line as usize - 1).map(str::trim).collect();
@@ -139,7 +138,7 @@ impl Statement {
         above[first..].join("\n")
     }
 
-    /// An error that points at its start.
+    /// An error that points at the start of the statement.
     pub fn error(&self, message: impl Into<String>) -> SqlError {
         self.extent.error(message)
     }
@@ -148,7 +147,7 @@ impl Statement {
         self.extent.error_at(span, message)
     }
 
-    /// An error at the first such word or text, or else at the start.
+    /// An error at the first word or string literal that equals `word`, or else at the start of the statement.
     pub(super) fn error_at_word(&self, word: &str, message: String) -> SqlError {
         let is_it = |token: &TokenWithSpan| match &token.token {
             Token::Word(own) => own.value.eq_ignore_ascii_case(word),
@@ -158,7 +157,7 @@ impl Statement {
         self.error_at(self.tokens().into_iter().find(is_it).map_or(Span::empty(), |token| token.span), message)
     }
 
-    /// If it has a form of another engine's, that is the likeliest reason why it failed.
+    /// An error for any unsupported syntax of another engine in the statement: the likeliest reason why it failed.
     pub(super) fn foreign_form_error(&self) -> Option<SqlError> {
         foreign_form(&self.tokens())
             .map(|(span, name, advice)| self.error_at(span, format!("{name} is not supported")).advise(advice))
@@ -172,7 +171,7 @@ impl Statement {
         self.body.as_ref().expect("set when parsing ends")
     }
 
-    /// Only errors need the tokens, so they are made again instead of kept.
+    /// Tokenizes the statement again. Only errors need the tokens, so they are not stored.
     pub(super) fn tokens(&self) -> Vec<TokenWithSpan> {
         let mut tokens = tokenize(&self.extent.source).unwrap_or_default();
         tokens.retain(|token| self.extent.span.start <= token.span.start && token.span.end <= self.extent.span.end);
@@ -214,7 +213,7 @@ impl Statement {
         Ok(statement)
     }
 
-    /// The parser gives its place only as text, at the end of the message.
+    /// The parser reports an error's location only as text at the end of its message, so it is read back from there.
     fn syntax_error(&self, error: &DataFusionError, tokens: &[TokenWithSpan]) -> SqlError {
         let text = match error.find_root() {
             DataFusionError::SQL(error, _) => match &**error {
@@ -243,7 +242,7 @@ impl Statement {
 
 fn parse_body(tokens: &[TokenWithSpan]) -> Result<Body, DataFusionError> {
     use Keyword::{CREATE, DROP, EXISTS, FUNCTION, IF, OR, REPLACE};
-    // A subquery costs the parser two levels.
+    // Each subquery uses two levels of the parser's recursion limit.
     let mut outer = DFParserBuilder::new(tokens.to_vec()).with_recursion_limit(2 * MAX_BRACKETS + 10).build()?;
     let or_replace = outer.parser.parse_keywords(&[CREATE, OR, REPLACE, FUNCTION]);
     let body = if or_replace || outer.parser.parse_keywords(&[CREATE, FUNCTION]) {
@@ -260,7 +259,7 @@ fn parse_body(tokens: &[TokenWithSpan]) -> Result<Body, DataFusionError> {
     }
 }
 
-/// Takes a visitor through DataFusion's own kinds of statement as well.
+/// Runs `visitor` over a statement, including the kinds that DataFusion adds to sqlparser's.
 pub(super) fn visit(tree: &mut Tree, visitor: &mut impl VisitorMut<Break = SqlError>) -> Result<(), SqlError> {
     match tree {
         Tree::Statement(statement) => visit_node(statement, visitor),

@@ -1,4 +1,4 @@
-//! From text to tokens, with the spellings that DataFusion would misread put right.
+//! Tokenizes SQL, and rewrites the tokens that DataFusion would misread: `?` and hex numbers.
 
 use datafusion::sql::sqlparser::dialect::GenericDialect;
 use datafusion::sql::sqlparser::tokenizer::{Span, Token, TokenWithSpan, Tokenizer};
@@ -22,7 +22,7 @@ pub(super) fn tokenize(source: &Source) -> Result<Vec<TokenWithSpan>, SqlError> 
                 question_marks += 1;
                 *name = format!("${question_marks}");
             }
-            // `X'ff'` is the same token and stays binary. It is one character longer.
+            // `0xff` and `X'ff'` give the same token. The second, which is one character longer, stays binary.
             Token::HexStringLiteral(digits) if span.end.column == span.start.column + 2 + digits.len() as u64 => {
                 hex_digits = Some(digits.clone());
             }

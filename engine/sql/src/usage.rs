@@ -1,4 +1,4 @@
-//! Mistakes in what a user asked for, as against faults of a profile or a query.
+//! Usage errors: mistakes in what a user asked for, rather than faults in a profile or a query.
 
 /// A mistake in a flag or a setting. The `perfql` command exits with status 2 on it.
 #[derive(Debug, thiserror::Error)]
@@ -19,7 +19,7 @@ pub fn did_you_mean<'a>(typed: &str, known: impl IntoIterator<Item = &'a str>) -
     }
 }
 
-/// Up to three of `known` that `typed` may be a slip for, the nearest first.
+/// Up to three of `known` that `typed` may be a typo for, the nearest first.
 pub fn near_names<'a>(typed: &str, known: impl IntoIterator<Item = &'a str>) -> Vec<&'a str> {
     let typed: String = typed.chars().take(100).flat_map(char::to_lowercase).collect();
     let allowed = (typed.len() / 3).max(1);

@@ -9,7 +9,7 @@ use super::parameters::Parameters;
 use super::statement::{Statement, normalized, parse};
 use super::visit_node;
 
-/// The user's definitions of a session, in order.
+/// The views that the user has defined in a session, in order.
 ///
 /// A view may read the one that it replaces, as `CREATE OR REPLACE VIEW v AS SELECT *, 1 AS one FROM v` does, so
 /// earlier definitions are kept.
@@ -18,14 +18,13 @@ pub struct Views {
     log: Mutex<Vec<Entry>>,
 }
 
-/// A name and its definition, which is `None` for a `DROP` or for a table that took the name.
+/// A view's name and definition. The definition is `None` after a `DROP`, or once a table has taken the name.
 type Entry = (String, Option<(Statement, Parameters)>);
 
-/// What a view selects.
 pub struct ViewSource {
-    /// With its parameters bound.
+    /// The `CREATE VIEW` statement, with its parameters bound.
     pub definition: ast::CreateView,
-    /// How many definitions came before it. The names in its query mean what they meant then.
+    /// How many definitions came before this one. Names in its query resolve against those alone.
     pub position: usize,
 }
 
@@ -47,7 +46,7 @@ pub fn created_view(statement: &Statement) -> Option<String> {
 }
 
 impl Views {
-    /// Takes note of a statement that has succeeded.
+    /// Logs a statement that has succeeded, if it creates, replaces or drops a view.
     pub fn record(&self, statement: &Statement, parameters: &Parameters) {
         let mut log = self.log.lock();
         match sql_statement(statement) {
@@ -70,7 +69,7 @@ impl Views {
         log.iter().rfind(|(defined, _)| defined == name)?.1.as_ref().map(|(statement, _)| statement.clone())
     }
 
-    /// The user's or else the shipped view of this name, as it was after `position` definitions, or as it is now.
+    /// The user's view of this name, or else the shipped one. With `position`, only that many definitions count.
     pub fn source(&self, name: &str, position: Option<usize>) -> Result<Option<ViewSource>, SqlError> {
         let log = self.log.lock();
         let earlier = &log[..position.unwrap_or(log.len())];

@@ -9,13 +9,13 @@ use futures::future::BoxFuture;
 use super::error::SqlError;
 use super::statement::{Statement, parse};
 
-/// Each call may read profiles while its query is written.
+/// The limit for one statement, because generating each call's query may read profiles.
 pub(super) const MAX_WRITTEN_CALLS: usize = 16;
 
 /// The named arguments of a call. Those that are NULL are left out.
 pub type NamedArguments = Vec<(String, ScalarValue)>;
 
-/// The written functions that a statement may call.
+/// The table functions whose SQL is generated in Rust.
 pub trait Writers: Sync {
     fn has(&self, function: &str) -> bool;
     fn write<'a>(&'a self, function: &'a str, arguments: NamedArguments) -> BoxFuture<'a, anyhow::Result<String>>;
@@ -23,7 +23,7 @@ pub trait Writers: Sync {
 
 pub(super) struct Call {
     pub function: String,
-    /// As it stands in `caller`.
+    /// The function's name as `caller` spells it, with its span.
     pub name: Ident,
     pub arguments: Vec<FunctionArg>,
     pub caller: Statement,

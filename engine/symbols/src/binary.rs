@@ -29,7 +29,7 @@ const LONGEST_UNSIZED: u64 = 64 << 10;
 pub(crate) struct Binary {
     pub elf: Elf,
     pub layout: Layout,
-    /// Its path on the profiled machine.
+    /// The binary's path on the profiled machine.
     pub path: Option<PathBuf>,
 }
 

@@ -12,7 +12,7 @@ use perfql_mapped::FileMap;
 /// The most that is read or unpacked into memory from one file. Name offsets are 32 bits wide.
 pub(crate) const MAX_IN_MEMORY: u64 = 2 << 30;
 
-/// So many first bytes of a binary hold its build id, which tells a rebuilt one of the same size apart.
+/// The number of leading bytes that hold a binary's build id, which tells apart a rebuild of the same size.
 const FIXED_HEAD: usize = 1024;
 
 enum Storage {

@@ -6,7 +6,7 @@ use std::os::unix::fs::MetadataExt;
 use std::path::PathBuf;
 use std::time::SystemTime;
 
-/// It tells apart pieces of code that share a path, an inode, a build id or an address.
+/// Facts that tell apart pieces of code that share a path, an inode, a build id or an address.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
 pub struct Evidence {
     /// When the file was first mapped, if that is known, or else when the profile was last written. A file that has changed since is not the one that ran.

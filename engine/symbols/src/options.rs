@@ -26,7 +26,7 @@ pub struct SymbolOptions {
 #[derive(Clone, Copy, Debug, Default)]
 pub struct Announcer(pub Option<fn(&str)>);
 
-/// Who is told changes no answer.
+/// All announcers are equal, because the callback does not affect symbolization.
 impl PartialEq for Announcer {
     fn eq(&self, _: &Self) -> bool {
         true

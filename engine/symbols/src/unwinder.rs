@@ -11,7 +11,7 @@ use crate::unwind::{Arch, Registers, Rule, Stack, Step};
 
 /// The most addresses that one stack yields.
 pub const MAX_UNWIND_DEPTH: usize = 1024;
-/// Its number both in perf and in DWARF.
+/// The link register's number, which is the same in perf and in DWARF.
 pub const AARCH64_LINK_REGISTER: u32 = 30;
 /// The cache starts afresh past this many rules, which bounds its memory.
 const MAX_CACHED_RULES: usize = 1 << 18;

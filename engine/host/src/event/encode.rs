@@ -37,7 +37,7 @@ impl Encoded {
         Ok(true)
     }
 
-    /// Applies the event called `name`, if the PMU has one. Its own events come before generic ones, as in perf.
+    /// Applies the event `name`, if the PMU has it. The PMU's own events take precedence over generic ones, as in perf.
     fn apply_event(&mut self, pmu: &Pmu, name: &str, typed: &[Term]) -> Result<bool, Problem> {
         if let Some((terms, file)) = pmu.find_event(name).and_then(|file| Some((pmu.event_terms(&file)?, file))) {
             for term in parse_terms(&terms)? {
@@ -73,7 +73,7 @@ impl Encoded {
     pub(super) fn apply_modifiers(&mut self, modifiers: &str) {
         let levels = [('u', flag::EXCLUDE_USER), ('k', flag::EXCLUDE_KERNEL), ('h', flag::EXCLUDE_HV)];
         let places = [('G', flag::EXCLUDE_GUEST), ('H', flag::EXCLUDE_HOST)];
-        // Naming some of a set excludes the others.
+        // Naming any of `ukh`, or of `GH`, excludes the rest of that set.
         for set in [&levels[..], &places[..]] {
             if set.iter().any(|&(letter, _)| modifiers.contains(letter)) {
                 let others = set.iter().filter(|&&(letter, _)| !modifiers.contains(letter));

@@ -1,4 +1,4 @@
-//! The events that the kernel names itself, and raw codes.
+//! The kernel's generic hardware, software and cache events, and raw codes.
 
 use perfql_perfdata::attr::kind;
 use perfql_perfdata::event_name::{ALIASES, HARDWARE, SOFTWARE, cache_event};

@@ -1,4 +1,4 @@
-//! From an event as `-e` takes it to the attrs that this machine needs for it.
+//! Encodes an event, as `-e` takes it, into the attrs that the host's PMUs need.
 //!
 //! Software events and tracepoints load no PMU. Hardware, cache and raw events load the core PMUs,
 //! and `pmu/.../` loads the one that it names. Only families and unknown names cost a full scan.
@@ -23,28 +23,28 @@ use crate::pmu::{Pmu, PmuTree, Scan, name};
 /// How often an event takes a sample.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Rate {
-    /// So many times a second.
+    /// Samples per second.
     Frequency(NonZeroU64),
-    /// Once in so many occurrences.
+    /// Occurrences of the event per sample.
     Period(NonZeroU64),
 }
 
 /// An event on one PMU.
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Encoded {
-    /// As a recording names it.
+    /// The event's name in a recording.
     pub name: String,
     /// The type, the config words and what the modifiers set.
     pub attr: Attr,
-    /// The CPUs that can count it. `None` is all of them.
+    /// The CPUs that can count the event. `None` means all.
     pub cpus: Option<CpuList>,
-    /// From a `period` or `freq` term.
+    /// The rate from a `period` or `freq` term.
     pub rate: Option<Rate>,
     pub unit: Option<String>,
     pub scale: Option<f64>,
     pub tracepoint: Option<Tracepoint>,
     pub is_uncore: bool,
-    /// Whether `u`, `k` or `h` was given.
+    /// Whether a privilege level modifier (`u`, `k` or `h`) was given.
     pub has_levels: bool,
     /// Whether `P` was given.
     pub wants_max_precision: bool,
@@ -62,7 +62,7 @@ pub fn encode(tree: &PmuTree, list: &str) -> Result<Vec<Encoded>, EventError> {
     Ok(events)
 }
 
-/// A name may seem unknown only because its file is bad.
+/// Reports the bad sysfs file instead, if that is why a name seems unknown.
 fn root_cause(tree: &PmuTree, problem: Problem) -> Problem {
     let Problem::Unknown { name, .. } = &problem else { return problem };
     let mut faults = tree.take_faults().into_iter();
@@ -117,7 +117,7 @@ impl Resolver<'_> {
         selected.into_iter().map(encode).collect()
     }
 
-    /// The head is a PMU, a family of them, or an event of whichever PMUs have it.
+    /// Resolves a head that names a PMU, a family of PMUs, or an event that some PMUs list in sysfs.
     fn described_in_sysfs(&self) -> Result<Vec<Encoded>, Problem> {
         let (head, may_be_pmu) = (self.spec.head, self.spec.terms.is_some());
         if let Some(pmu) = may_be_pmu.then(|| self.tree.named(head)).flatten() {
@@ -146,7 +146,7 @@ impl Resolver<'_> {
         }
     }
 
-    /// The event that the head names, on each PMU.
+    /// Encodes the event that the head names on each of `pmus`.
     fn event_on(&self, pmus: &[Pmu], names_pmu: bool) -> Result<Vec<Encoded>, Problem> {
         let terms = [&[Term { name: self.spec.head, value: None }], self.terms()].concat();
         pmus.iter().map(|pmu| self.on_pmu(pmu, &terms, names_pmu)).collect()
@@ -164,7 +164,7 @@ impl Resolver<'_> {
             ..Encoded::default()
         };
         event.apply_terms(Some(pmu), terms)?;
-        // Without the PMU's type in the top half, the kernel would count on one kind of core alone.
+        // On a hybrid CPU, config's top half must hold the PMU's type, or the kernel counts on one kind of core only.
         if matches!(event.attr.kind, kind::HARDWARE | kind::CACHE) && self.tree.scan(&Scan::Core).len() > 1 {
             event.attr.config |= u64::from(pmu.kind) << 32;
         }

@@ -1,8 +1,8 @@
-//! The text of `-e`, and of the term lists in sysfs. Nothing here looks at a machine.
+//! Parses the text of `-e`, and the term lists in sysfs. Nothing here reads a file.
 
 use super::Problem;
 
-/// Far above any real event, and small enough that nothing done with one is slow.
+/// Far longer than any real event, and short enough that parsing and matching stay fast.
 const MAX_EVENT_LENGTH: usize = 1024;
 const MODIFIERS: &str = "ukhpPGHID";
 
@@ -11,7 +11,7 @@ const MODIFIERS: &str = "ukhpPGHID";
 pub struct EventSpec<'a> {
     /// A PMU, an event's name, or `SYSTEM:TRACEPOINT`.
     pub head: &'a str,
-    /// `None` without slashes.
+    /// `None` if the event has no `/.../` part.
     pub terms: Option<Vec<Term<'a>>>,
     pub modifiers: &'a str,
 }
@@ -23,7 +23,7 @@ pub struct Term<'a> {
     pub value: Option<&'a str>,
 }
 
-/// Parts a list at the commas that stand outside slashes.
+/// Splits an event list at the commas that are outside slashes.
 pub fn split_list(list: &str) -> impl Iterator<Item = &str> {
     let mut in_terms = false;
     let is_separator = move |letter| {

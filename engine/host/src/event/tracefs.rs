@@ -63,7 +63,7 @@ impl Tracefs {
         }
     }
 
-    /// The TRACING_DATA feature.
+    /// Encodes the TRACING_DATA header feature.
     pub fn tracing_data(&self, tracepoints: &BTreeSet<&Tracepoint>) -> Result<Vec<u8>, Problem> {
         let mut out = Encoder::new(Endian::NATIVE);
         let append_file =
@@ -86,7 +86,7 @@ impl Tracefs {
         for (system, names) in systems {
             append_formats(out.bytes(system.as_bytes()).u8(0), system, &names)?;
         }
-        // They name the constant strings that some fields point to. Kernel symbols before them, and task names after, are left out.
+        // printk formats name the constant strings that fields point to. kallsyms and saved cmdlines are left empty.
         let printk_formats = fs::read(self.events.join("../printk_formats")).unwrap_or_default();
         out.u32(0).u32(printk_formats.len() as u32).bytes(&printk_formats).u64(0);
         Ok(out.into_bytes())
@@ -109,8 +109,8 @@ fn folders_in(path: &Path) -> Result<Vec<String>, Problem> {
     Ok(names)
 }
 
-/// Where perf would mount tracefs for the whole machine, this mount is attached nowhere and ends
-/// with its descriptor. It needs the same privilege.
+/// Mounts tracefs without attaching it anywhere, so the mount ends with its descriptor. perf would mount it for the
+/// whole machine; both need the same privilege.
 fn mount_privately() -> Option<OwnedFd> {
     const CLOEXEC: libc::c_long = 1;
     const CREATE: libc::c_long = 6;

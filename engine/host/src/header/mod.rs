@@ -10,7 +10,7 @@ use perfql_perfdata::features::ElfMachine;
 
 use crate::pmu::PmuTree;
 
-/// Host facts, topology and PMUs. What the machine does not tell is left out.
+/// The header features for the host, its topology and its PMUs. Any that cannot be read are left out.
 pub fn describe_machine(tree: &PmuTree) -> Features {
     let system = rustix::system::uname();
     let cpu_info = fs::read_to_string("/proc/cpuinfo").unwrap_or_default();

@@ -54,7 +54,7 @@ fn numa_nodes(sysfs: &Sysfs) -> Option<Vec<NumaNode>> {
     Some(sysfs.value::<CpuList>("devices/system/node/online")?.iter().filter_map(describe).collect())
 }
 
-/// Each cache once, by level.
+/// The distinct CPU caches, sorted by level.
 fn caches(sysfs: &Sysfs, online: &CpuList) -> Vec<Cache> {
     let mut seen = HashSet::new();
     let mut caches = Vec::new();

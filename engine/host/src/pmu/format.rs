@@ -5,7 +5,7 @@ use std::str::FromStr;
 
 use perfql_perfdata::{Attr, CpuList};
 
-/// The attr's words that formats can name.
+/// The attr's config fields that a format can name.
 pub const WORDS: [&str; 5] = ["config", "config1", "config2", "config3", "config4"];
 
 /// A set of bits in one word, such as `config:0-7,32-35`.
@@ -41,7 +41,7 @@ impl Format {
         u64::MAX >> (64 - self.width())
     }
 
-    /// Spreads `value` over the bits, lowest first. `None` if it is too wide.
+    /// Spreads `value` over the mask's bits, lowest first. `None` if the value does not fit.
     pub fn scatter(&self, value: u64) -> Option<u64> {
         let bits = (0..64).filter(|bit| self.mask >> bit & 1 == 1);
         (value <= self.max_value()).then(|| bits.enumerate().map(|(from, to)| (value >> from & 1) << to).sum())

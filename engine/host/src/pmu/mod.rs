@@ -17,7 +17,7 @@ use perfql_perfdata::CpuList;
 use tree::is_file_name;
 pub use tree::{Fault, PmuTree, Scan, TreeError};
 
-/// The files in `events/` that describe another.
+/// The suffixes of files in `events/` that hold an event's metadata, and are not events themselves.
 const SIDE_FILES: [&str; 4] = [".scale", ".unit", ".per-pkg", ".snapshot"];
 
 #[derive(Clone, Debug)]
@@ -41,12 +41,12 @@ impl Pmu<'_> {
         self.tree.is_core(&self.name)
     }
 
-    /// Arm's SPE has a `cpumask` too, but traces the CPUs in it.
+    /// Whether the PMU has a `cpumask`. Arm's SPE has one too, but traces those CPUs, so it is not uncore.
     pub fn is_uncore(&self) -> bool {
         !self.name.starts_with("arm_spe_") && self.tree.has(&self.path("cpumask"))
     }
 
-    /// The CPUs to open its events on. `None` for a PMU that is not tied to any.
+    /// The CPUs to open this PMU's events on. `None` if it is not tied to any.
     pub fn cpus(&self) -> Option<CpuList> {
         match ["cpumask", "cpus"].map(|file| self.path(file)).iter().find(|path| self.tree.has(path)) {
             Some(path) => self.tree.parse(path, str::parse),
@@ -86,7 +86,7 @@ impl Pmu<'_> {
         names
     }
 
-    /// The file name of the event that `name` means, in any case.
+    /// The file name of the event `name`, tried in lower case, in upper case and as given.
     pub fn find_event(&self, name: &str) -> Option<String> {
         let exists = |name: &String| self.path_in("events", name).is_some_and(|path| self.tree.has(&path));
         [name.to_lowercase(), name.to_uppercase(), name.into()]

@@ -1,11 +1,11 @@
 //! PMU names: which are core, how they sort, and which form a family.
 
-/// Whether a PMU is core whatever files it has.
+/// Whether the name alone makes a PMU a core PMU, even without a `cpus` file.
 pub fn is_core_name(name: &str) -> bool {
     matches!(name, "cpu" | "cpum_cf")
 }
 
-/// `uncore_imc` and 1 for `uncore_imc_1`. The suffix is decimal, or three or more hex digits.
+/// Splits `uncore_imc_1` into `uncore_imc` and 1. The suffix is decimal, or three or more hex digits.
 fn split_instance(name: &str) -> Option<(&str, u64)> {
     let (family, suffix) = name.rsplit_once('_')?;
     let is_instance = suffix.bytes().all(|byte| byte.is_ascii_digit())

@@ -16,9 +16,9 @@ use crate::sysfs::{Sysfs, read_text};
 /// Which PMUs to load.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Scan {
-    /// Lists the folder, and for every other PMU does no more than check for a `cpus` file.
+    /// Only the core PMUs. Lists the directory, and checks each other PMU only for a `cpus` file.
     Core,
-    /// Does not even list the folder.
+    /// Only the named PMUs, without listing the directory.
     Named(BTreeSet<String>),
     Full,
 }
@@ -33,7 +33,7 @@ impl Display for Scan {
     }
 }
 
-/// A file that is there but cannot be used.
+/// A sysfs file that exists but cannot be read or parsed.
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
 #[error("cannot use {}: {cause}; what it describes is left out", path.display())]
 pub struct Fault {
@@ -74,7 +74,7 @@ impl PmuTree {
         &self.sysfs
     }
 
-    /// The PMUs, by name. Of each, only `type` has been read: without it a folder is no PMU.
+    /// The PMUs, sorted by name. Only each one's `type` file is read; a directory without one is skipped.
     pub fn scan(&self, scan: &Scan) -> Vec<Pmu<'_>> {
         let mut names = match scan {
             Scan::Named(names) => names.iter().filter(|name| is_file_name(name)).cloned().collect(),
@@ -153,7 +153,7 @@ impl PmuTree {
     }
 }
 
-/// Names come from queries and command lines, and must not lead out of their folder.
+/// Guards against path traversal, since names come from queries and command lines.
 pub(super) fn is_file_name(name: &str) -> bool {
     !matches!(name, "" | "." | "..") && !name.contains(['/', '\0'])
 }

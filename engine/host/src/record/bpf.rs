@@ -7,7 +7,7 @@ use std::os::fd::{AsRawFd, FromRawFd, OwnedFd};
 const PROG_GET_NEXT_ID: libc::c_long = 11;
 const PROG_GET_FD_BY_ID: libc::c_long = 13;
 const OBJ_GET_INFO_BY_FD: libc::c_long = 15;
-/// The kernel's limit.
+/// The kernel's limit on the functions of one BPF program.
 const MAX_FUNCTIONS: usize = 256;
 
 /// The start of `bpf_prog_info`.
@@ -31,7 +31,7 @@ struct InfoRequest {
 /// # Safety
 /// `request` is what `command` takes, and any pointers in it are to as much memory as it states.
 unsafe fn bpf<T>(command: libc::c_long, request: &mut T) -> Option<i32> {
-    // SAFETY: the caller's promise.
+    // SAFETY: the caller guarantees that `request` suits `command`.
     let result = unsafe { libc::syscall(libc::SYS_bpf, command, std::ptr::from_mut(request), size_of::<T>()) };
     (result >= 0).then_some(result as i32)
 }
@@ -64,7 +64,7 @@ fn functions_of(id: u32) -> Option<Vec<(u64, u32)>> {
 pub(super) fn loaded_functions() -> Vec<(u64, u32, String)> {
     let programs = std::iter::successors(next_program(0), |id| next_program(*id));
     let sizes: HashMap<u64, u32> = programs.filter_map(functions_of).flatten().collect();
-    // The whole list takes tens of milliseconds to read.
+    // Read kallsyms only if needed: it takes tens of milliseconds.
     let list = if sizes.is_empty() { String::new() } else { fs::read_to_string("/proc/kallsyms").unwrap_or_default() };
     let function = |line: &str| {
         let [address, _kind, name] = Vec::from_iter(line.strip_suffix("[bpf]")?.split_whitespace())[..] else {

@@ -7,7 +7,7 @@ use object::elf::{ELF_NOTE_GNU, FileHeader32, NT_GNU_BUILD_ID};
 use object::read::elf::NoteIterator;
 use object::{Endianness, Object, ReadCache};
 
-/// The most that a recording can hold.
+/// The longest build id that perf.data can hold.
 const MAX_SIZE: usize = 20;
 
 pub(super) fn of_file(path: impl AsRef<Path>) -> Option<Vec<u8>> {
@@ -18,7 +18,7 @@ pub(super) fn of_file(path: impl AsRef<Path>) -> Option<Vec<u8>> {
     (id.len() <= MAX_SIZE).then(|| id.to_vec())
 }
 
-/// From a file of bare ELF notes, as sysfs has for the kernel and each module.
+/// Reads the build id from a file of bare ELF notes, as sysfs has for the kernel and each module.
 pub(super) fn in_notes(path: impl AsRef<Path>) -> Option<Vec<u8>> {
     let (bytes, endian) = (fs::read(path).ok()?, Endianness::default());
     let mut notes = NoteIterator::<FileHeader32<Endianness>>::new(endian, 4, &bytes).ok()?;

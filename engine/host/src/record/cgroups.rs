@@ -1,4 +1,4 @@
-//! The cgroups of the hierarchy that `perf_event_open` knows.
+//! The cgroups of the hierarchy that has the `perf_event` controller.
 
 use std::fs::{self, File};
 use std::os::unix::fs::MetadataExt;
@@ -53,7 +53,7 @@ pub(super) fn processes(name: &Path) -> Vec<i32> {
     lists.flat_map(|list| Vec::from_iter(list.lines().filter_map(|pid| pid.parse::<i32>().ok()))).collect()
 }
 
-/// Each one's id and path. On Linux 5.7 and later, which can sample them, the id is the folder's inode.
+/// Every cgroup's id and path. On Linux 5.7 and later, which can sample cgroups, the id is the directory's inode.
 pub(super) fn all() -> Vec<(u64, PathBuf)> {
     let Some(root) = root() else { return Vec::new() };
     let describe =

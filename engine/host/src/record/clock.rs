@@ -14,7 +14,7 @@ pub enum Clock {
 }
 
 impl Clock {
-    /// By perf's names, in either case and with or without `CLOCK_`, or by number.
+    /// Parses perf's name for a clock, in either case and with or without `CLOCK_`, or its number.
     pub fn named(name: &str) -> Option<Clock> {
         match name.trim().to_lowercase().trim_start_matches("clock_") {
             "monotonic" | "mono" | "1" => Some(Clock::Monotonic),

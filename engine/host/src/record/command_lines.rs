@@ -1,7 +1,7 @@
 //! The arguments of each program that the recorded tasks run.
 //!
-//! No record holds them, and `/proc` has them only while the process lives. The recorder's own buffers are read too
-//! seldom for that, so a thread waits on an event of its own, which wakes it at each exec.
+//! No perf record holds arguments, and `/proc` has them only while the process lives. The recorder's buffers are read
+//! too seldom for that, so a thread waits on a separate event that wakes it at each exec.
 
 use std::io::{self, Read};
 use std::os::fd::AsFd;
@@ -23,11 +23,11 @@ const BUFFER_PAGES: usize = 4;
 /// The kernel reports an exec before it has set up the new program's arguments.
 const RETRY_AFTER: Duration = Duration::from_micros(200);
 const PATIENCE: Duration = Duration::from_secs(1);
-/// Later lines are not kept, so that a long recording of a busy machine has a header of bounded size.
+/// The limit on stored command lines, which bounds the header of a long recording on a busy machine.
 const MAX_BYTES: usize = 64 << 20;
 
 pub(super) struct ExecWatcher {
-    /// Closing it stops the thread.
+    /// Closing this socket stops the thread.
     stop: UnixStream,
     thread: JoinHandle<()>,
     lines: Arc<Mutex<Lines>>,
@@ -64,7 +64,7 @@ impl ExecWatcher {
         spawn().map_err(Error::system("start a thread"))
     }
 
-    /// Those since the last call.
+    /// The command lines collected since the last call.
     pub fn take_lines(&self) -> Vec<CommandLine> {
         take(&self.lines)
     }
@@ -92,7 +92,7 @@ fn watch(mut sampler: Sampler, mut stopped: UnixStream, kept: Arguments, lines: 
         let execs = Records::new(&records, 0..records.len(), Endian::NATIVE);
         let execs = execs.filter(|record| record.kind == RecordKind::COMM && record.misc & misc::COMM_EXEC != 0);
         unread.extend(execs.filter_map(|record| {
-            // The time is all that follows the body.
+            // The time is this event's only `sample_id` field, so it is the record's last word.
             let time = Endian::NATIVE.u64(record.body, record.body.len().checked_sub(8)?)?;
             Some((Comm::read(&record)?.pid, time, Instant::now()))
         }));
@@ -101,7 +101,7 @@ fn watch(mut sampler: Sampler, mut stopped: UnixStream, kept: Arguments, lines: 
             if text.is_none() && since.elapsed() < PATIENCE && procfs::is_alive(pid) {
                 return true;
             }
-            // An empty line keeps the line of an earlier exec from being taken for this one's.
+            // Store even an empty line, so that readers do not give this exec the arguments of an earlier one.
             let text = text.unwrap_or_default();
             let mut lines = lines.lock();
             lines.bytes += text.len() + 64;

@@ -1,6 +1,6 @@
 //! When samples are kept: after `-D`, and as perf's `--control` commands say.
 //!
-//! The events run throughout and samples are dropped, because enabling a command's events would sample the recorder too.
+//! Events run throughout and samples are dropped, because enabling a command's events would sample the recorder too.
 
 use std::fs::{File, OpenOptions};
 use std::io::{Read, Write};
@@ -12,13 +12,13 @@ use perfql_perfdata::features::SampleTime;
 
 use super::{Clock, Control, Error, Options};
 
-/// perf sends the terminator too.
+/// The reply to a command. perf sends the terminating NUL too.
 const ACKNOWLEDGEMENT: &[u8] = b"ack\n\0";
 const OPEN: u64 = u64::MAX;
 
 pub(super) struct Gate {
     clock: Clock,
-    /// In order. The last ends at [`OPEN`] while sampling is on.
+    /// The time ranges whose samples are kept, in order. The last ends at [`OPEN`] while sampling is on.
     windows: Vec<SampleTime>,
     commands: Option<File>,
     acknowledgements: Option<File>,
@@ -42,7 +42,7 @@ impl Gate {
         self.commands.as_ref().map(AsFd::as_fd)
     }
 
-    /// Carries out the commands that have come. One that means nothing here is only acknowledged.
+    /// Carries out the control commands that have arrived. Unsupported ones are only acknowledged.
     pub fn obey(&mut self) {
         let mut bytes = [0; 4096];
         let Some(Ok(length)) = self.commands.as_mut().map(|file| file.read(&mut bytes)) else { return };
@@ -57,12 +57,12 @@ impl Gate {
                 (b"stop", _) => self.wants_stop = true,
                 _ => {}
             }
-            // The sender may not be reading them.
+            // Ignore failure: the sender may not be reading acknowledgements.
             _ = self.acknowledgements.as_mut().map(|file| file.write(ACKNOWLEDGEMENT));
         }
     }
 
-    /// `None` if sampling has been on throughout.
+    /// The time ranges whose samples are kept, or `None` if sampling has been on throughout.
     pub fn windows(&self) -> Option<&[SampleTime]> {
         (!matches!(self.windows[..], [SampleTime { first: 0, last: OPEN }])).then_some(&self.windows)
     }
@@ -72,7 +72,7 @@ impl Gate {
     }
 }
 
-/// For reading and writing both, so that it neither waits for the other side nor ends when that closes.
+/// Opens a FIFO read-write, so that opening does not wait for the peer, and the peer's close gives no EOF.
 fn open_channel(path: &Path) -> Result<File, Error> {
     let refuse =
         |why: String| Error::Unusable(format!("--control cannot use {}: {why}; make it with mkfifo", path.display()));

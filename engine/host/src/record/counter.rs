@@ -15,7 +15,7 @@ fn checked(result: i32) -> io::Result<i32> {
     if result < 0 { Err(io::Error::last_os_error()) } else { Ok(result) }
 }
 
-/// Whose events a counter sees.
+/// The tasks that a counter watches.
 #[derive(Clone, Copy)]
 pub(super) enum Watched<'a> {
     /// 0 is the calling thread.
@@ -67,13 +67,13 @@ impl Counter {
         checked(unsafe { ioctls::SET_OUTPUT(self.0.as_raw_fd(), owner.0.as_raw_fd()) }).map(drop)
     }
 
-    /// For a tracepoint. It also applies to the copies that children inherit.
+    /// Sets a tracepoint's filter, which also applies to the copies that children inherit.
     pub fn set_filter(&self, filter: &CStr) -> io::Result<()> {
         // SAFETY: the ioctl only reads the C string.
         checked(unsafe { ioctls::SET_FILTER(self.0.as_raw_fd(), filter.as_ptr().cast_mut()) }).map(drop)
     }
 
-    /// How many of its records found the buffer full. `None` before Linux 6.0.
+    /// How many records this counter lost to a full buffer. `None` before Linux 6.0.
     pub fn lost(&self) -> Option<u64> {
         let mut value_id_lost = [0; 24];
         let size = rustix::io::read(&self.0, &mut value_id_lost).ok()?;

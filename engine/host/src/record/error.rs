@@ -42,7 +42,7 @@ impl Error {
         move |cause| Error::System { action, cause: cause.into() }
     }
 
-    /// `is_cpu_wide` tells whether the event was to watch every task.
+    /// The error, with advice, for a failed `perf_event_open`. `is_cpu_wide` is set if it was to watch every task.
     pub(super) fn refused(event: &Encoded, is_cpu_wide: bool, cause: io::Error) -> Error {
         let attr = &event.attr;
         let is_hardware = !matches!(attr.kind, kind::SOFTWARE | kind::TRACEPOINT);

@@ -1,4 +1,4 @@
-//! What to give up when the kernel refuses an attr.
+//! Fallbacks for an attr that the kernel refuses.
 
 use perfql_perfdata::attr::{field, flag, read};
 
@@ -6,7 +6,7 @@ use crate::event::Encoded;
 
 const PRECISION_STEP: u64 = 1 << flag::PRECISE_IP.0;
 
-/// What the running kernel may be too old for, newest first: flags, and bits of the read format.
+/// Attr features that an old kernel may lack, newest first, as `(flags, read_format bits)`.
 const RECENT_ADDITIONS: [(u64, u64); 3] = [(0, read::LOST), (flag::BUILD_ID, 0), (flag::KSYMBOL, 0)];
 
 /// Finds the most capable form of `event` that `open` accepts, and leaves `event` in that form.
@@ -37,7 +37,7 @@ fn open_most_precise(event: &mut Encoded, open: &mut impl FnMut(&Encoded) -> Res
     open(event)
 }
 
-/// Gives up one thing that may have caused `errno`, if any is left.
+/// Drops one feature of the attr that may have caused `errno`. Returns false if none is left.
 fn weaken(event: &mut Encoded, errno: i32) -> bool {
     let attr = &mut event.attr;
     let recent = RECENT_ADDITIONS.iter().find(|&&(flags, format)| attr.has(flags) || attr.read_format & format != 0);

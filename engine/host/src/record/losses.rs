@@ -1,4 +1,4 @@
-//! Puts each dropped record in the piece that lacks it, and in no other.
+//! Counts each dropped record exactly once, in the output file (piece) that it is missing from.
 //!
 //! The kernel writes a LOST record only once a full buffer has room again, which may be in the next piece or never. So
 //! each piece ends with what the counters say was dropped during it, and later LOST records are reduced by as much.
@@ -8,20 +8,20 @@ use std::collections::BTreeMap;
 use perfql_perfdata::body::lost_count;
 use perfql_perfdata::{Endian, RecordKind, Records};
 
-/// Where a LOST record has its count: after its header and an id.
+/// The offset of a LOST record's count, after its header and an id.
 const COUNT_AT: usize = 16;
 
 #[derive(Default)]
 pub(super) struct LossLedger {
-    /// By a counter's id, its drops in the finished pieces.
+    /// Each counter's drops in the finished pieces, by counter id.
     counted: BTreeMap<u64, u64>,
     /// Drops in the finished pieces whose LOST records are still to come.
     unreported: u64,
 }
 
 impl LossLedger {
-    /// From each counter's event, id and drops since the start, those of the piece that ends. `reported` is the sum of
-    /// its LOST records.
+    /// Turns each counter's `(event, id, drops since the start)` into its drops during the piece that is ending.
+    /// `reported` is the sum of that piece's LOST records.
     pub fn close_piece(&mut self, totals: Vec<(usize, u64, u64)>, reported: u64) -> Vec<(usize, u64, u64)> {
         let since_last = |(event, id, total)| (event, id, total - self.counted.insert(id, total).unwrap_or(0));
         let drops = Vec::from_iter(totals.into_iter().map(since_last).filter(|(_, _, count)| *count > 0));
@@ -29,7 +29,7 @@ impl LossLedger {
         drops
     }
 
-    /// Takes out of the LOST records what an earlier piece has counted.
+    /// Subtracts from LOST records the drops that an earlier piece has already counted.
     pub fn discount(&mut self, records: &mut [u8]) {
         if self.unreported == 0 {
             return;

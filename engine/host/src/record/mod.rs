@@ -54,13 +54,13 @@ pub struct Summary {
     /// How often the kernel paused an event for sampling too fast.
     pub throttles: u64,
     pub bytes: u64,
-    /// The command's, with 128 added to a signal's number. 0 if there is no command.
+    /// The command's exit status, or 128 plus the number of the signal that ended it. 0 without a command.
     pub exit_status: u8,
 }
 
-/// Records until the command or the processes end, or SIGINT, SIGTERM or SIGHUP arrives. From this
-/// call on, those signals no longer end the process. `notify` hears of each fallback as it is taken.
-/// `finished` hears of each regular file, once it is whole.
+/// Records until the command or the processes end, or SIGINT, SIGTERM or SIGHUP arrives. From this call on, those
+/// signals no longer end the process. `notify` is called with a note for each fallback, and `finished` with the path of
+/// each regular file once it is complete.
 pub fn record(
     options: &Options,
     notify: &mut dyn FnMut(&str),
@@ -90,7 +90,7 @@ pub fn record(
 }
 
 fn open_events(tree: &PmuTree, options: &Options, notes: &mut Vec<String>) -> Result<Sampler, Error> {
-    // A tree that stands in for /sys may name CPUs that the running kernel lacks.
+    // A sysfs tree from `SYSFS_PATH` may list CPUs that the running kernel lacks.
     let real = Sysfs::default().online_cpus();
     let online = tree.sysfs().online_cpus().iter().filter(|&cpu| real.contains(cpu)).collect();
     let mut open = |lists: &[String]| {

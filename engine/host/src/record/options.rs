@@ -16,7 +16,7 @@ use crate::sysfs::Sysfs;
 
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub enum Target {
-    /// [`Options::command`] and all that it starts, from its exec.
+    /// [`Options::command`] and its descendants, from its exec.
     #[default]
     Command,
     /// Running processes, with their descendants and all that they start from now on.
@@ -33,57 +33,57 @@ pub enum CallGraph {
 
 #[derive(Clone, Debug, Default)]
 pub struct Options {
-    /// Lists as `-e` takes them. If there is none: cycles, or without a hardware PMU, `cpu-clock`.
+    /// Event lists as `-e` takes them. The default is cycles or, without a hardware PMU, `cpu-clock`.
     pub events: Vec<String>,
-    /// If `None`: 4000 Hz, and every occurrence of a tracepoint.
+    /// The default is 4000 Hz, and every occurrence of a tracepoint.
     pub rate: Option<Rate>,
     pub call_graph: Option<CallGraph>,
     pub branches: bool,
     pub switch_events: bool,
     pub target: Target,
-    /// A program and its arguments. Whatever the target, the recording ends when it does.
+    /// A program and its arguments. Whatever the target, the recording ends when the program exits.
     pub command: Vec<OsString>,
     /// `-` is standard output.
     pub output: PathBuf,
-    /// The size of each CPU's buffer, rounded up to a power of two.
+    /// The size of each CPU's buffer in pages, rounded up to a power of two.
     pub buffer_pages: Option<usize>,
     /// The recorder's own arguments, for the header. They end with [`Options::command`].
     pub cmdline: Vec<String>,
     pub sysfs: Sysfs,
-    /// Also the stack of each wait and the wake-ups of the recorded threads. It needs root.
+    /// Also record the stack of each wait, and the wake-ups of the recorded threads. Needs root.
     pub off_cpu: bool,
-    /// Whether [`Target::Processes`] names single threads, without those that they start.
+    /// Whether [`Target::Processes`] lists single threads, whose children are then not followed.
     pub names_threads: bool,
     /// The CPUs to sample, if not all.
     pub cpus: Option<CpuList>,
     /// The delay before samples are kept.
     pub delay: Duration,
-    /// Whether no samples are kept until [`Options::control`] says so.
+    /// Whether samples are dropped until [`Options::control`] sends `enable`.
     pub starts_disabled: bool,
     pub control: Option<Control>,
-    /// Also the entry and the exit of each system call. It needs root.
+    /// Also record the entry and exit of each system call. Needs root.
     pub syscalls: bool,
     /// Narrows [`Target::AllCpus`] to the tasks in or below a cgroup.
     pub cgroup: Option<PathBuf>,
     pub data_addresses: bool,
     pub cgroups: bool,
-    /// zstd's.
+    /// The zstd level, or `None` for no compression.
     pub compression_level: Option<u32>,
     pub clock: Clock,
-    /// Conditions on tracepoints' fields, each with the position in [`Options::events`] that it is for.
+    /// Tracepoint filters, each with the index in [`Options::events`] that it applies to.
     pub filters: Vec<(usize, String)>,
     pub switch_output: Option<SwitchOutput>,
     /// Keys and values, for the header.
     pub labels: Vec<(String, String)>,
     /// Which arguments of each process are kept.
     pub arguments: Arguments,
-    /// Run [`Options::command`] as this user. It needs root.
+    /// Run [`Options::command`] as this user. Needs root.
     pub command_user: Option<SudoUser>,
-    /// Takes both outputs of [`Options::command`], which then has no input.
+    /// Receives the stdout and stderr of [`Options::command`], whose stdin is then `/dev/null`.
     pub command_log: Option<Arc<File>>,
 }
 
-/// When to finish the file and start another. SIGUSR2 always does it.
+/// When to finish the file and start another. SIGUSR2 also triggers a switch.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub struct SwitchOutput {
     /// In bytes.

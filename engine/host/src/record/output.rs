@@ -1,4 +1,4 @@
-//! Where the records go: a file that replaces the last one only once the recording runs, or a pipe.
+//! The recording's output: a pipe, or a file that replaces an earlier one only once recording has started.
 
 use std::fs::{self, File};
 use std::io::{self, Seek, Write};
@@ -15,7 +15,7 @@ use tempfile::TempPath;
 use super::Error;
 use crate::SudoUser;
 
-/// The most that fits in a record, with room for what precedes it there.
+/// The largest payload of a record, whose size field has 16 bits, leaving room for its header and fixed fields.
 const MAX_RECORD_CONTENT: usize = u16::MAX as usize - 256;
 
 enum Sink {
@@ -27,14 +27,14 @@ pub(super) struct Output {
     path: PathBuf,
     file: Arc<File>,
     sink: Sink,
-    /// The file's name until [`Output::publish`].
+    /// The file's temporary name, until [`Output::publish`].
     draft: Option<TempPath>,
     size: u64,
     compressor: Option<Compressor>,
 }
 
 impl Output {
-    /// A pipe gets `features` now, since it cannot be rewritten. The file form waits for [`Output::finish`].
+    /// A pipe gets `features` now, since it cannot be rewritten. A file gets them in [`Output::finish`].
     pub fn create(
         path: &Path,
         events: &[Event],
@@ -90,7 +90,7 @@ impl Output {
         .map_err(|cause| Error::Write { path: self.path.clone(), cause })
     }
 
-    /// For the kernel's records, which `-z` compresses.
+    /// Writes the kernel's records, compressed if `-z` was given.
     pub fn write_compressible(&mut self, records: &[u8]) -> Result<(), Error> {
         match self.compressor.as_mut().map(|compressor| compressor.compress(records)) {
             Some(compressed) => self.write(&compressed.map_err(Error::system("compress the records"))?),
@@ -98,7 +98,7 @@ impl Output {
         }
     }
 
-    /// Gives the size in bytes and, unless it is a pipe, the path. With `is_one_of_many`, that ends in the time.
+    /// Returns the size in bytes and, unless it is a pipe, the path. `is_one_of_many` adds a timestamp to the name.
     pub fn finish(self, mut features: Features, is_one_of_many: bool) -> Result<(u64, Option<PathBuf>), Error> {
         let Sink::File { writer, data_start } = self.sink else { return Ok((self.size, None)) };
         let data_end = data_start + writer.data_size();

@@ -1,4 +1,4 @@
-//! What was there before a file's first record: the kernel, cgroups and running processes.
+//! Describes what existed before a file's first record: the kernel, cgroups and running processes.
 
 use std::collections::BTreeSet;
 

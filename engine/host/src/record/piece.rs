@@ -15,7 +15,7 @@ use super::{Error, Options, Summary, SwitchOutput};
 pub(super) struct Piece {
     pub output: Output,
     pub tally: Tally,
-    /// Those of the processes that ran before it.
+    /// The command lines of the processes that were already running when this file began.
     pub command_lines: Vec<CommandLine>,
     started: Instant,
     /// The size of what comes before the first sample.
@@ -42,7 +42,7 @@ impl Piece {
         })
     }
 
-    /// `command` is the pid of a command that has just been launched.
+    /// Ends the synthesized records with FINISHED_INIT. `command` is the pid of a command that was just launched.
     pub fn finish_past(&mut self, events: &[Event], command: Option<i32>) -> Result<(), Error> {
         let mut last = Synthesizer::new(events);
         // Sampling starts a moment before exec renames the task. perf uses the same name.
@@ -58,7 +58,7 @@ impl Piece {
             || limit.time.is_some_and(|time| self.started.elapsed() >= time)
     }
 
-    /// Gives the file's path, unless it is a pipe, and adds to `summary`.
+    /// Finishes the file and adds its totals to `summary`. Returns its path, unless it is a pipe.
     pub fn finish(
         self,
         mut features: Features,

@@ -1,4 +1,4 @@
-//! From options to the complete attrs, before any is opened.
+//! Builds each event's complete `perf_event_attr` from the options, before any is opened.
 
 use std::num::NonZeroU64;
 
@@ -25,7 +25,7 @@ const UNWIND_REGISTERS: Option<u64> = if cfg!(target_arch = "x86_64") {
     None
 };
 
-/// A tracepoint's position among the events, and the condition on it.
+/// A tracepoint's index among the events, and its filter expression.
 type Filter = (usize, String);
 
 /// The events that `lists` need, each with the online CPUs to open it on. Exactly one of them
@@ -77,7 +77,7 @@ pub fn plan(
     let Some(first) = events.first() else {
         return Err(Error::Unusable("no event can be opened on an online CPU; try -e cpu-clock".into()));
     };
-    // Tasks that already run must be followed before sampling starts, which takes an event of its own.
+    // Running tasks must be tracked before sampling starts, which needs a separate dummy event.
     if options.target == Target::Command && first.cpus.as_ref() == Some(online) {
         set_tracking(&mut events[0].attr, options);
     } else {
@@ -100,14 +100,14 @@ pub fn plan(
     Ok((events, filters))
 }
 
-/// What holds for every event of a recording, the recorder's own ones too.
+/// Sets the clock and side-band options, which apply to every event, including those that the recorder adds.
 pub(super) fn set_clock_and_sideband(attr: &mut Attr, options: &Options) {
     attr.clockid = options.clock.id() as i32;
     if attr.has(flag::TASK) {
         attr.flags |=
             if options.data_addresses { flag::MMAP_DATA } else { 0 } | if options.cgroups { flag::CGROUP } else { 0 };
     }
-    // The samples of `--off-cpu` are rewritten, and end with their payload.
+    // `--off-cpu` rewrites its samples to end at the raw payload, which would drop a cgroup field.
     if options.cgroups && !(options.off_cpu && attr.kind == kind::TRACEPOINT) {
         attr.sample_type |= field::CGROUP;
     }
@@ -140,7 +140,7 @@ pub(super) fn add_syscalls(
         event.attr.sample_type |= field::RAW;
         set_common(&mut event.attr, &options.target);
         if options.target == Target::AllCpus {
-            // Each write of the recording would otherwise give more to write.
+            // Exclude the recorder, or each write of the recording would produce more samples to write.
             filters.push((events.len(), format!("common_pid != {}", std::process::id())));
         }
         events.push(Encoded { cpus: Some(options.cpus.as_ref().unwrap_or(online).clone()), ..event });
@@ -170,14 +170,14 @@ pub(super) fn add_off_cpu(
                 attr.sample_stack_user =
                     if let Some(CallGraph::Dwarf(bytes)) = options.call_graph { bytes } else { default_bytes };
             }
-            // Timers, disks, other programs and threads that are exiting all wake a task from outside its own events.
+            // Wake-ups need every CPU: timers, disks, other programs and exiting threads are outside a task's events.
             set_common(attr, if name == WAKEUPS { &Target::AllCpus } else { &options.target });
             events.push(Encoded { cpus: Some(online.clone()), ..event });
         }
     }
     for event in events {
         event.attr.sample_type |= field::IDENTIFIER;
-        // The buffers are large to ride out a delay, and are read while what is in them is still in the cache.
+        // The buffers are large to survive a delay. A low watermark has them read while still in the CPU cache.
         event.attr.flags |= flag::WATERMARK;
         event.attr.wakeup = options.buffer_pages.map_or(OFF_CPU_WATERMARK, |_| 0);
     }
@@ -196,7 +196,7 @@ pub(super) fn exec_event(cpus: CpuList, target: &Target) -> Encoded {
 fn set_rate(event: &mut Encoded, options: &Options, notes: &mut Vec<String>) {
     let default =
         if event.tracepoint.is_some() { Rate::Period(NonZeroU64::MIN) } else { Rate::Frequency(DEFAULT_FREQUENCY) };
-    // -F is meant for the clock beside a tracepoint, and would silently drop most of its hits.
+    // -F does not apply to tracepoints: it is meant for the other events, and would silently drop most hits.
     let general = options.rate.filter(|rate| event.tracepoint.is_none() || matches!(rate, Rate::Period(_)));
     let attr = &mut event.attr;
     match event.rate.or(general).unwrap_or(default) {
@@ -213,7 +213,7 @@ fn set_rate(event: &mut Encoded, options: &Options, notes: &mut Vec<String>) {
             attr.sample_type |= field::PERIOD;
         }
     }
-    // Some tracepoints count in steps, such as nanoseconds, and would otherwise give a sample for each.
+    // Some tracepoints count in units such as nanoseconds, and without PERIOD would give a sample for each unit.
     if event.tracepoint.is_some() && attr.period == 1 {
         attr.sample_type |= field::PERIOD;
     }
@@ -259,7 +259,7 @@ fn set_tracking(attr: &mut Attr, options: &Options) {
 }
 
 fn set_common(attr: &mut Attr, target: &Target) {
-    // perf refuses an attr larger than its own, so state no more than is used.
+    // perf refuses an attr larger than its own, so declare the smallest size that holds the fields in use.
     attr.size = match (attr.config3, attr.config4) {
         (0, 0) => 112,
         (_, 0) => 136,

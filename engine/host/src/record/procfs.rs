@@ -1,4 +1,4 @@
-//! The tasks that already run, from `/proc`. Any of them may end while it is read.
+//! Reads running tasks from `/proc`. Any task may exit while it is being read.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::fs;
@@ -25,7 +25,7 @@ pub(super) fn threads(pid: i32) -> Vec<i32> {
     numbered_entries(&format!("/proc/{pid}/task"))
 }
 
-/// Each thread once, however often its process is named.
+/// The threads of all `pids`, without duplicates.
 pub(super) fn threads_of_all(pids: &[i32]) -> Result<Vec<i32>, Error> {
     let mut all = BTreeSet::new();
     for &pid in pids {
@@ -34,7 +34,7 @@ pub(super) fn threads_of_all(pids: &[i32]) -> Result<Vec<i32>, Error> {
     Ok(all.into_iter().collect())
 }
 
-/// The processes below `pids` that this user may watch, without those named and without this one.
+/// The descendants of `pids` that this user may watch, without `pids` themselves and the recorder.
 pub(super) fn descendants(pids: &[i32]) -> Vec<i32> {
     let mut children = BTreeMap::<i32, Vec<i32>>::new();
     for (pid, parent) in processes().into_iter().filter_map(process_and_parent) {
@@ -66,7 +66,7 @@ pub(super) fn name(pid: i32, tid: i32) -> Option<Vec<u8>> {
 
 /// A process's arguments with spaces between them, cut at 16 KiB. `None` while it has none, as during its exec.
 ///
-/// For the allow-list, a file exists if the process itself would find it.
+/// Redaction checks whether an argument names a file from the process's own root and working directory.
 pub(super) fn command_line(pid: i32, kept: Arguments) -> Option<String> {
     // The descriptors outlive a process that ends while its arguments are checked.
     let [root, cwd] = ["root", "cwd"]
@@ -91,13 +91,13 @@ pub(super) fn is_alive(pid: i32) -> bool {
     fs::read_link(format!("/proc/{pid}/exe")).is_ok()
 }
 
-/// The text of a process's maps. Its first thread has none once it has exited, though others run on.
+/// The text of a process's maps. Tries each thread, since the main thread's are empty once it has exited.
 pub(super) fn maps(pid: i32, tids: &[i32]) -> Vec<u8> {
     let mut texts = tids.iter().filter_map(|tid| fs::read(format!("/proc/{pid}/task/{tid}/maps")).ok());
     texts.find(|text| !text.is_empty()).unwrap_or_default()
 }
 
-/// A line such as `55d0-55e0 r-xp 00002000 fe:00 1234    /usr/bin/a b`.
+/// Parses a line of `maps`, such as `55d0-55e0 r-xp 00002000 fe:00 1234    /usr/bin/a b`.
 pub(super) fn parse_map(pid: i32, line: &[u8]) -> Option<Mmap<'_>> {
     const MAP_PRIVATE: u32 = 2;
     let mut fields = line.splitn(6, |&byte| byte == b' ');

@@ -26,7 +26,7 @@ use crate::event::Tracefs;
 use crate::header::describe_machine;
 use crate::pmu::PmuTree;
 
-/// Bounds what a killed recorder loses.
+/// The longest time between writes, which bounds what is lost if the recorder is killed.
 const FLUSH_INTERVAL: Duration = Duration::from_millis(250);
 
 pub(super) struct Recording<'a> {
@@ -34,17 +34,17 @@ pub(super) struct Recording<'a> {
     sampler: Sampler,
     events: Vec<Event>,
     features: Features,
-    /// The records with which every piece begins.
+    /// The records that describe the machine, with which every output file begins.
     machine: Vec<u8>,
     piece: Piece,
-    /// Of the pieces that are finished.
+    /// The totals of the files that are finished.
     summary: Summary,
     /// The records that have been read from the buffers, and not yet written.
     round: Vec<u8>,
     gate: Gate,
     eraser: Option<StartUpEraser>,
     throttling: Throttling,
-    /// One of the recorded processes, whose cgroup stands for all.
+    /// One of the recorded processes, whose cgroup is taken to be that of all.
     member: Option<i32>,
     losses: LossLedger,
     off_cpu: Option<OffCpuFilter>,
@@ -52,7 +52,7 @@ pub(super) struct Recording<'a> {
 }
 
 impl<'a> Recording<'a> {
-    /// Afterwards the events run, or wait for the command's exec.
+    /// Creates the output and enables the events, except those that the command's exec will enable.
     pub fn start(
         sampler: Sampler,
         tree: &PmuTree,
@@ -71,7 +71,7 @@ impl<'a> Recording<'a> {
         }
         let tracked =
             sampler.events.iter().find(|event| event.attr.has(flag::TASK)).and_then(|event| event.cpus.clone());
-        // A pipe's header is written first, so it has no place for them.
+        // A pipe's header is written first, so it cannot hold the command lines of later execs.
         let execs = tracked.filter(|_| !piece.output.is_pipe()).map(|cpus| ExecWatcher::start(cpus, options));
         let execs =
             execs.transpose().inspect_err(|error| notes.push(format!("command lines are not recorded: {error}")));
@@ -110,7 +110,7 @@ impl<'a> Recording<'a> {
         })
     }
 
-    /// Copies records until the end. Gives the signal that asked for it, if one did.
+    /// Copies records until the recording ends. Returns the signal that stopped it, if one did.
     pub fn run(
         &mut self,
         mut workload: Option<&mut Workload>,
@@ -140,13 +140,13 @@ impl<'a> Recording<'a> {
         }
     }
 
-    /// With `--off-cpu`, the records from `time` on wait for the next round.
+    /// Drains the buffers to the output. With `--off-cpu`, records from `time` on are held for the next round.
     fn copy_round(&mut self, time: u64) -> Result<(), Error> {
         self.sampler.drain_into(&mut self.round);
         let mut filtered = self.off_cpu.as_mut().map(|filter| filter.take_before(time, &mut self.round, &self.events));
         let records = filtered.as_mut().unwrap_or(&mut self.round);
         if self.gate.windows().is_some() {
-            // A wait that began earlier may reach into a window, and the path needs its stack and its waker.
+            // Keep all waits: one that began earlier may reach into a window, where its stack and waker are needed.
             let is_of_waits = |id| self.off_cpu.as_ref().is_some_and(|filter| filter.owns(id));
             *records = self.piece.tally.keeping_samples(records, |time, id| self.gate.keeps(time) || is_of_waits(id));
         }
@@ -162,7 +162,7 @@ impl<'a> Recording<'a> {
         self.piece.output.write(Encoder::new(Endian::NATIVE).record(RecordKind::FINISHED_ROUND, 0, |_| {}).as_bytes())
     }
 
-    /// Finishes the file, gives its path, and starts another that can be read alone.
+    /// Finishes the file, returns its path, and starts another that can be read alone.
     fn switch_output(&mut self) -> Result<Option<PathBuf>, Error> {
         self.write_losses()?;
         let mut tasks = running_tasks(self.options);
@@ -183,7 +183,7 @@ impl<'a> Recording<'a> {
         Features { sampled_times, cpu_throttled, ..self.features.clone() }
     }
 
-    /// Ends the piece with each counter's drops, which cover the LOST records and the drops after the last one.
+    /// Ends the file with each counter's total of drops, which includes any that no LOST record has reported yet.
     fn write_losses(&mut self) -> Result<(), Error> {
         let drops = self.losses.close_piece(self.sampler.losses(), self.piece.tally.lost_records);
         let mut totals = Synthesizer::new(&self.events);
@@ -236,7 +236,7 @@ fn initial_features(sampler: &Sampler, events: &[Event], tree: &PmuTree, options
     })
 }
 
-/// The recorder's own flags as they were given, and then the command under the allow-list.
+/// The recorder's own flags as they were given, and then the command, redacted by the allow-list.
 fn redacted_cmdline(options: &Options) -> Vec<String> {
     let (flags, command) = options.cmdline.split_at(options.cmdline.len().saturating_sub(options.command.len()));
     let command = redact(command.iter().map(String::as_str), |word| Path::new(word).symlink_metadata().is_ok());

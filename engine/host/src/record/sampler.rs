@@ -20,9 +20,9 @@ use crate::event::Encoded;
 
 /// The most that an unprivileged user may lock for each CPU by default.
 const DEFAULT_BUFFER_SIZE: usize = 512 << 10;
-/// Samples that carry a stack are a hundred times larger.
+/// The buffer size with `--call-graph dwarf`, whose stack copies make samples a hundred times larger.
 const STACK_BUFFER_SIZE: usize = 4 << 20;
-/// Two threads that hand work back and forth fill a gigabyte a second with such samples.
+/// With `--off-cpu`, two threads that keep waking each other produce a gigabyte of samples a second.
 const OFF_CPU_BUFFER_SIZE: usize = 32 << 20;
 
 #[derive(Debug)]
@@ -34,11 +34,11 @@ struct Opened {
 
 #[derive(Debug, Default)]
 struct Cpu {
-    /// The first owns the buffer.
+    /// The first counter owns the ring buffer, and the others write into it.
     counters: Vec<Opened>,
-    /// The counters before this one have no task left. Any live one is woken for the whole buffer.
+    /// The index of the first counter that still has a task. Polling any live counter covers the whole buffer.
     first_live: usize,
-    /// How many counters follow the recorded tasks. Those after them watch the whole CPU, and never end.
+    /// How many of `counters` follow the recorded tasks. The rest watch the whole CPU, and never hang up.
     of_tasks: usize,
 }
 
@@ -53,8 +53,8 @@ pub(super) struct Sampler {
 impl Sampler {
     /// Opens every event, disabled.
     ///
-    /// For a command they are opened on the calling thread, where they stay disabled. The command
-    /// must then be started from this thread: it inherits them, and its exec enables its copies.
+    /// For a command, the events are opened on the calling thread, where they stay disabled. The command must then be
+    /// started from this thread: it inherits the events, and its exec enables its copies.
     pub fn open(mut events: Vec<Encoded>, options: &Options, notes: &mut Vec<String>) -> Result<Sampler, Error> {
         let is_off_cpu = options.off_cpu;
         let cgroup = options.cgroup.as_deref().map(cgroups::open).transpose()?;
@@ -184,7 +184,7 @@ impl Sampler {
     }
 }
 
-/// The first open settles the attr for the rest. Threads that have ended meanwhile are skipped.
+/// Opens `event` for each target and CPU. The first open negotiates the attr. Threads that have exited are skipped.
 fn open_everywhere(event: &mut Encoded, watched: &[Watched]) -> io::Result<Vec<(u32, Counter)>> {
     let mut counters = Vec::new();
     let cpus = event.cpus.clone().unwrap_or_default();
@@ -205,7 +205,7 @@ fn open_everywhere(event: &mut Encoded, watched: &[Watched]) -> io::Result<Vec<(
     Ok(counters)
 }
 
-/// Unless the user chose the size, it is halved until it fits in the memory that may be locked.
+/// Maps each CPU's buffer. Unless the user chose the size, it is halved until it fits the locked-memory limit.
 fn map_rings(cpus: &[Cpu], options: &Options) -> Result<Vec<Ring>, Error> {
     let has_stacks = matches!(options.call_graph, Some(CallGraph::Dwarf(_)));
     let bytes = match () {

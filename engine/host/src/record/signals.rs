@@ -1,4 +1,4 @@
-//! The signals that end a recording, as something to wait for.
+//! The signals that end a recording, delivered through a descriptor that can be polled.
 
 use std::io;
 use std::os::fd::{AsFd, BorrowedFd};
@@ -27,13 +27,13 @@ impl Signals {
             .map(|delivery| Signals { delivery, wants_switch: false })
     }
 
-    /// A signal that has asked for the end since the last call.
+    /// The stop signal that has arrived since the last call, if any.
     pub fn take_stop(&mut self) -> Option<i32> {
         let pending = self.delivery.pending().inspect(|signal| self.wants_switch |= *signal == SIGUSR2);
         pending.filter(|signal| matches!(*signal, SIGINT | SIGTERM | SIGHUP)).last()
     }
 
-    /// Whether [`Signals::take_stop`] has met a SIGUSR2 since the last call.
+    /// Whether [`Signals::take_stop`] has seen a SIGUSR2 since the last call.
     pub fn take_switch(&mut self) -> bool {
         std::mem::take(&mut self.wants_switch)
     }

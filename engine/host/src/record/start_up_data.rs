@@ -1,4 +1,4 @@
-//! A copy of a shallow stack reaches up into the program's arguments and environment, which often hold passwords.
+//! Erases arguments and environment, which often hold passwords, from user stack copies that reach up to them.
 
 use perfql_perfdata::attr::field;
 use perfql_perfdata::{Endian, Event, RecordKind, Records, SampleLayout};
@@ -9,7 +9,7 @@ const AT_CLKTCK: u64 = 17;
 pub(super) struct StartUpEraser {
     /// Each event's ids and layout. The samples of a lone event have no ids.
     layouts: Vec<(Option<Vec<u64>>, SampleLayout)>,
-    /// Two neighbours in the auxiliary vector, which lies above every frame and below those strings.
+    /// Two adjacent entries of the auxiliary vector, which lies above every frame and below the argument strings.
     landmark: Vec<u8>,
 }
 
@@ -24,7 +24,7 @@ impl StartUpEraser {
         (!layouts.is_empty()).then_some(StartUpEraser { layouts, landmark })
     }
 
-    /// Zeroes each copy from the auxiliary vector on, and its unused rest, in which the kernel leaves bytes of earlier copies.
+    /// Zeroes each stack copy from the auxiliary vector on, and its unused tail, where the kernel leaves stale bytes.
     pub fn erase(&self, records: &mut [u8]) {
         let finder = memchr::memmem::Finder::new(&self.landmark);
         let samples =

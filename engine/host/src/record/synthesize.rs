@@ -1,4 +1,4 @@
-//! The records that the kernel does not send: those of things older than the recording.
+//! Synthesizes the records that the kernel does not send, for tasks and maps that predate the recording.
 
 use std::collections::HashMap;
 use std::ffi::OsStr;
@@ -22,7 +22,7 @@ type PathAndInode = (Vec<u8>, Option<u64>);
 pub(super) struct Synthesizer<'a> {
     events: &'a [Event],
     out: Encoder,
-    /// Most processes map the same libraries.
+    /// A cache, since most processes map the same libraries.
     build_ids: HashMap<PathAndInode, Option<Vec<u8>>>,
 }
 
@@ -55,7 +55,7 @@ impl<'a> Synthesizer<'a> {
         self.side_band(RecordKind::COMM, 0, |out| Comm { pid, tid, name }.write(out));
     }
 
-    /// Each event's unit, scale and CPUs, for which the header has no place.
+    /// Writes EVENT_UPDATE records for each event's unit, scale and CPUs, which the header cannot hold.
     pub fn event_updates(&mut self) {
         for (event, &id) in self.events.iter().filter_map(|event| Some((event, event.ids.first()?))) {
             let mut update = |what: u64, write: &dyn Fn(&mut Encoder) -> &mut Encoder| {
@@ -79,7 +79,7 @@ impl<'a> Synthesizer<'a> {
         }
     }
 
-    /// The maps of the kernel and its modules. False if their addresses are hidden from this user.
+    /// Writes the maps of the kernel and its modules. Returns false if their addresses are hidden from this user.
     pub fn kernel(&mut self) -> bool {
         let Some((symbol, start, end)) = kernel_text() else { return false };
         let mut map = |start, len, pgoff, path: String, notes: String| {
@@ -92,14 +92,14 @@ impl<'a> Synthesizer<'a> {
         let mut modules: Vec<_> = text.lines().filter_map(parse_module).collect();
         modules.sort();
         for (index, &(start, size, name)) in modules.iter().enumerate() {
-            // The size includes data that lies elsewhere, so it can reach into the next module.
+            // A module's size includes data that lies elsewhere, so it can overlap the next module.
             let len = modules.get(index + 1).map_or(size, |next| size.min(next.0 - start));
             map(start, len, 0, format!("[{name}]"), format!("/sys/module/{name}/notes/.note.gnu.build-id"));
         }
         true
     }
 
-    /// The threads and maps of the process that `task` belongs to.
+    /// Writes the threads and maps of the process that `task` belongs to.
     pub fn process(&mut self, task: i32, with_data_maps: bool) {
         let Some((pid, parent)) = procfs::process_and_parent(task) else { return };
         let tids = procfs::threads(pid);
@@ -140,13 +140,13 @@ impl<'a> Synthesizer<'a> {
         self.out.record(RecordKind::FINISHED_INIT, 0, |_| {});
     }
 
-    /// The total of records that one counter lost.
+    /// Writes a LOST_SAMPLES record with the number of records that one counter lost.
     pub fn lost_total(&mut self, event: usize, id: u64, count: u64) {
         self.record(RecordKind::LOST_SAMPLES, 0, &self.events[event].attr, id, |out| _ = out.u64(count));
     }
 }
 
-/// Goes through the process, whose file may since have been deleted or may lie in a container.
+/// Reads a build id through `/proc/PID`, because the file may have been deleted or may be in a container.
 fn mapped_build_id(map: &Mmap) -> Option<Vec<u8>> {
     let (pid, start, end) = (map.pid, map.start, map.start + map.len);
     build_id::of_file(format!("/proc/{pid}/map_files/{start:x}-{end:x}"))

@@ -1,4 +1,4 @@
-//! What the header and the summary need to know of the records that pass.
+//! Counts and facts that are gathered from the records as they are written, for the header and the summary.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::ffi::OsStr;
@@ -22,18 +22,18 @@ enum Identity {
 
 #[derive(Debug)]
 pub(super) struct Tally {
-    /// The same for every event of a recording.
+    /// The offset of the time in a sample's body, which is the same for every event of a recording.
     time_offset: usize,
-    /// Without those of `bookkeeping`, the ids of the events that `--off-cpu` and `--syscalls` add.
+    /// The sample count, without the events that `--off-cpu` and `--syscalls` add, whose ids are in `bookkeeping`.
     pub samples: u64,
     bookkeeping: BTreeSet<u64>,
     pub sample_time: SampleTime,
-    /// As LOST records report them, which they do only once a full buffer has room again.
+    /// The sum of the LOST records, which the kernel writes only once a full buffer has room again.
     pub lost_records: u64,
-    /// As the hardware dropped them.
+    /// Samples that the hardware dropped.
     pub lost_samples: u64,
     pub throttles: u64,
-    /// Those that were forked or named. Some may have ended.
+    /// The pids seen in FORK and COMM records. Some may have exited.
     pub processes: BTreeSet<i32>,
     binaries: BTreeMap<PathBuf, (Mode, BTreeSet<Identity>)>,
 }
@@ -74,7 +74,7 @@ impl Tally {
         }
     }
 
-    /// The records, without the samples that `keeps` refuses. It is given a sample's time and its first word.
+    /// The records, without the samples that `keeps` rejects. `keeps` gets a sample's time and first word (its id).
     pub fn keeping_samples(&self, records: &[u8], keeps: impl Fn(u64, u64) -> bool) -> Vec<u8> {
         let kept = Records::new(records, 0..records.len(), Endian::NATIVE).filter(|record| {
             let word = |offset| Endian::NATIVE.u64(record.body, offset).unwrap_or(0);
@@ -92,7 +92,7 @@ impl Tally {
         Some(())
     }
 
-    /// One id for each path. A path that held several binaries is left to the maps, which tell them apart.
+    /// One build id for each path. A path that held several binaries is left out: its MMAP2 records tell them apart.
     pub fn build_ids(&self) -> Vec<BuildId> {
         let id_of = |path: &Path, identity: &Identity| match identity {
             Identity::BuildId(id) => Some(id.clone()),

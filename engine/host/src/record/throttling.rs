@@ -1,4 +1,4 @@
-//! How long a cgroup's CPU quota has held the recorded tasks back.
+//! How long a cgroup's CPU quota has throttled the recorded tasks.
 
 use std::collections::BTreeMap;
 use std::fs;
@@ -6,12 +6,12 @@ use std::path::{Path, PathBuf};
 
 use crate::cgroup_folders;
 
-/// For each cgroup that a recorded process has been seen in or below: its throttled nanoseconds, first and last.
+/// The first and latest reading of throttled nanoseconds, for each cgroup that has held a recorded process.
 #[derive(Default)]
 pub(super) struct Throttling(BTreeMap<PathBuf, Option<(u64, u64)>>);
 
 impl Throttling {
-    /// A command may move itself to another cgroup, so this is asked again and again.
+    /// Updates the readings. Called repeatedly, because a command may move itself to another cgroup.
     pub fn follow(&mut self, pid: Option<i32>) {
         for folder in pid.into_iter().flat_map(|pid| cgroup_folders(pid as u32, "cpu")) {
             self.0.entry(folder).or_default();
@@ -21,7 +21,7 @@ impl Throttling {
         }
     }
 
-    /// The most of any one cgroup since the last call. `None` if the kernel does not say.
+    /// The longest throttled time of any one cgroup since the last call. `None` if the kernel does not report it.
     pub fn take(&mut self) -> Option<u64> {
         self.follow(None);
         self.0.values_mut().flatten().map(|(first, last)| last.saturating_sub(std::mem::replace(first, *last))).max()

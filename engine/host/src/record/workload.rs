@@ -10,13 +10,13 @@ use rustix::process::{Pid, Signal, kill_process};
 use super::signals::Signals;
 use super::{Error, Options, output};
 
-/// Ctrl-C reaches the command too, and it may want to clean up.
+/// How long the command may take to clean up after Ctrl-C, which reaches it too, or after SIGTERM.
 const GRACE: Duration = Duration::from_secs(1);
 
 pub(super) struct Workload(Child);
 
 impl Workload {
-    /// Returns once the command has executed. `None` if there is no command.
+    /// Starts the command, and returns after its exec. `None` if there is no command.
     pub fn launch(options: &Options) -> Result<Option<Workload>, Error> {
         let Some((program, arguments)) = options.command.split_first() else { return Ok(None) };
         let mut command = Command::new(program);
@@ -38,7 +38,7 @@ impl Workload {
         self.0.id() as i32
     }
 
-    /// The exit status as a shell gives it, once there is one.
+    /// The exit status as a shell reports it, or `None` while the command runs.
     pub fn status(&mut self) -> Option<u8> {
         match self.0.try_wait() {
             Ok(status) => {
@@ -49,8 +49,8 @@ impl Workload {
         }
     }
 
-    /// Ends the command if it still runs. `stop` is the signal that ended the recording, and gives
-    /// the status of a command that does not end by itself.
+    /// Ends the command if it still runs, and returns its exit status. If the command had to be terminated, that is 128
+    /// plus `stop`, the signal that ended the recording.
     pub fn end(mut self, stop: Option<i32>, signals: &mut Signals, notify: &mut dyn FnMut(&str)) -> u8 {
         let grace = if stop == Some(libc::SIGINT) { GRACE } else { Duration::ZERO };
         if let Some(status) = self.wait(signals, grace) {
@@ -69,7 +69,7 @@ impl Workload {
             .unwrap_or(128 + stop.unwrap_or(libc::SIGTERM) as u8)
     }
 
-    /// `None` if the time runs out or the user insists.
+    /// Waits for the exit status. `None` if `limit` passes or another stop signal arrives.
     fn wait(&mut self, signals: &mut Signals, limit: Duration) -> Option<u8> {
         let start = Instant::now();
         loop {

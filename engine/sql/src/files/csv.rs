@@ -23,7 +23,7 @@ fn line_of(row: &StringRecord) -> u64 {
     row.position().map_or(0, csv::Position::line)
 }
 
-/// The cells up to the last that is not empty.
+/// The number of cells, without trailing empty ones.
 fn width(row: &StringRecord) -> usize {
     row.len() - row.iter().rev().take_while(|cell| cell.is_empty()).count()
 }
@@ -38,7 +38,7 @@ pub(super) fn read(text: &str) -> Result<RecordBatch> {
     reader.delimiter(delimiter).has_headers(false).flexible(true).trim(Trim::All);
     let mut rows: Vec<StringRecord> = reader.from_reader(text.as_bytes()).into_records().try_collect()?;
     rows.retain(|row| filled(row) > usize::from(row[0].starts_with("```")));
-    // A title fills one cell of its row.
+    // Skip any title rows above the header. A title fills only one cell.
     let header_at = rows.iter().position(|row| filled(row) > 1).unwrap_or(0);
     let (header, rows) = rows[header_at..].split_first().context("it is empty")?;
     if let Some(long) = rows.iter().find(|row| width(row) > header.len()) {
@@ -73,7 +73,7 @@ pub(super) fn read(text: &str) -> Result<RecordBatch> {
     Ok(RecordBatch::try_new(Arc::new(Schema::new(fields)), arrays)?)
 }
 
-/// How a missing number is written.
+/// Cell values that mean a missing number.
 const MISSING: [&str; 5] = ["n/a", "na", "#n/a", "null", "nan"];
 
 fn is_missing(cell: &str) -> bool {
@@ -133,7 +133,7 @@ fn typed(cells: StringArray, delimiter: u8) -> Result<ArrayRef> {
     else {
         return Ok(Arc::new(cells));
     };
-    // A comma is the decimal point where it does not part the cells, unless it could as well part thousands.
+    // A comma is a decimal point if it is not the delimiter and cannot be a thousands separator.
     let is_plain = |cell: &str| {
         cell.matches(|c: char| !c.is_ascii_digit() && c != '-' && c != '+').all(|mark| mark == ",")
             && cell.matches(',').count() <= 1

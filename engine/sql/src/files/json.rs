@@ -24,7 +24,7 @@ pub(super) fn read(text: &str) -> Result<RecordBatch> {
         "give it an object for each row, in an array or one to a line"
     );
     let inferred = infer_json_schema_from_iterator(rows.iter().map(Ok))?;
-    // The parser sorts an object's keys.
+    // serde_json sorts an object's keys, so restore the order that they have in the file.
     let fields =
         inferred.fields().iter().cloned().sorted_by_cached_key(|field| text.find(&format!("\"{}\"", field.name())));
     let builder = ReaderBuilder::new(Arc::new(Schema::new(fields.collect_vec()))).with_batch_size(rows.len());

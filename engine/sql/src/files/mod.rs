@@ -28,10 +28,10 @@ pub(super) use spellings::SPELLINGS;
 use super::error::SqlError;
 use super::statement::Statement;
 
-/// A CSV or JSON file is held in memory.
+/// The size limit for CSV and JSON files, which are held in memory.
 const MAX_TEXT_FILE: u64 = 1 << 30;
 
-/// An extension of a session's configuration: whether SQL may name files, and the files that queries have read.
+/// A `SessionConfig` extension: whether SQL may name files, and the files that queries have read.
 #[derive(Debug, Default)]
 pub struct DataFiles {
     pub are_allowed: bool,
@@ -73,7 +73,7 @@ impl VisitorMut for NamedFiles {
 }
 
 impl NamedFiles {
-    /// A plan that reads each, by its name as it was written.
+    /// A scan of each file, keyed by its name as the SQL spells it.
     pub async fn open(
         self,
         state: &SessionState,
@@ -96,7 +96,7 @@ impl NamedFiles {
     }
 }
 
-/// In the working folder or else, for a saved query, beside it.
+/// Finds a file in the working directory or else, for a saved query, beside that query's file.
 fn locate(name: &str, statement: &Statement) -> PathBuf {
     let in_home = name.strip_prefix("~/").and_then(|rest| Some(std::env::home_dir()?.join(rest)));
     let path = in_home.unwrap_or_else(|| name.into());
@@ -128,7 +128,7 @@ async fn scan(path: &Path, state: &SessionState) -> Result<LogicalPlan> {
     };
     let name = TableReference::bare(path.file_stem().unwrap_or_default().to_string_lossy().to_lowercase());
     let rows = LogicalPlanBuilder::scan(TableReference::bare("file"), provider_as_source(table), None)?;
-    // SQL folds the names that it is given to lower case.
+    // SQL folds unquoted names to lower case, so the columns are renamed to match.
     let columns = rows.schema().columns();
     if let Some(twice) = columns.iter().map(|column| column.name.to_lowercase()).duplicates().next() {
         bail!("two columns are called {twice}; rename one");
@@ -137,7 +137,7 @@ async fn scan(path: &Path, state: &SessionState) -> Result<LogicalPlan> {
     Ok(rows.project(lowered)?.alias(name)?.build()?)
 }
 
-/// UTF-8, or what a byte order mark says.
+/// Reads a file as UTF-8, or in the encoding that its byte order mark gives.
 fn text_of(path: &Path) -> Result<String> {
     let (file, mut bytes) = (File::open(path)?, Vec::new());
     ensure!(file.metadata()?.len() <= MAX_TEXT_FILE, "it is over {} GiB; convert it to Parquet", MAX_TEXT_FILE >> 30);

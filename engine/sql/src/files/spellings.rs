@@ -1,5 +1,5 @@
-//! A column such as `1.9, 1.10` may hold prices or versions. As numbers it keeps how they were spelled, for tests
-//! against text.
+//! A column such as `1.9, 1.10` may hold prices or versions. When it is read as numbers, its metadata keeps the
+//! original spellings for comparisons with text.
 
 use std::collections::HashMap;
 use std::sync::Arc;
@@ -9,13 +9,13 @@ use datafusion::arrow::compute::cast;
 use datafusion::arrow::datatypes::{DataType, Field, Float64Type};
 use itertools::Itertools;
 
-/// The key of a field's metadata that lists, with commas, the cells that a cast to text would spell otherwise.
+/// The field metadata key whose value lists, comma-separated, the cells that a cast to text would spell differently.
 pub(crate) const SPELLINGS: &str = "perfql.spellings";
-/// A column with more is one of measurements.
+/// A column with more distinct values than this is taken to hold measurements, not versions.
 const MOST_SPELLINGS: usize = 1000;
 
-/// The column for `cells`, which could be read as `values`. They stay text if they are plainly versions: the name says
-/// so, or two of them would become one number.
+/// Chooses between `cells` as text and their parsed `values`. They stay text if they are clearly versions: the column's
+/// name says so, or two different cells would become the same number.
 pub(super) fn column(name: String, cells: StringArray, values: ArrayRef) -> (Field, ArrayRef) {
     let field = Field::new(&name, values.data_type().clone(), true);
     let (Some(numbers), Ok(usual)) = (values.as_primitive_opt::<Float64Type>(), cast(&values, &DataType::Utf8)) else {

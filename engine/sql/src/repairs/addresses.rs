@@ -1,5 +1,5 @@
 //! Addresses are unsigned. DataFusion lets their differences wrap, and divides them by a signed number as decimals.
-//! DataFusion's `^` is XOR, which is right for addresses and bit words, but elsewhere is a power that was meant.
+//! DataFusion's `^` is XOR. That suits addresses and bit masks; elsewhere the user meant a power, so it is refused.
 
 use datafusion::arrow::datatypes::DataType;
 use datafusion::common::{DFSchema, Result, ScalarValue, plan_err};
@@ -7,18 +7,18 @@ use datafusion::logical_expr::planner::{ExprPlanner, PlannerResult, RawBinaryExp
 use datafusion::logical_expr::{Expr, ExprSchemable, Operator, binary_expr, cast};
 use datafusion::sql::sqlparser::ast::BinaryOperator;
 
-/// What DataFusion makes of an address and a signed number: it holds both.
+/// The type to which DataFusion coerces an address and a signed number, since it holds the range of both.
 const WIDE: DataType = DataType::Decimal128(20, 0);
 
 #[derive(Debug)]
 pub struct AddressArithmetic;
 
-/// A decimal that arithmetic on an address gave, and not one that the user asked for.
+/// Whether `expr` is a decimal that came from address arithmetic, and not from the user's cast.
 fn is_wide(expr: &Expr, data_type: &DataType) -> bool {
     matches!(data_type, DataType::Decimal128(20.., 0)) && !matches!(expr, Expr::Cast(_) | Expr::TryCast(_))
 }
 
-/// Ranks and lengths are unsigned too, but hold no bits.
+/// Whether `expr` may be an address or a bit mask. Ranks and lengths are unsigned too, but are neither.
 fn is_bit_word(expr: &Expr, schema: &DFSchema) -> bool {
     match expr {
         Expr::WindowFunction(call) if call.params.args.is_empty() => false,

@@ -1,5 +1,5 @@
 //! In `EXISTS`, `IN`, `ANY` and `ALL`, DataFusion loses the row that a correlated `count(*)` or `max()` gives when
-//! nothing matches, and it misjudges a HAVING on that row. It is right for a plain scalar subquery, so those are used.
+//! nothing matches, and misjudges a HAVING on that row. Plain scalar subqueries work, so this rewrites to them.
 
 use std::sync::Arc;
 
@@ -10,7 +10,7 @@ use datafusion::logical_expr::{Expr, LogicalPlan, LogicalPlanBuilder, Subquery, 
 
 use super::correlation::{is_correlated, is_correlated_total, refuse};
 
-/// Whether the subquery has its row, and the value in it. `None` if it has no correlated total.
+/// Expressions for whether the subquery returns its row, and for the row's value. `None` without a correlated total.
 fn row_of(subquery: &Subquery) -> Result<Option<(Expr, Expr)>> {
     if !is_correlated(&subquery.subquery) || !subquery.subquery.exists(|node| Ok(is_correlated_total(node)))? {
         return Ok(None);

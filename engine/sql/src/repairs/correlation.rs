@@ -1,6 +1,6 @@
-//! DataFusion makes a join of a correlated subquery by lifting out its ties, the conditions that read the outer row.
-//! It lifts them past steps that must see them applied, which is refused here. It also confuses the columns of ties
-//! that share a name, so each gets a name of its own.
+//! DataFusion decorrelates a subquery by pulling its correlated predicates ("ties" here) up into a join. It even pulls
+//! them past operators whose result depends on them, such as a window, so those queries are refused. It also confuses
+//! columns of the same name in different ties, so each gets a unique alias.
 
 use datafusion::common::tree_node::{Transformed, TreeNode, TreeNodeRecursion};
 use datafusion::common::{Column, JoinType, Result, plan_err};
@@ -13,7 +13,7 @@ pub(super) fn refuse<T>(step: &str) -> Result<T> {
     )
 }
 
-/// A lateral subquery within `plan` reads a row of its own outer table, which does not count.
+/// The outer references in `plan`. Those of a nested lateral subquery refer to its own outer table, and are skipped.
 fn outer_columns(plan: &LogicalPlan) -> Vec<Column> {
     let mut columns = Vec::new();
     _ = plan.apply(|node| {
@@ -36,7 +36,7 @@ pub(super) fn is_correlated(plan: &LogicalPlan) -> bool {
     !outer_columns(plan).is_empty()
 }
 
-/// An aggregate without keys, over rows that depend on the outer one.
+/// Whether `node` is a correlated aggregate without GROUP BY.
 pub(super) fn is_correlated_total(node: &LogicalPlan) -> bool {
     matches!(node, LogicalPlan::Aggregate(groups) if groups.group_expr.is_empty()) && is_correlated(node)
 }
@@ -87,7 +87,7 @@ fn check(node: &LogicalPlan, is_last: bool) -> Result<()> {
     node.inputs().into_iter().try_for_each(|input| check(input, is_last))
 }
 
-/// Moves what the ties read of the inner row into columns of their own. `named` holds those of the whole subquery.
+/// Projects the inner operands of the ties as uniquely named columns. `named` collects them for the whole subquery.
 fn name_ties(filter: Filter, named: &mut Vec<Expr>) -> Result<LogicalPlan> {
     let (ties, own): (Vec<_>, Vec<_>) =
         split_conjunction_owned(filter.predicate).into_iter().partition(Expr::contains_outer);
@@ -101,7 +101,7 @@ fn name_ties(filter: Filter, named: &mut Vec<Expr>) -> Result<LogicalPlan> {
         named.push(part.alias(&column.name));
         Ok(Transformed::new(Expr::Column(column), true, TreeNodeRecursion::Jump))
     };
-    // DataFusion lifts a tie past an aggregate only if it compares a column.
+    // DataFusion pulls a tie up past an aggregate only if it compares a column.
     let ties = ties.into_iter().map(|tie| if tie.any_column_refs() { tie } else { lit(true).eq(tie) });
     let ties = ties.map(|tie| match tie {
         Expr::BinaryExpr(BinaryExpr { op: Operator::Eq, .. }) => tie.map_children(|side| {
@@ -118,7 +118,7 @@ fn name_ties(filter: Filter, named: &mut Vec<Expr>) -> Result<LogicalPlan> {
 
 fn with_named_ties(node: LogicalPlan, named: &mut Vec<Expr>) -> Result<LogicalPlan> {
     let passes_ties_on = match &node {
-        // DataFusion allows a scalar subquery only the keys that it finds among the ties.
+        // DataFusion lets a scalar subquery group only by columns that its ties name, so those are not renamed.
         LogicalPlan::Aggregate(groups) => groups.group_expr.is_empty(),
         LogicalPlan::Join(_) => false,
         _ => true,
@@ -159,7 +159,7 @@ pub(super) fn repair(node: LogicalPlan) -> Result<Transformed<LogicalPlan>> {
             None => Ok(TreeNodeRecursion::Continue),
         }
     })?;
-    // The rows of a lateral subquery all count, and ties lifted out of DISTINCT would tell equal ones apart.
+    // A lateral subquery returns all its rows, and a non-equality tie pulled above DISTINCT would keep duplicates.
     if let LogicalPlan::Join(join) = &node
         && let LogicalPlan::Subquery(lateral) = unaliased(&join.right)
         && lateral.subquery.exists(|it| {

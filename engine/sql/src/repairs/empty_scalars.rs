@@ -1,5 +1,5 @@
-//! A scalar subquery with no row is NULL. DataFusion takes it to be never NULL if its column never is, and so makes
-//! `(SELECT seq FROM samples WHERE false) IS NULL` false. `nullif(subquery, NULL)` is the same value, and may be NULL.
+//! A scalar subquery with no row is NULL. DataFusion copies its column's nullability, and so makes
+//! `(SELECT seq FROM samples WHERE false) IS NULL` false. `nullif(subquery, NULL)` has the same value, but is nullable.
 
 use datafusion::common::tree_node::Transformed;
 use datafusion::common::{Result, ScalarValue};

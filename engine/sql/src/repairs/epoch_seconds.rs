@@ -1,5 +1,5 @@
-//! DataFusion's `to_timestamp` takes an integer for seconds since midnight of 1970 in the session's zone, and not in UTC.
-//! Without such a zone its result has none, so `AT TIME ZONE` would take that for a time of day in the zone.
+//! DataFusion's `to_timestamp` counts an integer's seconds from 1970 in the session's time zone instead of in UTC.
+//! Without a session zone the result has none, so `AT TIME ZONE` would read it as local time in the given zone.
 
 use datafusion::arrow::datatypes::{DataType, TimeUnit};
 use datafusion::common::Result;
@@ -22,7 +22,7 @@ pub(super) fn repair(node: LogicalPlan) -> Result<Transformed<LogicalPlan>> {
     let schema = merge_schema(&node.inputs());
     let is_of_number = |expr: &Expr| match expr {
         Expr::ScalarFunction(call) => {
-            // An integer has become a time in UTC by now.
+            // The rewrite is bottom-up, so an integer argument has already become a UTC timestamp.
             let is_instant = |it: DataType| it.is_numeric() || matches!(it, DataType::Timestamp(_, Some(_)));
             call.args.first().is_some_and(|first| first.get_type(&schema).is_ok_and(is_instant))
         }

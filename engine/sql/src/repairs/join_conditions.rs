@@ -1,4 +1,4 @@
-//! DataFusion plans subqueries, and conditions on an outer row, only in `WHERE`. After an inner join, that is as `ON`.
+//! DataFusion plans subqueries and outer references only in `WHERE`, so an inner join's `ON` with one moves there.
 
 use std::sync::Arc;
 

@@ -35,7 +35,7 @@ use datafusion::physical_optimizer::optimizer::PhysicalOptimizer;
 
 type Repair = fn(LogicalPlan) -> Result<Transformed<LogicalPlan>>;
 
-/// Each gets every node of a plan, from the leaves up. Types are not yet coerced.
+/// Each repair is applied to every node of a plan, bottom-up, before type coercion.
 const REPAIRS: [Repair; 12] = [
     text_beside_numbers::repair,
     epoch_seconds::repair,
@@ -69,7 +69,7 @@ fn has_expr(node: &LogicalPlan, is_sought: fn(&Expr) -> bool) -> Result<bool> {
     Ok(has)
 }
 
-/// Rewrites the parts of the expressions of `node` that are sought, from the inside out. Its columns keep their names.
+/// Rewrites, bottom-up, the subexpressions of `node` that `is_sought` accepts. Output columns keep their names.
 fn map_exprs(
     node: LogicalPlan,
     is_sought: fn(&Expr) -> bool,
@@ -105,7 +105,7 @@ impl AnalyzerRule for Repairs {
     }
 }
 
-/// DataFusion's analyzer, between the repairs that come before coercion and the one that needs it.
+/// DataFusion's analyzer rules, after [`REPAIRS`] and before the overflow repair, which needs coerced types.
 pub fn analyzer_rules() -> Vec<Arc<dyn AnalyzerRule + Send + Sync>> {
     let (before, after) = (Repairs("repairs", &REPAIRS), Repairs("checked_arithmetic", &[overflow::repair]));
     std::iter::once(Arc::new(before) as _).chain(Analyzer::new().rules).chain([Arc::new(after) as _]).collect()
@@ -121,8 +121,8 @@ pub fn optimizer_rules() -> Vec<Arc<dyn OptimizerRule + Send + Sync>> {
     Optimizer::new().rules.into_iter().flat_map(repaired).collect()
 }
 
-/// The first answers an aggregate that has a FILTER with the value of an aggregate below it. The others move a condition
-/// on one side of a join to the column of that name on the other; the logical optimizer has moved those that can be.
+/// `aggregate_statistics` answers an aggregate that has a FILTER with the value of an aggregate below it. Physical
+/// filter pushdown moves a join side's filter to the other side's column of that name; logical pushdown suffices.
 const UNSOUND_RULES: [&str; 3] = ["aggregate_statistics", "FilterPushdown", "FilterPushdown(Post)"];
 
 /// DataFusion's physical rules, after the repair that they need.

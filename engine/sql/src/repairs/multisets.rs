@@ -6,7 +6,7 @@ use datafusion::common::{Column, JoinType, NullEquality, Result};
 use datafusion::functions_window::expr_fn::row_number;
 use datafusion::logical_expr::{Expr, ExprFunctionExt, Join, LogicalPlan, LogicalPlanBuilder};
 
-/// Before the optimizer runs, only a set operation joins NULL to NULL. Without `ALL`, its left side is distinct.
+/// Before the optimizer runs, only a set operation joins NULL to NULL. Without `ALL`, its left input is a `Distinct`.
 fn is_of_multisets(join: &Join) -> bool {
     join.null_equality == NullEquality::NullEqualsNull
         && matches!(join.join_type, JoinType::LeftSemi | JoinType::LeftAnti)

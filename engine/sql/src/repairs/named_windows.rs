@@ -1,5 +1,5 @@
-//! DataFusion ignores the `w` in `OVER (w ORDER BY x)`, and knows named windows only among the selected columns.
-//! So every name is replaced by its definition.
+//! DataFusion ignores the `w` in `OVER (w ORDER BY x)`, and resolves named windows only in the select list. This
+//! replaces every window name with its definition.
 
 use std::ops::ControlFlow;
 
@@ -10,7 +10,7 @@ use datafusion::sql::sqlparser::ast::{
 use crate::clauses::visit_own_exprs;
 use crate::statement::normalized;
 
-/// The error is a name that nothing defines.
+/// Fails with the name of a window that is not defined.
 pub(crate) fn spell_out(select: &mut Select, order_by: Option<&mut OrderBy>) -> Result<(), Ident> {
     let mut known: Vec<(String, WindowSpec)> = Vec::new();
     for NamedWindowDefinition(name, definition) in &select.named_window {

@@ -1,5 +1,5 @@
-//! DataFusion takes `host.pmus.type` for the column of any table called `pmus`, in whichever schema. So where one FROM
-//! has two tables of one name, those with a schema get their whole name as an alias, with a space for the dot.
+//! DataFusion resolves `host.pmus.type` to any table called `pmus`, whatever its schema. So where one FROM has two
+//! tables of the same name, those with a schema are aliased to their full name, with a space for the dot.
 
 use std::ops::ControlFlow;
 

@@ -1,5 +1,5 @@
-//! `x IN (subquery)` is NULL if nothing matches and a NULL might have. DataFusion gives false instead, except for an
-//! uncorrelated `NOT IN` that stands alone. Wherever that could show, the NULL is spelled out.
+//! `x IN (subquery)` is NULL if nothing matches and a NULL was compared. DataFusion gives false instead, except for an
+//! uncorrelated `NOT IN` that stands alone. Wherever the difference could show, the NULL case is made explicit.
 
 use std::sync::Arc;
 
@@ -16,13 +16,13 @@ fn three_valued(InSubquery { expr, subquery, negated }: InSubquery) -> Result<Ex
     let rows = LogicalPlanBuilder::new_from_arc(subquery.subquery.clone());
     let nulls = rows.clone().filter(Expr::from(rows.schema().qualified_field(0)).is_null())?;
     let is_unknown = has_rows(nulls)?.or(expr.clone().is_null().and(has_rows(rows)?));
-    // Without IS TRUE, the simplifier would make a NOT IN of it again.
+    // Without IS TRUE, the simplifier would fold the negation back into a NOT IN.
     let is_found = Expr::InSubquery(InSubquery::new(expr, subquery, false)).is_true();
     let is_in = is_found.or(is_unknown.and(lit(ScalarValue::Boolean(None))));
     Ok(if negated { !is_in } else { is_in })
 }
 
-/// A filter drops a row for NULL as for false, and AND and OR keep that so.
+/// A filter treats NULL as false, also under AND and OR, so a plain `IN` there needs no repair.
 fn in_condition(condition: Expr) -> Result<Transformed<Expr>> {
     match condition {
         Expr::BinaryExpr(BinaryExpr { op: Operator::And | Operator::Or, .. }) => condition.map_children(in_condition),

@@ -1,6 +1,6 @@
 //! DataFusion's `+`, `-` and `*` wrap on integers. They become functions that fail instead.
 //!
-//! DataFusion's overflow flag is only on physical expressions, so it would miss folded constants, and it is not sent to workers.
+//! DataFusion's overflow flag is only on physical expressions: it misses folded constants and is not sent to workers.
 
 use datafusion::common::tree_node::Transformed;
 use datafusion::common::{Result, ScalarValue};
@@ -13,7 +13,7 @@ fn may_overflow(expr: &Expr) -> bool {
     matches!(expr, Expr::Negative(_) | Expr::BinaryExpr(BinaryExpr { op: Plus | Minus | Multiply, .. }))
 }
 
-/// Types must have been coerced.
+/// Must run after type coercion.
 pub(super) fn repair(node: LogicalPlan) -> Result<Transformed<LogicalPlan>> {
     if !super::has_expr(&node, may_overflow)? {
         return Ok(Transformed::no(node));

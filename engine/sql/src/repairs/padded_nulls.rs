@@ -1,5 +1,5 @@
-//! Outer joins and grouping sets put NULLs in columns. DataFusion's physical planner still takes a column that was
-//! constant to stay so, and then neither sorts nor groups by it. A union with no rows makes it forget what it knew.
+//! Outer joins and grouping sets pad columns with NULLs. DataFusion's physical planner still treats a constant column
+//! as constant, and skips sorting and grouping by it. A union with an empty input erases those properties.
 
 use std::sync::Arc;
 
@@ -27,7 +27,7 @@ fn must_forget(node: &dyn ExecutionPlan, side: usize) -> bool {
         (Some(JoinType::Full), _) | (Some(JoinType::Right), 0) | (Some(JoinType::Left), 1) => {
             !node.children()[side].equivalence_properties().constants().is_empty()
         }
-        // Keys that were sorted or unique are no longer so either.
+        // Grouping sets also invalidate the ordering and uniqueness of their keys.
         _ => node.downcast_ref::<AggregateExec>().is_some_and(|groups| !groups.group_expr().null_expr().is_empty()),
     }
 }

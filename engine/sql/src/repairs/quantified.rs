@@ -1,7 +1,7 @@
-//! For `x > ANY (subquery)` and its kin, DataFusion compares inside the subquery. If both read one table, it then takes
-//! the subquery's column for `x`. A name of its own keeps them apart, as it does for `IN` under `OR`.
+//! For `x > ANY (subquery)` and the like, DataFusion compares inside the subquery. If both sides read one table, it
+//! confuses the subquery's column with `x`. A unique alias keeps them apart, as it does for `IN` under `OR`.
 //!
-//! It also compares every pair of rows, so where a hash join or one extreme value gives the same answer, that is used.
+//! DataFusion also compares every pair of rows, so a hash join, `min` or `max` is used where the answer is the same.
 
 use std::sync::Arc;
 
@@ -37,7 +37,7 @@ fn rewrite(comparison: SetComparison) -> Result<Expr> {
     };
     let mut rows = LogicalPlanBuilder::new_from_arc(subquery.subquery.clone());
     if let Some(extreme) = extreme.filter(|_| subquery.outer_ref_columns.is_empty()) {
-        // The groups keep a NULL if there is one, and give no row if there is none.
+        // Grouping by IS NULL keeps a NULL if the subquery has one, and gives no row if the subquery is empty.
         let value = first(&rows);
         rows = rows.aggregate([value.clone().is_null()], [extreme(value)])?.select([1])?;
     }

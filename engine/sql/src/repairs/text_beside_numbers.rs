@@ -1,8 +1,8 @@
 //! DataFusion compares text with a number by casting the text to that number's type. Version '1.10' would then equal
 //! 1.1, and '1.5' could not be compared with an integer.
 //!
-//! Here a constant text that spells a fraction becomes a number beside a number. For equality with other text, a column
-//! of fractions is spelled as its file had it, and is refused if that is not known.
+//! Here a string literal such as '1.5' becomes a number when compared with one. A float column that is tested for
+//! equality with text is converted to the spelling in its file, or refused if that spelling is unknown.
 
 use std::sync::Arc;
 
@@ -37,12 +37,12 @@ fn is_text(data_type: &DataType) -> bool {
     matches!(data_type, DataType::Utf8 | DataType::LargeUtf8 | DataType::Utf8View)
 }
 
-/// Text that is no constant.
+/// Whether `expr` is text, but not a literal.
 fn is_text_column(expr: &Expr, schema: &DFSchema) -> bool {
     expr.as_literal().is_none() && has_type(expr, schema, is_text)
 }
 
-/// Replaces a fraction by its text, and says whether it was one.
+/// Replaces a float expression with its original spelling as text. Returns false if it is not a float.
 fn spell(number: &mut Expr, schema: &DFSchema) -> Result<bool> {
     if !has_type(number, schema, DataType::is_floating) {
         return Ok(false);
@@ -64,7 +64,7 @@ fn spell(number: &mut Expr, schema: &DFSchema) -> Result<bool> {
     Ok(true)
 }
 
-/// Says whether it changed any of the values that are compared with one another.
+/// Makes `values`, which are compared with one another, agree on text or number. Returns whether any changed.
 fn reconcile(mut values: Vec<&mut Expr>, is_for_equality: bool, schema: &DFSchema) -> Result<bool> {
     let mut has_changed = false;
     if values.iter().any(|value| is_text_column(value, schema)) {

@@ -1,5 +1,5 @@
-//! An aggregate without keys gives a row even for no input. DataFusion still moves a condition that reads no column
-//! below it, so `SELECT * FROM (SELECT 'a' AS kind, count(*) FROM t) WHERE kind = 'b'` gives a row.
+//! An aggregate without keys gives a row even for no input. DataFusion still pushes a filter that reads no column below
+//! it, so `SELECT * FROM (SELECT 'a' AS kind, count(*) FROM t) WHERE kind = 'b'` gives a row.
 
 use datafusion::common::Result;
 use datafusion::common::tree_node::Transformed;

@@ -16,13 +16,13 @@ fn without_keys(schema: &DFSchema) -> Result<DFSchemaRef> {
     schema.clone().with_functional_dependencies(FunctionalDependencies::empty()).map(Arc::new)
 }
 
-/// For the planner: a table as the query around it may see it.
+/// For the relation planner: removes from `table` the functional dependencies that an `unnest` has made false.
 pub(crate) fn without_false_keys(mut table: LogicalPlan) -> Result<LogicalPlan> {
     if table.schema().functional_dependencies().is_empty() || !table.exists(|node| Ok(claims_keys(node)))? {
         return Ok(table);
     }
     let schema = without_keys(table.schema())?;
-    // A lateral subquery is known by the alias at its top.
+    // DataFusion recognises a lateral subquery by the alias at its top, so the alias must stay there.
     if let LogicalPlan::SubqueryAlias(aliased) = &mut table {
         aliased.schema = schema;
         return Ok(table);
@@ -31,7 +31,7 @@ pub(crate) fn without_false_keys(mut table: LogicalPlan) -> Result<LogicalPlan> 
     Projection::try_new_with_schema(columns, Arc::new(table), schema).map(LogicalPlan::Projection)
 }
 
-/// The rules that rely on which columns are unique. Each needs the repair: any rule that rebuilds an `unnest` undoes it.
+/// The rules that rely on unique keys. The repair runs before each, as any rule that rebuilds an `unnest` undoes it.
 pub(super) const RELIANT_RULES: [&str; 4] =
     ["replace_distinct_aggregate", "eliminate_join", "eliminate_duplicated_expr", "optimize_projections"];
 
@@ -56,7 +56,7 @@ impl OptimizerRule for ForgetUnnestKeys {
         if !is_needed {
             return Ok(Transformed::no(plan));
         }
-        // The nodes above an `unnest` have taken its claims over, and they come after it.
+        // Nodes above an `unnest` inherited its false keys. They are visited after it, and recompute their schemas.
         let mut is_past_unnest = false;
         plan.transform_up_with_subqueries(|node| match node {
             LogicalPlan::Unnest(mut unnest) => {

@@ -16,10 +16,10 @@ use super::subqueries::OuterRow;
 use crate::clauses::{alias_of, visit_exprs};
 use crate::statement::normalized;
 
-/// No table of a user's has this in its name.
+/// The prefix of a placeholder's name, which no user's table name contains.
 const PRIVATE: char = '\0';
 
-/// Plans that stand in the syntax tree as tables, so that nothing is planned twice.
+/// Finished plans that placeholder tables in the syntax tree refer to, so that nothing is planned twice.
 #[derive(Clone, Copy)]
 pub(crate) struct Placeholders<'a>(pub &'a Mutex<Vec<LogicalPlan>>);
 
@@ -62,7 +62,7 @@ pub(super) fn constraint_of(operator: &mut JoinOperator) -> Option<&mut JoinCons
     }
 }
 
-/// Whether it may read the tables before it, so that it cannot be planned alone.
+/// Whether `table` may read the tables before it, and so cannot be planned alone.
 fn is_lateral(table: &TableFactor) -> bool {
     matches!(
         table,
@@ -80,7 +80,7 @@ fn all_shown(columns: impl IntoIterator<Item = Column>) -> Vec<Shown> {
     columns.into_iter().map(|column| Shown { column, is_merged: false }).collect()
 }
 
-/// Where `name` is among the columns of one side of a join.
+/// The index of `name` among the columns of one side of a join.
 fn key_in(side: &[Shown], name: &str, which: &str) -> Result<usize> {
     let named = side.iter().positions(|column| column.name() == name).collect_vec();
     match (named.iter().filter(|at| side[**at].is_merged).exactly_one(), named.as_slice()) {
@@ -106,7 +106,7 @@ pub(super) struct Joiner<'a> {
 }
 
 impl Joiner<'_> {
-    /// Replaces the tables by one placeholder, and gives the columns of `*` and the schema of all.
+    /// Replaces the tables with one placeholder. Returns the columns of `*`, and the schema of the whole FROM.
     pub fn plan_from(&mut self, from: &mut Vec<TableWithJoins>) -> Result<(Vec<Shown>, DFSchemaRef)> {
         let mut all = None;
         for chain in std::mem::take(from) {
@@ -118,7 +118,7 @@ impl Joiner<'_> {
         Ok((shown, schema))
     }
 
-    /// `earlier` is what stands before the comma.
+    /// Plans one comma-separated item of a FROM, and joins it to `earlier`, the items before it.
     fn chain(&mut self, mut earlier: Option<Joined>, chain: TableWithJoins) -> Result<Joined> {
         let first = match earlier.take_if(|_| is_lateral(&chain.relation)) {
             Some(earlier) => self.join(earlier, cross_join(chain.relation))?,
@@ -144,7 +144,7 @@ impl Joiner<'_> {
         Ok(Joined { shown: all_shown(plan.schema().columns()), plan })
     }
 
-    /// Two subqueries without names could not be told apart.
+    /// Gives an unnamed subquery or table function an alias, so that two of them can be told apart.
     fn with_alias(&self, mut table: TableFactor) -> TableFactor {
         if let TableFactor::Derived { alias, .. }
         | TableFactor::UNNEST { alias, .. }
@@ -157,7 +157,7 @@ impl Joiner<'_> {
 
     fn new_name(&self, prefix: &str) -> String {
         let name = format!("{prefix}{}", self.placeholders.count());
-        // Taking a place makes the next name differ.
+        // Names are numbered by the count of placeholders, so add an empty one to keep the next name unique.
         _ = LogicalPlanBuilder::empty(false).build().map(|nothing| self.placeholders.table(nothing, None));
         name
     }
@@ -215,7 +215,7 @@ impl Joiner<'_> {
     }
 }
 
-/// Makes it an `ON` without bare merged names, and gives the position on each side of the columns that it merges.
+/// Rewrites `constraint` as an `ON` with qualified names. Returns each merged column's index on both sides.
 fn as_condition(constraint: &mut JoinConstraint, left: &[Shown], right: &[Shown]) -> Result<Vec<(usize, usize)>> {
     let names: Vec<String> = match constraint {
         JoinConstraint::Using(names) => {

@@ -1,8 +1,8 @@
 //! Gives `JOIN ... USING (k)` and `NATURAL JOIN` their standard meaning.
 //!
-//! DataFusion keeps both sides' `k`. It calls a bare `k` ambiguous in `WHERE`, and elsewhere takes one side's, which
-//! may be NULL. So such a SELECT is marked here, and comes back when its tables can be planned. With their columns
-//! known, each join gets an `ON`, and `*` and each bare `k` are spelled out.
+//! DataFusion keeps both sides' `k`. It calls an unqualified `k` ambiguous in `WHERE`, and elsewhere takes one side's,
+//! which may be NULL. So such a SELECT is marked here, and resolved later by the relation planner. With the tables'
+//! columns known, each join gets an `ON`, `*` is expanded, and each `k` is qualified.
 
 mod joins;
 mod shown;
@@ -29,7 +29,7 @@ use super::statement::normalized;
 
 const MARK: &str = "with USING";
 
-/// Turns each SELECT that has such a join into `SELECT * FROM (it) AS "with USING"`.
+/// Wraps each SELECT that has a `USING` or natural join as `SELECT * FROM (...) AS "with USING"`.
 pub(super) struct Mark;
 
 fn merges_columns(select: &mut Select) -> bool {
@@ -43,7 +43,7 @@ fn merges_columns(select: &mut Select) -> bool {
     merges
 }
 
-/// `body` becomes the marked subquery, together with the clauses that `order_by` holds.
+/// Moves `body` and its ORDER BY into the marked subquery.
 fn mark(body: &mut SetExpr, order_by: Option<OrderBy>) {
     let shell =
         Parser::new(&GenericDialect).try_with_sql("SELECT * FROM (SELECT 1)").and_then(|mut it| it.parse_select());
@@ -59,7 +59,7 @@ fn mark(body: &mut SetExpr, order_by: Option<OrderBy>) {
     *body = SetExpr::Select(Box::new(outer));
 }
 
-/// With `is_nameless`, it is the second side of a set operation, where DataFusion would have let columns repeat.
+/// `is_nameless` marks the right side of a set operation, where DataFusion would have allowed duplicate column names.
 fn mark_all(body: &mut SetExpr, order_by: &mut Option<OrderBy>, is_nameless: bool) {
     match body {
         SetExpr::SetOperation { left, right, set_quantifier, .. } => {
@@ -135,7 +135,7 @@ fn resolve(select: &mut Select, order_by: Option<&mut OrderBy>, shown: &[Shown])
     }
     let Some(OrderBy { kind: OrderByKind::Expressions(keys), .. }) = order_by else { return Ok(()) };
     for key in keys {
-        // Here an alias comes first and so, if it stands alone, does the name of any one output column.
+        // In ORDER BY, an alias takes precedence. So does a unique output column, if the key is just its name.
         let is_alone = matches!(key.expr, Expr::Identifier(_));
         let is_source = |name: &str| {
             let mut outputs = select.projection.iter().filter(|item| output_name(item).as_deref() == Some(name));
@@ -147,7 +147,7 @@ fn resolve(select: &mut Select, order_by: Option<&mut OrderBy>, shown: &[Shown])
     Ok(())
 }
 
-/// DataFusion wants distinct names. Beside the merged `k`, a side's `a.k` is named "a.k", or `a_k` if it is that very column.
+/// DataFusion needs unique names. Beside the merged `k`, `a.k` is renamed "a.k", or `a_k` if it is that same column.
 fn name_sides(items: &mut [SelectItem], shown: &[Shown]) {
     let has_star = items.iter().any(|item| matches!(item, SelectItem::Wildcard(_)));
     let is_bare = |item: &&SelectItem| matches!(item, SelectItem::UnnamedExpr(Expr::Identifier(_)));

@@ -8,7 +8,7 @@ use itertools::Itertools;
 
 use crate::statement::normalized;
 
-/// Begins the name of the table that a full join's merged columns belong to.
+/// The prefix of the made-up table name that qualifies a full join's merged columns.
 pub(super) const MERGED: &str = "merged ";
 
 /// A column that `*` shows.
@@ -46,7 +46,7 @@ pub(super) fn merged<'a>(shown: &'a [Shown], name: &str) -> Option<&'a Shown> {
     shown.iter().filter(|column| column.is_merged && column.name() == name).exactly_one().ok()
 }
 
-/// If `expr` is the bare name of a merged column, and one that `is_meant`, says which column that is.
+/// Qualifies `expr` if it is the unqualified name of a merged column, and `is_meant` accepts that name.
 pub(super) fn spell_out(expr: &mut Expr, shown: &[Shown], is_meant: &dyn Fn(&str) -> bool) -> ControlFlow<()> {
     if let Expr::Identifier(name) = expr
         && let Some(column) = merged(shown, &normalized(name)).filter(|column| is_meant(column.name()))

@@ -1,5 +1,5 @@
-//! Spells out a merged column where a subquery names it bare. The subquery's own tables come first, so DataFusion is
-//! asked whether they have a column of that name.
+//! Qualifies a merged `USING` column where a subquery names it without a table. The subquery's own tables take
+//! precedence, so DataFusion is first asked whether they have a column of that name.
 
 use std::ops::ControlFlow;
 
@@ -16,14 +16,14 @@ use super::shown::{Shown, merged, spell_out};
 use crate::clauses::{tables_of, visit_exprs};
 use crate::statement::normalized;
 
-/// The row that subqueries may read.
+/// The columns of the outer query, which its correlated subqueries may read.
 pub(super) struct OuterRow<'a> {
     pub shown: &'a [Shown],
     pub schema: &'a DFSchema,
     pub context: &'a mut dyn RelationPlannerContext,
 }
 
-/// Visits the queries in `node` that lie in no other query of it.
+/// Visits the outermost queries in `node`, but not those nested in them.
 fn for_each_subquery(node: &mut impl VisitMut, visit: &mut dyn FnMut(&mut Query)) {
     struct Outermost<'a> {
         visit: &'a mut dyn FnMut(&mut Query),
@@ -115,7 +115,7 @@ impl OuterRow<'_> {
         }
     }
 
-    /// Whether `SELECT name` from the tables of `select` fails for the lack of such a column.
+    /// Whether `SELECT name` from the tables of `select` fails because they have no such column.
     fn lacks_column(&mut self, select: &Select, name: &str, withs: &[With]) -> bool {
         let query_of = |sql| Parser::new(&GenericDialect).try_with_sql(sql).and_then(|mut it| it.parse_query());
         let mut probe = query_of("SELECT 1").expect("valid SQL");

@@ -15,7 +15,7 @@ pub(super) struct Server {
     pub folder: Option<PathBuf>,
     /// Whether it is under `ima:enforcing`. gdb then takes every file in the shared cache to have a checked signature.
     pub must_sign: bool,
-    /// So that each further object does not wait for a slow server again at once.
+    /// A slow server is skipped until this time, so that each further object does not wait for it again.
     pub rests_until: Mutex<Option<Instant>>,
     announced: Once,
 }

@@ -66,7 +66,7 @@ pub(crate) struct Names {
 
 #[derive(Clone, PartialEq, Message)]
 pub(crate) struct ThreadStarts {
-    /// Those of the kept offsets that a whole stack may end at, in rising order.
+    /// The kept offsets at which a complete stack may end, in ascending order.
     #[prost(uint64, repeated, tag = "1")]
     pub offsets: Vec<u64>,
 }
@@ -123,7 +123,7 @@ pub(crate) struct Lines {
 pub(crate) struct Place {
     #[prost(uint64, tag = "1")]
     pub offset: u64,
-    /// It tells apart JIT code that was at one offset at different times.
+    /// The symbol, which tells apart JIT code that was at the same offset at different times.
     #[prost(uint32, optional, tag = "2")]
     pub symbol: Option<u32>,
     #[prost(message, optional, tag = "3")]
@@ -230,7 +230,7 @@ pub(crate) struct Listing {
 /// Instructions with the same source, up to the next stretch.
 #[derive(Clone, PartialEq, Message)]
 pub(crate) struct Stretch {
-    /// Its offset, less that of the function's stretch before it.
+    /// The stretch's offset, as a delta from the previous stretch of the function.
     #[prost(uint64, tag = "1")]
     pub advance: u64,
     /// Innermost first.

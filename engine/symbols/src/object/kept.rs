@@ -1,7 +1,7 @@
 //! An object whose answers the profile has kept.
 //!
-//! They stand in for the object's files. Only where they were partial when they were kept, as for a stripped library,
-//! are the files tried, because the user may have supplied better ones since.
+//! The kept answers stand in for the object's files. The files are tried only where those answers were partial, as for
+//! a stripped library, because the user may have supplied better files since.
 
 use std::sync::{Arc, OnceLock};
 

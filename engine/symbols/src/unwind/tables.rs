@@ -20,7 +20,7 @@ pub(crate) struct UnwindTables {
     /// The linker's sorted index of `eh_frame`.
     header: Option<Bytes>,
     eh_frame: Option<Frames>,
-    /// It may be in a separate file, which is looked for only if `eh_frame` has no answer.
+    /// Loaded only if `eh_frame` has no answer, because `.debug_frame` may be in a separate file.
     debug_frame: OnceLock<Option<Frames>>,
 }
 

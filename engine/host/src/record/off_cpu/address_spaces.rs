@@ -18,16 +18,16 @@ struct Code {
 
 #[derive(Default)]
 struct Process {
-    /// By start address. A child shares its parent's until either maps something.
+    /// Executable maps by start address. A child shares its parent's until either maps something.
     code: Arc<BTreeMap<u64, Code>>,
-    /// How many threads it has beside the first.
+    /// The number of threads other than the main one.
     other_threads: i64,
 }
 
 pub(super) struct AddressSpaces {
     symbolizer: Symbolizer,
     origin: Origin,
-    /// They are kept, so that a build reads its compiler once.
+    /// A cache that outlives processes, so that recording a build reads the compiler's binary once.
     objects: HashMap<ObjectSpec, Arc<Object>>,
     processes: HashMap<i32, Process>,
     /// `None` on an architecture whose stacks are not copied.
@@ -88,7 +88,7 @@ impl AddressSpaces {
         code.insert(map.start, Code { end, pgoff, object });
     }
 
-    /// Adds the user part of a call chain, unless the process is not recorded. `by_frame_pointers` is the kernel's.
+    /// Adds the user part of a call chain, if the process is recorded. `by_frame_pointers` is the kernel's chain.
     pub fn add_user_frames(
         &mut self,
         pid: i32,
@@ -113,7 +113,7 @@ impl AddressSpaces {
         if chain.len() == start {
             chain.push(first);
         }
-        // Frame pointers go on from the last frame that was unwound, if they passed it too. It may recur.
+        // Continue along the kernel's chain from the last unwound frame, counting repeats in case of recursion.
         let last = chain[chain.len() - 1];
         let repeats = chain[start..].iter().filter(|address| **address == last).count();
         let passes = by_frame_pointers.clone().enumerate().filter(|(_, address)| *address == last);

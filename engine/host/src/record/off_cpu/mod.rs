@@ -1,7 +1,7 @@
 //! `--off-cpu`: a stack where each wait begins, and the wake-ups on every CPU.
 //!
-//! The kernel gives more than should stay on disk. Frame pointers lose the caller of libc, so these samples come with
-//! a copy of the stack, which is unwound here and then dropped. Wake-ups come for the whole machine, and only those of
+//! The kernel gives more than should be written. Frame pointers miss the caller of libc, so these samples carry a copy
+//! of the stack, which is unwound here and then dropped. Wake-ups arrive for the whole machine, and only those of
 //! recorded threads are kept.
 
 mod address_spaces;
@@ -23,21 +23,21 @@ use crate::event::Encoded;
 
 pub(super) const WAITS: &str = "sched:sched_switch";
 pub(super) const WAKEUPS: &str = "sched:sched_waking";
-/// Leaves out preemptions.
+/// The `sched_switch` filter that leaves out preemptions.
 pub(super) const WAITS_FILTER: &std::ffi::CStr = c"prev_state & 255";
 
-/// How much of a stack is copied. Frame pointers go on from there, if the program has them.
+/// How much of a stack is copied. Beyond that, the chain continues by frame pointers, if the program has them.
 pub(super) const WAIT_STACK_BYTES: u32 = 4096;
 pub(super) const WAKEUP_STACK_BYTES: u32 = 1024;
 
-/// The kernel's default limit, at which readers take a call chain to be cut short.
+/// The kernel's default `perf_event_max_stack`. Readers take a call chain of this length to be truncated.
 const MAX_FRAMES: usize = 127;
 /// With several events, every record has the same fields: a sample's time is its fourth word, and in any other record
 /// the time is the third word from the end.
 const TIME_WORD: usize = 3;
-/// The id, address, task, time, CPU and period.
+/// The size of a sample's leading fields: id, ip, pid and tid, time, CPU and period.
 const FIXED_BYTES: usize = 6 * 8;
-/// Bits of `common_flags`.
+/// The hard IRQ and NMI bits of `common_flags`.
 const IN_HARD_INTERRUPT: i128 = 0x08 | 0x40;
 
 /// An attr as the file describes it: with whole call chains, and without copies of stacks.
@@ -46,7 +46,7 @@ pub(super) fn as_written(attr: &Attr) -> Attr {
     Attr { sample_type, sample_regs_user: 0, sample_stack_user: 0, ..attr.clone() }
 }
 
-/// Says what is needed, if `error` comes from a lack of privilege.
+/// Adds the privileges that `--off-cpu` needs to `error`, if their lack caused it.
 pub(super) fn explain(error: Error) -> Error {
     let is_refusal = match &error {
         Error::Open { cause, .. } => cause.kind() == std::io::ErrorKind::PermissionDenied,
@@ -63,28 +63,28 @@ pub(super) fn explain(error: Error) -> Error {
     ))
 }
 
-/// One of the two tracepoints.
+/// The sample layout and fields of `sched_switch` or `sched_waking`.
 struct Tracepoint {
     layout: SampleLayout,
     is_wakeup: bool,
-    /// The machine's id of the thread that waits, or that is woken.
+    /// The global tid (in the initial pid namespace) of the thread that waits or is woken.
     thread: Field,
     name: Field,
     flags: Field,
 }
 
 pub(super) struct OffCpuFilter {
-    /// By sample id.
+    /// Maps a sample id to an index in `described`.
     tracepoints: HashMap<u64, usize>,
     described: Vec<Tracepoint>,
     address_spaces: AddressSpaces,
     keeps_all: bool,
-    /// Whether the recorder's ids are the machine's, as tracepoints' always are.
+    /// Whether the recorder is in the initial pid namespace, whose tids the tracepoints always report.
     is_in_first_namespace: bool,
-    /// The machine's ids of the recorded threads, and those by the recorder's ids.
+    /// The global tids of the recorded threads. `global_ids` maps the recorder's tids to them.
     recorded: HashSet<i32>,
     global_ids: HashMap<i32, i32>,
-    /// In a pid namespace, the names of the attached threads that have not yet slept and so shown their machine's ids.
+    /// In a pid namespace, the names of attached threads whose global tid is unknown until they first sleep.
     unidentified: HashMap<i32, Vec<u8>>,
     /// The threads that the file has a name for.
     named: HashSet<i32>,
@@ -135,7 +135,7 @@ impl OffCpuFilter {
         })
     }
 
-    /// Learns from records that the recorder wrote itself.
+    /// Tracks the threads and maps in records that the recorder synthesized.
     pub fn learn(&mut self, records: &[u8]) {
         for record in Records::new(records, 0..records.len(), Endian::NATIVE) {
             self.follow(&record);
@@ -144,12 +144,12 @@ impl OffCpuFilter {
         }
     }
 
-    /// Whether a sample id is of one of the two tracepoints.
+    /// Whether a sample id belongs to one of the two tracepoints.
     pub fn owns(&self, id: u64) -> bool {
         self.tracepoints.contains_key(&id)
     }
 
-    /// Gives what is kept of the records before `time`, and leaves the later ones in `pending`.
+    /// Filters and returns the records before `time`, and leaves the later ones in `pending`.
     ///
     /// The buffers of the CPUs are read one after another, so the fork or mapping that a later record depends on may
     /// not have been read yet.
@@ -251,7 +251,7 @@ impl OffCpuFilter {
         let mut entries = tail.callchain.iter();
         self.chain.clear();
         self.chain.extend(entries.by_ref().take_while(|entry| *entry != context::USER));
-        // Whatever an interrupt found on the CPU has no part in the wake-up, and another program's code is its own affair.
+        // Drop user frames for a wake-up from an interrupt, where they are unrelated, and for unrecorded programs.
         if !(*is_wakeup && is_interrupt) {
             self.address_spaces.add_user_frames(pid, &tail, entries, &mut self.chain);
         }

@@ -15,7 +15,7 @@ pub struct Integer {
 }
 
 impl Integer {
-    /// Its bits, with no sign extended past its type.
+    /// The value's bits, without sign extension beyond the width of its C type.
     pub fn unsigned(self) -> u64 {
         Type { is_signed: false, ..self.c_type }.of(self.value).value as u64
     }
