@@ -76,7 +76,9 @@ pub struct MappedFile {
 
 impl MappedFile {
     pub fn read(record: &Record) -> Option<Self> {
-        (record.kind == RecordKind::MMAP2 && record.misc & misc::MMAP_BUILD_ID == 0).then_some(())?;
+        if record.kind != RecordKind::MMAP2 || record.misc & misc::MMAP_BUILD_ID != 0 {
+            return None;
+        }
         let mut reader = record.reader();
         let _task_and_range = reader.bytes(32)?;
         let (device, _inode) = ((reader.u32()?, reader.u32()?), reader.u64()?);

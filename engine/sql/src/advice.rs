@@ -107,61 +107,55 @@ pub fn in_plain_words(message: &str) -> String {
         Regex::new(r"(?s)\b([A-Z]\w*)(\((\[?[A-Z]\w*[( ]|<subquery>)|\[| \{ \w+: ).*").expect("a valid pattern")
     });
     let has = |part: &str| message.contains(part);
-    let (what, advice) = match () {
-        _ if has("\nhint: ") => return message.into(),
-        _ if has("Interval(")
-            && (has("Int64") || has("Float64"))
-            && (has("Cannot ") || has("No function") || has("Failed to coerce")) =>
-        {
-            (
-                "a number cannot be combined with an interval",
-                "time, elapsed and duration are nanoseconds: write elapsed > 100e6 for 100 ms, or use the column timestamp",
-            )
-        }
-        _ if ["InSubquery", "Exists", "SetComparison"].iter().any(|kind| has(&format!("expression {kind}")))
-            || has("subquery can only be used in") && !has("scalar") =>
-        {
-            MISPLACED_TEST
-        }
-        _ if has("expression ScalarSubquery")
-            || has("expression OuterReferenceColumn")
-            || has("Correlated scalar subquery")
-            || has("orrelated column")
-            || has("outer reference") =>
-        {
-            (
-                "a subquery that gives a value may read the outer row only in WHERE, with =, under an aggregate such as max()",
-                "write a LEFT JOIN with GROUP BY, or a window function such as lag()",
-            )
-        }
-        _ if has("Projections require unique expression names") => {
-            ("two columns would have the same name", "give one of them another name with AS")
-        }
-        _ if has("Too many columns! The subquery") => (
+    if has("\nhint: ") {
+        return message.into();
+    }
+    let (what, advice) = if has("Interval(")
+        && (has("Int64") || has("Float64"))
+        && (has("Cannot ") || has("No function") || has("Failed to coerce"))
+    {
+        (
+            "a number cannot be combined with an interval",
+            "time, elapsed and duration are nanoseconds: write elapsed > 100e6 for 100 ms, or use the column timestamp",
+        )
+    } else if ["InSubquery", "Exists", "SetComparison"].iter().any(|kind| has(&format!("expression {kind}")))
+        || has("subquery can only be used in") && !has("scalar")
+    {
+        MISPLACED_TEST
+    } else if has("expression ScalarSubquery")
+        || has("expression OuterReferenceColumn")
+        || has("Correlated scalar subquery")
+        || has("orrelated column")
+        || has("outer reference")
+    {
+        (
+            "a subquery that gives a value may read the outer row only in WHERE, with =, under an aggregate such as max()",
+            "write a LEFT JOIN with GROUP BY, or a window function such as lag()",
+        )
+    } else if has("Projections require unique expression names") {
+        ("two columns would have the same name", "give one of them another name with AS")
+    } else if has("Too many columns! The subquery") {
+        (
             "this subquery must give one column",
             "to match several, write EXISTS (SELECT 1 FROM b WHERE b.x = a.x AND b.y = a.y)",
-        ),
-        _ if has("non-boolean predicate") => ("a condition must be true or false", "compare it, as in x <> 0"),
-        _ if has("wildcard * with") => ("* takes only EXCLUDE, EXCEPT and REPLACE", "list the columns"),
-        _ if has("Divide by zero") => {
-            ("an integer was divided by zero", "write ratio(a, b), or a / nullif(b, 0), which give NULL")
-        }
-        _ if has("undecorrelated Subquery") => {
-            ("this LATERAL subquery cannot be made a join", "write a LEFT JOIN with GROUP BY, or a window function")
-        }
-        _ if PLANNER_FAULTS.into_iter().any(has) || message.starts_with("Schema error: ") => {
-            let cause = DUMP.replace(message.lines().next().unwrap_or_default(), "$1");
-            return format!(
-                "the planner failed on this query ({cause:.120})\nhint: write subqueries as joins, or take it in steps: CREATE TABLE part AS (an inner query)"
-            );
-        }
-        _ if message.contains(" { ") && DUMP.is_match(message) || has("<subquery>") => {
-            return format!(
-                "{}\nhint: write it with joins, GROUP BY or WITH tables instead",
-                DUMP.replace(message, "$1")
-            );
-        }
-        _ => return message.into(),
+        )
+    } else if has("non-boolean predicate") {
+        ("a condition must be true or false", "compare it, as in x <> 0")
+    } else if has("wildcard * with") {
+        ("* takes only EXCLUDE, EXCEPT and REPLACE", "list the columns")
+    } else if has("Divide by zero") {
+        ("an integer was divided by zero", "write ratio(a, b), or a / nullif(b, 0), which give NULL")
+    } else if has("undecorrelated Subquery") {
+        ("this LATERAL subquery cannot be made a join", "write a LEFT JOIN with GROUP BY, or a window function")
+    } else if PLANNER_FAULTS.into_iter().any(has) || message.starts_with("Schema error: ") {
+        let cause = DUMP.replace(message.lines().next().unwrap_or_default(), "$1");
+        return format!(
+            "the planner failed on this query ({cause:.120})\nhint: write subqueries as joins, or take it in steps: CREATE TABLE part AS (an inner query)"
+        );
+    } else if message.contains(" { ") && DUMP.is_match(message) || has("<subquery>") {
+        return format!("{}\nhint: write it with joins, GROUP BY or WITH tables instead", DUMP.replace(message, "$1"));
+    } else {
+        return message.into();
     };
     format!("{what}\nhint: {advice}")
 }

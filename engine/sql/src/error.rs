@@ -25,7 +25,7 @@ impl Source {
         let line = (span.start.line as usize).checked_sub(1).and_then(|index| self.text.split('\n').nth(index));
         SqlError(Box::new(Details {
             file: self.file.clone(),
-            place: line.map(|line| Place::new(line, span, self.lines_before)),
+            place: line.map(|line| SourceExcerpt::new(line, span, self.lines_before)),
             message: message.into(),
             advice: Vec::new(),
             cause: None,
@@ -59,14 +59,14 @@ pub struct SqlError(Box<Details>);
 #[derive(Debug)]
 struct Details {
     file: Option<String>,
-    place: Option<Place>,
+    place: Option<SourceExcerpt>,
     message: String,
     advice: Vec<String>,
     cause: Option<DataFusionError>,
 }
 
 #[derive(Debug)]
-struct Place {
+struct SourceExcerpt {
     line: u64,
     column: u64,
     excerpt: String,
@@ -74,7 +74,7 @@ struct Place {
     width: usize,
 }
 
-impl Place {
+impl SourceExcerpt {
     fn new(line: &str, span: Span, lines_before: u64) -> Self {
         let before = (span.start.column as usize).saturating_sub(1);
         let skipped = before.saturating_sub(CONTEXT_CHARS);
@@ -140,7 +140,7 @@ impl fmt::Display for SqlError {
             (None, None) => {}
         }
         f.write_str(message)?;
-        if let Some(Place { excerpt, indent, width, .. }) = place {
+        if let Some(SourceExcerpt { excerpt, indent, width, .. }) = place {
             write!(f, "\n  {}\n  {}{}", excerpt.trim_end(), " ".repeat(*indent), "^".repeat(*width))?;
         }
         advice.iter().try_for_each(|advice| write!(f, "\nhint: {advice}"))

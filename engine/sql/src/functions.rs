@@ -143,12 +143,12 @@ fn column_in(argument: &Expr) -> Option<Ident> {
 
 #[derive(Debug)]
 pub struct TableFunctions {
-    entries: Mutex<BTreeMap<String, Entry>>,
+    entries: Mutex<BTreeMap<String, LazyFunction>>,
     reports: Reports,
 }
 
 #[derive(Debug)]
-enum Entry {
+enum LazyFunction {
     Unparsed(SqlFile),
     Parsed(TableFunction),
 }
@@ -156,7 +156,7 @@ enum Entry {
 impl TableFunctions {
     /// Each of `shipped` is parsed when it is first called.
     pub fn new(shipped: &[SqlFile]) -> Self {
-        let entries = shipped.iter().map(|file| (file.name.into(), Entry::Unparsed(*file))).collect();
+        let entries = shipped.iter().map(|file| (file.name.into(), LazyFunction::Unparsed(*file))).collect();
         Self { entries: Mutex::new(entries), reports: Reports::default() }
     }
 
@@ -185,14 +185,14 @@ impl TableFunctions {
         let mut entries = self.entries.lock();
         let file = match entries.get(name) {
             None => return Ok(None),
-            Some(Entry::Parsed(function)) => return Ok(Some(function.clone())),
-            Some(Entry::Unparsed(file)) => *file,
+            Some(LazyFunction::Parsed(function)) => return Ok(Some(function.clone())),
+            Some(LazyFunction::Unparsed(file)) => *file,
         };
         let statements = parse(file.text, Some(&format!("functions/{name}.sql")))?;
         Ok(statements.into_iter().find_map(|statement| {
             let Body::CreateFunction { definition, .. } = statement.body() else { return None };
             let function = TableFunction { definition: definition.clone(), statement };
-            entries.insert(name.into(), Entry::Parsed(function.clone()));
+            entries.insert(name.into(), LazyFunction::Parsed(function.clone()));
             Some(function)
         }))
     }
@@ -215,7 +215,7 @@ impl TableFunctions {
         }
         entries.insert(
             name,
-            Entry::Parsed(TableFunction { definition: definition.clone(), statement: statement.clone() }),
+            LazyFunction::Parsed(TableFunction { definition: definition.clone(), statement: statement.clone() }),
         );
         Ok(())
     }

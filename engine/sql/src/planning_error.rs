@@ -20,15 +20,15 @@ pub(super) fn explain(
     writers: Option<&dyn Writers>,
 ) -> SqlError {
     let first = cause.iter().next().unwrap_or(&cause);
-    let place = Place { statement, called, reported: reported_span(first) };
+    let locator = ErrorLocator { statement, called, reported: reported_span(first) };
     let root = first.find_root();
     if let Some(error) = statement.foreign_form_error() {
         return error.caused_by(cause);
     }
     let error = match root {
-        DataFusionError::SchemaError(error, _) => column_error(error, &place),
+        DataFusionError::SchemaError(error, _) => column_error(error, &locator),
         DataFusionError::Plan(message) => {
-            name_error(message, state, functions, writers, &place).or_else(|| misuse_error(message, &place))
+            name_error(message, state, functions, writers, &locator).or_else(|| misuse_error(message, &locator))
         }
         _ => None,
     };
@@ -42,7 +42,7 @@ pub(super) fn explain(
         let plain = in_plain_words(&message);
         let (what, advice) =
             plain.split_once("\nhint: ").map_or((plain.as_str(), None), |(what, advice)| (what, Some(advice)));
-        advice.into_iter().fold(place.error(quoted, what.into()), SqlError::advise)
+        advice.into_iter().fold(locator.error(quoted, what.into()), SqlError::advise)
     });
     error.caused_by(cause)
 }
@@ -52,13 +52,13 @@ fn reported_span(error: &DataFusionError) -> Option<Span> {
     Some(Span::new(Location::new(span.start.line, span.start.column), Location::new(span.end.line, span.end.column)))
 }
 
-struct Place<'a> {
+struct ErrorLocator<'a> {
     statement: &'a Statement,
     called: &'a [TableFunction],
     reported: Option<Span>,
 }
 
-impl Place<'_> {
+impl ErrorLocator<'_> {
     /// An error at the word `name`: in the statement, or else in a function that it calls.
     fn error(&self, name: &str, message: String) -> SqlError {
         for statement in std::iter::once(self.statement).chain(self.called.iter().map(TableFunction::statement)) {
@@ -84,32 +84,32 @@ impl Place<'_> {
     }
 }
 
-fn column_error(error: &SchemaError, place: &Place) -> Option<SqlError> {
+fn column_error(error: &SchemaError, locator: &ErrorLocator) -> Option<SqlError> {
     match error {
         SchemaError::FieldNotFound { field, valid_fields } => {
-            let error = place.error(&field.name, format!("there is no column {}", field.flat_name()));
+            let error = locator.error(&field.name, format!("there is no column {}", field.flat_name()));
             let error = match valid_fields.iter().find(|valid| valid.name == field.name) {
-                None if field.relation.is_none() && place.has(&["using", "(", &field.name]) => {
+                None if field.relation.is_none() && locator.has(&["using", "(", &field.name]) => {
                     error.advise(format!("in a subquery, say whose USING column it is, as in TABLE.{}", field.name))
                 }
-                None if field.relation.is_none() && place.has(&["as", &field.name]) => error.advise(format!(
+                None if field.relation.is_none() && locator.has(&["as", &field.name]) => error.advise(format!(
                     "the name {} from AS is known only to ORDER BY, GROUP BY, HAVING and outer queries; repeat its expression, or use WITH",
                     field.name
                 )),
                 Some(elsewhere) => error.advise(format!("did you mean {}?", elsewhere.flat_name())),
                 None => error.suggest(&field.name, "columns", valid_fields.iter().map(|valid| valid.name.as_str())),
             };
-            Some(match place.is_double_quoted(&field.name) {
+            Some(match locator.is_double_quoted(&field.name) {
                 true => error.advise(format!("text goes in single quotes: '{}'", field.name)),
                 false => error,
             })
         }
         SchemaError::AmbiguousReference { field } if field.relation.is_none() => {
-            let error = place.error(&field.name, format!("more than one table has a column {}", field.name));
+            let error = locator.error(&field.name, format!("more than one table has a column {}", field.name));
             Some(error.advise(format!("say which, as in TABLE.{}", field.name)))
         }
         SchemaError::AmbiguousReference { field } => {
-            let error = place
+            let error = locator
                 .error(&field.name, format!("{} and another column are both called {}", field.flat_name(), field.name));
             Some(error.advise("give one of them another name with AS"))
         }
@@ -118,11 +118,11 @@ fn column_error(error: &SchemaError, place: &Place) -> Option<SqlError> {
 }
 
 /// Rewords two common mistakes: wrong argument types, which DataFusion calls its own bug, and an ungrouped column.
-fn misuse_error(message: &str, place: &Place) -> Option<SqlError> {
+fn misuse_error(message: &str, locator: &ErrorLocator) -> Option<SqlError> {
     if let Some((_, rest)) = message.split_once("No function matches the given name and argument types '") {
         let (call, rest) = rest.split_once('\'')?;
         let (name, types) = call.strip_suffix(')')?.split_once('(')?;
-        let error = place.error(
+        let error = locator.error(
             name,
             format!("{name} does not take ({})", types.replace("Utf8View", "Utf8").replace("Utf8", "TEXT")),
         );
@@ -135,11 +135,11 @@ fn misuse_error(message: &str, place: &Place) -> Option<SqlError> {
     let column =
         message.strip_prefix("Column in ")?.split_once("column \"")?.1.split_once("\" must appear in the GROUP BY")?.0;
     if column.contains('(') {
-        let error = place.error("", "ORDER BY cannot find a computed column".into());
+        let error = locator.error("", "ORDER BY cannot find a computed column".into());
         return Some(error.advise("give the column a name with AS, and order by that"));
     }
     let name = column.rsplit('.').next()?;
-    let error = place.error(name, format!("{name} is neither in GROUP BY nor inside an aggregate"));
+    let error = locator.error(name, format!("{name} is neither in GROUP BY nor inside an aggregate"));
     Some(error.advise(format!("add it to GROUP BY, or write sum({name}) or max({name})")))
 }
 
@@ -149,7 +149,7 @@ fn name_error(
     state: &SessionState,
     functions: &TableFunctions,
     writers: Option<&dyn Writers>,
-    place: &Place,
+    locator: &ErrorLocator,
 ) -> Option<SqlError> {
     let (kind, rest) = message.split_once(" '")?;
     let (path, rest) = rest.split_once('\'')?;
@@ -158,10 +158,12 @@ fn name_error(
     let known: Vec<String> = match (kind, rest) {
         ("table", " not found") if table_functions.iter().any(|function| function == name) => {
             let signature = functions.get(name).ok()??.signature();
-            return Some(place.error(name, format!("{name} is a function")).advise(format!("call it as {signature}")));
+            return Some(
+                locator.error(name, format!("{name} is a function")).advise(format!("call it as {signature}")),
+            );
         }
         ("table", " not found") if writers.is_some_and(|writers| writers.has(name)) => {
-            return Some(place.error(name, format!("{name} is a function")).advise(format!("call it as {name}()")));
+            return Some(locator.error(name, format!("{name} is a function")).advise(format!("call it as {name}()")));
         }
         ("table", " not found") => table_names(state),
         ("table function", " not found") => {
@@ -175,13 +177,13 @@ fn name_error(
         _ => return None,
     };
     let kind = kind.trim_start_matches("Invalid ");
-    let error = place.error(name, format!("there is no {kind} {name}"));
+    let error = locator.error(name, format!("there is no {kind} {name}"));
     if let Some(equivalent) = equivalent(name).filter(|_| kind != "table") {
         return Some(error.advise(format!("write {equivalent}")));
     }
     if known.iter().any(|known| known == name) && path != name && kind == "function" {
         return Some(
-            place.error(name, format!("there is no {kind} {path}")).advise(format!("write {name}(...) alone")),
+            locator.error(name, format!("there is no {kind} {path}")).advise(format!("write {name}(...) alone")),
         );
     }
     Some(error.suggest(name, &format!("{kind}s"), known.iter().map(String::as_str)))

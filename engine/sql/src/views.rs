@@ -15,11 +15,11 @@ use super::visit_node;
 /// earlier definitions are kept.
 #[derive(Debug, Default)]
 pub struct Views {
-    log: Mutex<Vec<Entry>>,
+    log: Mutex<Vec<ViewChange>>,
 }
 
 /// A view's name and definition. The definition is `None` after a `DROP`, or once a table has taken the name.
-type Entry = (String, Option<(Statement, Parameters)>);
+type ViewChange = (String, Option<(Statement, Parameters)>);
 
 pub struct ViewSource {
     /// The `CREATE VIEW` statement, with its parameters bound.

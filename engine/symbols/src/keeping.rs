@@ -123,7 +123,7 @@ fn functions(object: &Object, ran: BTreeMap<u32, (SymbolId, Option<u64>)>) -> (f
     let (mut code, mut functions, mut texts) = (format::Code::default(), Vec::new(), TextWriter::default());
     for (symbol, (id, time)) in ran {
         let Some(bytes) = object.code(id) else { continue };
-        code.functions.push(format::Function { symbol, bytes });
+        code.functions.push(format::FunctionCode { symbol, bytes });
         let mut last = 0;
         let stretches = Vec::from_iter(object.stretches(id, time).into_iter().map(|it| format::Stretch {
             advance: it.offset.wrapping_sub(mem::replace(&mut last, it.offset)),
@@ -151,7 +151,7 @@ struct Writer<'a> {
 struct Seen {
     symbols: FxHashMap<SymbolId, u32>,
     pieces: BTreeSet<Piece>,
-    places: BTreeMap<(u64, Option<u32>), format::Place>,
+    places: BTreeMap<(u64, Option<u32>), format::SourceAtOffset>,
     code_offsets: BTreeSet<u64>,
 }
 
@@ -187,7 +187,7 @@ impl Writer<'_> {
         let frames = self.texts.frames(self.object.frames_at(offset, time));
         if line.is_some() || !frames.is_empty() {
             let symbol = found.map(|(number, _)| number);
-            self.seen.places.insert((offset, symbol), format::Place { offset, symbol, line, frames });
+            self.seen.places.insert((offset, symbol), format::SourceAtOffset { offset, symbol, line, frames });
         }
         found
     }

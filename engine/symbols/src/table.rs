@@ -105,7 +105,7 @@ impl TableBuilder {
     pub fn finish_within(mut self, end_of: impl Fn(u64, u64) -> Option<u64>) -> SymbolTable {
         self.sort();
         let Self { sources, mut listed } = self;
-        let mut entries: Vec<Entry> = Vec::with_capacity(listed.len());
+        let mut entries: Vec<SymbolRange> = Vec::with_capacity(listed.len());
         let mut first = 0;
         while let Some(&Listed { start, .. }) = listed.get(first) {
             let count = listed[first..].iter().take_while(|alias| alias.start == start).count();
@@ -120,7 +120,7 @@ impl TableBuilder {
             while let Some(ended) = entries.get(parent as usize).filter(|e| !e.covers(start)) {
                 parent = ended.parent;
             }
-            entries.push(Entry { start, size, parent, first_alias: first as u32 });
+            entries.push(SymbolRange { start, size, parent, first_alias: first as u32 });
             first += count;
         }
         let names = entries.chunks(NAMES_PER_PAGE).map(|_| OnceLock::new()).collect();
@@ -180,7 +180,7 @@ fn raw_name<'a>(sources: &'a [Bytes], symbol: &Listed) -> &'a [u8] {
     until_nul(source.get(symbol.name as usize..end).unwrap_or_default())
 }
 
-struct Entry {
+struct SymbolRange {
     start: u64,
     size: u32,
     /// The nearest earlier entry that covers `start`, or `NO_PARENT`.
@@ -188,7 +188,7 @@ struct Entry {
     first_alias: u32,
 }
 
-impl Entry {
+impl SymbolRange {
     fn covers(&self, address: u64) -> bool {
         address < self.end()
     }
@@ -214,7 +214,7 @@ type NamePage = Box<[Demangled; NAMES_PER_PAGE]>;
 pub struct SymbolTable {
     sources: Vec<Bytes>,
     listed: Vec<Listed>,
-    entries: Vec<Entry>,
+    entries: Vec<SymbolRange>,
     starts: Starts,
     names: Vec<OnceLock<NamePage>>,
 }

@@ -208,13 +208,13 @@ fn open_everywhere(event: &mut Encoded, watched: &[Watched]) -> io::Result<Vec<(
 /// Maps each CPU's buffer. Unless the user chose the size, it is halved until it fits the locked-memory limit.
 fn map_rings(cpus: &[Cpu], options: &Options) -> Result<Vec<Ring>, Error> {
     let has_stacks = matches!(options.call_graph, Some(CallGraph::Dwarf(_)));
-    let bytes = match () {
+    let bytes = if options.off_cpu || options.syscalls {
         // On a large machine, the buffers together stay at a gigabyte or so.
-        _ if options.off_cpu || options.syscalls => {
-            OFF_CPU_BUFFER_SIZE.min((1 << 30) / cpus.len().max(1)).max(STACK_BUFFER_SIZE)
-        }
-        _ if has_stacks => STACK_BUFFER_SIZE,
-        _ => DEFAULT_BUFFER_SIZE,
+        OFF_CPU_BUFFER_SIZE.min((1 << 30) / cpus.len().max(1)).max(STACK_BUFFER_SIZE)
+    } else if has_stacks {
+        STACK_BUFFER_SIZE
+    } else {
+        DEFAULT_BUFFER_SIZE
     };
     let default = bytes / rustix::param::page_size();
     let mut pages = options.buffer_pages.unwrap_or(default).next_power_of_two();

@@ -27,7 +27,9 @@ impl TracingData {
         let _page_size = preamble.u32()?;
         let reader = &mut Reader::new(preamble.rest(), endian);
         for ring_buffer_header in [&b"header_page"[..], b"header_event"] {
-            (reader.cstr() == ring_buffer_header).then_some(())?;
+            if reader.cstr() != ring_buffer_header {
+                return None;
+            }
             sized(reader)?;
         }
         let mut formats = FxHashMap::default();

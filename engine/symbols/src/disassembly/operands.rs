@@ -55,11 +55,14 @@ impl Pages {
             self.0[register(0)] = Some((here & !0xfff).wrapping_add_signed(i64::from(distance) << 12));
         }
         let is_whole_vector = word & 0x0480_0000 == 0x0480_0000;
-        let scale = match () {
-            _ if is_add => 0,
-            _ if is_load_or_store && is_whole_vector => 4,
-            _ if is_load_or_store => word >> 30,
-            _ => return None,
+        let scale = if is_add {
+            0
+        } else if is_load_or_store && is_whole_vector {
+            4
+        } else if is_load_or_store {
+            word >> 30
+        } else {
+            return None;
         };
         Some(page?.wrapping_add(low_bits << scale))
     }

@@ -6,7 +6,7 @@ use std::sync::Arc;
 use gimli::{EndianSlice, Reader as _, RunTimeEndian};
 use rustc_hash::FxHashMap;
 
-use super::{Function, JitCode, Line};
+use super::{JitCode, JitFunction, Line};
 use crate::source::SourceLine;
 
 type Reader<'a> = EndianSlice<'a, RunTimeEndian>;
@@ -50,7 +50,7 @@ pub(super) fn parse(data: &[u8]) -> JitCode {
 /// No header field tells. With the bias, no line starts below it, and either a function's first line starts exactly
 /// there, or a last line seems to lie beyond its function.
 fn has_line_bias(code: &JitCode) -> bool {
-    let overruns = |function: &Function| {
+    let overruns = |function: &JitFunction| {
         let lines = &code.lines[function.lines.start as usize..function.lines.end as usize];
         lines.last().is_some_and(|line| line.offset > function.end - function.start)
     };
@@ -96,7 +96,7 @@ impl<'a> Parser<'a> {
                 self.loaded.insert(index, self.code.functions.len());
                 let code = self.code.add_bytes(body.get(..size as usize).unwrap_or_default());
                 let (end, eh_frame) = (start.checked_add(size)?, std::mem::take(&mut self.pending_frames));
-                self.code.functions.push(Function { start, end, time, name, lines, code, eh_frame });
+                self.code.functions.push(JitFunction { start, end, time, name, lines, code, eh_frame });
             }
             UNWINDING => {
                 let [size, header_size, _mapped_size] = long_words(body)?;
@@ -107,7 +107,7 @@ impl<'a> Parser<'a> {
                 let [_pid_and_tid, _vma, _old, start, size, index] = long_words(body)?;
                 if let Some(&position) = self.loaded.get(&index) {
                     let moved = self.code.functions[position].clone();
-                    self.code.functions.push(Function { start, end: start.checked_add(size)?, time, ..moved });
+                    self.code.functions.push(JitFunction { start, end: start.checked_add(size)?, time, ..moved });
                 }
             }
             LINES => {

@@ -33,7 +33,7 @@ pub(crate) fn no_lines() -> Problem {
 }
 
 #[derive(Clone, Default)]
-struct Function {
+struct JitFunction {
     start: u64,
     end: u64,
     /// When it was loaded, or 0 if that is unknown.
@@ -55,7 +55,7 @@ struct Line {
 #[derive(Default)]
 pub struct JitCode {
     /// Oldest first.
-    functions: Vec<Function>,
+    functions: Vec<JitFunction>,
     names: String,
     lines: Vec<Line>,
     bytes: Vec<u8>,

@@ -1,6 +1,6 @@
 //! `perf-PID.map`: a hex start, a hex size and a name on each line.
 
-use super::{Function, JitCode};
+use super::{JitCode, JitFunction};
 use crate::text::{self, BadLines};
 
 pub(super) fn parse(text: &[u8]) -> JitCode {
@@ -17,8 +17,8 @@ pub(super) fn parse(text: &[u8]) -> JitCode {
     code
 }
 
-fn function(code: &mut JitCode, line: &[u8]) -> Option<Function> {
+fn function(code: &mut JitCode, line: &[u8]) -> Option<JitFunction> {
     let (start, rest) = text::hex_field(line)?;
     let (size, name) = text::hex_field(rest)?;
-    Some(Function { start, end: start.checked_add(size)?, name: code.add_name(name)?, ..Function::default() })
+    Some(JitFunction { start, end: start.checked_add(size)?, name: code.add_name(name)?, ..JitFunction::default() })
 }

@@ -114,13 +114,13 @@ pub(crate) struct Lines {
     pub texts: Vec<String>,
     /// By rising offset and symbol.
     #[prost(message, repeated, tag = "2")]
-    pub places: Vec<Place>,
+    pub places: Vec<SourceAtOffset>,
     #[prost(message, optional, tag = "3")]
     pub problem: Option<Problem>,
 }
 
 #[derive(Clone, PartialEq, Message)]
-pub(crate) struct Place {
+pub(crate) struct SourceAtOffset {
     #[prost(uint64, tag = "1")]
     pub offset: u64,
     /// The symbol, which tells apart JIT code that was at the same offset at different times.
@@ -195,11 +195,11 @@ pub(crate) struct Value {
 pub(crate) struct Code {
     /// By rising symbol.
     #[prost(message, repeated, tag = "1")]
-    pub functions: Vec<Function>,
+    pub functions: Vec<FunctionCode>,
 }
 
 #[derive(Clone, PartialEq, Message)]
-pub(crate) struct Function {
+pub(crate) struct FunctionCode {
     #[prost(uint32, tag = "1")]
     pub symbol: u32,
     #[prost(bytes, tag = "2")]

@@ -24,7 +24,7 @@ pub(crate) fn damaged() -> Problem {
 
 pub(crate) struct KeptLines {
     texts: Texts,
-    places: Vec<format::Place>,
+    places: Vec<format::SourceAtOffset>,
     pub problem: Option<Problem>,
 }
 
@@ -37,7 +37,7 @@ impl KeptLines {
         Some(KeptLines { texts: Texts::new(texts), places, problem: problem.map(Problem::from) })
     }
 
-    fn place(&self, offset: u64, symbol: Option<SymbolId>) -> Option<&format::Place> {
+    fn place(&self, offset: u64, symbol: Option<SymbolId>) -> Option<&format::SourceAtOffset> {
         let key = (offset, symbol.map(|symbol| symbol.0));
         Some(&self.places[self.places.binary_search_by_key(&key, |it| (it.offset, it.symbol)).ok()?])
     }
@@ -53,7 +53,7 @@ impl KeptLines {
     /// The source of those of a function's instructions that the profile has, and none for the others.
     pub fn sampled_stretches(&self, symbol: SymbolId) -> Vec<Stretch> {
         let places = self.places.iter().filter(|place| place.symbol == Some(symbol.0));
-        Vec::from_iter(places.flat_map(|format::Place { offset, frames, .. }| {
+        Vec::from_iter(places.flat_map(|format::SourceAtOffset { offset, frames, .. }| {
             let after = Stretch { offset: offset.saturating_add(1), frames: Vec::new() };
             [Stretch { offset: *offset, frames: self.texts.frames(frames) }, after]
         }))

@@ -24,7 +24,7 @@ pub(crate) struct Kept {
     has_better_live_names: OnceLock<bool>,
     lines: OnceLock<Option<KeptLines>>,
     rules: OnceLock<Vec<format::Rule>>,
-    code: OnceLock<Vec<format::Function>>,
+    code: OnceLock<Vec<format::FunctionCode>>,
     listings: OnceLock<Option<KeptListings>>,
 }
 

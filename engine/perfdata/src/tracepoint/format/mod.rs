@@ -56,7 +56,7 @@ impl Format {
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-enum Place {
+enum FieldLocation {
     Fixed,
     /// An array of no stated size, which runs to the payload's end.
     Rest,
@@ -80,7 +80,7 @@ pub struct Field {
     offset: usize,
     size: usize,
     pub(super) is_signed: bool,
-    place: Place,
+    place: FieldLocation,
     shape: Shape,
     pub(super) endian: Endian,
 }
@@ -104,14 +104,14 @@ impl Field {
         };
         let (c_type, name) = declaration.split_at(declaration.rfind([' ', '*'])? + 1);
         let place = match c_type.split_whitespace().next()? {
-            "__data_loc" => Place::Absolute,
-            "__rel_loc" => Place::Relative,
-            _ if size == 0 => Place::Rest,
-            _ => Place::Fixed,
+            "__data_loc" => FieldLocation::Absolute,
+            "__rel_loc" => FieldLocation::Relative,
+            _ if size == 0 => FieldLocation::Rest,
+            _ => FieldLocation::Fixed,
         };
         let words: Vec<&str> = c_type.split([' ', '[', ']']).collect();
         let is_pointer = c_type.contains('*');
-        let shape = if count.is_none() && place == Place::Fixed && is_integer_size(size) {
+        let shape = if count.is_none() && place == FieldLocation::Fixed && is_integer_size(size) {
             Shape::Integer
         } else if words.contains(&"char") && !words.contains(&"unsigned") && !is_pointer {
             Shape::Text
@@ -156,11 +156,11 @@ impl Field {
 
     pub(super) fn bytes<'a>(&self, payload: &'a [u8]) -> Option<&'a [u8]> {
         Some(match self.place {
-            Place::Fixed => payload.get(self.offset..self.offset + self.size)?,
-            Place::Rest => payload.get(self.offset..)?,
-            Place::Absolute | Place::Relative => {
+            FieldLocation::Fixed => payload.get(self.offset..self.offset + self.size)?,
+            FieldLocation::Rest => payload.get(self.offset..)?,
+            FieldLocation::Absolute | FieldLocation::Relative => {
                 let word = self.endian.u32(payload, self.offset)? as usize;
-                let base = if self.place == Place::Relative { self.offset + 4 } else { 0 };
+                let base = if self.place == FieldLocation::Relative { self.offset + 4 } else { 0 };
                 payload.get(base + (word & 0xffff)..)?.get(..word >> 16)?
             }
         })

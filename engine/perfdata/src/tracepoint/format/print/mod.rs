@@ -36,9 +36,13 @@ enum Piece {
 
 impl Template {
     pub fn parse(format: &Format) -> Option<Template> {
-        (format.print_format.len() <= MAX_FORMAT_SIZE).then_some(())?;
+        if format.print_format.len() > MAX_FORMAT_SIZE {
+            return None;
+        }
         let (text, arguments) = expression::parse(format)?;
-        (arguments.len() <= MAX_ARGUMENTS && !hides_a_field(&arguments)).then_some(())?;
+        if arguments.len() > MAX_ARGUMENTS || hides_a_field(&arguments) {
+            return None;
+        }
         let mut arguments = arguments.into_iter().map(|argument| argument.expression);
         let mut pieces = Vec::new();
         let mut rest = text.trim_end_matches('\n');
