@@ -52,7 +52,9 @@ impl<'a> Expander<'a> {
         let Some(writers) = self.writers.filter(|_| !self.unwritten.is_empty()) else { return Ok(false) };
         if self.written.len() + self.unwritten.len() > MAX_WRITTEN_CALLS {
             let name = &self.unwritten[0].function;
-            return Err(self.callers[0].error(format!("a statement may call {name}() {MAX_WRITTEN_CALLS} times")));
+            return Err(
+                self.callers[0].error(format!("a statement may call {name}() at most {MAX_WRITTEN_CALLS} times"))
+            );
         }
         for call in std::mem::take(&mut self.unwritten) {
             let statement = call.write(writers, self.state).await?;

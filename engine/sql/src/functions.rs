@@ -172,7 +172,8 @@ impl TableFunctions {
             return Err(error.suggest(&name.value, "reports", self.reports.all().keys().map(String::as_str)));
         };
         TableFunction::of_report(&report)?.ok_or_else(|| {
-            let error = caller.error_at(name.span, format!("{} is not one query, so it is no table", report.file));
+            let error =
+                caller.error_at(name.span, format!("{} is not one query, so it cannot be a table", report.file));
             error.advise(format!("run it with -f {}, or put its other statements in a file of their own", report.name))
         })
     }

@@ -30,7 +30,7 @@ pub(super) fn open(name: &Path) -> Result<File, Error> {
     File::open(&folder).map_err(|cause| {
         let (name, folder) = (name.display(), folder.display());
         Error::Unusable(format!(
-            "cannot open the cgroup {name} at {folder}: {cause}; /proc/PID/cgroup names that of a process"
+            "cannot open the cgroup {name} at {folder}: {cause}; /proc/PID/cgroup shows a process's cgroup"
         ))
     })
 }

@@ -81,6 +81,6 @@ fn open_channel(path: &Path) -> Result<File, Error> {
     if file.metadata().is_ok_and(|it| it.file_type().is_fifo()) {
         Ok(file)
     } else {
-        Err(refuse("it is no pipe".into()))
+        Err(refuse("it is not a FIFO".into()))
     }
 }

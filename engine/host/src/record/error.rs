@@ -59,7 +59,7 @@ impl Error {
             libc::ENOENT | libc::ENODEV | libc::ENXIO if is_hardware => {
                 "this machine cannot count it (virtual machines often have no hardware PMU), so try -e cpu-clock".into()
             }
-            _ if attr.precise_ip() > 0 => "the PMU may lack that precision, so try the modifier P for p".into(),
+            _ if attr.precise_ip() > 0 => "the PMU may lack that precision, so try the modifier P instead of p".into(),
             _ => "its PMU may only count, not sample, or may reject a term or modifier, so try another event".into(),
         };
         Error::Open { event: event.name.clone(), cause, advice }

@@ -54,7 +54,7 @@ pub fn plan(
             }
             if !filter.is_empty() && event.tracepoint.is_none() {
                 return Err(Error::Unusable(format!(
-                    "--filter is for tracepoints, and '{}' is none; give it an -e of its own",
+                    "--filter is for tracepoints, and '{}' is not one; give it an -e of its own",
                     event.name
                 )));
             }

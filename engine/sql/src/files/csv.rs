@@ -141,7 +141,7 @@ fn typed(cells: StringArray, delimiter: u8) -> Result<ArrayRef> {
     let is_fraction = |cell: &str| cell.split_once(',').is_some_and(|(whole, part)| part.len() != 3 || whole == "0");
     ensure!(
         delimiter != b',' && values().all(is_plain) && values().any(is_fraction),
-        "{example} could be read as several numbers; save numbers with a decimal point, and without separators of thousands"
+        "{example} could be read as several numbers; save numbers with a decimal point, and without thousands separators"
     );
     let with_points: StringArray = present.iter().map(|cell| cell.map(|cell| cell.replace(',', "."))).collect();
     Ok(cast_with_options(&with_points, &DataType::Float64, &STRICTLY)?)

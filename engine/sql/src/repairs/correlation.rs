@@ -166,7 +166,7 @@ pub(super) fn repair(node: LogicalPlan) -> Result<Transformed<LogicalPlan>> {
             Ok(matches!(it, LogicalPlan::Distinct(_) | LogicalPlan::Aggregate(_)) && !is_tied_by_equality(it)?)
         })?
     {
-        return refuse("DISTINCT or GROUP BY, and not by =");
+        return refuse("DISTINCT or GROUP BY, with a comparison other than =");
     }
     Ok(Transformed::no(node))
 }

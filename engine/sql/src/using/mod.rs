@@ -182,7 +182,7 @@ fn star(options: &WildcardAdditionalOptions, shown: &[Shown]) -> Result<Vec<Sele
         own => own.first().is_some_and(|own| column.name() == own),
     };
     if let Some(unknown) = excluded.iter().find(|name| !shown.iter().any(|column| is_named(column, name))) {
-        return plan_err!("there is no column {unknown} to leave out\nhint: SELECT * shows those that there are");
+        return plan_err!("there is no column {unknown} to leave out\nhint: SELECT * shows the available columns");
     }
     let kept = shown.iter().filter(|column| !excluded.iter().any(|name| is_named(column, name)));
     Ok(Vec::from_iter(kept.map(|column| {
