@@ -20,7 +20,7 @@ pub struct Answer {
     plan: Arc<dyn ExecutionPlan>,
     batches: SendableRecordBatchStream,
     sought: Sought,
-    /// Those from before the query began.
+    /// Warnings raised before execution started.
     warnings: Vec<Warning>,
 }
 
@@ -38,17 +38,17 @@ impl Answer {
         Answer { warnings, ..self }
     }
 
-    /// Without columns for a statement that gives no rows, such as `CREATE VIEW`.
+    /// The result's schema. It has no columns for a statement that returns no rows, such as `CREATE VIEW`.
     pub fn schema(&self) -> SchemaRef {
         self.batches.schema()
     }
 
-    /// Complete once the stream has ended.
+    /// The warnings so far. The list is complete once the stream has ended.
     pub fn warnings(&self) -> Vec<Warning> {
         [self.warnings.clone(), collect_warnings(self.plan.as_ref()), self.sought.warnings()].concat()
     }
 
-    /// All the batches that remain.
+    /// Reads all remaining batches.
     pub async fn collect(&mut self) -> Result<Vec<RecordBatch>> {
         self.try_collect().await
     }

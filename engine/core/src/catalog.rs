@@ -30,14 +30,14 @@ pub(crate) struct Catalog {
 
 #[derive(Default)]
 struct Names {
-    /// These hide built-in ones of the same name.
+    /// The user's tables and views. They shadow built-in ones of the same name.
     own: BTreeMap<String, Arc<dyn TableProvider>>,
     dropped: BTreeSet<String>,
     planned_views: BTreeMap<&'static str, Arc<dyn TableProvider>>,
 }
 
 impl Catalog {
-    /// Makes a catalog the default schema of `context`.
+    /// Installs a new catalog as the default schema of `context`.
     pub fn install(
         context: &SessionContext,
         profiles: &Arc<ProfileSet>,
@@ -128,7 +128,7 @@ impl SchemaProvider for Catalog {
 
     fn register_table(&self, name: String, table: Arc<dyn TableProvider>) -> Result<Option<Arc<dyn TableProvider>>> {
         let mut names = self.names.lock();
-        // Shipped views that read this name are planned again, on the user's version.
+        // Shipped views that read this name must be planned again, against the user's version.
         names.planned_views.clear();
         Ok(names.own.insert(name, table))
     }

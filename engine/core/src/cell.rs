@@ -1,4 +1,4 @@
-//! From Rust values to Arrow arrays.
+//! Converts Rust values to Arrow arrays.
 
 use std::sync::Arc;
 
@@ -11,7 +11,7 @@ use datafusion::arrow::datatypes::{
     ArrowPrimitiveType, DataType, Field, Float64Type, Int64Type, TimeUnit, TimestampNanosecondType, UInt64Type,
 };
 
-/// An address or a raw word of bits: the only unsigned values.
+/// An address or a bit field. These are the only values stored in unsigned columns.
 #[derive(Clone, Copy)]
 pub(crate) struct Address(pub u64);
 
@@ -19,14 +19,14 @@ pub(crate) struct Address(pub u64);
 #[derive(Clone, Copy)]
 pub(crate) struct Timestamp(pub i64);
 
-/// A value that decides its column's type.
+/// A Rust type that maps to one Arrow column type.
 pub(crate) trait Cell: Sized {
     fn data_type() -> DataType;
 
     fn array(cells: impl ExactSizeIterator<Item = Option<Self>>) -> ArrayRef;
 }
 
-/// A cell, or an optional one, which makes its column nullable.
+/// A [`Cell`] or an `Option` of one. An `Option` makes the column nullable.
 pub(crate) trait IntoCell {
     type Cell: Cell;
     const IS_NULLABLE: bool;
@@ -54,7 +54,7 @@ impl<T: Cell> IntoCell for Option<T> {
     }
 }
 
-/// Values, with the validity of each. Most columns have no NULL, and then pay nothing for them.
+/// Splits cells into values and a null buffer. Most columns have no NULLs, and allocate no such buffer.
 #[inline]
 fn split_nulls<T: Default>(cells: impl ExactSizeIterator<Item = Option<T>>) -> (Vec<T>, Option<NullBuffer>) {
     let (rows, mut valid) = (cells.len(), Vec::new());
@@ -82,7 +82,7 @@ fn primitive_array<T: ArrowPrimitiveType>(
     of_values::<T>(values, nulls, data_type)
 }
 
-/// Apart from [`primitive_array`], so that it is compiled once for each type and not for each column.
+/// Split out of [`primitive_array`], so that it is compiled once per type and not once per column.
 #[inline(never)]
 fn of_values<T: ArrowPrimitiveType>(
     values: Vec<T::Native>,
@@ -156,7 +156,7 @@ pub(crate) fn owned_text_array(cells: impl Iterator<Item = Option<String>>) -> A
     Arc::new(cells.collect::<StringViewArray>())
 }
 
-/// Names are interned, so equal ones have one address. Each is copied into the array about once.
+/// Builds a string view array. Names are interned, so a cache keyed by pointer copies each one about once.
 #[inline]
 pub(crate) fn text_array<'t>(cells: impl ExactSizeIterator<Item = Option<&'t str>>) -> ArrayRef {
     const BUFFER_SIZE: usize = 1 << 30;
@@ -183,7 +183,7 @@ pub(crate) fn text_array<'t>(cells: impl ExactSizeIterator<Item = Option<&'t str
     Arc::new(unsafe { StringViewArray::new_unchecked(views.into(), buffers, nulls) })
 }
 
-/// The elements of `source` with the given numbers.
+/// The elements of `source` at the given indexes.
 pub(crate) fn gather(source: &ArrayRef, numbers: impl IntoIterator<Item = u32>) -> ArrayRef {
     take(source, &UInt32Array::from(Vec::from_iter(numbers)), None)
         .expect("frame columns are of types that can be gathered")
@@ -193,7 +193,7 @@ pub(crate) fn list_of(item: DataType) -> DataType {
     DataType::List(Arc::new(Field::new_list_field(item, true)))
 }
 
-/// A list for each row. `push` appends a row's items and says whether it has a list at all.
+/// Builds a list column. `push` appends a row's items, and returns false if the row is NULL.
 pub(crate) fn list_array<R, T>(
     rows: &[R],
     mut push: impl FnMut(&R, &mut Vec<T>) -> bool,

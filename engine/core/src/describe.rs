@@ -1,4 +1,4 @@
-//! What there is to name in SQL, and what each thing says about itself.
+//! Lists the tables, views and functions that SQL can name, with their documentation.
 
 use std::collections::BTreeMap;
 
@@ -15,7 +15,7 @@ pub enum Kind {
     Table,
     View,
     TableFunction,
-    /// A saved query that is one query, as `reports.NAME`.
+    /// A saved query that consists of a single query, readable as `reports.NAME`.
     Report,
 }
 
@@ -28,7 +28,7 @@ pub struct Relation {
     pub header: Header,
     /// Whether a query can read it by its name alone.
     pub is_table: bool,
-    /// It as it can follow `FROM`, with NULL for each argument that it needs. `None` if its columns depend on them.
+    /// SQL that names this relation in FROM, with NULL for required arguments. `None` if its columns depend on them.
     call: Option<String>,
 }
 
@@ -132,7 +132,7 @@ fn table_names(session: &Session) -> Vec<String> {
     names
 }
 
-/// The public scalar, aggregate and window functions, DataFusion's too.
+/// The public scalar, aggregate and window functions, including DataFusion's.
 pub fn functions(session: &Session) -> BTreeMap<String, Option<Documentation>> {
     let state = session.context().state();
     let scalar = state.scalar_functions().iter().map(|(name, function)| (name, function.documentation()));
@@ -142,7 +142,7 @@ pub fn functions(session: &Session) -> BTreeMap<String, Option<Documentation>> {
     public.map(|(name, documentation)| (name.clone(), documentation.cloned())).collect()
 }
 
-/// What a column of numbers counts. A percentage says so in its meaning, and other units follow from the name.
+/// The unit of a numeric column, inferred from its name or, for a percentage, from its description.
 pub fn unit(name: &str, sql_type: &str, meaning: &str) -> Option<&'static str> {
     let is = |names: &str| names.split(' ').any(|known| known == name);
     let ends_with = |words: &str| words.split(' ').any(|word| name.rsplit('_').next() == Some(word));

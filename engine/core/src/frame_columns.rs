@@ -1,4 +1,4 @@
-//! Columns with a value for each frame, which scans gather from by number. Each is built when first asked for.
+//! Arrow arrays with one value per frame, built on first use. Scans take from them by frame index.
 
 use std::hash::Hash;
 use std::ops::Deref;
@@ -12,7 +12,6 @@ use rustc_hash::FxHashMap;
 
 use crate::cell::{gather, owned_text_array, text_array};
 
-/// [`Frames`], and their columns.
 pub(crate) struct FrameColumns {
     frames: Frames,
     columns: Built,
@@ -51,11 +50,11 @@ macro_rules! columns {
 }
 
 columns! {
-    /// Equal for the frames of one function, and less than the number of frames.
+    /// A function id for each frame. Ids are dense, so each is less than the number of frames.
     functions: Vec<u32> = |frames| number_alike(frames.all().map(|frame| frame.function()));
-    /// The same for each compiled copy of a function. All its inlined frames are one copy.
+    /// Like `functions`, with an id for each compiled copy of a function. All its inlined frames count as one copy.
     copies: Vec<u32> = |frames| number_alike(frames.functions().iter().zip(frames.all().map(|it| it.own_start())));
-    /// Hashes of the location and of how deeply the frame is inlined there.
+    /// The `location_id`: a hash of the location and of the frame's inline depth there.
     ids: ArrayRef = |frames| {
         let ids = frames.with_siblings().map(|(n, own)| frames.get(n).location.frame_id(own.end - 1 - n));
         Arc::new(Int64Array::from(Vec::from_iter(ids)))
@@ -72,14 +71,14 @@ columns! {
     function_address: ArrayRef = |frames| addresses(frames, |frame| frame.function_address());
     symbol_offset: ArrayRef = |frames| integers(frames, |frame| frame.symbol_offset());
     symbol_size: ArrayRef = |frames| integers(frames, |frame| frame.range().map(|range| range.end - range.start));
-    /// The symbol, or else the place. Never NULL.
+    /// The symbol, or else `dso+0xoffset` or the address. Never NULL.
     label: ArrayRef = |frames| owned_text_array(frames.all().map(|frame| Some(frame.label())));
     srcfile: ArrayRef = |frames| texts(frames, |frame| Some(frame.line()?.basename()));
     srcline: ArrayRef = |frames| owned_text_array(frames.all().map(|frame| frame.line().map(srcline)));
     full_srcline: ArrayRef = |frames| owned_text_array(frames.all().map(|frame| frame.line().map(full_srcline)));
     innermost_full_srcline: ArrayRef = |frames| of_innermost(frames, frames.full_srcline());
     mangled: ArrayRef = |frames| owned_text_array(frames.all().map(|frame| frame.mangled()));
-    /// The label, with the ending by which flame graphs know kernel and inlined frames.
+    /// The label, with the suffix that marks kernel and inlined frames in flame graphs.
     marked_label: ArrayRef = |frames| owned_text_array(frames.all().map(|frame| {
         let is_kernel = frame.location.mode == Mode::Kernel;
         Some(frame.label() + if frame.is_inlined { "_[i]" } else if is_kernel { "_[k]" } else { "" })
@@ -91,7 +90,7 @@ columns! {
     line_offset: ArrayRef =
         |frames| integers(frames, |frame| Some(u64::from(frame.line()?.line).wrapping_sub(frame.function_line()?)));
     inlined: ArrayRef = |frames| Arc::new(frames.all().map(|frame| Some(frame.is_inlined)).collect::<BooleanArray>());
-    /// For the first frame of a location, all its frames as text. NULL below [`Detail::Source`].
+    /// On a location's first frame, all its frames as text. NULL on the others, and without [`Detail::Source`].
     place: ArrayRef = |frames| owned_text_array(frames.with_siblings().map(|(number, own)| {
         (number == own.start && frames.detail == Detail::Source).then(|| own.map(|n| frames.get(n).place()).join("\n"))
     }));
@@ -114,7 +113,7 @@ fn of_innermost(frames: &Frames, column: &ArrayRef) -> ArrayRef {
     gather(column, frames.with_siblings().map(|(_, own)| own.start))
 }
 
-/// Numbers the distinct keys from 0 up.
+/// Maps each key to a dense id, starting from 0.
 fn number_alike(keys: impl Iterator<Item: Hash + Eq>) -> Vec<u32> {
     let mut numbers = FxHashMap::default();
     let number = |key| {

@@ -1,5 +1,5 @@
-//! Bounds the functions that make a value as long as a number says. They ask the memory pool for nothing, so
-//! `repeat('x', 1e11)` would end a server instead of a query.
+//! Limits functions whose result size is set by an argument. They reserve nothing from the memory pool, so `repeat('x',
+//! 1e11)` would kill the whole server instead of failing one query.
 
 use std::sync::Arc;
 
@@ -15,7 +15,7 @@ use datafusion::logical_expr::{
     ColumnarValue, Documentation, ReturnFieldArgs, ScalarFunctionArgs, ScalarUDF, ScalarUDFImpl, Signature,
 };
 
-/// For one batch of rows.
+/// The limit on one call's result for one batch.
 const MAX_BYTES: f64 = (256 << 20) as f64;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -53,7 +53,7 @@ struct Bounded {
     growth: Growth,
 }
 
-/// An argument's value in each row, if it is an integer, or else a time in nanoseconds. NULL is NaN.
+/// An argument's value in each row: an integer as it is, a time or interval in nanoseconds, and NULL as NaN.
 fn numbers(argument: Option<&ColumnarValue>, rows: usize) -> Result<Option<Vec<f64>>> {
     const DAY: f64 = 86_400e9;
     let Some(argument) = argument else { return Ok(None) };
@@ -82,10 +82,10 @@ fn numbers(argument: Option<&ColumnarValue>, rows: usize) -> Result<Option<Vec<f
     Ok(Some(reals.as_primitive::<Float64Type>().iter().map(|real| unit * real.unwrap_or(f64::NAN)).collect()))
 }
 
-/// The bytes in so many copies of each row's value.
+/// The total size of `counts` copies of each row's value, at no less than `least` bytes per copy.
 fn bytes_of_copies(argument: &ColumnarValue, counts: Option<Vec<f64>>, least: f64) -> Result<f64> {
     let values = argument.to_array(1)?;
-    // Only lengths say how the bytes of an array are shared among its rows.
+    // Arrow gives only an array's total size, so apportion it among the rows by their lengths.
     let lengths: Vec<f64> = match length(&values) {
         Ok(lengths) => cast(&lengths, &DataType::Float64)?
             .as_primitive::<Float64Type>()
@@ -99,7 +99,7 @@ fn bytes_of_copies(argument: &ColumnarValue, counts: Option<Vec<f64>>, least: f6
         true => 1.0,
         false => values.to_data().get_slice_memory_size()? as f64 / lengths.iter().sum::<f64>().max(1.0),
     };
-    // A constant is one value for all rows.
+    // `cycle`, because a constant argument has one length for all rows.
     let copies = counts.into_iter().flatten().zip(lengths.into_iter().cycle());
     Ok(copies.map(|(count, length)| count.max(0.0) * least.max(unit * length)).sum())
 }

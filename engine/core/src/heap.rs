@@ -1,6 +1,6 @@
-//! How much memory the process really holds.
+//! Measures the process's actual memory use.
 
-/// Its resident memory, without mapped files.
+/// Anonymous resident memory, which excludes mapped files.
 pub(crate) fn heap_bytes() -> Option<usize> {
     let status = std::fs::read_to_string("/proc/self/status").ok()?;
     Some(status.split_once("RssAnon:")?.1.split_whitespace().next()?.parse::<usize>().ok()? << 10)

@@ -15,15 +15,15 @@
 //! # }
 //! ```
 //!
-//! Queries need a tokio runtime, of any kind: scans run on threads of the engine's own. The default feature `workers`
-//! adds scans on other processes, and gRPC with them. The default feature `s3` adds `s3://` sources.
+//! Queries need a tokio runtime of any kind, since scans run on the engine's own threads. The default feature `workers`
+//! adds scans on other processes over gRPC. The default feature `s3` adds `s3://` sources.
 //!
-//! Profiles and binaries are mapped. So that one that shrinks fails only its queries, the engine installs a handler of
-//! SIGBUS, which passes other faults on. [`limit_heap`] holds the whole process to a memory limit.
+//! Profiles and binaries are memory-mapped. The engine installs a SIGBUS handler, so that a truncated file fails only
+//! the queries that read it, and passes other faults on. [`limit_heap`] limits the whole process's memory.
 //!
-//! [`Session::context`] takes functions and tables of one's own; use
-//! the [`datafusion`] that is exported here, so that the versions agree. By default the only environment
-//! variables read are `SYSFS_PATH` and, for S3, `AWS_*`: [`SymbolOptions::from_env`] adds perf's build-id cache and debuginfod.
+//! Register your own functions and tables through [`Session::context`], using the re-exported [`datafusion`] so that
+//! the versions agree. By default the only environment variables read are `SYSFS_PATH` and, for S3, `AWS_*` and
+//! `PERFQL_S3_TIMEOUT`. [`SymbolOptions::from_env`] adds perf's build-id cache and debuginfod.
 
 mod answer;
 mod call_tree;

@@ -11,7 +11,7 @@ use crate::session::Session;
 use perfql_sql::usage::did_you_mean;
 use perfql_sql::{Parameters, SavedQuery, Statement, created_view};
 
-/// In the user's folder, a file that only creates views and functions is loaded at the start. Any other is a report.
+/// The user's SQL files. One that only creates views and functions is loaded at start-up. Any other is a report.
 #[derive(Debug, Default)]
 pub struct Library {
     reports: Vec<SavedQuery>,
@@ -23,7 +23,7 @@ fn is_definition(statement: &Statement) -> bool {
 }
 
 impl Library {
-    /// Gives a warning for each bad file, so that it does not stop the queries that have no use for it.
+    /// Reads `folder`. A bad file gives a warning and not an error, so that queries that do not use it still run.
     pub fn read(folder: &Path) -> Result<(Self, Vec<String>)> {
         ensure!(folder.is_dir(), "the library {} is not a folder", folder.display());
         let (mut library, mut warnings) = (Self::default(), Vec::new());
@@ -59,7 +59,7 @@ impl Library {
                 self.definitions.extend(statements.into_iter().map(|statement| (statement, parameters.clone())));
                 Ok(())
             }
-            // A broken report keeps its name, or a shipped one of that name would run in its place.
+            // Register a broken report anyway, or a shipped report of the same name would run in its place.
             outcome => {
                 self.reports.push(saved);
                 outcome.map(drop)
@@ -67,8 +67,8 @@ impl Library {
         }
     }
 
-    /// Gives a session the user's views, functions and reports. It returns the statements that succeeded, and a
-    /// warning for each other. One may use another from any file, so a failure is tried again.
+    /// Adds the user's views, functions and reports to a session. Returns the statements that succeeded, and a warning
+    /// for each that failed. Failures are retried, since a definition may depend on one in any other file.
     pub async fn define(&self, session: &Session) -> (Vec<&Statement>, Vec<String>) {
         self.reports.iter().for_each(|report| session.table_functions().reports().add(report.clone()));
         let mut done = Vec::new();
@@ -97,12 +97,12 @@ impl Library {
         self.definitions.iter().map(|(statement, _)| statement)
     }
 
-    /// Every report, by name. The user's own hide shipped ones.
+    /// Every report, by name. The user's reports shadow shipped ones.
     pub fn reports(&self) -> BTreeMap<String, SavedQuery> {
         SavedQuery::shipped().chain(self.reports.iter().cloned()).map(|report| (report.name.clone(), report)).collect()
     }
 
-    /// A file if there is one of that name, and otherwise a report.
+    /// Reads the file `name` if it exists, and otherwise looks up the report of that name.
     pub fn find(&self, name: &str) -> Result<SavedQuery> {
         let path = Path::new(name);
         if (path.exists() && !path.is_dir()) || name.contains('/') {

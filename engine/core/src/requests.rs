@@ -21,14 +21,14 @@ use crate::profile::{Profile, ProfileSet};
 use crate::scan::Columns;
 
 const NAME: &str = "_request_path";
-/// The nanoseconds of a second, a millisecond, a microsecond and a nanosecond.
+/// Nanoseconds per second, millisecond, microsecond and nanosecond.
 const UNITS: [i128; 4] = [1_000_000_000, 1_000_000, 1_000, 1];
 
 pub(crate) fn request_path_function(profiles: &Arc<ProfileSet>) -> ScalarUDF {
     ScalarUDF::from(RequestPath { profiles: profiles.clone(), signature: Signature::any(4, Volatility::Stable) })
 }
 
-/// A segment or, of a running one, a part that is nearest to one sample.
+/// A segment of the critical path or, for a running segment, the part of it nearest to one sample.
 struct Piece {
     segment: Segment,
     stack_id: Option<i64>,
@@ -46,12 +46,12 @@ fn piece_columns() -> Columns<'static, Piece> {
     columns
 }
 
-/// A value that does not fit is an error, where Arrow's own `cast` gives NULL.
+/// A checked cast. Arrow's own `cast` turns a value that does not fit into NULL.
 fn cast(column: &ArrayRef, to: &DataType) -> Result<ArrayRef, ArrowError> {
     cast_with_options(column, to, &CastOptions { safe: false, ..CastOptions::default() })
 }
 
-/// A time as a log has it.
+/// A timestamp from the user's request log.
 #[derive(Clone, Copy)]
 enum Logged {
     /// Nanoseconds since 1970.
@@ -87,7 +87,7 @@ impl Logged {
         Ok(integers(cast(&dates, &DataType::Int64)?, Logged::Date))
     }
 
-    /// The units differ a thousandfold, so the right reading of a number is the one nearest to the recording.
+    /// Converts to the recording's clock. Units differ a thousandfold, so the reading closest to `near` is right.
     fn on_clock(self, profile: &Profile, near: u64) -> Result<u64> {
         let epoch = profile.features().clock_data.as_ref().map(|it| i128::from(it.clock) - i128::from(it.wall));
         let time = match (self, epoch) {
@@ -108,7 +108,7 @@ impl Logged {
     }
 }
 
-/// One profile, ready to be asked about many requests.
+/// A profile with its threads indexed by tid, for tracing many requests.
 struct Tracer {
     profile: Arc<Profile>,
     utids_by_tid: FxHashMap<i64, Vec<u32>>,
@@ -123,7 +123,7 @@ impl Tracer {
         Ok(Tracer { profile, utids_by_tid })
     }
 
-    /// Adds nothing unless the thread was recorded at some of those times.
+    /// Appends a request's critical path to `pieces`. Adds nothing if the thread was not recorded in that range.
     fn trace(&self, tid: i64, start: Logged, end: Logged, pieces: &mut Vec<Piece>) -> Result<()> {
         let profile = &*self.profile;
         let (schedule, timelines, stacks) = (

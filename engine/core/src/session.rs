@@ -40,10 +40,10 @@ pub struct Session {
 
 /// A table function that writes the query for each call, such as `report()`. It takes named constants.
 pub trait QueryWriter: Send + Sync {
-    /// One query. It may run others on the session to find out what to write.
+    /// Returns the SQL of one query. It may run other queries on the session to decide what to write.
     fn write<'a>(&'a self, session: &'a Session, arguments: NamedArguments) -> BoxFuture<'a, anyhow::Result<String>>;
 
-    /// What the reference says of it.
+    /// The function's documentation, for the reference.
     fn header(&self) -> Header;
 }
 
@@ -65,17 +65,17 @@ impl Session {
         config.options_mut().sql_parser.enable_subquery_sort_elimination = false;
         // NULLs sort last, so that ORDER BY x DESC LIMIT 1 gives the greatest value, and not an unknown one.
         config.options_mut().sql_parser.default_null_ordering = "nulls_last".into();
-        // DataFusion's two layers can disagree on whether a key is nullable, which harms no result.
+        // The logical and physical plans can disagree on whether a key is nullable, which affects no result.
         config.options_mut().execution.skip_physical_aggregate_schema_check = true;
         // Joins here build on something small, such as totals, and shuffling the other side costs more than it saves.
         config.options_mut().optimizer.repartition_joins = false;
-        // It would call a function that gives a struct once for each field that is read.
+        // Leaf pushdown reruns a struct UDF for each field that is read.
         config.options_mut().optimizer.enable_leaf_expression_pushdown = false;
-        // Where a scan's totals are still mostly distinct, adding them up in each partition only holds them twice.
+        // Skip partial aggregation sooner: if a scan's totals are mostly distinct, it only stores them twice.
         config.options_mut().execution.skip_partial_aggregation_probe_ratio_threshold = 0.4;
         // Scans are partitioned already.
         config.options_mut().optimizer.enable_round_robin_repartition = false;
-        // The other way to join the branches of a UNION ALL loses their order, so that steps would be sorted again.
+        // Interleaving the branches of a UNION ALL loses their order, so `_steps` would be sorted again.
         config.options_mut().optimizer.prefer_existing_union = true;
         config.options_mut().optimizer.use_statistics_registry = true;
         if let Some(partitions) = options.partitions {
@@ -157,8 +157,8 @@ impl Session {
         self.profiles.open_path(path)
     }
 
-    /// Closes a profile, and tells whether one had that name. Its file and memory are let go once no [`Answer`] reads
-    /// it. One in a watched folder comes back when the folder's listing changes.
+    /// Closes a profile, and returns false if none had that name. Its file and memory are released once no [`Answer`]
+    /// reads it. A profile in a watched folder comes back when the folder's listing changes.
     pub fn close(&self, name: &str) -> bool {
         self.profiles.close(name)
     }
@@ -173,8 +173,8 @@ impl Session {
         self.profiles.watch_all(&Vec::from_iter(sources.iter().map(AsRef::as_ref)))
     }
 
-    /// Starts to index a profile and, with `with_symbols`, to load the symbols that its samples need most. That saves a
-    /// query that is still to be written or planned some time, and changes no answer.
+    /// Starts to index a profile in the background and, if `with_symbols`, to load the symbols that its samples need
+    /// most. This speeds up the next query and changes no result.
     pub fn read_ahead(&self, name: &str, with_symbols: bool) {
         let handle = self.profiles.named(name);
         if let Some(handle) = handle.filter(|_| self.options().workers.is_none()) {
@@ -182,7 +182,7 @@ impl Session {
         }
     }
 
-    /// In the order that they were opened.
+    /// The names of the open profiles, in the order in which they were opened.
     pub fn profile_names(&self) -> Vec<String> {
         self.profiles.handles().iter().map(|handle| handle.name().to_owned()).collect()
     }
@@ -197,7 +197,7 @@ impl Session {
         self.data_files.read.lock().iter().cloned().collect()
     }
 
-    /// Adds to [`Session::data_files`] one that was read to write a query.
+    /// Adds a file to [`Session::data_files`], such as one that was read to generate a query.
     pub fn note_data_file(&self, path: &Path) {
         self.data_files.read.lock().insert(path.into());
     }
@@ -216,7 +216,7 @@ impl Session {
         self.profiles.options()
     }
 
-    /// The DataFusion context, to register functions and tables of one's own.
+    /// The DataFusion context, for registering your own functions and tables.
     pub fn context(&self) -> &SessionContext {
         &self.context
     }
@@ -264,7 +264,7 @@ impl Session {
         Ok(answer)
     }
 
-    /// The first half of [`Session::run`], which reads no records unless a [`QueryWriter`] does.
+    /// Plans a statement: the first half of [`Session::run`]. It reads no records unless a [`QueryWriter`] does.
     pub async fn plan(&self, statement: &Statement, parameters: &Parameters) -> Result<LogicalPlan> {
         match sql::plan_with(&self.context.state(), statement, parameters, &self.functions, self).await? {
             Some(plan) => Ok(plan),
@@ -272,7 +272,7 @@ impl Session {
         }
     }
 
-    /// The second half of [`Session::run`].
+    /// Executes a plan: the second half of [`Session::run`].
     // Boxed, or each crate that awaits it would compile much of DataFusion's planner again.
     pub fn execute(&self, plan: LogicalPlan) -> BoxFuture<'_, Result<Answer>> {
         Box::pin(async {
@@ -292,7 +292,7 @@ impl Session {
                 if !matches!(plan, LogicalPlan::Explain(_)) && reads(&plan, |table| table.reach != Reach::Header)? {
                     self.read_ahead(only.name(), false);
                 }
-                // Windows over steps are by profile, so dealing their rows out would only copy and queue millions of them.
+                // Windows over steps partition by profile, so repartitioning would only copy millions of rows.
                 if reads(&plan, |table| table.name() == "_sched")? {
                     state.config_mut().options_mut().optimizer.repartition_windows = false;
                 }

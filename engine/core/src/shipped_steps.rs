@@ -20,7 +20,7 @@ use crate::profile::{Library, Profile, ProfileSet};
 use crate::scan::ScanExec;
 use perfql_sql::TableFunctions;
 
-/// `None` if switches were not recorded. Must run on the thread of a scan.
+/// Computes a profile's parallelism steps. `None` if switches were not recorded. Must run on a scan thread.
 pub(crate) fn compute(profile: &Arc<Profile>, with_runnable: bool) -> Result<Option<Steps>> {
     if !profile.has_switches() {
         return Ok(None);
@@ -32,7 +32,7 @@ async fn read(profile: &Arc<Profile>, with_runnable: bool) -> Result<Steps> {
     let index = profile.index()?;
     let most = 1 + index.blocks.iter().map(|block| block.sched_events.len()).sum::<usize>();
     let (mut steps, mut sampled, mut first_id) = (Steps::with_capacity(most), SampledSteps::new(index), 0);
-    // Each rule is a partition, in order, and only one of them has rows.
+    // The view has one sorted partition for each parallelism rule, and only one of them has rows.
     for mut batches in run_view(profile, with_runnable).await? {
         while let Some(batch) = batches.try_next().await? {
             let column = |index: usize| Some(batch.columns().get(index)?.as_primitive::<Int64Type>().values());
@@ -47,7 +47,7 @@ async fn read(profile: &Arc<Profile>, with_runnable: bool) -> Result<Steps> {
     Ok(steps)
 }
 
-/// The view's plan is the same for every profile, and takes longer to make than a small profile takes to read.
+/// Runs the view from a cached plan. The plan suits every profile, and planning costs more than reading a small one.
 async fn run_view(profile: &Arc<Profile>, with_runnable: bool) -> Result<Vec<SendableRecordBatchStream>> {
     static PLANS: [OnceCell<Planned>; 2] = [OnceCell::const_new(), OnceCell::const_new()];
     let (plan, context) =
@@ -62,7 +62,7 @@ async fn run_view(profile: &Arc<Profile>, with_runnable: bool) -> Result<Vec<Sen
 
 type Planned = (Arc<dyn ExecutionPlan>, Arc<TaskContext>);
 
-/// The plan reads no profile yet. A private context holds just the shipped views, because a worker has no catalog.
+/// Plans the view over no profiles, in a private context with just the shipped views, since a worker has no catalog.
 async fn plan_view(profile: &Profile, with_runnable: bool) -> Result<Planned> {
     let mut state = SessionStateBuilder::new()
         .with_config(SessionConfig::new().with_target_partitions(1).with_prefer_existing_sort(true))

@@ -15,7 +15,7 @@ use datafusion::prelude::SessionContext;
 use crate::profile::ProfileSet;
 use crate::scan::label_function;
 
-/// A longer list is one of profiles, whose paths have folders such as `host=a`.
+/// A longer list of `key=value` items is taken as profile paths with folders such as `host=a`, not as labels.
 const MAX_LABELS: usize = 8;
 
 pub(crate) fn install(context: &SessionContext, profiles: &Arc<ProfileSet>) -> Result<()> {
@@ -28,7 +28,7 @@ pub(crate) fn install(context: &SessionContext, profiles: &Arc<ProfileSet>) -> R
     let (is_named, label) = (context.udf("_is_named")?, label_function(profiles));
     context.register_udf(ScalarUDF::from(InProfiles { is_named, label, signature, documentation }));
 
-    // Unlike the table `profiles`, it has the files that are skipped.
+    // Unlike the `profiles` table, `_listed_profiles()` includes skipped files.
     let profiles = profiles.clone();
     let list = move |_: &[ColumnarValue]| {
         let names = Vec::from_iter(profiles.handles().iter().map(|handle| ScalarValue::from(handle.name())));
@@ -39,7 +39,7 @@ pub(crate) fn install(context: &SessionContext, profiles: &Arc<ProfileSet>) -> R
     Ok(())
 }
 
-/// A call of `in_profiles` is rewritten into tests of the name and of labels, so that either reaches the choice of files.
+/// The `in_profiles` UDF. It simplifies to tests of the name and of labels, which pushdown uses to prune files.
 #[derive(Debug, PartialEq, Eq, Hash)]
 struct InProfiles {
     is_named: Arc<ScalarUDF>,
@@ -82,7 +82,7 @@ impl ScalarUDFImpl for InProfiles {
             names.split(',').map(has_label).collect::<Option<Vec<_>>>().filter(|tests| tests.len() <= MAX_LABELS);
         let is_named = self.is_named.call(arguments.clone());
         Ok(ExprSimplifyResult::Simplified(match tests {
-            // As names, several labels would be alternatives.
+            // Skip the name test, which would treat the commas as OR. Labels must all match.
             Some(tests) if tests.len() > 1 && !names.contains('/') => tests.into_iter().fold(lit(true), Expr::and),
             Some(tests) => is_named.or(tests.into_iter().fold(lit(true), Expr::and)),
             None => is_named,

@@ -1,4 +1,4 @@
-//! The names of functions that a query looks for. One that no profile has gives no rows, and so gets a warning.
+//! Warns when a query names a function that no profile contains, which would otherwise just match no rows.
 
 use std::collections::BTreeSet;
 use std::sync::Arc;
@@ -12,7 +12,7 @@ use crate::profile::{KEPT_OPEN, ProfileHandle};
 use crate::warning::Warning;
 use perfql_sql::usage::did_you_mean;
 
-/// The functions of SQL whose last argument names a function of the profile.
+/// The SQL functions whose last argument is the name of a profiled function.
 const SEEKERS: [&str; 4] = ["under", "caller", "callee", "_function_name"];
 
 #[derive(Default)]
@@ -41,7 +41,7 @@ impl Sought {
                 && SEEKERS.contains(&call.name())
                 && let Some(name) = call.args.last().and_then(constant_text)
             {
-                // Code without a name goes by its address or its object.
+                // Code without symbols is labelled by address or object, so it is not among the names.
                 let is_unnamed = name.contains("0x") || name.starts_with("unnamed code");
                 names.extend((!name.is_empty() && !is_unnamed).then(|| name.to_owned()));
             }
@@ -51,11 +51,11 @@ impl Sought {
         Ok(Sought { profiles: if names.is_empty() { Vec::new() } else { profiles() }, names })
     }
 
-    /// It looks only at the frames that queries have named already, so it reads nothing.
+    /// Warns of unknown names. It checks only frames that are already symbolized, so it does no I/O.
     pub fn warnings(&self) -> Vec<Warning> {
         let open = Vec::from_iter(self.profiles.iter().filter_map(|handle| handle.if_open()));
         let frames = Vec::from_iter(open.iter().filter_map(|profile| profile.named_frames()));
-        // A profile that has been closed since may have had the name.
+        // Do not warn if a profile has been evicted from the cache: it may have had the name.
         if frames.is_empty() || open.len() < self.profiles.len() && self.profiles.len() > KEPT_OPEN {
             return Vec::new();
         }

@@ -7,7 +7,7 @@ use perfql_symbols::SymbolOptions;
 /// What `source_lines` may read. A profile can name any path, so by default that is nothing.
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct SourceAccess {
-    /// It is searched for each ending of a recorded path, the longest first. No link leads out of it.
+    /// A folder that is searched for each suffix of a recorded path, longest first. Symlinks cannot escape it.
     pub folder: Option<PathBuf>,
     /// Whether a file is also read at its recorded path, under symfs first.
     pub reads_recorded_paths: bool,

@@ -1,4 +1,4 @@
-//! Warnings. A scan leaves them in its metrics, so they travel with a plan, also from a worker.
+//! Warnings. Scans record them as metrics, so they travel with the plan, even from a worker.
 
 use std::collections::BTreeMap;
 use std::fmt;
@@ -11,7 +11,7 @@ use rustc_hash::FxHashSet;
 /// A reason to trust an answer less.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub struct Warning {
-    /// Stable, and the same as in the `diagnostics` table.
+    /// A stable identifier, the same as in the `diagnostics` table.
     pub kind: String,
     pub profile: Option<String>,
     pub message: String,
@@ -28,14 +28,14 @@ impl fmt::Display for Warning {
 
 const WARNING: &str = "warning";
 
-/// The kinds that the table `diagnostics` does not have.
+/// The warning kinds that the `diagnostics` table does not list.
 const OF_QUERIES: [&str; 6] =
     ["deleted_profile", "lost_worker", "missing_source", "newer_source", "no_code", "skipped_profile"];
 
-/// A fleet can have thousands of one kind.
+/// Limits the output, since a fleet can raise thousands of warnings of one kind.
 const SHOWN_PER_KIND: usize = 5;
 
-/// `profile` is empty if it concerns no single one.
+/// Records a warning as a metric. `profile` is empty if the warning is not about a single profile.
 pub(crate) fn record(metrics: &ExecutionPlanMetricsSet, profile: &str, kind: &str, message: &str) {
     let labels = [("profile", profile), ("kind", kind), ("message", message)];
     let metric = labels

@@ -1,4 +1,4 @@
-//! The engine writes no files.
+//! Rejects statements that would make the engine write a file.
 
 use datafusion::common::tree_node::TreeNode;
 use datafusion::common::{Result, plan_err};
@@ -6,7 +6,7 @@ use datafusion::datasource::listing::ListingTable;
 use datafusion::datasource::source_as_provider;
 use datafusion::logical_expr::LogicalPlan;
 
-/// DataFusion's own writers replace any file, and let every user read what they write.
+/// DataFusion's writers are not allowed, because they overwrite any file and create world-readable ones.
 pub(crate) fn refuse_writing(plan: &LogicalPlan) -> Result<()> {
     let writes = plan.exists(|node| match node {
         LogicalPlan::Copy(_) => Ok(true),

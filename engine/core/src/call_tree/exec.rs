@@ -1,4 +1,4 @@
-//! The operator in a physical plan.
+//! The physical plan node of the call tree operator.
 
 use std::fmt;
 use std::sync::Arc;
@@ -57,7 +57,7 @@ struct MergeStacksExec {
 }
 
 impl MergeStacksExec {
-    /// The inputs run one after another, so that what each holds is freed before the next starts.
+    /// Runs the inputs one after another, so that each one's memory is freed before the next starts.
     async fn run(self, context: Arc<TaskContext>) -> Result<impl Iterator<Item = Result<RecordBatch>>> {
         let settings = match self.inputs.get(2) {
             Some(settings) => collect(settings.clone(), context.clone()).await?,

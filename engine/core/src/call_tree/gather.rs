@@ -1,4 +1,4 @@
-//! From the operator's input rows to one weighted tree.
+//! Merges the operator's input rows into one weighted tree.
 
 use std::sync::Arc;
 
@@ -25,7 +25,7 @@ pub(super) fn column(batch: &RecordBatch, name: &str, data_type: &DataType) -> R
     Ok(cast(found, data_type)?)
 }
 
-/// A frame is the index of its name.
+/// Interned function names. A frame's id is the index of its name.
 #[derive(Default)]
 pub(super) struct Names(pub IndexSet<Box<str>, FxBuildHasher>);
 
@@ -37,7 +37,7 @@ impl Names {
     }
 }
 
-/// The children of its tree's root stand for the keys' values, and their frames are indexes of `keys`.
+/// One tree per distinct key. The trees are the children of `tree`'s root, whose frame ids are indexes into `keys`.
 pub(super) struct Forest {
     pub shape: Shape,
     pub tree: WeightedTree,
@@ -50,9 +50,9 @@ pub(super) struct Gatherer {
     names: Names,
     stacks: MergedStacks,
     node_rows: usize,
-    /// Numbers the distinct values of [`Shape::texts`]. `None` if there are no such columns.
+    /// Assigns a group id to each distinct row of [`Shape::texts`]. `None` if there are no such columns.
     texts: Option<Box<dyn GroupValues>>,
-    /// By that number, and the node of `stacks`.
+    /// Keyed by group id and node of `stacks`.
     weights: FxHashMap<(u32, u32), Weight>,
 }
 
@@ -64,7 +64,7 @@ impl Gatherer {
         Ok(Gatherer { shape, names, stacks, node_rows, texts: texts.transpose()?, weights })
     }
 
-    /// About how much it holds.
+    /// Estimated memory use.
     pub fn bytes(&self) -> usize {
         24 * (self.node_rows + self.stacks.tree().node_count()) + 40 * self.weights.capacity()
     }
@@ -97,7 +97,7 @@ impl Gatherer {
             let values = values.as_primitive::<Float64Type>();
             weights.iter_mut().zip(values).for_each(|(weight, value)| weight.0[at] = value.unwrap_or(0.0));
         }
-        // A loop of lookups alone lets their cache misses overlap.
+        // Do the lookups in a loop of their own, so that their cache misses overlap.
         let ids = column(batch, "stack_id", &DataType::Int64)?;
         let nodes = ids.as_primitive::<Int64Type>().iter().map(|id| self.stacks.node(id)).collect_vec();
         for ((group, node), weight) in groups.into_iter().zip(nodes).zip(weights) {

@@ -11,7 +11,7 @@
 //! | WEIGHTS | `stack_id`; up to three numbers; frames to put outside the stack (`base_1`, `base_2` and so on) and inside it (`top`); and texts, for each of whose values there is a tree |
 //! | SETTINGS | `direction`, `root`, `min_percent`, and any of those texts. A tree gives no rows unless a row here matches it |
 //!
-//! It reads only rows, so its inputs may come from workers and from any filter.
+//! The operator reads only rows, never a profile, so its inputs may be filtered and may come from workers.
 
 mod exec;
 mod gather;

@@ -1,4 +1,4 @@
-//! The operator in SQL text, and in a logical plan.
+//! The SQL syntax and the logical plan node of the call tree operator.
 
 use std::cmp::Ordering;
 use std::fmt;
@@ -13,7 +13,7 @@ use super::shape::Shape;
 
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub(crate) struct MergeStacks {
-    /// The nodes, the weights, and any settings.
+    /// The NODES, WEIGHTS and optional SETTINGS queries.
     pub inputs: Vec<LogicalPlan>,
     pub(super) shape: Shape,
     schema: DFSchemaRef,
@@ -56,7 +56,7 @@ impl UserDefinedLogicalNodeCore for MergeStacks {
         Ok(MergeStacks { inputs, shape: self.shape.clone(), schema: self.schema.clone() })
     }
 
-    /// Without an answer here, DataFusion would prune no column anywhere below.
+    /// Without this override, DataFusion would do no projection pushdown anywhere below this node.
     fn necessary_children_exprs(&self, _: &[usize]) -> Option<Vec<Vec<usize>>> {
         Some(self.inputs.iter().map(|input| (0..input.schema().fields().len()).collect()).collect())
     }

@@ -1,4 +1,4 @@
-//! From a weighted tree to the operator's rows.
+//! Turns the weighted tree into the operator's output rows.
 
 use std::sync::Arc;
 
@@ -13,7 +13,7 @@ use rustc_hash::FxHashMap;
 use super::gather::{Forest, column};
 use crate::cell::{gather, list_array, text_array};
 
-/// A batch of stacks holds fewer rows than usual, since each has a list.
+/// Batches of stacks are smaller than usual, because each row holds a list.
 const STACKS_OF_A_BATCH: usize = 1024;
 
 struct Settings {
@@ -22,7 +22,7 @@ struct Settings {
     min_percent: f64,
 }
 
-/// The settings of each tree, by its index among the keys.
+/// The settings of each tree, indexed like `Forest::keys`.
 fn settings_of(forest: &Forest, batches: &[RecordBatch]) -> Result<Vec<Option<Arc<Settings>>>> {
     let Some(first) = batches.first() else { return Ok(vec![None; forest.keys.len()]) };
     let matched = forest.shape.keys.iter().positions(|key| first.column_by_name(key).is_some()).collect_vec();
@@ -48,8 +48,8 @@ fn settings_of(forest: &Forest, batches: &[RecordBatch]) -> Result<Vec<Option<Ar
     Ok(forest.keys.iter().map(of_tree).collect())
 }
 
-/// Adds the tree beneath `top` as `settings` turn and cut it. A stack counts from its innermost call of the root, so
-/// recursion counts once, and the root's own weight is the function's.
+/// Adds the tree under `top` to `turned`, inverted and re-rooted as `settings` ask. A stack counts from its innermost
+/// call of the root function, so recursion counts once and the root's self weight is the function's.
 fn add_turned(turned: &mut WeightedBuilder, forest: &Forest, top: u32, settings: &Settings, least: f64) {
     let (source, base) = (&forest.tree, turned.nodes.child(ROOT, forest.tree.frame(top)));
     let own = |node| source.own(node);
@@ -83,7 +83,7 @@ fn add_turned(turned: &mut WeightedBuilder, forest: &Forest, top: u32, settings:
 #[derive(Clone, Copy)]
 struct Row {
     node: u32,
-    /// The index of its tree's keys.
+    /// Index into `Forest::keys`.
     key: u32,
     depth: u32,
     id: StableHash,
@@ -93,9 +93,9 @@ struct Row {
 pub(super) struct Output {
     forest: Forest,
     names: ArrayRef,
-    /// By key: the weight of all its stacks, with or without the root.
+    /// For each key, the weight of all its stacks, whether or not they contain the root function.
     wholes: Vec<Weight>,
-    /// Each node before its children, and those heaviest first.
+    /// In pre-order, with the heaviest child first.
     rows: Vec<Row>,
 }
 
@@ -158,7 +158,7 @@ impl Output {
     }
 }
 
-/// A node's id is a hash of its tree's keys and of the names that lead to it.
+/// Lists the output rows. A node's id is a hash of its tree's keys and of the names on the path to it.
 fn rows_in_order(forest: &mut Forest, least: &[f64]) -> Vec<Row> {
     let Forest { shape, tree, names, keys } = forest;
     tree.sort_children(|frame| names.0.get_index(frame as usize));

@@ -1,4 +1,4 @@
-//! What each column of the operator's weights is for, and the columns that it gives.
+//! Classifies the columns of the WEIGHTS query, and derives the operator's output schema.
 
 use std::sync::Arc;
 
@@ -9,13 +9,13 @@ use crate::cell::list_of;
 
 #[derive(Clone, Debug, Default, PartialEq, Eq, PartialOrd, Hash)]
 pub(super) struct Shape {
-    /// Whether it gives nodes, and not stacks.
+    /// True for a row per tree node, false for a row per stack.
     pub gives_nodes: bool,
     pub keys: Vec<String>,
-    /// Outermost first.
+    /// Columns whose values become extra outer frames, outermost first.
     pub bases: Vec<String>,
     pub top: Option<String>,
-    /// With whether each is an integer.
+    /// Each weight column's name, and whether it is an integer.
     pub weights: Vec<(String, bool)>,
 }
 
@@ -37,7 +37,7 @@ impl Shape {
         Ok(shape)
     }
 
-    /// The keys, the bases and the top.
+    /// The names of all text columns: keys, then bases, then top.
     pub fn texts(&self) -> impl Iterator<Item = &String> {
         self.keys.iter().chain(&self.bases).chain(&self.top)
     }

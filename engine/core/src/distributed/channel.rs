@@ -1,4 +1,4 @@
-//! The way to each worker: TLS and the token.
+//! The gRPC channels to the workers, with TLS and the bearer token.
 
 use std::error::Error;
 use std::sync::Arc;
@@ -18,11 +18,11 @@ use crate::options::WorkerOptions;
 /// A worker that takes longer to connect counts as dead.
 const PATIENCE: Duration = Duration::from_secs(15);
 
-/// So does one that leaves a ping unanswered. A large sort can keep all its threads busy for a while.
+/// The keep-alive timeout. It is long because a large sort can keep all of a worker's threads busy for a while.
 const PING_PATIENCE: Duration = Duration::from_secs(50);
 
-/// Tasks share a connection. Were its window smaller than theirs together, those that wait to be read would
-/// block the one that is being read.
+/// The HTTP/2 flow-control window of a connection, which tasks share. If it were smaller than the sum of their stream
+/// windows, tasks that are not being read would block the one that is.
 const CONNECTION_WINDOW: u32 = i32::MAX as u32;
 const TASK_WINDOW: u32 = 1 << 20;
 

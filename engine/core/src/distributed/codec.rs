@@ -1,4 +1,4 @@
-//! Turns a task's scan into bytes, and on a worker back into a scan.
+//! Serializes a task's scan, and deserializes it on a worker.
 
 use std::sync::Arc;
 
@@ -10,10 +10,10 @@ use datafusion_proto::physical_plan::{PhysicalExtensionCodec, PhysicalProtoConve
 use super::host::Host;
 use super::scans::TaskScanExec;
 
-/// Columns are sent by their numbers, so both sides must be the same release.
+/// Columns are sent by index, so coordinator and worker must run the same release.
 const VERSION: &str = concat!("perfql ", env!("CARGO_PKG_VERSION"), "\n");
 
-/// Only a worker's codec has a host, and decodes.
+/// Holds a `Host` only on a worker. The coordinator's codec cannot decode.
 #[derive(Debug, Default)]
 pub(super) struct Codec(pub Option<Arc<Host>>);
 

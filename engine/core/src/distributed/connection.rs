@@ -1,4 +1,4 @@
-//! The connection to one worker. It is made again when needed, so a worker may be restarted between queries.
+//! The connection to one worker. It reconnects on demand, so a worker may be restarted between queries.
 
 use std::sync::Arc;
 use std::time::{Duration, Instant};
@@ -9,7 +9,7 @@ use scopeguard::ScopeGuard;
 use tonic::transport::{Channel, Endpoint};
 use tower::{ServiceExt, service_fn};
 
-/// A machine that is down gives no refusal, so without a rest every query would wait for it anew.
+/// How long to skip a worker after a timeout. A host that is down sends no reset, so every query would wait for it.
 const REST_AFTER_SILENCE: Duration = Duration::from_secs(60);
 
 #[derive(Default)]
@@ -18,8 +18,8 @@ struct Link {
     rests_until: Option<Instant>,
 }
 
-/// Keeps a channel only while its calls are answered. If a call is cancelled as it connects, tonic gives the outcome
-/// of that attempt to the next call, however much later. A call that fails only after `patience` has met silence.
+/// Drops the channel unless a call succeeds, because tonic hands the outcome of a cancelled connection attempt to the
+/// next call, however much later that is. A call that fails after `patience` counts as a timeout.
 pub(super) fn connection_to(endpoint: Endpoint, patience: Duration) -> BoxCloneSyncChannel {
     let shared: Arc<(Endpoint, Mutex<Link>)> = Arc::new((endpoint, Mutex::default()));
     BoxCloneSyncChannel::new(service_fn(move |request| {
@@ -27,7 +27,7 @@ pub(super) fn connection_to(endpoint: Endpoint, patience: Duration) -> BoxCloneS
         async move {
             let ((endpoint, link), start) = (&*shared, Instant::now());
             let link = || link.lock();
-            // A call may fail only with an error of tonic's, so a resting worker gets no time to connect.
+            // The service can only return tonic's errors, so a skipped worker is failed with a zero timeout.
             let is_resting = link().rests_until.is_some_and(|end| start < end);
             let connect = || match is_resting {
                 true => endpoint.clone().connect_timeout(Duration::ZERO).timeout(Duration::ZERO).connect_lazy(),

@@ -1,4 +1,4 @@
-//! What a failed call to a worker means.
+//! Classifies and explains failed calls to a worker.
 
 use std::error::Error;
 
@@ -9,7 +9,7 @@ use url::Url;
 
 use crate::error::{Error as EngineError, wire};
 
-/// Whether the worker is out of reach, as against having refused the task or failed at it.
+/// Whether the worker is unreachable, as opposed to having rejected or failed the task.
 pub(super) fn is_lost(error: &DataFusionError) -> bool {
     let DataFusionError::External(cause) = error.find_root() else { return false };
     cause
@@ -21,7 +21,7 @@ pub(super) fn root_cause<'a>(error: &'a (dyn Error + 'static)) -> &'a dyn Error 
     error.source().map_or(error, root_cause)
 }
 
-/// An error has crossed the network as text, so its kind is restored here.
+/// Turns a worker's error into one for the user. Errors cross the network as text, so their kind is restored here.
 pub(super) fn explain(url: &Url, error: DataFusionError) -> DataFusionError {
     let message = match error.find_root() {
         DataFusionError::ResourcesExhausted(detail) => {

@@ -1,4 +1,4 @@
-//! Turns the jobs that a worker is sent into scans of its own, inside its root.
+//! Turns the jobs that a worker receives into local scans, confined to its root.
 
 use std::collections::{HashMap, VecDeque};
 use std::fmt;
@@ -16,15 +16,15 @@ use crate::options::SessionOptions;
 use crate::profile::{Library, ProfileHandle, ProfilePath, Root};
 use crate::scan::ScanExec;
 
-/// How many sets of options keep their profiles open.
+/// How many profile caches a worker keeps. Each distinct set of options needs its own.
 const KEPT_LIBRARIES: usize = 4;
 
 pub(super) struct Host {
     root: Root,
     options: SessionOptions,
-    /// Newest first.
+    /// Most recently used first.
     libraries: Mutex<VecDeque<Arc<Library>>>,
-    /// By job. Tasks that divide a profile must see one version of it.
+    /// Keyed by job id. Tasks that split a profile share a scan, so that they see the same version of the file.
     scans: Mutex<HashMap<u128, Weak<ScanExec>>>,
 }
 
@@ -55,7 +55,7 @@ impl Host {
                 base: job.base.clone().into(),
                 object: entry.object.clone(),
             };
-            // Opening checks again, but there a file of a folder would only be skipped.
+            // Opening checks the root too, but would skip a file from a folder instead of failing the query.
             self.root.check(&place).map_err(Error::File)?;
             profiles.push(ProfileHandle::listed(&library, place, entry.skips));
         }
@@ -79,10 +79,10 @@ impl Host {
         Ok(library)
     }
 
-    /// A caller may choose a source of symbols only inside the root.
+    /// Replaces `own` with the symbol path that the coordinator `asked` for, which must be inside the root.
     fn take_path(&self, own: &mut Option<PathBuf>, asked: &Option<PathBuf>) -> Result<()> {
         if let Some(path) = asked.as_ref().filter(|_| asked != own) {
-            // Symbols are looked up without the layout that may follow a comma.
+            // Also check the path without its `,LAYOUT` suffix, since that is where symbols are read from.
             [SymbolOptions::split_symfs(path).0, path]
                 .into_iter()
                 .try_for_each(|path| self.root.check_file(path))

@@ -1,4 +1,4 @@
-//! One worker's share of a scan, as it crosses the network.
+//! One worker's share of a scan, in serializable form.
 
 use std::ffi::OsString;
 use std::path::{self, PathBuf};
@@ -17,7 +17,7 @@ pub(super) struct Job {
     #[serde(with = "SentPlan")]
     pub plan: ScanPlan,
     pub reading: Reading,
-    /// What the profiles' relative paths start from.
+    /// The directory that relative profile paths are resolved against.
     pub base: OsString,
     pub profiles: Vec<Entry>,
     pub partitions: usize,
@@ -40,7 +40,7 @@ pub(super) struct Entry {
     pub skips: Skips,
 }
 
-/// The options that change what a scan gives. The build-id cache and debuginfod are each worker's own.
+/// The options that affect a scan's results. Each worker keeps its own build-id cache and debuginfod settings.
 #[derive(Clone, Serialize, Deserialize)]
 pub(super) struct Reading {
     pub parallelism_rule: String,
@@ -63,7 +63,7 @@ impl Reading {
     }
 }
 
-/// For `#[serde(with)]`.
+/// Serializes a table as its name.
 mod table_by_name {
     use serde::de::Error;
     use serde::{Deserialize, Deserializer, Serializer};

@@ -1,4 +1,4 @@
-//! Scale-out on datafusion-distributed. A profile is the unit: one worker reads all of it.
+//! Distributed scans, built on datafusion-distributed. Each profile is read whole by one worker.
 //!
 //! ```text
 //! coordinator   final aggregation, joins, windows
@@ -8,8 +8,8 @@
 //!                     TaskScanExec
 //! ```
 //!
-//! Workers never call each other, and run only the few kinds of node that [`stages`] sends. The tasks of a lost one
-//! move to the others, in [`task`].
+//! Workers never call each other, and run only the few kinds of plan node that [`stages`] sends. When a worker is lost,
+//! [`task`] moves its tasks to the others.
 
 mod channel;
 mod codec;
@@ -36,13 +36,13 @@ pub use worker::worker;
 use crate::options::{SessionOptions, WorkerOptions};
 use crate::scan::Placement;
 
-/// What a task may send ahead of its reader.
+/// How many bytes a task may buffer ahead of its reader.
 const BUFFER_BYTES: usize = 4 << 20;
 
-/// What planning a scan needs to know about a session's workers.
+/// The session's workers, as needed to plan a scan.
 struct Cluster {
     urls: Vec<Url>,
-    /// For each worker.
+    /// Partitions per worker.
     partitions: usize,
     reading: job::Reading,
 }
@@ -59,9 +59,9 @@ pub(crate) fn coordinate(
     config.set_extension(Arc::new(Cluster { urls: channels.urls(), partitions, reading: job::Reading::of(options)? }));
     config.set_extension(Arc::new(Placement(SharedScanExec::among_workers)));
     let optimizer = &mut config.options_mut().optimizer;
-    // Dealing a scan's rows out again would bring them here before they are aggregated.
+    // Round-robin repartitioning would pull a scan's rows to the coordinator before they are aggregated.
     optimizer.enable_round_robin_repartition = false;
-    // These are updated through memory that a worker does not share.
+    // Dynamic filters are updated through shared memory, which a worker cannot see.
     optimizer.enable_dynamic_filter_pushdown = false;
     optimizer.enable_join_dynamic_filter_pushdown = false;
     optimizer.enable_topk_dynamic_filter_pushdown = false;
@@ -73,7 +73,7 @@ pub(crate) fn coordinate(
         .with_distributed_route_tasks_handler(stages::route)
         .with_distributed_worker_resolver(channels.clone())
         .with_distributed_channel_resolver(task::Tasks { channels, sent: Arc::default() })
-        // The library's own planner then adds no stage, and only serves EXPLAIN ANALYZE.
+        // With this limit, datafusion-distributed's planner adds no stages and only serves EXPLAIN ANALYZE.
         .with_distributed_max_tasks_per_stage(1)?
         .with_distributed_shuffle_batch_size(batch_size)?
         .with_distributed_worker_connection_buffer_budget_bytes(BUFFER_BYTES)

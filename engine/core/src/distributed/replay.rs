@@ -1,11 +1,11 @@
-//! Leaves out the rows that a task gives a second time, on another worker.
+//! Drops the rows that a task has already delivered when it is retried on another worker.
 
 use datafusion::arrow::array::RecordBatch;
 use datafusion::common::hash_utils::{RandomState, create_hashes};
 use datafusion::common::{Result, exec_err};
 use uuid::Uuid;
 
-/// How many rows, and the sum of their hashes.
+/// A row count, and the sum of the rows' hashes.
 #[derive(Clone, Copy, Default, PartialEq)]
 struct Tally(usize, u64);
 
@@ -15,8 +15,8 @@ impl Tally {
     }
 }
 
-/// A task's share is fixed, so it gives the same rows wherever it runs. That is checked all the same, since workers may
-/// have different binaries, and a file may have been replaced.
+/// A task's input is fixed, so a retry should repeat the same rows. Hashes verify that, because workers may have
+/// different binaries and a file may have been replaced.
 #[derive(Default)]
 pub(super) struct Replay {
     passed_on: Tally,
@@ -32,7 +32,7 @@ impl Replay {
     pub fn new_rows(&mut self, batch: RecordBatch) -> Result<RecordBatch> {
         let mut hashes = vec![0; batch.num_rows()];
         if create_hashes(batch.columns(), &RandomState::default(), &mut hashes).is_err() {
-            // Rows that cannot be compared must never pass for the same.
+            // Rows that cannot be hashed get a random hash, so that they never match.
             hashes.fill(Uuid::new_v4().as_u64_pair().0);
         }
         let (repeated, new) = hashes.split_at(hashes.len().min(self.passed_on.0 - self.of_this_attempt.0));

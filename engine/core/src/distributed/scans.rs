@@ -1,4 +1,4 @@
-//! A scan that is shared among workers, and the tasks that it falls into.
+//! Splits a scan into tasks for the workers.
 
 use std::fmt;
 use std::hash::BuildHasher;
@@ -22,7 +22,7 @@ fn with_partitions(scan: &ScanExec, count: usize) -> Arc<PlanProperties> {
     Arc::new(PlanProperties::clone(scan.properties()).with_partitioning(Partitioning::UnknownPartitioning(count)))
 }
 
-/// A scan as the optimizer sees it: one partition for each task. If it is not sent away, it runs here.
+/// A distributed scan as the optimizer sees it: one partition per task. It runs locally if it is put in no stage.
 #[derive(Debug)]
 pub(crate) struct SharedScanExec {
     pub(super) tasks: Vec<Arc<TaskScanExec>>,
@@ -32,7 +32,7 @@ pub(crate) struct SharedScanExec {
 }
 
 impl SharedScanExec {
-    /// `None` without workers, without profiles, or if one of them came through a pipe.
+    /// Splits a scan among the workers. `None` if there are no workers or no profiles, or if a profile is a pipe.
     pub fn among_workers(
         plan: &ScanPlan,
         profiles: &[Arc<ProfileHandle>],
@@ -42,7 +42,7 @@ impl SharedScanExec {
         if profiles.is_empty() || profiles.iter().any(|profile| profile.place().is_none()) {
             return Ok(None);
         }
-        // The same profiles go to the same workers each time, where they may still be open.
+        // Assign deterministically, so that a repeated query finds its profiles still open on each worker.
         let (workers, base) = (cluster.urls.len(), std::env::current_dir()?);
         let first_worker = FxBuildHasher.hash_one(profiles[0].name()) as usize % workers;
         let (mut tasks, mut estimated_rows) = (Vec::new(), 0);
@@ -72,7 +72,7 @@ impl SharedScanExec {
                 tasks.push(Arc::new(TaskScanExec { worker, ..TaskScanExec::new(job.clone(), &scan, partition)? }));
             }
         }
-        // The first share is the largest, so whatever order its partitions have, all have.
+        // The first job has the most profiles, so any ordering that holds for its partitions holds for all.
         let properties = with_partitions(&tasks[0].scan, tasks.len());
         Ok(Some(Arc::new(SharedScanExec { tasks, profiles: profiles.len(), estimated_rows, properties })))
     }
@@ -82,7 +82,7 @@ impl SharedScanExec {
 pub(super) struct TaskScanExec {
     pub job: Arc<Job>,
     pub partition: usize,
-    /// Its place in the coordinator's list.
+    /// Index into the coordinator's list of workers.
     pub worker: usize,
     scan: ScanExec,
     divided_bytes: u64,
@@ -108,7 +108,7 @@ impl TaskScanExec {
         })
     }
 
-    /// Whether a profile that it shares with other tasks has changed its size, so that another worker would divide it otherwise.
+    /// Whether a profile split among tasks has changed size, so that another worker would split it differently.
     pub fn has_stale_share(&self) -> bool {
         self.scan.divided_bytes() != self.divided_bytes
     }

@@ -1,4 +1,4 @@
-//! The session's settings for execution, such as its time zone, on their way to a worker.
+//! Sends the session's execution settings, such as its time zone, to a worker in a request header.
 
 use std::collections::HashMap;
 use std::sync::LazyLock;
@@ -14,7 +14,7 @@ fn of_execution(options: &ConfigOptions) -> HashMap<String, String> {
     entries.filter_map(|entry| Some((entry.key, entry.value?))).collect()
 }
 
-/// Adds those that are not the defaults.
+/// Adds the settings that differ from the defaults to `headers`.
 pub(super) fn send(options: &ConfigOptions, headers: &mut HeaderMap) {
     static DEFAULTS: LazyLock<HashMap<String, String>> = LazyLock::new(|| of_execution(&ConfigOptions::new()));
     let mut changed = of_execution(options);

@@ -1,7 +1,7 @@
-//! Cuts a finished plan into what workers run and what stays here.
+//! Splits a physical plan into the stages that workers run and the rest, which the coordinator runs.
 //!
 //! A stage is a scan and the nodes above it whose partition N reads only their input's partition N. Each partition
-//! becomes a task, so the plan above gets the rows, in the order, that it would have got without workers.
+//! becomes a task, so the rest of the plan gets the same rows in the same order as it would without workers.
 
 use std::sync::Arc;
 
@@ -33,7 +33,7 @@ use super::{Cluster, SharedScanExec};
 
 type Plan = Arc<dyn ExecutionPlan>;
 
-/// The nodes, besides its scan, that a worker runs. None of them touches a file or the network.
+/// Whether a worker may run `node` above its scan. None of these nodes touches a file or the network.
 pub(super) fn runs_on_workers(node: &Plan) -> bool {
     node.is::<ProjectionExec>()
         || node.is::<FilterExec>()
@@ -43,7 +43,7 @@ pub(super) fn runs_on_workers(node: &Plan) -> bool {
         || node.is::<LocalLimitExec>()
 }
 
-/// A task that moves to another worker must give the same rows again, which one with `random()` would not.
+/// Whether `node` has no volatile expression such as `random()`. A retried task must produce the same rows.
 fn is_repeatable(node: &Plan) -> bool {
     let stop_if_volatile =
         &mut |expr: &_| Ok(if is_volatile(expr) { TreeNodeRecursion::Stop } else { TreeNodeRecursion::Continue });
@@ -60,7 +60,7 @@ pub(super) fn with_children(node: &Plan, children: Vec<Plan>) -> Result<Plan> {
 
 #[derive(Debug)]
 pub(super) struct SendScansToWorkers {
-    /// Has the functions that a worker has.
+    /// A context with just the functions that a worker has.
     like_a_worker: Arc<TaskContext>,
 }
 
@@ -71,7 +71,7 @@ impl SendScansToWorkers {
         Ok(Self { like_a_worker: state.task_ctx() })
     }
 
-    /// The scan of `node`, if all from there up to `node` can be one stage.
+    /// The scan below `node`, if everything from that scan up to `node` can form one stage.
     fn scan_of_stage<'a>(&self, node: &'a Plan) -> Option<&'a SharedScanExec> {
         match node.children()[..] {
             [] => node.downcast_ref(),
@@ -82,7 +82,7 @@ impl SendScansToWorkers {
         }
     }
 
-    /// Not so if it calls a function that an embedder has added, for one.
+    /// Whether a worker could deserialize `node`. It cannot if, for example, `node` calls an embedder's UDF.
     fn survives_the_trip(&self, node: &Plan, input: &Plan) -> bool {
         let alone = with_children(node, vec![Arc::new(EmptyExec::new(input.schema()))]);
         let arrived = alone
@@ -109,7 +109,7 @@ impl SendScansToWorkers {
         let before = *stages;
         let mut children = Vec::new();
         for (index, child) in node.children().into_iter().enumerate() {
-            // A task runs once, and a recursive term many times.
+            // A task runs only once, so the recursive term of a CTE stays on the coordinator.
             let is_repeated = node.is::<RecursiveQueryExec>() && index > 0;
             children.push(if is_repeated { child.clone() } else { self.cut(child, query, stages)? });
         }
@@ -117,7 +117,7 @@ impl SendScansToWorkers {
     }
 }
 
-/// The library's planner would fold a stage of one task back into the coordinator, so it is numbered here.
+/// Builds and numbers a stage. datafusion-distributed's planner would fold a one-task stage into the coordinator.
 fn boundary(top: &Plan, scan: &SharedScanExec, query: Uuid, number: usize) -> Result<Plan> {
     let unnumbered = NetworkCoalesceExec::try_new(over_tasks(top, scan)?, scan.tasks.len(), 1)?;
     let Stage::Local(mut stage) = unnumbered.input_stage().clone() else {

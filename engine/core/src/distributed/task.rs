@@ -1,4 +1,4 @@
-//! One task's calls. datafusion-distributed makes each once, so moving a task off a lost worker happens here.
+//! The RPCs of one task. datafusion-distributed does not retry, so failover to another worker happens here.
 
 use std::future::ready;
 use std::sync::Arc;
@@ -34,7 +34,7 @@ use crate::warning;
 type Batches = BoxStream<'static, Result<RecordBatch>>;
 type Replies = BoxStream<'static, Result<WorkerToCoordinatorMsg>>;
 
-/// The library sends a task's plan and asks for its rows through two clients, in either order. They meet in `sent`.
+/// datafusion-distributed sends a plan and requests its rows through two clients, in either order. `sent` links them.
 #[derive(Clone)]
 pub(super) struct Tasks {
     pub channels: Channels,
@@ -48,11 +48,11 @@ impl ChannelResolver for Tasks {
     }
 }
 
-/// A task's plan, for as long as its query runs.
+/// A task's plan, kept until the query ends so that it can be sent again.
 pub(super) struct Sent {
     request: SetPlanRequest,
     headers: HeaderMap,
-    /// Of the root of the query's plan, where warnings go.
+    /// The metrics of the query plan's root, where warnings are recorded.
     metrics: ExecutionPlanMetricsSet,
     has_moved: AtomicBool,
 }
@@ -82,7 +82,7 @@ impl Sent {
         nodes
     }
 
-    /// A task that is never read sends no metrics, for which EXPLAIN ANALYZE would wait for ever.
+    /// Empty metrics. A task that is never read sends none, and EXPLAIN ANALYZE would wait for them forever.
     fn no_metrics(&self) -> TaskMetrics {
         TaskMetrics {
             pre_order_plan_metrics: vec![MetricsSet::new(); self.nodes().len()],
@@ -113,7 +113,7 @@ struct Call {
 
 #[async_trait]
 impl WorkerChannel for Call {
-    /// The query does not end before this stream has.
+    /// Sends the task's plan. The query does not end until the returned stream does.
     async fn coordinator_channel(
         &mut self,
         headers: HeaderMap,
@@ -127,7 +127,7 @@ impl WorkerChannel for Call {
         let (url, mut headers) = (channels.url(self.worker).clone(), channels.authorized(headers));
         settings::send(context.session_config().options(), &mut headers);
         let _first_call = place.set(Sent { request, headers, metrics, has_moved: false.into() });
-        // The messages end with the query. A failed call would drop them, and with them the news of that end.
+        // `messages` ends when the query does. Forward it, or a failed call would drop it and lose that signal.
         let (forward, forwarded) = mpsc::unbounded();
         let query = SpawnedTask::spawn(messages.for_each(move |message| ready(_ = forward.unbounded_send(message))));
         let (sent, mut client) = (place.wait().await, channels.client(self.worker));
@@ -158,7 +158,7 @@ impl WorkerChannel for Call {
         Ok(stream::once(reply).map_ok(WorkerToCoordinatorMsg::TaskMetrics).boxed())
     }
 
-    /// Every task here has one partition.
+    /// Returns one stream, since every task has one partition.
     async fn execute_task(
         &mut self,
         headers: HeaderMap,
@@ -168,7 +168,7 @@ impl WorkerChannel for Call {
     ) -> Result<Vec<Batches>> {
         let (channels, worker) = (self.tasks.channels.clone(), self.worker);
         let mut others = Vec::from_iter((1..channels.count()).map(|step| (worker + step) % channels.count()));
-        // So that the tasks of one worker spread over the others.
+        // Vary the failover order, so that a lost worker's tasks spread over the others.
         let turn = request.task_key.task_number.checked_rem(others.len()).unwrap_or(0);
         others.rotate_left(turn);
         let sent = self.tasks.sent.get_or_insert(request.task_key, |_| SetOnce::new());
@@ -193,7 +193,7 @@ impl WorkerChannel for Call {
     }
 }
 
-/// What it takes to ask any worker for a task's rows.
+/// Everything needed to request a task's rows from any worker.
 struct Task {
     channels: Channels,
     headers: HeaderMap,
@@ -204,7 +204,7 @@ struct Task {
 }
 
 impl Task {
-    /// `worker` has the plan already.
+    /// Requests the rows from a `worker` that already has the plan.
     async fn rows_from(&self, worker: usize) -> Result<Batches> {
         let request = ExecuteTaskRequest { producer_head: self.request.producer_head.clone(), ..self.request };
         let mut client = self.channels.client(worker);
@@ -233,14 +233,14 @@ impl Task {
     }
 }
 
-/// A task's rows, from one worker after another until one lasts.
+/// A task's rows, with failover to the next worker whenever one is lost.
 struct Attempts {
     task: Arc<Task>,
     worker: usize,
     batches: Batches,
-    /// Those that have not been tried.
+    /// Workers that have not been tried.
     others: Vec<usize>,
-    /// Those that no warning has named yet.
+    /// Lost workers that have not been reported in a warning yet.
     lost: Vec<usize>,
     replay: Replay,
 }

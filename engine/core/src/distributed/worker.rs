@@ -1,4 +1,4 @@
-//! The worker's service, and what it lets a caller run.
+//! The worker's gRPC service, and the allow-list of plan nodes that it runs.
 
 use std::fmt;
 use std::panic::AssertUnwindSafe;
@@ -38,7 +38,7 @@ pub fn worker(root: &Path, options: SessionOptions) -> crate::Result<Worker> {
     let worker = Worker::from_session_builder(move |query: WorkerQueryContext| {
         let mut builder = query.builder.with_distributed_user_codec(Codec(Some(host.clone())));
         async move {
-            // These come first, since functions such as to_timestamp take the time zone when the state is built.
+            // Apply the settings first: functions such as to_timestamp capture the time zone when the state is built.
             super::settings::receive(&query.headers, builder.config().get_or_insert_default().options_mut())?;
             let mut state = builder.with_distributed_worker_plan_rewrite_handler(admit).build();
             perfql_udfs::register(&mut state)?;
@@ -49,7 +49,7 @@ pub fn worker(root: &Path, options: SessionOptions) -> crate::Result<Worker> {
     Ok(worker.with_runtime_env(runtime.build_arc()?))
 }
 
-/// DataFusion could decode any plan, also one that reads or writes any file.
+/// Rejects nodes outside the allow-list. DataFusion decodes any plan, even one that reads or writes arbitrary files.
 fn admit(event: WorkerPlanRewriteEvent) -> Result<WorkerPlanRewriteEventResponse> {
     event.plan.apply(|node| match runs_on_workers(node) || node.is::<TaskScanExec>() {
         true => Ok(TreeNodeRecursion::Continue),
@@ -58,7 +58,7 @@ fn admit(event: WorkerPlanRewriteEvent) -> Result<WorkerPlanRewriteEventResponse
     Ok(WorkerPlanRewriteEventResponse::new(Arc::new(PanicIsError(event.plan))))
 }
 
-/// Stands in for the top node of a task. The library would end the stream of a task that panics as if it were whole.
+/// Wraps a task's top node. Otherwise datafusion-distributed ends a panicking task's stream as if it were complete.
 #[derive(Debug)]
 struct PanicIsError(Arc<dyn ExecutionPlan>);
 

@@ -12,14 +12,14 @@ use perfql_sql::{SqlError, in_plain_words};
 
 pub type Result<T, E = Error> = std::result::Result<T, E>;
 
-/// Its `Display` is the whole message for a user.
+/// An engine error. Its `Display` output is a complete message for the user.
 #[derive(Debug, thiserror::Error)]
 #[non_exhaustive]
 pub enum Error {
-    /// A profile is missing, foreign or damaged, here or on a worker.
+    /// A profile is missing, damaged or not perf data, locally or on a worker.
     #[error("{0}")]
     File(FileError),
-    /// A worker cannot be reached, or failed for another reason than a file.
+    /// A worker is unreachable, or failed with something other than a file error.
     #[error("worker {url}: {message}")]
     Worker { url: String, message: String },
     #[error("{0}")]
@@ -27,7 +27,7 @@ pub enum Error {
     /// The message of an `assert()` that did not hold.
     #[error("assertion failed: {0}")]
     Assertion(String),
-    /// The reason that `inconclusive()` was given.
+    /// The reason passed to `inconclusive()`.
     #[error("cannot judge: {0}")]
     Inconclusive(String),
     #[error("{}", describe(.0))]
@@ -49,7 +49,7 @@ fn describe(error: &DataFusionError) -> String {
     }
 }
 
-/// Arrow and DataFusion pass an error of the system on as text, and without the file's name.
+/// Detects a full disk, quota or file size limit. Arrow and DataFusion pass OS errors on as text, without a path.
 fn lack_of_room(error: &DataFusionError) -> Option<io::Error> {
     let text = error.to_string();
     let causes = [libc::ENOSPC, libc::EDQUOT, libc::EFBIG].map(io::Error::from_raw_os_error);

@@ -1,4 +1,4 @@
-//! An error travels from a worker as text, so a file's error is written as JSON to keep its kind, path and offset.
+//! Errors travel from a worker as text, so a file error is encoded as JSON to keep its kind, path and offset.
 
 use std::io::ErrorKind;
 
@@ -7,7 +7,7 @@ use perfql_profile::FileErrorKind;
 
 use super::Error;
 
-/// A kind is sent as its position here. Any other arrives as the first.
+/// A kind is sent as its index here. An unlisted kind is sent as index 0.
 const KINDS: [FileErrorKind; 8] = [
     FileErrorKind::Io(ErrorKind::Other),
     FileErrorKind::Io(ErrorKind::NotFound),

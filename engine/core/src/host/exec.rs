@@ -1,4 +1,4 @@
-//! The plan node that reads sysfs, anew each time it runs.
+//! The plan node for the `host.*` tables. It rereads sysfs on every execution.
 
 use std::collections::BTreeSet;
 use std::fmt;
@@ -20,10 +20,10 @@ use super::tables::HostTable;
 use crate::scan::leaf;
 use crate::warning;
 
-/// So that a count of the rest still fits among the warnings shown for one kind.
+/// One less than the limit on warnings of a kind, which leaves room for a count of the rest.
 const FAULTS_SHOWN: usize = 4;
 
-/// The PMUs that a query's filters leave.
+/// The PMUs selected by a query's pushed-down filters.
 #[derive(Clone, Debug)]
 pub(super) struct Selection {
     pub only_core: bool,

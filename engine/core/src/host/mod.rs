@@ -84,7 +84,7 @@ fn is_column(expr: &Expr, name: &str) -> bool {
     expr.try_as_col().is_some_and(|column| column.name == name)
 }
 
-/// The optimizer has already made `is_core` of `is_core = true`. The column is never NULL.
+/// Whether `filter` means `is_core`, which is never NULL. The optimizer has already simplified `is_core = true`.
 fn wants_core(filter: &Expr) -> bool {
     match filter {
         Expr::IsTrue(inner) | Expr::IsNotFalse(inner) => wants_core(inner),

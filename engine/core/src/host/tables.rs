@@ -1,4 +1,4 @@
-//! The `host.*` tables. A column reads its files when it is built, so one that is not asked for reads none.
+//! The `host.*` tables. Each column reads its own sysfs files, so one that is not projected costs nothing.
 
 use std::sync::Arc;
 
@@ -11,7 +11,7 @@ use perfql_host::pmu::name::family;
 pub(super) struct HostTable {
     pub name: &'static str,
     pub description: &'static str,
-    /// The names of one PMU's rows.
+    /// Lists one PMU's rows by name.
     pub items: fn(&Pmu) -> Vec<String>,
     pub columns: &'static [Column],
 }
@@ -23,7 +23,7 @@ pub(super) struct Column {
     value: Value,
 }
 
-/// How a cell follows from a PMU and the name of its row.
+/// Computes a cell from a PMU and the row's name.
 #[derive(Debug)]
 enum Value {
     Text(fn(&Pmu, &str) -> Option<String>),

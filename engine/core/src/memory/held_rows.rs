@@ -1,4 +1,4 @@
-//! Reserves memory for windows and `unnest`, which DataFusion lets take any amount.
+//! Reserves memory for windows and `unnest`, which DataFusion does not account for.
 
 use std::fmt;
 use std::sync::Arc;
@@ -23,7 +23,7 @@ use futures::StreamExt;
 
 type Plan = Arc<dyn ExecutionPlan>;
 
-/// Puts a [`ReserveExec`] below each such node.
+/// Inserts a [`ReserveExec`] below each window and unnest node.
 #[derive(Debug)]
 pub(crate) struct CountHeldRows;
 
@@ -44,7 +44,7 @@ impl PhysicalOptimizerRule for CountHeldRows {
                 }
                 None if node.is::<WindowAggExec>() => Holder::Window,
                 None if node.is::<BoundedWindowAggExec>() => Holder::Frames,
-                // What lies below runs on workers, which know no such node.
+                // The nodes below run on workers, which do not know `ReserveExec`.
                 None if node.name() == "NetworkCoalesceExec" => {
                     return Ok(Transformed::new(node, false, TreeNodeRecursion::Jump));
                 }
@@ -60,22 +60,22 @@ impl PhysicalOptimizerRule for CountHeldRows {
 
 #[derive(Clone, Debug)]
 enum Holder {
-    /// It keeps all its rows, and then copies them into one batch.
+    /// A window that buffers all its rows, and then copies them into one batch.
     Window,
-    /// A window that keeps only the rows of its open frames. Those cannot be counted here, but a refusal can stop them.
+    /// A window that buffers only its open frames. Their size is unknown here, but an aborted query still stops.
     Frames,
-    /// Of the lists in these columns. It copies a row's other columns for each item, all at once.
+    /// An unnest of the lists in these columns. It copies a row's other columns for every item, all at once.
     Unnest(Arc<[usize]>),
 }
 
-/// Passes batches on, once the pool has granted what its parent will need for them.
+/// Passes each batch on after reserving the memory that the parent node will need for it.
 #[derive(Debug)]
 struct ReserveExec {
     input: Plan,
     holder: Holder,
 }
 
-/// What a copy of the rows takes. The text of a view is shared.
+/// The size of a copy of `array`. A view array's data buffers are shared, so they do not count.
 fn copied_bytes(array: &dyn Array) -> usize {
     match array.as_list_opt::<i32>() {
         Some(lists) => {

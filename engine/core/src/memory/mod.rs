@@ -1,7 +1,7 @@
-//! Holds a memory limit.
+//! Enforces the memory limit.
 //!
-//! DataFusion's pool knows only what its operators tell it. [`CountHeldRows`] tells it of two that say nothing. For the
-//! rest, such as open profiles, [`limit_heap`] watches what the process has really allocated.
+//! DataFusion's pool knows only what operators reserve. [`CountHeldRows`] adds reservations for windows and unnest. For
+//! everything else, such as open profiles, the watchdog of [`limit_heap`] polls the process's resident memory.
 
 mod held_rows;
 mod query;

@@ -1,4 +1,4 @@
-//! One query under the watch: its own view of the pool, and the stream that a refusal ends.
+//! Connects a query to the memory watchdog, with a pool that tracks its reservations and a stream that can abort.
 
 use std::fmt;
 use std::sync::Arc;
@@ -13,7 +13,7 @@ use futures::{StreamExt, stream};
 
 use super::watch::{Account, WATCH, Watch};
 
-/// Gives the stream that `start` gives, but ends it with an error if the watch refuses it.
+/// Returns the stream from `start`, wrapped so that it ends with an error if the watchdog aborts the query.
 pub(crate) fn run_watched(
     context: Arc<TaskContext>,
     start: impl FnOnce(Arc<TaskContext>) -> Result<SendableRecordBatchStream>,
@@ -46,7 +46,7 @@ pub(crate) fn run_watched(
     Ok(Box::pin(RecordBatchStreamAdapter::new(schema, watched.fuse())))
 }
 
-/// Tells the watch that the query reads a profile of so many bytes.
+/// Tells the watchdog that the query reads a profile of this size.
 pub(crate) fn note_reading(context: &TaskContext, bytes: impl FnOnce() -> u64) {
     if let Some(pool) = context.memory_pool().downcast_ref::<QueryPool>() {
         pool.account.most_read.fetch_max(bytes() as usize, Relaxed);
@@ -93,7 +93,7 @@ impl MemoryPool for QueryPool {
             return resources_err!("{detail}");
         }
         if self.account.reserved.load(Relaxed).saturating_add(additional) <= self.watch.limit / 64 {
-            // A small query goes on while a large one has the whole pool.
+            // Never deny a small query, so that it can run while a large one holds the whole pool.
             self.shared.grow(reservation, additional);
         } else if reservation.consumer().can_spill()
             && reservation.size() > self.watch.limit / 8

@@ -1,4 +1,4 @@
-//! Spill files that have no name, so that none is left behind however the process ends.
+//! Unlinked spill files, so that none is left behind however the process ends.
 
 use std::fs::File;
 use std::io::{self, Write};
@@ -16,7 +16,7 @@ use futures::{Stream, stream};
 
 const READ_BYTES: u64 = 128 << 10;
 
-/// Of all the spill files of this process.
+/// The total size of this process's spill files.
 static SPILLED_BYTES: AtomicU64 = AtomicU64::new(0);
 
 pub(crate) fn runtime_with_unnamed_spills() -> RuntimeEnvBuilder {
@@ -54,7 +54,7 @@ impl SpillFile for Spill {
         Some(self.0.bytes.load(Relaxed))
     }
 
-    /// Reads block, as DataFusion's writes do. Readers share the descriptor, so each keeps an offset of its own.
+    /// Uses blocking reads, like DataFusion's writes. Readers share the file descriptor, so each tracks its offset.
     fn read_stream(&self) -> Result<Pin<Box<dyn Stream<Item = Result<Bytes>> + Send>>> {
         let (spill, mut offset) = (self.0.clone(), 0);
         Ok(Box::pin(stream::iter(std::iter::from_fn(move || {

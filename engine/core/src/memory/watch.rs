@@ -1,4 +1,4 @@
-//! A thread that keeps the heap of the process under its limit.
+//! The memory watchdog: a thread that keeps the process's heap under its limit.
 
 use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering::Relaxed};
 use std::sync::{Arc, OnceLock, Weak};
@@ -11,7 +11,7 @@ use tokio::sync::SetOnce;
 use crate::heap::heap_bytes;
 use crate::profile::close_idle_profiles;
 
-/// What perfql itself may take beside the limit: its plans, its threads' stacks, and batches on their way.
+/// Headroom above the limit for perfql's own plans, thread stacks and batches in flight.
 const OWN_BYTES: usize = 128 << 20;
 const LOOKS_EVERY: Duration = Duration::from_millis(10);
 
@@ -20,22 +20,22 @@ pub(super) static WATCH: OnceLock<Watch> = OnceLock::new();
 pub(super) struct Watch {
     pub limit: usize,
     release_freed: fn(),
-    /// As last seen.
+    /// The heap size at the last measurement.
     heap: AtomicUsize,
     queries: Mutex<Vec<Weak<Account>>>,
     has_queries: Condvar,
 }
 
-/// What is known of one query's memory. It lives until the last of the query's threads has ended.
+/// One query's memory statistics. They live until the last of the query's threads has ended.
 #[derive(Debug, Default)]
 pub(super) struct Account {
-    /// How far the heap has grown while it was at work, less what has been freed or blamed on another query since.
+    /// Heap growth while the query was running, less what has since been freed or blamed on another query.
     growth: AtomicUsize,
     pub reserved: AtomicUsize,
     pub most_reserved: AtomicUsize,
-    /// The size of the largest profile that it has read.
+    /// The file size of the largest profile that the query has read.
     pub most_read: AtomicUsize,
-    /// Whether its client is waiting for a batch. If not, it is paused.
+    /// Whether the client is waiting for a batch. If not, the query is paused.
     pub is_at_work: AtomicBool,
     pub refusal: SetOnce<String>,
 }
@@ -47,22 +47,22 @@ impl Account {
         }
     }
 
-    /// A guess at what it holds. An index takes about an eighth of its file. Growth counts a little, which singles it
-    /// out when nothing has been told of.
+    /// Estimates the query's memory. An index takes about an eighth of its file's size. Heap growth has a small weight,
+    /// enough to single out a query whose memory is otherwise unaccounted for.
     fn blame(&self) -> usize {
         self.most_reserved.load(Relaxed) + self.most_read.load(Relaxed) / 8 + self.growth.load(Relaxed) / 4
     }
 }
 
-/// The query to refuse, of `queries` in the order in which they began. None that seems to hold `small` bytes or less is.
+/// Picks the query to abort from `queries`, which are oldest first. It never picks one estimated at `small` or less.
 ///
-/// A refused query is chosen again until its memory is free, so no other is refused for the same bytes.
+/// An aborted query is picked again until its memory is freed, so that no other is aborted for the same bytes.
 fn culprit(queries: &[Arc<Account>], small: usize) -> Option<&Arc<Account>> {
-    // A paused query frees nothing until its client comes back, and must not shield the others until then.
+    // Ignore an aborted query that is paused: it frees nothing until its client polls, and would shield the others.
     let is_stuck = |query: &Account| query.refusal.initialized() && !query.is_at_work.load(Relaxed);
     let blamed = Vec::from_iter(queries.iter().filter(|it| !is_stuck(it)).map(|query| (query, query.blame())));
     let most = blamed.iter().map(|(_, blame)| *blame).max().filter(|most| *most > small)?;
-    // Every query that began earlier has seen the culprit's growth too, so of those near the most, the newest is chosen.
+    // Older queries were also charged for the culprit's growth, so pick the newest of those near the maximum.
     let suspects = blamed.into_iter().filter(|(_, blame)| *blame >= most / 4 * 3).map(|(query, _)| query);
     suspects.max_by_key(|query| query.refusal.initialized())
 }
@@ -70,12 +70,12 @@ fn culprit(queries: &[Arc<Account>], small: usize) -> Option<&Arc<Account>> {
 fn refuse_culprit(queries: &[Arc<Account>], heap: usize, small: usize) {
     let Some(culprit) = culprit(queries, small) else { return };
     let _ = culprit.refusal.set(format!("the process holds {} MiB, open profiles included", heap >> 20));
-    // The allocator keeps some of the culprit's memory for a while after it has ended, and no other query is to pay for that.
+    // The allocator keeps some of the culprit's memory for a while after it ends. Do not blame the others for that.
     queries.iter().filter(|query| !Arc::ptr_eq(query, culprit)).for_each(|query| query.growth.store(0, Relaxed));
 }
 
-/// Keeps the resident memory of this process, without mapped files, within `bytes` and 128 MiB for perfql itself. Past
-/// that, idle profiles are closed, and then the query that holds most is refused. Only the first call counts.
+/// Keeps this process's resident memory, excluding mapped files, within `bytes` plus 128 MiB for perfql itself. Above
+/// that, idle profiles are closed, and then the largest query is aborted. Only the first call has an effect.
 ///
 /// `release_freed` makes the allocator give freed memory back to the system.
 pub fn limit_heap(bytes: usize, release_freed: fn()) -> io::Result<()> {
@@ -91,13 +91,13 @@ impl Watch {
         self.limit.saturating_add(OWN_BYTES)
     }
 
-    /// Whether what can go to disk should do so now. Spilling itself takes memory.
+    /// Whether operators that can spill should do so now. That is below the limit, since spilling takes memory too.
     pub fn is_tight(&self) -> bool {
         self.heap.load(Relaxed) > self.ceiling() / 4 * 3
     }
 
     pub fn open_account(&self) -> Arc<Account> {
-        // What the heap did before now is not this query's doing.
+        // Measure first, so that earlier growth is not charged to this query.
         self.measure();
         let account = Arc::<Account>::default();
         self.queries.lock().push(Arc::downgrade(&account));
@@ -129,7 +129,7 @@ impl Watch {
                 self.measure() > self.ceiling()
             };
             if [|| (), self.release_freed, close_idle_profiles, self.release_freed].into_iter().all(is_past_after) {
-                // Where tables that a user has made fill the heap, a small query must still run, such as the one that drops them.
+                // Spare small queries: if the user's tables fill the heap, the DROP that frees them must still run.
                 refuse_culprit(&self.running(), self.heap.load(Relaxed), self.ceiling() / 64);
             }
         }
@@ -140,7 +140,7 @@ impl Watch {
 mod tests {
     use super::*;
 
-    /// It has seen the heap grow to 1100.
+    /// A query that has been running, or paused, while the heap grew to 1100.
     fn query(heap_at_start: usize, reserved: usize, is_at_work: bool) -> Arc<Account> {
         let account = Account { most_reserved: reserved.into(), is_at_work: is_at_work.into(), ..Account::default() };
         account.follow_heap(heap_at_start, 1100);

@@ -1,4 +1,4 @@
-//! Where workers are, and what they are shown.
+//! Worker addresses and credentials.
 
 use std::fmt;
 use std::net::IpAddr;
@@ -11,13 +11,13 @@ use url::Url;
 pub struct WorkerOptions {
     pub addresses: Vec<WorkerAddress>,
     pub token: Option<Token>,
-    /// The certificate, in PEM, that vouches for the workers. By default, the system's authorities do.
+    /// The CA certificate, in PEM, that verifies the workers. Defaults to the system's trust store.
     pub authority: Option<String>,
-    /// Calls a plain `HOST:PORT` off this machine without TLS.
+    /// Connects to a non-local `HOST:PORT` without TLS.
     pub waives_tls: bool,
 }
 
-/// `HOST:PORT`, or with `grpc://` or `grpc+tls://` before it.
+/// `HOST:PORT`, optionally prefixed with `grpc://` or `grpc+tls://`.
 #[derive(Clone, Debug, PartialEq)]
 pub struct WorkerAddress {
     host: String,
@@ -43,7 +43,7 @@ impl FromStr for WorkerAddress {
 }
 
 impl WorkerOptions {
-    /// Each worker once, as `grpc://HOST:PORT` or `grpc+tls://HOST:PORT`.
+    /// The distinct workers, as `grpc://HOST:PORT` or `grpc+tls://HOST:PORT`.
     pub fn urls(&self) -> Vec<String> {
         let url = |WorkerAddress { host, port, has_tls }: &WorkerAddress| {
             let ip = host.trim_matches(['[', ']']).parse::<IpAddr>();
@@ -65,7 +65,7 @@ impl Token {
     }
 }
 
-/// Reads the content of a token file. Space around it is not part of it.
+/// Parses the content of a token file, ignoring surrounding whitespace.
 impl FromStr for Token {
     type Err = String;
 

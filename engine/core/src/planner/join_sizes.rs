@@ -1,8 +1,8 @@
-//! Estimates the size of a join, for the choice of which side the next join builds on.
+//! Estimates a join's row count, from which the next join picks its build side.
 //!
-//! Without counts of distinct values, DataFusion takes a join to be as small as its smaller side. It would then build a
-//! hash table on all of `samples JOIN events`. A join of a profile's tables mostly looks rows up by a key, and so is as
-//! large as its larger side.
+//! Without distinct counts, DataFusion assumes that a join is as small as its smaller input, and would then build a
+//! hash table on all of `samples JOIN events`. Joins of a profile's tables are mostly lookups by key, so they are as
+//! large as their larger input.
 
 use std::sync::Arc;
 
@@ -31,7 +31,7 @@ impl StatisticsProvider for JoinsByKey {
             [left, right] if plan.downcast_ref().is_some_and(gives_both_sides) => {
                 left.base().num_rows.max(&right.base().num_rows)
             }
-            // For a window DataFusion would estimate the joins below it anew, in its own way.
+            // Pass the estimate through a window, or DataFusion would re-estimate the joins below it by its own rule.
             [input] if plan.is::<WindowAggExec>() || plan.is::<BoundedWindowAggExec>() => input.base().num_rows,
             _ => return Ok(StatisticsResult::Delegate),
         };

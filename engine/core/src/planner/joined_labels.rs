@@ -13,7 +13,7 @@ use datafusion::logical_expr::{Expr, JoinType, LogicalPlan, TableScan};
 use super::profile_table;
 use crate::scan::keys_in;
 
-/// From a node down to a scan: which input to take at each step.
+/// The path from a node down to a scan, as the input index to follow at each node.
 type Route = Vec<usize>;
 
 pub(super) fn carry_across_joins(plan: LogicalPlan) -> Result<LogicalPlan> {
@@ -24,7 +24,7 @@ pub(super) fn carry_across_joins(plan: LogicalPlan) -> Result<LogicalPlan> {
     Ok(carried?.data)
 }
 
-/// The tests that scans below a join can take from one another.
+/// The label filters that can be copied across this join, each with the path to the scan that receives it.
 fn additions(node: &LogicalPlan) -> Vec<(Route, Expr)> {
     let LogicalPlan::Join(join) = node else { return Vec::new() };
     if !matches!(join.join_type, JoinType::Inner | JoinType::LeftSemi | JoinType::RightSemi) {
@@ -39,7 +39,7 @@ fn additions(node: &LogicalPlan) -> Vec<(Route, Expr)> {
     both_ways.flat_map(tests_for).collect()
 }
 
-/// The scan whose `profile` is `expr` in one of the node's inputs, if leaving out a profile there takes away only its rows.
+/// Traces `expr` in an input of `node` to a scan's `profile` column, if a filter on it can be pushed down that far.
 fn below<'a>(node: &'a LogicalPlan, input: usize, expr: &Expr) -> Option<(Route, &'a TableScan)> {
     let (plan, column) = (node.inputs()[input], expr.clone().unalias().try_as_col()?.clone());
     let at = plan.schema().maybe_index_of_column(&column)?;

@@ -44,7 +44,7 @@ fn profile_table(scan: &TableScan) -> Option<&ProfileTable> {
     scan.source.downcast_ref::<DefaultTableSource>()?.table_provider.downcast_ref()
 }
 
-/// Whether running the plan reads a table over profiles that `is_meant` picks.
+/// Whether the plan scans a profile table for which `is_meant` is true.
 pub(crate) fn reads(plan: &LogicalPlan, is_meant: impl Fn(&AnyTable) -> bool) -> Result<bool> {
     let is_read = |scan: &TableScan| profile_table(scan).is_some_and(|table| is_meant(table.table));
     plan.exists(|node| Ok(matches!(node, LogicalPlan::TableScan(scan) if is_read(scan))))

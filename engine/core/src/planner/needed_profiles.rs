@@ -1,4 +1,4 @@
-//! Which profiles a query may read, told before their names are known.
+//! Works out from a query's filters which profile names it may read, before sources are listed.
 
 use datafusion::common::tree_node::TreeNodeRecursion;
 use datafusion::execution::SessionState;
@@ -12,7 +12,7 @@ pub(crate) struct NeededProfiles(Vec<Vec<Expr>>);
 impl NeededProfiles {
     pub fn of(plan: &LogicalPlan, state: &SessionState) -> NeededProfiles {
         let mut scans = Vec::new();
-        // Optimizing pushes the filters down to the scans. Its errors come again when the query is planned.
+        // Optimize to push filters down to the scans. Any error is reported later, when the query is planned.
         let walked = state.optimize(plan).and_then(|plan| {
             plan.apply_with_subqueries(|node| {
                 match node {

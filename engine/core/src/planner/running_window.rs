@@ -1,6 +1,6 @@
 //! Streams the window functions that need only the rows before the current one, or the one after it.
 //!
-//! DataFusion's own node would hold all their rows at once.
+//! DataFusion's `WindowAggExec` would buffer all their rows.
 
 use std::fmt;
 use std::pin::Pin;
@@ -69,7 +69,7 @@ impl RunningWindowExec {
         self.calls.iter().map(|(call, _)| call.create_evaluator()).collect()
     }
 
-    /// Appends a column for each window function to `batch`, which must have rows. `next` is the row after them.
+    /// Appends a column for each window function to the non-empty `batch`. `next` is the row that follows it.
     fn extend(&self, batch: &RecordBatch, next: Option<RecordBatch>, open: &mut OpenPartition) -> Result<RecordBatch> {
         let keys_of = |batch| evaluate_expressions_to_arrays(self.window.window_expr()[0].partition_by(), batch);
         let keys = keys_of(batch)?;

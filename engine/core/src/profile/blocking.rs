@@ -1,11 +1,11 @@
-//! Waiting for a disk or a store without holding up the async threads, which all queries share.
+//! Runs blocking disk or S3 I/O off the async threads, which all queries share.
 
 use std::panic::{AssertUnwindSafe, catch_unwind, resume_unwind};
 
 use datafusion::common::{Result, exec_datafusion_err};
 use tokio::sync::oneshot;
 
-/// The runtime's own blocking threads have the planner's large stacks, which count against a server's rlimits.
+/// Runs `work` on a new thread. Tokio's blocking threads have the planner's large stacks, which count against rlimits.
 pub(crate) async fn unblock<T: Send + 'static>(work: impl FnOnce() -> T + Send + 'static) -> Result<T> {
     let (sender, outcome) = oneshot::channel();
     let thread = std::thread::Builder::new().name("perfql-open".into());

@@ -11,7 +11,7 @@ use super::open::{Profile, Summary};
 use super::path::{ProfilePath, folder_labels};
 use crate::error::Error;
 
-/// Which files a query only warns of, and goes on without.
+/// Which bad files a query skips with a warning instead of failing.
 #[derive(Clone, Copy, PartialEq, Serialize, Deserialize)]
 pub(crate) enum Skips {
     Nothing,
@@ -19,10 +19,10 @@ pub(crate) enum Skips {
     Unreadable,
 }
 
-/// A profile with one of these endings has samples that a total would lack.
+/// Compressed profiles. They hold samples, so they are not skipped as non-profiles.
 const ARCHIVED: [&str; 5] = [".data.gz", ".data.zst", ".data.xz", ".data.bz2", ".data.zip"];
 
-/// A profile's name and path, and the way to the open profile.
+/// A profile's name and path. It opens the profile on demand.
 pub(crate) struct ProfileHandle {
     place: ProfilePath,
     skips: Skips,
@@ -33,7 +33,7 @@ pub(crate) struct ProfileHandle {
 }
 
 impl ProfileHandle {
-    /// It has read nothing yet.
+    /// Creates a handle without reading the file.
     pub fn new(library: &Arc<Library>, place: ProfilePath) -> Arc<ProfileHandle> {
         ProfileHandle::listed(library, place, Skips::Nothing)
     }
@@ -44,14 +44,14 @@ impl ProfileHandle {
         Arc::new(ProfileHandle { place, skips, library, held: None, slot, is_closed: false.into() })
     }
 
-    /// It keeps `profile` open, for data that cannot be read twice.
+    /// A handle that keeps `profile` open, for data that cannot be read twice, such as a pipe.
     pub fn holding(library: &Arc<Library>, profile: Arc<Profile>) -> Arc<ProfileHandle> {
         let place = ProfilePath::new(profile.name.clone(), profile.path.clone());
         let (library, slot, skips) = (library.clone(), Arc::default(), Skips::Nothing);
         Arc::new(ProfileHandle { place, skips, library, held: Some(profile), slot, is_closed: false.into() })
     }
 
-    /// Whether opening it fetches all of it over the network.
+    /// Whether opening the profile downloads all of it.
     pub fn is_remote(&self) -> bool {
         self.place.object.is_some()
     }
@@ -75,7 +75,7 @@ impl ProfileHandle {
         self.skips
     }
 
-    /// The warning with which a query goes on without this file, or else the query's error.
+    /// Returns a warning if the query may skip this file, and otherwise the query's error.
     pub fn skip(&self, cause: FileError) -> Result<String, Error> {
         let is_no_profile = matches!(cause.kind, FileErrorKind::NotPerfData | FileErrorKind::Empty)
             && cause.path == self.place.location()
@@ -91,7 +91,7 @@ impl ProfileHandle {
         }
     }
 
-    /// Stops keeping the profile open. A query that was planned before can still read it.
+    /// Evicts the profile from the cache. A query that was already planned can still read it.
     pub fn close(&self) {
         self.is_closed.store(true, Relaxed);
         self.library.close(&self.slot);
@@ -129,12 +129,12 @@ impl ProfileHandle {
         self.known_summary().map_or_else(|| Ok(self.get()?.summary.clone()), Ok)
     }
 
-    /// A label that the path gives, and that needs no reading therefore.
+    /// A label from a `key=value` folder in the path, which needs no I/O.
     pub fn folder_label(&self, key: &str) -> Option<String> {
         folder_labels(&self.place.path).into_iter().rfind(|(known, _)| known == key).map(|(_, value)| value)
     }
 
-    /// `None` too if the profile is skipped.
+    /// A label from the path or the header. `None` if there is none, or if the profile is skipped.
     pub fn label(&self, key: &str) -> Result<Option<String>, Error> {
         if let Some(value) = self.folder_label(key) {
             return Ok(Some(value));

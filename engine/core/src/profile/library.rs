@@ -1,4 +1,4 @@
-//! Opening profiles on demand, and keeping only the recent ones open.
+//! The profile cache: opens profiles on demand, and keeps only the most recent ones open.
 
 use std::collections::VecDeque;
 use std::fs::Metadata;
@@ -18,38 +18,38 @@ use super::{Profile, ProfilePath, Root, s3};
 use crate::heap::heap_bytes;
 use crate::options::SessionOptions;
 
-/// These bound the memory and mappings of a fleet. An older profile is indexed again when next read.
+/// Bounds the memory and mappings used by a fleet. An evicted profile is indexed again when it is next read.
 pub(crate) const KEPT_OPEN: usize = 32;
-/// More are kept while the process is small, so that a view that scans a fleet several times indexes it once. A file's
-/// size tells little of what it holds open, which is mostly the symbols of its binaries.
+/// The limit while the heap is small, so that a view that scans a fleet several times indexes it once. The heap is
+/// measured because file size says little about a profile's memory, which is mostly its binaries' symbols.
 const KEPT_OPEN_IF_SMALL: usize = 1024;
 const SMALL_HEAP: usize = 384 << 20;
 const KEPT_BYTES: u64 = 4 << 30;
-/// However large they are: a comparison reads each of its profiles several times.
+/// Kept regardless of size, because a comparison reads each of its profiles several times.
 const ALWAYS_KEPT: usize = 4;
 
 static LIBRARIES: Mutex<Vec<Weak<Library>>> = Mutex::new(Vec::new());
 
 pub(crate) struct Library {
     settings: Arc<Settings>,
-    /// Handles of one file share a slot, so that listing a folder again, or a worker's next query, finds it open.
+    /// Handles to one file share a slot, so the file stays open across listings and across a worker's queries.
     slots: WeakCache<ProfilePath, Slot>,
     /// Oldest first.
     recent: Mutex<VecDeque<Opened>>,
 }
 
-/// What is known of one file.
+/// The cache entry for one file.
 #[derive(Default)]
 pub(super) struct Slot {
     known: Mutex<Known>,
-    /// Held while the file is opened, which for an object in S3 may take long. It has the last failure, and its time.
+    /// Locked while the file is being opened, which may be slow for S3. Holds the last failure and its time.
     opening: Mutex<Option<(Instant, FileError)>>,
 }
 
 #[derive(Default)]
 struct Known {
     profile: Weak<Profile>,
-    /// It outlives the open profile, so that planning a query of a fleet need not open each file again.
+    /// Outlives the open profile, so that planning a query over a fleet need not reopen each file.
     summary: Option<(Option<Version>, Arc<Summary>)>,
 }
 
@@ -73,7 +73,7 @@ struct Opened {
 }
 
 impl Opened {
-    /// It also notes whether the file is gone, which is no change.
+    /// Whether a file has changed. Deletion is not a change, but sets `is_deleted`.
     fn is_changed(&self) -> bool {
         let versions =
             self.profile.file().paths().map(Version::of).zip(&self.versions).filter(|(now, then)| now != *then);
@@ -83,12 +83,12 @@ impl Opened {
     }
 }
 
-/// What tells one content of a path from the next.
+/// File metadata that changes whenever the content at a path does.
 #[derive(Clone, Copy, PartialEq)]
 pub(super) struct Version {
     inode: u64,
     bytes: u64,
-    /// Unlike the time of modification, a copy cannot put it back.
+    /// The ctime, which unlike the mtime cannot be restored by a copy.
     status_changed: (i64, i64),
 }
 
@@ -104,7 +104,7 @@ impl From<&Metadata> for Version {
     }
 }
 
-/// Closes the profiles of all sessions that no query is reading.
+/// Closes every profile that no query is reading, in all sessions.
 pub(crate) fn close_idle_profiles() {
     let libraries = Vec::from_iter(LIBRARIES.lock().iter().filter_map(Weak::upgrade));
     libraries.iter().for_each(|library| library.forget(|opened| Arc::strong_count(&opened.profile) == 1));
@@ -132,7 +132,7 @@ impl Library {
         self.slots.get_or_insert(place.clone(), |_| Slot::default())
     }
 
-    /// The profile in `slot`, which is opened if need be, and kept open unless `is_closed`.
+    /// Returns the profile in `slot`, opening it if necessary. It stays cached unless `is_closed`.
     pub(super) fn open(
         &self,
         place: &ProfilePath,
@@ -144,7 +144,7 @@ impl Library {
         if let Some(profile) = slot.profile() {
             return Ok(profile);
         }
-        // Queries that waited for an attempt share its failure, or each would wait out a silent store in turn.
+        // Queries that waited for an attempt share its failure, or each would wait for an S3 timeout in turn.
         if let Some((_, error)) = last_failure.as_ref().filter(|(failed, _)| *failed > asked) {
             return Err(error.clone());
         }
@@ -161,7 +161,7 @@ impl Library {
         *slot.known.lock() =
             Known { profile: Arc::downgrade(&profile), summary: Some((before, profile.summary.clone())) };
         let mut versions = Vec::from_iter(profile.file().paths().map(Version::of));
-        // Were the file replaced just now, the new one's version would vouch for the old one's content.
+        // Use the version from before opening, or a file replaced meanwhile would leave stale content cached.
         if profile.file().paths().next() == Some(&location) {
             versions[0] = before;
         }
@@ -179,7 +179,7 @@ impl Library {
         Arc::new(Profile::new(name, path, file, self.settings.clone()))
     }
 
-    /// Closes profiles whose files have grown, shrunk or been replaced, or whose binaries were overwritten, so that they are read afresh.
+    /// Evicts profiles whose files have grown, shrunk or been replaced, or whose binaries were overwritten.
     pub fn forget_changed_files(&self) {
         self.forget(Opened::is_changed);
     }
@@ -196,7 +196,7 @@ impl Library {
 
     fn keep_open(&self, opened: Opened, is_closed: &AtomicBool) {
         let mut recent = self.recent.lock();
-        // Under the lock, so that a closing handle either is seen here or finds the profile in the list.
+        // Check under the lock, so that a concurrent close is either seen here or finds the profile in `recent`.
         if is_closed.load(Relaxed) {
             return;
         }

@@ -13,7 +13,7 @@ use super::path::path_text;
 
 pub(super) const WILDCARDS: [char; 3] = ['*', '?', '['];
 
-/// A glob as a shell reads it: no wildcard matches a slash, or the dot that starts a hidden name.
+/// A glob with shell semantics: wildcards match neither a slash nor the leading dot of a hidden name.
 pub(super) struct ShellGlob {
     whole: GlobMatcher,
     /// The parts of the glob that start with a dot.
@@ -21,7 +21,7 @@ pub(super) struct ShellGlob {
 }
 
 impl ShellGlob {
-    /// Errors name `source`, which `glob` is a part of.
+    /// Compiles `glob`. Errors cite `source`, the full pattern that it is part of.
     pub fn new(glob: &str, source: &Path) -> Result<ShellGlob, FileError> {
         let compile = |glob| match GlobBuilder::new(glob).literal_separator(true).backslash_escape(false).build() {
             Ok(glob) => Ok(glob.compile_matcher()),
@@ -44,7 +44,7 @@ fn is_hidden(entry: &DirEntry) -> bool {
     entry.file_name().as_encoded_bytes().starts_with(b".")
 }
 
-/// What lies up to `depth` levels beneath `folder`, as far as `keeps` lets it. Links beneath `folder` are not followed.
+/// Lists the entries that pass `keeps`, down to `depth` levels below `folder`, without following symlinks below it.
 fn walk(folder: &Path, depth: usize, keeps: impl FnMut(&DirEntry) -> bool) -> Result<Vec<PathBuf>, FileError> {
     let start = if folder == Path::new("") { Path::new(".") } else { folder };
     let mut found = Vec::new();
@@ -61,7 +61,7 @@ fn walk(folder: &Path, depth: usize, keeps: impl FnMut(&DirEntry) -> bool) -> Re
     Ok(found)
 }
 
-/// A broken link counts, and so does what may not be looked at, so that the query reports it.
+/// Broken symlinks and inaccessible paths count as possible profiles, so that the query reports them.
 fn could_be_profile(path: &Path) -> bool {
     let is_closed_recording = || {
         let is_closed = path.join("data").metadata().is_err_and(|cause| !is_absence(&cause));
@@ -73,7 +73,7 @@ fn could_be_profile(path: &Path) -> bool {
     }
 }
 
-/// Whether nothing is there, as against something that cannot be reached.
+/// Whether the error means that the path does not exist, as opposed to being inaccessible.
 fn is_absence(cause: &io::Error) -> bool {
     matches!(cause.kind(), io::ErrorKind::NotFound | io::ErrorKind::NotADirectory)
 }
@@ -87,7 +87,7 @@ pub(super) fn is_folder(path: &Path) -> bool {
     path.is_dir() && !PerfFile::is_directory_form(path)
 }
 
-/// Leaves out hidden files, and the `.old` copy that a recorder keeps of its last output.
+/// The profiles in `folder`, without hidden files and the `.old` backup of a recorder's previous output.
 pub(super) fn profiles_in(folder: &Path) -> Result<Vec<PathBuf>, FileError> {
     let is_old = |entry: &DirEntry| entry.path().extension().is_some_and(|ending| ending == "old");
     Ok(each_once(walk(folder, 1, |entry| !is_hidden(entry) && !is_old(entry))?))
@@ -102,7 +102,7 @@ pub(super) fn matches_folder(pattern: &Path) -> bool {
     expand(pattern).is_ok_and(|paths| paths.iter().any(|path| path.is_dir()))
 }
 
-/// Takes one part of the pattern at a time, so that only folders that can match are listed.
+/// Expands a glob one path component at a time, so that only folders that can match are listed.
 fn expand(pattern: &Path) -> Result<Vec<PathBuf>, FileError> {
     let mut found = vec![PathBuf::new()];
     let last_star = pattern.ends_with("**").then_some("*".as_ref());
@@ -123,16 +123,16 @@ fn expand(pattern: &Path) -> Result<Vec<PathBuf>, FileError> {
     Ok(found)
 }
 
-/// The profiles among `paths`, in order.
+/// The profiles among `paths`, sorted and deduplicated.
 fn each_once(mut paths: Vec<PathBuf>) -> Vec<PathBuf> {
     paths.retain(|path| could_be_profile(path));
-    // A link such as `latest` would count its run twice, so of the paths to one file that with the fewest links stays.
+    // A symlink such as `latest` would count its run twice, so keep only the path with the fewest symlinks.
     let links = |path: &PathBuf| path.ancestors().filter(|part| part.is_symlink()).count();
     let by_file = paths.into_iter().into_group_map_by(|path| path.canonicalize().unwrap_or_else(|_| path.clone()));
     let most_direct =
         |same: Vec<PathBuf>| same.into_iter().reduce(|a, b| if (links(&a), &a) <= (links(&b), &b) { a } else { b });
     let mut paths = by_file.into_values().filter_map(most_direct).sorted().collect_vec();
-    // `**` matches a --threads directory, and then its files.
+    // `**` matches both a --threads directory and its files. Keep only the directory.
     paths.dedup_by(|later, earlier| later.starts_with(earlier));
     paths
 }

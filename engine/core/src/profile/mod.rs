@@ -1,4 +1,4 @@
-//! Profiles: finding them, keeping them open, and what is worked out once for each.
+//! Finds profiles, keeps them open, and caches the data derived from each.
 
 mod blocking;
 mod handle;

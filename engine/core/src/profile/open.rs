@@ -1,4 +1,4 @@
-//! An open profile: a recording, and what queries have worked out about it.
+//! An open profile: a recording, and the lazily computed data that queries share.
 
 use std::collections::BTreeMap;
 use std::ops::Deref;
@@ -22,20 +22,20 @@ use crate::error::Result;
 use crate::frame_columns::FrameColumns;
 use crate::options::SessionOptions;
 
-/// Computes a profile's steps by the shipped SQL, with `runnable` if it is asked to. It is handed in, because that takes
-/// a catalog and a planner.
+/// Computes a profile's parallelism steps with the shipped SQL, with `runnable` if the flag is set. It is injected
+/// because it needs a catalog and a planner.
 pub(crate) type ComputeSteps = fn(&Arc<Profile>, bool) -> Result<Option<Steps>>;
 
-/// Sums over a whole run thin its samples out to about this many, which leaves a share within 0.1 points.
+/// Whole-run sums subsample to about this many samples, which keeps a share within 0.1 percentage points.
 const ENOUGH_SAMPLES: usize = 1 << 20;
 
-/// What the shares of wall-clock time are told apart by.
+/// The granularity at which wall-clock time is attributed.
 #[derive(Clone, Copy, PartialEq)]
 pub(crate) enum WallGrain {
     Thread,
     /// The stack, and the thread's name and process.
     Stack,
-    /// As `Stack`, but for running time only the innermost function.
+    /// Like `Stack`, but running time is attributed only to the innermost function.
     Function,
 }
 
@@ -43,16 +43,16 @@ pub(crate) enum WallGrain {
 pub(crate) struct Settings {
     pub options: SessionOptions,
     pub symbolizer: Arc<Symbolizer>,
-    /// On a worker, the folder that no profile may leave.
+    /// On a worker, the folder that all profiles must be inside.
     pub root: Option<Root>,
     pub compute_steps: ComputeSteps,
 }
 
-/// What planning a query asks of a profile's header.
+/// The parts of a profile's header that query planning needs.
 pub(crate) struct Summary {
-    /// Each one's name as recorded, and without PMU and modifiers.
+    /// Each event's name as recorded, and without PMU and modifiers.
     pub events: Vec<(String, String)>,
-    /// A folder's label wins over one that was recorded, so that a filter on it need not open the file.
+    /// A label from the path overrides a recorded one, so that a filter on it need not open the file.
     pub labels: BTreeMap<String, String>,
 }
 
@@ -62,18 +62,18 @@ pub(crate) struct Profile {
     pub path: PathBuf,
     pub settings: Arc<Settings>,
     pub(super) is_deleted: AtomicBool,
-    /// Without and with `runnable`, which takes the whole schedule.
+    /// Without and with `runnable`, which needs the whole schedule.
     steps: [OnceLock<Option<Steps>>; 2],
     computing_steps: Mutex<()>,
     global_ids: OnceLock<GlobalIds>,
     schedule: OnceLock<Result<Schedule, FileError>>,
     load: OnceLock<Load>,
-    /// Of all samples, and thinned out.
+    /// From all samples, and from a subsample.
     timelines: [OnceLock<Result<Timelines, FileError>>; 2],
     spinning: OnceLock<Spinning>,
-    /// The shares of wall-clock time that were last asked for.
+    /// Caches the most recent result of [`Profile::wall_shares`].
     wall_shares: Mutex<Option<(Windows, WallGrain, Arc<WallShares>)>>,
-    /// These two are by [`Detail`].
+    /// This array and the next are indexed by [`Detail`].
     stack_frames: [OnceLock<FrameColumns>; 3],
     branch_frames: [OnceLock<FrameColumns>; 3],
 }
@@ -115,7 +115,7 @@ impl Profile {
         }
     }
 
-    /// A warning if its file is gone. It can still be read through its mapping.
+    /// A warning if the file has been deleted. The profile can still be read through its mapping.
     pub fn deletion(&self) -> Option<Diagnostic> {
         let message = || format!("{} has been deleted; this answer is from what it held before", self.path.display());
         self.is_deleted.load(Relaxed).then(|| Diagnostic::warning("deleted_profile", 1, message()))
@@ -126,14 +126,14 @@ impl Profile {
         RuleChoice { asked: options.parallelism_rule, only_pid: options.parallelism_of }
     }
 
-    /// Parallelism by the shipped views. `None` if switches were not recorded.
+    /// The parallelism steps, as the shipped views compute them. `None` if switches were not recorded.
     pub fn shipped_steps(self: &Arc<Self>, with_runnable: bool) -> Result<Option<&Steps>> {
         let _computing = self.computing_steps.lock();
         let kept = &self.steps[usize::from(with_runnable)];
         if let Some(steps) = kept.get() {
             return Ok(steps.as_ref());
         }
-        // An error is not kept: the next query may find the thread that this one lacked.
+        // Errors are not cached: one may be transient, such as failing to start a thread.
         let steps = (self.settings.compute_steps)(self, with_runnable)?;
         Ok(kept.get_or_init(|| steps).as_ref())
     }
@@ -202,14 +202,13 @@ impl Profile {
         Ok(shares)
     }
 
-    /// The frames of the call stacks.
     pub fn stack_frames(&self, detail: Detail) -> Result<&FrameColumns> {
         let (index, locations) = (self.index()?, &self.stacks()?.locations);
         Ok(self.stack_frames[detail as usize]
             .get_or_init(|| FrameColumns::new(Frames::build(index, locations, detail))))
     }
 
-    /// The fullest frames of the call stacks that have been named so far.
+    /// The most detailed stack frames that have already been symbolized, if any.
     pub fn named_frames(&self) -> Option<&FrameColumns> {
         [Detail::Source, Detail::Symbols].into_iter().find_map(|detail| self.stack_frames[detail as usize].get())
     }

@@ -1,4 +1,4 @@
-//! What a profile is called, and where it is.
+//! A profile's name and location.
 
 use std::ffi::OsString;
 use std::os::unix::ffi::OsStringExt;
@@ -12,15 +12,15 @@ pub(super) const S3_SCHEME: &str = "s3://";
 #[derive(Clone, PartialEq, Eq, Hash)]
 pub(crate) struct ProfilePath {
     pub name: String,
-    /// As the user gave it.
+    /// The path as the user gave it.
     pub path: PathBuf,
-    /// What a relative `path` starts from, if that is not this process's working folder.
+    /// The base directory of a relative `path`. Empty for this process's working directory.
     pub base: PathBuf,
     /// Set for an object in S3.
     pub object: Option<ObjectVersion>,
 }
 
-/// What a store's listing says of an object. One that is replaced is thereby another [`ProfilePath`].
+/// An S3 object's size and ETag, from a listing. A replaced object therefore has a different [`ProfilePath`].
 #[derive(Clone, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub(crate) struct ObjectVersion {
     pub bytes: u64,
@@ -32,7 +32,7 @@ impl ProfilePath {
         ProfilePath { name, path, base: PathBuf::new(), object: None }
     }
 
-    /// Named after its path.
+    /// A profile named after its path.
     pub fn of(path: PathBuf) -> ProfilePath {
         ProfilePath::new(path_text(&path), path)
     }
@@ -42,14 +42,14 @@ impl ProfilePath {
     }
 }
 
-/// A path as a profile's name, which [`Session::open`](crate::Session::open) also takes. A byte that is not UTF-8 is
-/// written as `\xff`, so that no two names merge.
+/// Converts a path to a profile name, which [`Session::open`](crate::Session::open) also accepts. Bytes that are not
+/// UTF-8 are escaped like `\xff`, so that names do not collide.
 pub fn path_text(path: &Path) -> String {
     let chunks = path.as_os_str().as_encoded_bytes().utf8_chunks();
     chunks.map(|chunk| format!("{}{}", chunk.valid(), chunk.invalid().escape_ascii())).collect()
 }
 
-/// The reverse of [`path_text`], unless a file is named just as `text` is.
+/// The inverse of [`path_text`], unless a file with the literal name `text` exists.
 pub(super) fn path_of(text: &str) -> PathBuf {
     let mut pieces = text.split(r"\x");
     let mut bytes = Vec::from(pieces.next().unwrap_or_default());

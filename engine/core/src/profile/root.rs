@@ -24,9 +24,9 @@ impl Root {
         })
     }
 
-    /// A key cannot leave its prefix: the client refuses one that has `..` in it.
+    /// Fails unless `place` is inside the root. An S3 key cannot escape with `..`, which the client rejects.
     pub fn check(&self, place: &ProfilePath) -> Result<(), FileError> {
-        // As text, because a path's parts would not tell `a//b` from `a/b`, which are different keys.
+        // Compare as text: path components would not distinguish the keys `a//b` and `a/b`.
         let (root, url) = (self.0.to_string_lossy(), place.path.to_string_lossy());
         let beneath = url.strip_prefix(root.trim_end_matches('/')).filter(|_| root.starts_with(S3_SCHEME));
         match place.object {
@@ -36,8 +36,8 @@ impl Root {
         }
     }
 
-    /// Follows links and `..`. A missing file is judged by its folder, so that the answer does not tell whether a
-    /// file outside exists.
+    /// Fails unless `path` is inside the root after resolving symlinks and `..`. A missing file is judged by its
+    /// nearest existing ancestor, so that the error does not reveal whether a file outside exists.
     pub fn check_file(&self, path: &Path) -> Result<(), FileError> {
         match path.ancestors().find_map(|path| path.canonicalize().ok()) {
             Some(real) if real.starts_with(&self.0) => Ok(()),
@@ -57,7 +57,7 @@ impl Root {
         )
     }
 
-    /// Opens a recording if each of its files is inside.
+    /// Opens a recording if all its files are inside the root.
     pub fn open(&self, path: &Path) -> Result<PerfFile, FileError> {
         self.check_file(path)?;
         if path.is_dir() {

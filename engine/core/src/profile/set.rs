@@ -32,7 +32,7 @@ struct Members {
 }
 
 impl Members {
-    /// Gives those that were there.
+    /// Removes profiles by name, and returns the handles that were present.
     fn remove<'a>(&mut self, names: impl Iterator<Item = &'a str>) -> Vec<Arc<ProfileHandle>> {
         let removed = Vec::from_iter(names.filter_map(|name| self.by_name.remove(name)));
         if !removed.is_empty() {
@@ -73,8 +73,8 @@ impl ProfileSet {
         self.members.lock().by_name.get(name).cloned()
     }
 
-    /// Catches up with files that have changed, and with watched sources. `may_read` tells whether the query may read a
-    /// profile whose name has some prefix: only then is a store asked, or a failed listing an error.
+    /// Evicts changed files and lists watched sources again. `may_read` tells whether the query may read a profile
+    /// whose name has a given prefix. Only then is S3 listed, or a failed listing treated as an error.
     pub async fn refresh(self: &Arc<Self>, may_read: &(dyn Fn(&str) -> bool + Sync)) -> Result<Vec<Warning>> {
         self.library.forget_changed_files();
         let (all, mut warnings) = (self.watched.lock().clone(), Vec::new());
@@ -104,7 +104,7 @@ impl ProfileSet {
             let gone = members.remove(before.difference(&after).map(|place| place.name.as_str()));
             members.add(self.lazy_handles(added));
             drop(members);
-            // A deleted file takes room on its disk for as long as it is mapped.
+            // Close them, because a deleted file uses disk space for as long as it is mapped.
             gone.iter().for_each(|handle| handle.close());
         })
     }
@@ -164,13 +164,13 @@ impl ProfileSet {
         Ok(places.into_iter().collect())
     }
 
-    /// Whether a profile had that name.
+    /// Closes a profile. Returns false if none had that name.
     pub fn close(&self, name: &str) -> bool {
         let removed = self.members.lock().remove([name].into_iter()).pop();
         removed.inspect(|handle| handle.close()).is_some()
     }
 
-    /// Adds those of its profiles that are `counted`. `given` is the source as the user wrote it.
+    /// Adds the profiles of `source` that are in `counted`. `given` is the source as the user wrote it.
     fn add(&self, source: Source, counted: &FxHashSet<ProfilePath>, given: &Path) -> Result<Vec<String>, FileError> {
         let library = &self.library;
         let added = match source {

@@ -1,4 +1,4 @@
-//! From a PROFILE argument to names and paths.
+//! Parses a PROFILE argument into names and paths.
 
 use std::path::Path;
 
@@ -18,7 +18,7 @@ pub(super) enum Source {
     Many(Vec<ProfilePath>),
 }
 
-/// The two parts of `NAME=PATH`. A path that exists wins over that reading, as does one that starts in a `key=value` folder.
+/// Splits `NAME=PATH`, unless the whole argument is an existing path or starts with an existing `key=value` folder.
 fn split_name(argument: &str) -> (Option<&str>, &str) {
     let first = argument.split('/').next().unwrap_or_default();
     match argument.split_once('=') {
@@ -42,18 +42,18 @@ pub(super) fn is_remote(argument: &str) -> bool {
     split_name(argument).1.starts_with(S3_SCHEME)
 }
 
-/// What the name of each profile of a source starts with.
+/// A prefix shared by the names of all profiles that `argument` can yield.
 pub(super) fn name_prefix(argument: &str) -> &str {
     if let (Some(name), _) = split_name(argument) {
         return name;
     }
     let plain = argument.split(WILDCARDS).next().unwrap_or_default();
-    // A local glob drops needless slashes and dots.
+    // Expanding a local glob drops redundant slashes and dots, so stop before the first.
     let ends = ["//", "/."].iter().filter_map(|needless| plain.find(needless)).filter(|_| !is_remote(argument));
     plain[..ends.min().unwrap_or(plain.len())].trim_end_matches('/')
 }
 
-/// Joins the places of several sources. A file that they reach by several paths keeps one: the first that is no link.
+/// Concatenates the sources' paths. Of several paths to one file, it keeps the first that is not a symlink.
 pub(super) fn places_once(sources: Vec<Vec<ProfilePath>>) -> Vec<ProfilePath> {
     let is_single = sources.len() == 1;
     let places = sources.concat();
@@ -67,7 +67,7 @@ pub(super) fn places_once(sources: Vec<Vec<ProfilePath>>) -> Vec<ProfilePath> {
 }
 
 impl Source {
-    /// None for standard input.
+    /// The source's paths. Empty for standard input.
     pub fn into_places(self) -> Vec<ProfilePath> {
         match self {
             Source::Stdin(_) => Vec::new(),
@@ -101,7 +101,7 @@ impl Source {
         Ok(source)
     }
 
-    /// A file or folder, whatever characters its name has.
+    /// A file or folder, taken literally: no wildcards and no `NAME=`.
     pub fn of_path(path: &Path) -> Result<Source, FileError> {
         if is_folder(path) {
             return Ok(Source::Many(profiles_in(path)?.into_iter().map(ProfilePath::of).collect()));
@@ -110,7 +110,7 @@ impl Source {
     }
 }
 
-/// Why a folder or glob, as the user wrote it, cannot be opened.
+/// The error for a folder or glob without profiles. `given` is the source as the user wrote it.
 pub(super) fn no_profiles_in(given: &Path) -> FileError {
     let text = path_text(given);
     let beneath = path_of(split_name(&text).1).join("*");

@@ -1,7 +1,7 @@
-//! A recording and its packed copy are one run, so a listing keeps just one of the two.
+//! Deduplicates a listing: a recording and its packed copy ("twins") are one run, so only one of them is kept.
 //!
-//! Packing keeps a run's event ids, host name and samples, and those identify it. Few files are opened: a glance at a
-//! local file, or the key of an object in S3, first sorts a listing into small groups that may hold twins.
+//! Packing preserves a run's event ids, host name and samples, which identify it. To open few files, the listing is
+//! first split into small groups of possible twins, by a peek at each local file or by each S3 key.
 
 use std::hash::{Hash, Hasher};
 use std::os::unix::fs::MetadataExt;
@@ -20,10 +20,10 @@ use super::library::{Library, Version};
 use super::open::Profile;
 use super::path::{ProfilePath, folder_labels};
 
-/// A store is slow to answer, but answers many at once.
+/// Groups are checked concurrently, because S3 has high latency but serves many requests at once.
 const GROUPS_AT_ONCE: usize = 8;
 
-/// Keeps what it has read of the files of its last listing.
+/// Caches what was read from each file of the last listing.
 #[derive(Default)]
 pub(super) struct Twins(Mutex<FxHashMap<ProfilePath, Arc<Listed>>>);
 
@@ -33,7 +33,7 @@ struct Listed {
     bytes: u64,
     glance: Option<Glance>,
     header: OnceLock<HeaderFacts>,
-    /// By whether they are of the first sample only.
+    /// The hash of all samples, and of the first sample only.
     sample_hashes: [OnceLock<u64>; 2],
 }
 
@@ -55,12 +55,12 @@ enum Group<'a> {
 enum Run<'a> {
     Timed(&'a Option<String>, Option<(u64, u64)>),
     Sampled(&'a Option<String>, u64),
-    /// A file that is cut short has lost its host name and its last samples.
+    /// The hash of the first sample, for a truncated file, which has lost its host name and its last samples.
     Begun(u64),
 }
 
 impl Twins {
-    /// Takes out of `places` those whose run another one stands for.
+    /// Removes each profile from `places` whose run another profile there already covers.
     pub fn leave_out(&self, places: &mut Vec<ProfilePath>, library: &Arc<Library>) -> Result<(), FileError> {
         if places.len() < 2 {
             return Ok(());
@@ -99,14 +99,14 @@ impl Listed {
         if let Some(known) = known.filter(|known| known.version == version) {
             return known.clone();
         }
-        // A pipe can be read only once.
+        // Do not peek into a pipe, which can be read only once.
         let file = file.filter(|file| file.is_file() || file.is_dir());
         let (bytes, glance) = file.map_or((0, None), |file| (file.size(), Glance::at(&location)));
         let (header, sample_hashes) = Default::default();
         Arc::new(Listed { place: place.clone(), version, bytes, glance, header, sample_hashes })
     }
 
-    /// The name without the endings that `pack` replaces and adds.
+    /// The name without the suffixes that `pack` replaces or adds.
     fn stem(&self) -> &str {
         let name = &self.place.name;
         name.strip_suffix(".data").unwrap_or(name).trim_end_matches(".packed")
@@ -119,7 +119,7 @@ impl Listed {
         }
     }
 
-    /// `None` for a file that no scan will count either.
+    /// Reads a value from the file, and caches it in `kept`. `None` if a scan would not count the file either.
     fn read<'a, T>(
         &self,
         kept: &'a OnceLock<T>,
@@ -132,7 +132,7 @@ impl Listed {
         let profile = ProfileHandle::new(library, self.place.clone()).get();
         match profile.and_then(|profile| read(&profile).and_then(|value| profile.check_own_files().map(|()| value))) {
             Ok(value) => Ok(Some(kept.get_or_init(|| value))),
-            // Were the fault to pass before the scan, the run would count twice.
+            // An I/O error may be transient. If the scan then read the file, the run would count twice.
             Err(error) if matches!(error.kind, FileErrorKind::Io(_) | FileErrorKind::Spill) => {
                 if library.options().skips_unreadable { Ok(None) } else { Err(error) }
             }
@@ -153,13 +153,13 @@ impl HeaderFacts {
         }
     }
 
-    /// The greater knows more of its run.
+    /// Higher for a file that holds more information about its run.
     fn rank(&self) -> impl Ord + use<> {
         (!self.is_cut_short, self.keeps_names, !self.is_packed)
     }
 }
 
-/// Files of one size are plain copies, which count apart.
+/// Whether a group is worth opening. Files of equal size are plain copies, which count as separate runs.
 fn may_hold_twins(group: &[&Listed]) -> bool {
     let has_compressed = group.iter().any(|file| file.glance.is_none_or(|glance| glance.is_compressed));
     let are_alike = group.iter().map(|file| (file.bytes, file.glance)).all_equal();
@@ -194,8 +194,8 @@ fn needless_in(group: &[&Listed], library: &Arc<Library>) -> Result<Vec<ProfileP
     Ok(needless)
 }
 
-/// Packing changes no total, so as many files stay as there are originals. A packed file takes an original's place
-/// if it knows more, and lies in folders of the same labels.
+/// The redundant files of one run. As many stay as there are unpacked originals, so packing changes no total. A packed
+/// file replaces an original if it ranks higher and its path has the same labels.
 fn needless_of_one_run<'a>(mut files: Vec<(&'a Listed, &HeaderFacts)>) -> Vec<&'a Listed> {
     files.sort_by_key(|(file, header)| (std::cmp::Reverse(header.rank()), file.place.name.len()));
     if files.iter().all(|(_, header)| header.is_packed) {
@@ -210,7 +210,7 @@ fn needless_of_one_run<'a>(mut files: Vec<(&'a Listed, &HeaderFacts)>) -> Vec<&'
     by_labels.into_values().flat_map(surplus).collect()
 }
 
-/// Of the first `most` samples, and only of fields that packing leaves as they are.
+/// Hashes the first `most` samples, using only fields that packing preserves.
 fn hash_of_samples(profile: &Profile, most: usize) -> Result<u64, FileError> {
     let (index, mut hasher) = (profile.index()?, FxHasher::default());
     let records = index.blocks.iter().flat_map(|block| index.data.records(block));

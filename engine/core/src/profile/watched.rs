@@ -12,7 +12,7 @@ use super::path::ProfilePath;
 use super::source::{Source, is_remote, name_prefix, places_once};
 use super::twins::Twins;
 
-/// Sources in which a run counts once: one in S3, or any number of local ones.
+/// Watched sources that are deduplicated together: a single S3 source, or any number of local ones.
 pub(super) struct Watched {
     arguments: Vec<String>,
     twins: Twins,
@@ -29,12 +29,12 @@ impl Watched {
         self.arguments.iter().any(|argument| is_remote(argument))
     }
 
-    /// The name of each of its profiles starts with one of these.
+    /// Every profile name from these sources starts with one of these prefixes.
     pub fn name_prefixes(&self) -> impl Iterator<Item = &str> {
         self.arguments.iter().map(|argument| name_prefix(argument))
     }
 
-    /// Calls `change` with the last listing and the new one, if they differ. No lock is held while a store is asked.
+    /// Lists the sources, and calls `change` with the old and new listings if they differ. It lists without a lock.
     pub fn list(
         &self,
         library: &Arc<Library>,

@@ -1,18 +1,18 @@
-//! Lets a partition that is done early take over work that another has not begun.
+//! Work stealing: lets a partition that finishes early take work that another has not started.
 
 use std::sync::OnceLock;
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 
 const NOBODY: usize = usize::MAX;
 
-/// Which partition has each block of a profile, or each profile of a fleet.
+/// Which partition owns each block of a profile, or each profile of a fleet.
 ///
-/// A claim is for good. DataFusion may run one partition again without the others, and must then get the same rows.
+/// A claim is permanent, because DataFusion may run one partition again on its own and must get the same rows.
 #[derive(Default)]
 pub(super) struct Claims(OnceLock<Box<[AtomicUsize]>>);
 
 impl Claims {
-    /// Whether `partition` has, or now gets, the thing with that `number` of `count`.
+    /// Claims item `number` of `count` if it is free. Returns whether `partition` owns it.
     pub fn take(&self, number: usize, count: usize, partition: usize) -> bool {
         let owners = self.0.get_or_init(|| (0..count).map(|_| AtomicUsize::new(NOBODY)).collect());
         owners[number]

@@ -29,7 +29,7 @@ pub(super) struct Column<'a, R> {
 pub(crate) struct Columns<'a, R> {
     pub(super) list: Vec<Column<'a, R>>,
     facets: Facets,
-    /// For what all rows share. `None` while the columns are only described.
+    /// The running scan, for values that all rows share. `None` when only the schema is being built.
     pub scan: Option<&'a Scan<'a>>,
 }
 
@@ -50,18 +50,18 @@ impl<'a, R: 'a> Columns<'a, R> {
         self
     }
 
-    /// A column whose type is that of the value. An `Option` makes it nullable.
+    /// Adds a column whose type follows from `get`'s return type. An `Option` makes it nullable.
     pub fn add<V: IntoCell>(&mut self, name: &str, description: &str, get: impl Fn(&R) -> V + 'a) -> &mut Self {
         let field = Field::new(name, V::Cell::data_type(), V::IS_NULLABLE);
         self.push(field, description, move |rows| V::Cell::array(rows.iter().map(|row| get(row).into_cell())))
     }
 
-    /// A column of text that the row itself holds.
+    /// Adds a text column whose values borrow from the row.
     pub fn text(&mut self, name: &str, description: &str, get: impl Fn(&R) -> Option<&str> + 'a) -> &mut Self {
         self.array(name, description, DataType::Utf8View, move |rows| text_array(rows.iter().map(&get)))
     }
 
-    /// A column that is built a batch at a time. A batch is never empty.
+    /// Adds a column that is built a batch at a time. A batch is never empty.
     pub fn array(
         &mut self,
         name: &str,
@@ -77,7 +77,7 @@ impl<'a, R: 'a> Columns<'a, R> {
         self
     }
 
-    /// Describes these columns as the fields of a struct, for rows that lie inside a list.
+    /// Turns these columns into a struct type and its array builder, for rows nested in a list.
     pub fn into_struct(self) -> (DataType, impl Fn(&[R]) -> ArrayRef + 'a) {
         let fields: Fields = self.list.iter().map(|column| column.field.clone()).collect();
         (DataType::Struct(fields.clone()), move |rows: &[R]| -> ArrayRef {

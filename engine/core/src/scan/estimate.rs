@@ -1,28 +1,28 @@
-//! Row estimates, by which a hash join builds on its smaller side.
+//! Row count estimates, which let a hash join build on its smaller side.
 //!
-//! They come from the sizes of the files alone, so planning reads no records and a plan does not depend on which
-//! profiles happen to be indexed. Only their order among tables matters.
+//! They come from file sizes alone, so planning reads no records and a plan does not depend on which profiles happen to
+//! be indexed. Only the relative order of the tables matters.
 
 use std::sync::Arc;
 
 use crate::profile::ProfileHandle;
 
-/// Of a fleet, only so many files are measured.
+/// At most this many files of a fleet are measured, and the rest extrapolated.
 const MEASURED_FILES: usize = 8;
 
-/// How a table grows with a profile.
+/// How a table's row count grows with a profile's size.
 #[derive(Clone, Copy)]
 pub(crate) enum Rows {
-    /// So many, whatever the size.
+    /// A constant number of rows.
     Fixed(u64),
-    /// One for so many bytes of the file.
+    /// One row per this many bytes of the file.
     OnePer(u64),
 }
 
 impl Rows {
-    /// As many as there are records, if all are samples without stacks.
+    /// One row per record, assuming that all are samples without stacks.
     pub const OF_RECORDS: Rows = Rows::OnePer(64);
-    /// Threads, mappings and the like.
+    /// For tables of threads, mappings and the like.
     pub const OF_INDEX: Rows = Rows::OnePer(16 << 10);
 
     pub(super) fn estimate(self, profiles: &[Arc<ProfileHandle>]) -> usize {

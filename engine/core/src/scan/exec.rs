@@ -1,4 +1,4 @@
-//! The scan node: a plain description of what to read, and partitions that read it.
+//! The physical plan node that scans profiles.
 
 use std::fmt;
 use std::panic::{AssertUnwindSafe, catch_unwind, resume_unwind};
@@ -41,23 +41,23 @@ pub(crate) struct ScanPlan {
     pub filters: Filters,
 }
 
-/// A profile that all partitions read a part of.
+/// A profile whose blocks are split among all partitions.
 #[derive(Default)]
 struct Divided {
-    /// They must all see one version of a file that is still growing.
+    /// Opened once, so that all partitions see the same version of a file that is still growing.
     profile: OnceLock<Result<Arc<Profile>, FileError>>,
     blocks: Claims,
 }
 
-/// Reads one of perfql's tables. A few profiles are each divided among all partitions; many are
-/// dealt out whole.
+/// Reads one of perfql's tables. With few profiles, each is split among all partitions. With many, each partition reads
+/// whole profiles.
 #[derive(Clone)]
 pub struct ScanExec {
     plan: Arc<ScanPlan>,
-    /// By name.
+    /// Sorted by name.
     profiles: Arc<[Arc<ProfileHandle>]>,
     shared: Option<Arc<[Divided]>>,
-    /// Who reads each profile that is not divided. `None` if partitions keep to fixed shares, of blocks too.
+    /// Which partition reads each undivided profile. `None` turns work stealing off, for blocks too.
     claims: Option<Arc<Claims>>,
     prefetch: Arc<Prefetch>,
     own_steps: Option<Arc<OwnSteps>>,
@@ -106,7 +106,7 @@ impl ScanExec {
         })
     }
 
-    /// The same scan, in as many partitions, of other profiles.
+    /// The same scan over other profiles, with the same target partition count.
     pub(crate) fn of_profiles(&self, profiles: Vec<Arc<ProfileHandle>>) -> Result<ScanExec> {
         ScanExec::new((*self.plan).clone(), profiles, self.properties.partitioning.partition_count())
     }
@@ -119,14 +119,14 @@ impl ScanExec {
         *self.estimated_rows.get_or_init(|| self.plan.table.rows.estimate(&self.profiles))
     }
 
-    /// The same scan of the same versions of its files, counted apart, for a task of its own. The other partitions may
-    /// run in another node, so its share is fixed.
+    /// A copy for one worker task, with the same file versions and fresh metrics. Work stealing is off, because the
+    /// other partitions may run on another machine.
     #[cfg(feature = "workers")]
     pub(crate) fn for_one_task(&self) -> ScanExec {
         ScanExec { metrics: ExecutionPlanMetricsSet::new(), claims: None, is_on_worker: true, ..self.clone() }
     }
 
-    /// The size of the profiles that its partitions each read a part of.
+    /// The total size of the profiles that are split among partitions.
     #[cfg(feature = "workers")]
     pub(crate) fn divided_bytes(&self) -> u64 {
         self.shared.as_ref().map_or(0, |_| self.profiles.iter().map(|handle| handle.bytes()).sum())
@@ -138,11 +138,11 @@ impl ScanExec {
             Some(shared) => shared[number].profile.get_or_init(|| handle.get()).clone(),
             None => handle.get(),
         };
-        // Other queries' scans must not queue behind a store that is silent.
+        // Release the pool slot while downloading, so that a stalled S3 request does not block other queries.
         if handle.is_remote() { SCAN_THREADS.wait(open) } else { open() }
     }
 
-    /// Warns of a profile that cannot be read, or fails.
+    /// Skips an unreadable profile with a warning, or fails if it may not be skipped.
     fn skip(&self, handle: &ProfileHandle, error: FileError) -> Result<()> {
         let message = handle.skip(error)?;
         warning::record(&self.metrics, handle.name(), "skipped_profile", &message);
@@ -161,7 +161,7 @@ impl ScanExec {
         let (part, count) = (if self.shared.is_some() { (partition, partitions) } else { (0, 1) }, self.profiles.len());
         let is_own = |&number: &usize| match &self.claims {
             _ if self.shared.is_some() => true,
-            // With no more profiles than partitions, the plan is told that none has two.
+            // Otherwise the declared ordering relies on each partition reading at most one profile.
             Some(claims) if count > partitions => claims.take(number, count, partition),
             _ => number % partitions == partition,
         };
@@ -208,13 +208,13 @@ impl ScanExec {
 fn emit_if_unchanged(profile: &Profile, emit: Emit, read: impl FnOnce(Emit) -> Result<()>) -> Result<()> {
     let mut faults_seen = None;
     let mut checked = |batch| {
-        // A profile may have thousands of binaries, so between its first batch and its end only a fault has them checked.
+        // A profile may have thousands of binaries, so after the first batch they are rechecked only on a SIGBUS.
         let faults = Some(perfql_mapped::fault_count());
         let is_calm = std::mem::replace(&mut faults_seen, faults) == faults;
         if is_calm { profile.check_own_files() } else { profile.check_all_files() }.map_err(Error::File)?;
         emit(batch)
     };
-    // Zeros in place of what was indexed may cause any error or panic. The changed file is the one to report.
+    // A truncated file reads as zeros, which may cause any error or panic. Report the changed file instead.
     let outcome = catch_unwind(AssertUnwindSafe(|| read(&mut checked)));
     profile.check_all_files().map_err(Error::File)?;
     outcome.unwrap_or_else(|panic| resume_unwind(panic))
@@ -228,7 +228,7 @@ fn send(batches: &mpsc::Sender<Result<RecordBatch>>, batch: RecordBatch) -> Resu
     if is_sent { Ok(()) } else { exec_err!("the query was cancelled") }
 }
 
-/// The statistics of a scan with about so many `rows` in all.
+/// The statistics of a scan with an estimated total of `rows`.
 pub(crate) fn statistics(scan: &dyn ExecutionPlan, rows: usize, args: &StatisticsArgs) -> Arc<Statistics> {
     let parts = args.partition().map_or(1, |_| scan.properties().partitioning.partition_count());
     Arc::new(Statistics::new_unknown(&scan.schema()).with_num_rows(Precision::Inexact(rows.div_ceil(parts))))
@@ -259,7 +259,7 @@ impl DisplayAs for ScanExec {
 impl ExecutionPlan for ScanExec {
     leaf!("ScanExec");
 
-    /// Decoding blocks on page faults and symbol files, so it runs off the async threads.
+    /// Runs on the scan pool and not on async threads, because decoding blocks on page faults and symbol files.
     fn execute(&self, partition: usize, context: Arc<TaskContext>) -> Result<SendableRecordBatchStream> {
         let mut stream = RecordBatchReceiverStream::builder(self.schema(), 4);
         let (node, batches, runtime) = (self.clone(), stream.tx(), Handle::current());
@@ -284,15 +284,15 @@ impl ExecutionPlan for ScanExec {
                 })
                 .and_then(run);
             let outcome = if node.is_on_worker { outcome.map_err(wire::encode) } else { outcome };
-            // The profiles are let go before the query is seen to end.
+            // Release the profiles before signalling that the scan has ended.
             drop((node, baseline));
             let _unless_cancelled = finish.send(outcome);
         });
         stream.spawn(async {
             finished.await.unwrap_or_else(|_| exec_err!("a fault in perfql ended a scan; its standard error has more"))
         });
-        // A task that this one has woken, such as another partition of a join, cannot move to an idle thread until
-        // this one yields. Left to its budget, it would do so only after 128 batches.
+        // A task that this one wakes, such as another partition of a join, cannot move to an idle thread until this one
+        // yields. Tokio's cooperative budget alone would yield only after 128 batches.
         let yielding = stream.build().then(async |batch| {
             tokio::task::yield_now().await;
             batch

@@ -1,11 +1,11 @@
-//! What a column's value depends on.
+//! Flags for what a column's value depends on.
 
 use std::ops::BitOr;
 
 use perfql_profile::resolve::Detail;
 
-/// A scan works out only the facets of the columns that it projects. Samples that agree in all of
-/// those give equal rows, so the scan can add them up before it resolves any name.
+/// A set of inputs that column values depend on, such as the thread or the symbol. A scan computes only the inputs of
+/// its projected columns, and can aggregate samples that agree in all of them before it resolves any name.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub(crate) struct Facets(u32);
 
@@ -27,28 +27,28 @@ impl Facets {
     pub const STACK_NAMES: Facets = Facets(1 << 12);
     pub const BRANCH_STACK: Facets = Facets(1 << 13);
     pub const DATA_ADDRESS: Facets = Facets(1 << 14);
-    /// The fields of varying size, and those after them.
+    /// A sample record's variable-length fields, and the fields after them.
     pub const TAIL: Facets = Facets(1 << 15);
     pub const LATENCY: Facets = Facets(1 << 16);
     pub const STACK_INLINES: Facets = Facets(1 << 17);
-    /// Where in its function or mapping the sampled address is.
+    /// The sampled address's offset in its function or mapping.
     pub const OFFSET: Facets = Facets(1 << 18);
-    /// Which address was sampled, where it has no symbol.
+    /// Like `OFFSET`, but only for addresses without a symbol.
     pub const UNNAMED_OFFSET: Facets = Facets(1 << 19);
     pub const RUNNABLE: Facets = Facets(1 << 20);
     /// In totals, the sums of squared periods and latencies.
     pub const SQUARES: Facets = Facets(1 << 21);
-    /// In totals by frame: what `SYMBOLS`, `SOURCE` and `OFFSET` are for the sample.
+    /// In `frame_totals`, the counterparts of `SYMBOLS`, `SOURCE` and `OFFSET` for a stack frame.
     pub const FRAME_SYMBOLS: Facets = Facets(1 << 22);
     pub const FRAME_SOURCE: Facets = Facets(1 << 23);
     pub const FRAME_OFFSET: Facets = Facets(1 << 24);
     /// Something that may differ in every record.
     pub const RECORD: Facets = Facets(1 << 31);
 
-    /// Those that follow from the steps of parallelism.
+    /// The flags that need the parallelism steps.
     pub const OF_STEPS: Facets = Facets(Facets::LEVEL.0 | Facets::STEP.0 | Facets::LATENCY.0);
 
-    /// The least that has to be read of each frame.
+    /// The least symbolization detail that these flags need.
     pub fn detail(self) -> Detail {
         if self.has(Facets::SOURCE) {
             Detail::Source
@@ -59,7 +59,7 @@ impl Facets {
         }
     }
 
-    /// Whether any of `facets` is here.
+    /// Whether any of `facets` is set.
     #[inline]
     pub fn has(self, facets: Facets) -> bool {
         self.0 & facets.0 != 0

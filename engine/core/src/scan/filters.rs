@@ -1,4 +1,4 @@
-//! The filters that a scan applies itself, as plain values that can be sent to a worker.
+//! Pushed-down filters, as plain values that can be sent to a worker.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::fmt;
@@ -81,7 +81,7 @@ impl Filters {
         }
     }
 
-    /// A test of a row's time against the filter on `time`.
+    /// A predicate that applies the filter on `time`, if any, to a row's time.
     pub fn time_test(&self) -> impl Fn(Option<u64>) -> bool + use<> {
         let range = self.range("time");
         move |time| range.as_ref().is_none_or(|range| time.is_some_and(|time| range.contains(&(time as i64))))

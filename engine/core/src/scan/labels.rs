@@ -1,4 +1,4 @@
-//! The function `label()`, which is how a filter on a label reaches the choice of files.
+//! The `label()` UDF. Filters on labels are pushed down as calls to it, and prune the files to scan.
 
 use std::fmt;
 use std::hash::{Hash, Hasher};
@@ -42,7 +42,7 @@ pub(super) fn as_calls(filter: &Expr, profiles: &Arc<ProfileSet>) -> Result<Expr
     Ok(rewritten?.data)
 }
 
-/// The keys that a filter asks for.
+/// The label keys that a filter reads.
 pub(crate) fn keys_in(filter: &Expr) -> Vec<String> {
     let mut keys = Vec::new();
     let _cannot_fail = filter.apply(|expr| {
@@ -82,7 +82,7 @@ impl ScalarUDFImpl for Label {
     fn invoke_with_args(&self, call: ScalarFunctionArgs) -> Result<ColumnarValue> {
         let arguments = ColumnarValue::values_to_arrays(&call.args)?;
         let (mut values, mut last) = (StringBuilder::new(), ((None, None), None));
-        // A scan's batch is of one profile.
+        // A scan's batch comes from one profile, so cache the last lookup.
         for asked in arguments[0].as_string_view().iter().zip(arguments[1].as_string_view()) {
             if asked != last.0 {
                 let label = |(profile, key)| self.profiles.named(profile)?.label(key).transpose();

@@ -1,4 +1,4 @@
-//! What is the same for any plan node without children or expressions.
+//! Boilerplate for plan nodes without children or expressions.
 
 /// Goes inside `impl ExecutionPlan`, for a node with a `properties` field.
 macro_rules! leaf {

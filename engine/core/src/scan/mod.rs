@@ -1,4 +1,4 @@
-//! From a table's definition to a partitioned, streaming scan.
+//! Turns a table definition into a partitioned, streaming scan.
 
 mod claims;
 mod columns;

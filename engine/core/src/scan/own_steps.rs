@@ -1,8 +1,8 @@
-//! Parallelism by a `_steps` that the user has changed.
+//! Computes parallelism from a `_steps` table that the user has redefined.
 //!
-//! A scan of samples then runs that table and looks its samples up in the result, so that `samples.parallelism` and
-//! the `parallelism` view agree. Like a view, `samples` binds `_steps` when its name is planned. So a `_steps` that
-//! reads `samples` reads it by the steps of before, and cannot recurse.
+//! A scan of samples then runs that table and looks its samples up in the result, so that `samples.parallelism` and the
+//! `parallelism` view agree. Like a view, `samples` binds `_steps` when it is planned. A new `_steps` that reads
+//! `samples` therefore sees the previous definition, and cannot recurse.
 
 use std::sync::{Arc, OnceLock};
 
@@ -20,7 +20,7 @@ use perfql_profile::index::Moment;
 use perfql_profile::parallelism::Steps;
 use rustc_hash::FxHashMap;
 
-/// `_steps`, and all that the shipped one reads.
+/// `_steps`, and the tables that its shipped definition reads.
 pub(crate) const STEP_TABLES: [&str; 4] = ["_steps", "_counter_steps", "_lane_steps", "_sched"];
 
 const ADVICE: &str = "define _steps with the columns profile, time, seq and level, or start a new session";
@@ -30,14 +30,14 @@ const ADVICE: &str = "define _steps with the columns profile, time, seq and leve
 pub(crate) struct OwnStepsTable(Result<Arc<dyn TableProvider>, String>);
 
 impl OwnStepsTable {
-    /// Takes the catalog's answer. A missing or broken table fails only the queries that need parallelism.
+    /// Wraps the catalog's lookup. A missing or broken table fails only the queries that need parallelism.
     pub fn new(found: Result<Option<Arc<dyn TableProvider>>>) -> Self {
         OwnStepsTable(
             found.map_err(|error| error.strip_backtrace()).and_then(|table| table.ok_or("it was dropped".into())),
         )
     }
 
-    /// `filters` are on `profile` alone.
+    /// Plans the query of `_steps`. `filters` may refer only to `profile`.
     pub(super) async fn plan(&self, state: &dyn Session, filters: Vec<Expr>, with_runnable: bool) -> Result<OwnSteps> {
         let table = self.0.clone();
         let query =
@@ -50,7 +50,7 @@ impl OwnStepsTable {
 
 fn query(table: Arc<dyn TableProvider>, filters: Vec<Expr>, with_runnable: bool) -> Result<LogicalPlan> {
     let typed = |name, data_type| cast(col(name), data_type).alias(name);
-    // A `_steps` of the user's need not have `runnable`, which is NULL then.
+    // A user-defined `_steps` may lack `runnable`, which is then NULL.
     let runnable = (with_runnable && table.schema().column_with_name("runnable").is_some()).then_some("runnable");
     let numbers = ["time", "seq", "level"].into_iter().chain(runnable).map(|name| typed(name, DataType::Int64));
     let mut plan = LogicalPlanBuilder::scan("_steps", provider_as_source(table), None)?
@@ -63,14 +63,14 @@ fn query(table: Arc<dyn TableProvider>, filters: Vec<Expr>, with_runnable: bool)
 
 type StepsByProfile = FxHashMap<String, Steps>;
 
-/// The steps of one scan. They are not kept for the next, since the user's table may change.
+/// The steps for one scan. They are not cached across scans, since the user's table may change.
 pub(super) struct OwnSteps {
     plan: Arc<dyn ExecutionPlan>,
     by_profile: OnceLock<Result<StepsByProfile, Arc<DataFusionError>>>,
 }
 
 impl OwnSteps {
-    /// `None` if the table has no row for the profile. Must run on the thread of a scan.
+    /// A profile's steps, or `None` if the table has no row for it. Must run on a scan thread.
     pub fn of(&self, profile: &str, context: &Arc<TaskContext>) -> Result<Option<&Steps>> {
         let read = || tokio::runtime::Handle::current().block_on(self.read(context)).map_err(Arc::new);
         Ok(self.by_profile.get_or_init(read).as_ref()?.get(profile))

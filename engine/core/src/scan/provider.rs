@@ -1,4 +1,4 @@
-//! A table over the open profiles, as DataFusion sees it.
+//! The `TableProvider` for tables over the open profiles.
 
 use std::collections::BTreeSet;
 use std::fmt;
@@ -28,21 +28,21 @@ use crate::profile::{ProfileHandle, ProfileSet};
 pub(crate) struct ProfileTable {
     pub table: &'static AnyTable,
     profiles: Arc<ProfileSet>,
-    /// Set if the user had changed `_steps` when this table was named.
+    /// Set if the user had redefined `_steps` when this table was looked up.
     pub own_steps: Option<OwnStepsTable>,
 }
 
-/// An extension of a session's configuration that may plan a scan for other processes.
+/// A session config extension that may plan a scan to run on workers.
 pub(crate) struct Placement(pub PlaceScan);
 
-/// `None` leaves the scan to this process.
+/// Returns `None` to run the scan in this process.
 type PlaceScan = fn(&ScanPlan, &[Arc<ProfileHandle>], &SessionConfig) -> Result<Option<Arc<dyn ExecutionPlan>>>;
 
-/// How a filter is applied before any row is made.
+/// How a pushed-down filter is applied.
 enum Pushdown<'e> {
-    /// What [`ProfileTable::profile_test`] accepts.
+    /// Prunes profiles, for a filter that [`ProfileTable::profile_test`] accepts.
     Profiles,
-    /// Any expression of the event's names alone.
+    /// Selects events, for any expression of `event` and `event_name` alone.
     Events,
     Column(&'e str, Constraint),
 }
@@ -64,7 +64,7 @@ impl ProfileTable {
         ProfileTable { table, ..self.clone() }
     }
 
-    /// The filter as an expression of the profile's name alone, if it reads only that, labels or nothing.
+    /// Rewrites `filter` as an expression of `profile` alone, if it reads no columns but `profile` and `labels`.
     pub fn profile_test(&self, filter: &Expr) -> Option<Expr> {
         let columns = filter.column_refs();
         let may_be = columns.iter().all(|column| ["profile", "labels"].contains(&column.name.as_str()));
@@ -103,7 +103,7 @@ pub(crate) fn has_subquery(expr: &Expr) -> bool {
     expr.exists(is_subquery).unwrap_or(true)
 }
 
-/// Which rows of some text columns pass `filter`.
+/// Evaluates `filter` on each row of the given text columns.
 fn passes(state: &dyn Session, filter: &Expr, columns: &[(&str, Vec<&str>)]) -> Result<Vec<bool>> {
     let batch = RecordBatch::try_from_iter(
         columns.iter().map(|(name, texts)| (name, text_array(texts.iter().copied().map(Some)))),
@@ -114,7 +114,7 @@ fn passes(state: &dyn Session, filter: &Expr, columns: &[(&str, Vec<&str>)]) -> 
     Ok(verdicts.as_boolean().iter().map(|verdict| verdict == Some(true)).collect())
 }
 
-/// Keeps the profiles that pass `test`. One that is skipped is left for the scan to warn of.
+/// Keeps the profiles that pass `test`, and unreadable ones so that the scan warns about them.
 async fn retain_passing(state: &dyn Session, test: &Expr, profiles: &mut Vec<Arc<ProfileHandle>>) -> Result<()> {
     let keys = labels::keys_in(test);
     let needs_header = |it: &&Arc<ProfileHandle>| keys.iter().any(|key| it.folder_label(key).is_none());
@@ -125,7 +125,7 @@ async fn retain_passing(state: &dyn Session, test: &Expr, profiles: &mut Vec<Arc
     Ok(())
 }
 
-/// The events that pass `filter`. A profile that is skipped is left for the scan to warn of.
+/// The events that pass `filter`. Unreadable profiles are ignored here, and the scan warns about them.
 async fn passing_events(state: &dyn Session, filter: &Expr, profiles: &[Arc<ProfileHandle>]) -> Result<Constraint> {
     let (unreadable, mut events) = (read_summaries(profiles).await?, BTreeSet::new());
     for summary in profiles.iter().filter(|it| !unreadable.contains(it.name())).filter_map(|it| it.summary().ok()) {
@@ -171,7 +171,7 @@ impl TableProvider for ProfileTable {
     ) -> Result<Arc<dyn ExecutionPlan>> {
         let mut profiles = self.profiles.handles();
         let on_profiles = Vec::from_iter(pushed.iter().filter_map(|filter| self.profile_test(filter)));
-        // A test that the paths answer spares the others some headers.
+        // Apply first the filters that paths alone can answer, so that the others read fewer headers.
         let headers_needed = |test: &&Expr| {
             let keys = labels::keys_in(test);
             profiles.iter().filter(|it| keys.iter().any(|key| it.folder_label(key).is_none())).count()
@@ -192,7 +192,7 @@ impl TableProvider for ProfileTable {
         let plan = ScanPlan { table: self.table, projection, filters };
         let (config, needs_steps) = (state.config(), self.table.facets(&plan.projection).has(Facets::OF_STEPS));
         let partitions = SCAN_THREADS.partitions(config.target_partitions());
-        // Workers know only the shipped views, so a scan by the user's steps stays here.
+        // Workers know only the shipped views, so a scan that needs the user's `_steps` runs locally.
         if let Some(steps) = self.own_steps.as_ref().filter(|_| needs_steps) {
             let steps =
                 steps.plan(state, on_profiles, self.table.facets(&plan.projection).has(Facets::RUNNABLE)).await?;

@@ -1,4 +1,4 @@
-//! Work that is begun before a scan needs it.
+//! Prefetches S3 objects, indexes and symbols before a scan needs them.
 
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::Arc;
@@ -14,18 +14,18 @@ use super::threads::SCAN_THREADS;
 use crate::profile::{KEPT_OPEN, ProfileHandle, unblock};
 
 const PROBED_SAMPLES: usize = 1024;
-/// Fewer than stay open, or an object would be closed before it is read.
+/// Less than the profile cache holds, or an object would be evicted before it is read.
 const FETCHED_AHEAD: usize = KEPT_OPEN / 2;
 
-/// Fetches the next objects of a list while one is read, since a store is slow to answer but answers many at once.
+/// Downloads the next objects while one is read, since S3 has high latency but serves many requests at once.
 #[derive(Default)]
 pub(super) struct Prefetch {
-    /// The first that has not been asked for.
+    /// The index of the first profile not yet requested.
     next: AtomicUsize,
 }
 
 impl Prefetch {
-    /// Any error comes again from the reader's own attempt.
+    /// Prefetches the profiles after `number`. Errors are ignored, since the scan's own attempt reports them.
     pub fn after(&self, number: usize, profiles: &[Arc<ProfileHandle>]) {
         if profiles[number].is_remote() {
             let end = profiles.len().min(number + 1 + FETCHED_AHEAD);
@@ -38,7 +38,7 @@ impl Prefetch {
     }
 }
 
-/// Reads the headers that are not known yet, off the async threads. It gives the names of the profiles that are skipped.
+/// Reads the headers that are not cached, off the async threads. Returns the names of the skipped profiles.
 pub(super) async fn read_summaries(profiles: &[Arc<ProfileHandle>]) -> Result<FxHashSet<String>> {
     let unknown = profiles.iter().filter(|it| it.known_summary().is_none()).cloned().collect_vec();
     if unknown.is_empty() {
@@ -58,7 +58,7 @@ pub(super) async fn read_summaries(profiles: &[Arc<ProfileHandle>]) -> Result<Fx
     reading.await?
 }
 
-/// Indexes a profile while a query is planned. Any error comes again from the query's own scan.
+/// Indexes a profile in the background while a query is planned. The query's own scan reports any error.
 pub(crate) fn read_ahead(handle: Arc<ProfileHandle>, with_symbols: bool) {
     SCAN_THREADS.spawn(move |started| {
         let Some(profile) = started.ok().and_then(|()| handle.get().ok()) else { return };
@@ -68,8 +68,8 @@ pub(crate) fn read_ahead(handle: Arc<ProfileHandle>, with_symbols: bool) {
     });
 }
 
-/// Starts to load the symbols of the objects that the wanted samples lie in most. Otherwise all partitions would meet
-/// the same object first, and the symbol tables would load one after another.
+/// Starts to load the symbols of the objects that hold most of the wanted samples. Otherwise all partitions would block
+/// on the same object first, and the symbol tables would load one after another.
 pub(crate) fn preload_symbols(index: &Index, blocks: &[&Block], is_wanted: impl Fn(&SampleRow) -> bool) {
     // The kernel generates /proc/kallsyms as it is read, which is slow even where few samples need it.
     let has_kernel = blocks.iter().any(|block| block.has_kernel_samples);
@@ -84,7 +84,7 @@ pub(crate) fn preload_symbols(index: &Index, blocks: &[&Block], is_wanted: impl 
     let symbols = objects.into_iter().unique_by(|object| object.id).filter_map(|object| index.objects.symbols(object));
     for symbols in symbols.filter(|symbols| !symbols.is_loaded()) {
         let symbols = symbols.clone();
-        // A panic would end the process here. The scan that needs the symbols meets it too, and reports it.
+        // A panic in a rayon job would abort the process. The scan that needs the symbols hits it too, and reports it.
         rayon::spawn_fifo(move || _ = catch_unwind(AssertUnwindSafe(|| symbols.preload())));
     }
 }

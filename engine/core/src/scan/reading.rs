@@ -1,4 +1,4 @@
-//! What a table is given to read one profile with.
+//! The context in which a table reads one profile.
 
 use std::ops::Range;
 use std::path::Path;
@@ -23,20 +23,20 @@ use crate::profile::Profile;
 use crate::warning;
 use perfql_sql::DataFiles;
 
-/// One partition's reading of one profile.
+/// One partition's scan of one profile.
 pub(crate) struct Scan<'a> {
     pub profile: &'a Arc<Profile>,
     pub filters: &'a Filters,
-    /// Of the projected columns.
+    /// What the projected columns depend on.
     pub facets: Facets,
     pub(super) projection: &'a [usize],
     pub(super) schema: &'a SchemaRef,
     pub(super) batch_size: usize,
     pub(super) context: &'a Arc<TaskContext>,
     pub(super) own_steps: Option<&'a OwnSteps>,
-    /// This is part `.0` of `.1`.
+    /// This partition's index, and the number of partitions that split the profile.
     pub(super) part: (usize, usize),
-    /// Of the profile's blocks, if partitions may take them from one another.
+    /// The owners of the profile's blocks, if work stealing is on.
     pub(super) claims: Option<&'a Claims>,
     pub(super) metrics: &'a ExecutionPlanMetricsSet,
     pub(super) is_cancelled: &'a (dyn Fn() -> bool + Sync),
@@ -47,9 +47,9 @@ impl<'a> Scan<'a> {
         Ok(self.profile.index().map_err(Error::File)?)
     }
 
-    /// The steps of parallelism, if the profile has any.
+    /// The parallelism steps, if the profile has any.
     pub fn steps(&self) -> Result<Option<&'a Steps>> {
-        // Computing them takes other scans.
+        // Computing steps runs other scans, so release this thread's slot in the pool.
         let steps = SCAN_THREADS.wait(|| match self.own_steps {
             Some(steps) => steps.of(&self.profile.name, self.context),
             None => Ok(self.profile.shipped_steps(self.facets.has(Facets::RUNNABLE))?),
@@ -63,7 +63,7 @@ impl<'a> Scan<'a> {
         Ok(steps)
     }
 
-    /// Each thread's time on and off a CPU. It warns of what is missing from that.
+    /// Each thread's time on and off a CPU. Warns if the recording lacks data for it.
     pub fn schedule(&self) -> Result<&'a Schedule> {
         let schedule = self.profile.schedule()?;
         let message = "threads' states are not known, because switches were not recorded; record with --switch-events";
@@ -80,7 +80,7 @@ impl<'a> Scan<'a> {
         Ok(self.profile.branch_stacks().map_err(Error::File)?)
     }
 
-    /// Keeps the result off a file that it comes from.
+    /// Records `path` as an input of the query, so that the output does not overwrite it.
     pub fn note_input(&self, path: &Path) {
         if let Some(files) = self.context.session_config().get_extension::<DataFiles>() {
             files.read.lock().insert(path.into());
@@ -101,20 +101,20 @@ impl<'a> Scan<'a> {
         self.part.0 == 0
     }
 
-    /// This partition's part of `count` things.
+    /// This partition's share of `0..count`.
     pub fn share(&self, count: usize) -> Range<usize> {
         let (part, parts) = self.part;
         count * part / parts..count * (part + 1) / parts
     }
 
-    /// The blocks that `is_wanted` picks and the filter on `time` allows, of all partitions.
+    /// The blocks that pass `is_wanted` and the filter on `time`, across all partitions.
     pub fn blocks(&self, is_wanted: impl Fn(&Block) -> bool) -> Result<Vec<&'a Block>> {
         let times = self.filters.range("time");
         let is_in_time = |block: &Block| times.as_ref().is_none_or(|times| block.overlaps(times));
         Ok(self.index()?.blocks.iter().filter(|block| is_wanted(block) && is_in_time(block)).collect())
     }
 
-    /// Visits this partition's share of [`Scan::blocks`], and then what the others have left, from the far end.
+    /// Visits this partition's share of [`Scan::blocks`], then steals unclaimed blocks in reverse order.
     pub fn for_each_block(
         &self,
         is_wanted: impl Fn(&Block) -> bool,
@@ -137,12 +137,12 @@ impl<'a> Scan<'a> {
         Ok(())
     }
 
-    /// Adds to a figure that `EXPLAIN ANALYZE` shows.
+    /// Adds to a counter that `EXPLAIN ANALYZE` shows.
     pub fn count(&self, name: &'static str, amount: usize) {
         MetricBuilder::new(self.metrics).global_counter(name).add(amount);
     }
 
-    /// Makes warnings of the diagnostics that are that severe.
+    /// Records the diagnostics of warning severity as query warnings, and ignores the rest.
     pub fn warn(&self, diagnostics: impl IntoIterator<Item = Diagnostic>) {
         for diagnostic in diagnostics.into_iter().filter(|diagnostic| diagnostic.severity == Severity::Warning) {
             warning::record(self.metrics, &self.profile.name, diagnostic.kind, &diagnostic.message);

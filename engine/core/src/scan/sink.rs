@@ -1,4 +1,4 @@
-//! From a table's rows to batches.
+//! Collects a table's rows into record batches.
 
 use datafusion::arrow::array::{ArrayRef, RecordBatch, RecordBatchOptions, new_empty_array};
 use datafusion::arrow::datatypes::DataType;
@@ -9,13 +9,13 @@ use super::columns::Column;
 use super::{Columns, Scan};
 use crate::cell::text_array;
 
-/// A batch's lists hold about this many items for each row that it could have.
+/// A batch is flushed once its lists hold this many times `batch_size` items.
 const LIST_BATCH_FACTOR: usize = 2;
 
-/// Each column is a pass over the rows, so they have to stay in the cache.
+/// Caps the buffered rows. Each column is a pass over them, so they must stay in the CPU cache.
 const ROW_BYTES: usize = 384 << 10;
 
-/// Where batches go. It fails once nobody reads them any more.
+/// The consumer of batches. It fails once the query stops reading.
 pub(super) type Emit<'e> = &'e mut dyn FnMut(RecordBatch) -> Result<()>;
 
 /// Takes a table's rows, and sends on batches of the projected columns.
@@ -24,10 +24,10 @@ pub(crate) struct Sink<'a, 'e, R> {
     columns: Vec<Column<'a, R>>,
     rows: Vec<R>,
     most_rows: usize,
-    /// In the lists of `rows`.
+    /// The number of list items in `rows`.
     items: usize,
     has_lists: bool,
-    /// The column `profile` of the longest batch so far.
+    /// The constant `profile` column, as long as the longest batch so far. Each batch takes a slice.
     names: ArrayRef,
     emit: Emit<'e>,
 }
@@ -40,14 +40,14 @@ impl<'a, 'e, R: 'a> Sink<'a, 'e, R> {
         Sink { scan, columns: columns.list, rows: Vec::new(), most_rows, items: 0, has_lists, names, emit }
     }
 
-    /// Fails once nobody reads the scan any more.
+    /// Adds a row. Fails once the query stops reading.
     #[inline]
     pub fn push(&mut self, row: R) -> Result<()> {
         self.rows.push(row);
         if self.rows.len() >= self.most_rows { self.flush() } else { Ok(()) }
     }
 
-    /// For a row whose lists hold so many items. A full batch of such rows would fit in no cache.
+    /// Adds a row whose lists hold `items` items. It flushes early, since a full batch would overflow the CPU cache.
     pub fn push_with_items(&mut self, row: R, items: usize) -> Result<()> {
         self.items += items;
         self.push(row)?;
@@ -59,7 +59,7 @@ impl<'a, 'e, R: 'a> Sink<'a, 'e, R> {
         rows.into_iter().try_for_each(|row| self.push(row))
     }
 
-    /// Gives the rows of each piece, in order. Other threads make their batches, a wave ahead of those being sent.
+    /// Emits the rows of each piece, in order. Other threads build the next batches while these are sent.
     pub fn extend_in_parallel<P: Sync>(
         &mut self,
         add_columns: fn(&mut Columns<'a, R>),
@@ -98,7 +98,7 @@ impl<'a, 'e, R: 'a> Sink<'a, 'e, R> {
         Ok(())
     }
 
-    /// As [`Sink::extend`], but with no check for each row.
+    /// Like [`Sink::extend`], but without a capacity check for each row.
     #[inline]
     fn extend_from_slice(&mut self, mut rows: &[R]) -> Result<()>
     where

@@ -1,4 +1,4 @@
-//! What a table over profiles has to say about itself.
+//! The trait that each table over profiles implements.
 
 use std::marker::PhantomData;
 use std::sync::{Arc, OnceLock};
@@ -17,10 +17,10 @@ pub struct TableDoc {
     pub columns: Vec<ColumnDoc>,
 }
 
-/// How much of a profile a table reads.
+/// How much of a profile a table reads: its header, its index or its records.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum Reach {
-    /// Never the data section.
+    /// Only the header, never the data section.
     Header,
     /// The index. One partition gives all of a profile's rows.
     Index,
@@ -38,7 +38,7 @@ pub(crate) trait Table: 'static {
         Reach::Index => Rows::OF_INDEX,
         Reach::Records => Rows::OF_RECORDS,
     };
-    /// The columns whose [`Filters`] `rows` applies itself, exactly.
+    /// The columns whose pushed-down [`Filters`] `rows` must apply exactly.
     const FILTERED: &'static [&'static str] = &[];
     /// The columns that each profile's rows are sorted by.
     const ORDER: &'static [&'static str] = &[];

@@ -19,11 +19,11 @@ const KEPT_IDLE_FOR: Duration = Duration::from_secs(10);
 
 pub(super) static SCAN_THREADS: LazyLock<Pool> = LazyLock::new(|| {
     let cpus = thread::available_parallelism().map_or(1, usize::from);
-    // More work than there are CPUs, so that a short query need not queue behind a long one.
+    // Allow more working threads than CPUs, so that a short query need not queue behind a long one.
     Pool::new((4 * cpus).max(32), (32 * cpus).max(1024))
 });
 
-/// Is called once: on a thread of the pool, or with the reason why it gets none.
+/// Called exactly once: with `Ok` on a pool thread, or with the error if no thread is available.
 type Job = Box<dyn FnOnce(io::Result<()>) + Send>;
 
 pub(super) struct Pool {
@@ -47,7 +47,7 @@ impl Pool {
         Pool { most_working, most_threads, state: Mutex::default(), has_jobs: Condvar::new() }
     }
 
-    /// How many partitions a scan gets when `asked` for so many. Further ones would only hold threads.
+    /// Caps the partitions of a scan. More would only tie up threads.
     pub fn partitions(&self, asked: usize) -> usize {
         asked.min(2 * self.most_working)
     }
@@ -58,7 +58,7 @@ impl Pool {
         self.find_thread(state);
     }
 
-    /// Lets another job work while this one is in `wait`. Only a job of this pool may call it.
+    /// Runs the blocking call `wait`, and lets another job work meanwhile. Only a job of this pool may call it.
     pub fn wait<T>(&'static self, wait: impl FnOnce() -> T) -> T {
         let mut state = self.state.lock();
         (state.working, state.waiting) = (state.working - 1, state.waiting + 1);
@@ -87,7 +87,7 @@ impl Pool {
         };
         match started {
             Ok(_) => state.idle += 1,
-            // One of these will take the job, or come back here when it waits.
+            // An existing thread will take the job, or try again here when it starts to wait.
             Err(_) if state.idle + state.working > 0 => {}
             Err(cause) => {
                 let refused = std::mem::take(&mut state.queue);
@@ -106,7 +106,7 @@ impl Pool {
             let Some(job) = state.queue.pop_front_if(|_| !waited.timed_out()) else { return };
             state.working += 1;
             drop(state);
-            // The job's owner hears of a panic from the channel that the job has dropped.
+            // A panic drops the job's channel, which is how its owner finds out.
             let _ = catch_unwind(AssertUnwindSafe(|| job(Ok(()))));
             let mut state = self.state.lock();
             (state.working, state.idle) = (state.working - 1, state.idle + 1);

@@ -1,4 +1,4 @@
-//! `branch_stacks`: taken branches, as own.
+//! `branch_stacks`: each distinct branch stack, as a list.
 
 use std::cell::OnceCell;
 use std::sync::Arc;
@@ -58,7 +58,7 @@ impl Table for BranchStackList {
     }
 }
 
-/// An entry takes 16 bytes here and 200 in `branch_stacks`, but not every output format takes dictionaries.
+/// Dictionary-encoded `branch_stacks`: 16 bytes per entry instead of 200. Not every output format supports that.
 pub(super) struct PackedBranchStacks;
 
 impl Table for PackedBranchStacks {

@@ -15,7 +15,7 @@ use perfql_profile::resolve::{BranchEntry, BranchStack, BranchStacks};
 
 pub(super) const BRANCH_STACK_ID: &str = "A hash of the profile's name and the entries, as in samples.";
 
-/// A branch, with the descriptions of its ends.
+/// A branch, with the frame columns that describe its source and target.
 #[derive(Clone, Copy)]
 pub(super) struct NamedBranch<'a> {
     pub entry: &'a BranchEntry,
@@ -32,7 +32,7 @@ pub(super) fn read<'a>(scan: &'a Scan<'a>) -> Result<Option<(&'a BranchStacks, &
     Ok(Some((stacks, frames)))
 }
 
-/// `from_NAME` and `to_NAME` for each of the `wanted` columns of a frame.
+/// Adds `from_NAME` and `to_NAME` for each of the `wanted` frame columns.
 pub(super) fn end_columns<'a, R: 'a>(
     columns: &mut Columns<'a, R>,
     of: impl Fn(&R) -> NamedBranch<'a> + Copy + 'a,

@@ -1,4 +1,4 @@
-//! `code_times`: the sweep's rows, from which `what_if` works out its range.
+//! `code_times`: how long each function or process was active, from which `what_if` computes its range.
 
 use datafusion::common::Result;
 use perfql_profile::resolve::{Detail, Frame};

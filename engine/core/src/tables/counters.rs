@@ -1,4 +1,4 @@
-//! `counters`: what `perf stat record` has read.
+//! `counters`: the counter values in a `perf stat record` file.
 
 use datafusion::common::Result;
 use perfql_perfdata::stat::{Count, StatRecord};

@@ -39,7 +39,7 @@ impl Table for Diagnostics {
     fn rows<'a>(scan: &'a Scan<'a>, out: &mut Sink<'a, '_, Diagnostic>) -> Result<()> {
         let (profile, index) = (scan.profile, scan.index()?);
         out.extend(profile.header_diagnostics().chain(index.diagnostics.iter().cloned()))?;
-        // Most profiles have no switches, and that harms only the queries that ask for them.
+        // Downgrade `no_switches` to info: most profiles have none, and only queries that need them are affected.
         out.extend(profile.rule_choice().diagnostic(index).map(|diagnostic| match diagnostic.kind {
             "no_switches" => Diagnostic { severity: Severity::Info, ..diagnostic },
             _ => diagnostic,
@@ -66,7 +66,7 @@ fn missing_formats(profile: &Profile) -> impl Iterator<Item = Diagnostic> {
         })
 }
 
-/// For an object whose symbols were all read, so that no further file would help.
+/// The diagnostic for unnamed samples in an object whose symbols did load, so that no other file would help.
 fn outside_symbols(object: &ObjectEntry) -> Diagnostic {
     let message = match &object.name {
         name if object.is_jit() => format!("the runtime's map or jitdump for {name} lists no code at their addresses"),
@@ -100,7 +100,7 @@ fn sample_diagnostics(index: &Index) -> Vec<Diagnostic> {
             unresolved_diagnostic(index, object, false).unwrap_or_else(|| outside_symbols(index.objects.get(object)));
         Diagnostic { count, message: format!("{count} samples have no name: {}", diagnostic.message), ..diagnostic }
     };
-    // Most objects have no lines, but damaged ones are worth a row.
+    // Missing line tables are normal, so report only corrupt ones.
     let is_unnamed = |diagnostic: &Diagnostic| {
         unresolved.keys().flatten().any(|&id| diagnostic.dso.as_ref() == Some(&index.objects.get(id).name))
     };

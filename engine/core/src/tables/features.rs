@@ -30,7 +30,7 @@ impl Table for FeatureValues {
     fn rows<'a>(scan: &'a Scan<'a>, out: &mut Sink<'a, '_, Self::Row<'a>>) -> Result<()> {
         let header = scan.profile.header();
         let sizes: BTreeMap<Feature, usize> = header.feature_sizes.iter().copied().collect();
-        // A pipe's build ids are records, and have no section.
+        // Always include BUILD_ID: in pipe mode, build ids are records and have no feature section.
         for feature in BTreeSet::from_iter(sizes.keys().copied().chain([Feature::BUILD_ID])) {
             match header.features.values(feature) {
                 Some(values) if values.is_empty() => out.push((feature, None))?,

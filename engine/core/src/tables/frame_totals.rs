@@ -1,4 +1,4 @@
-//! Children in the scan: samples added up under each frame of their stacks, with no stack interned.
+//! Computes perf's Children in the scan: sums samples under each frame of their stacks, without interning stacks.
 
 use std::rc::Rc;
 
@@ -12,17 +12,17 @@ use crate::cell::gather;
 use crate::frame_columns::FrameColumns;
 use crate::scan::{Columns, Facets, Reach, Rows, Scan, Sink, Table};
 
-/// Comes before the name of each column of `frames`.
+/// The prefix of the columns that come from `frames`.
 pub(crate) const FRAME_PREFIX: &str = "_frame_";
 pub(crate) const PERIOD_TOTAL: &str = "_period";
 
-/// The columns of a frame that tell addresses in one function apart, besides those of its source.
+/// The frame columns that differ between addresses in one function, besides the source columns.
 const BY_ADDRESS: [&str; 5] = ["ip", "dso_offset", "dso_size", "symbol_offset", "location_id"];
 
 pub(super) struct FrameTotals;
 
 pub(super) struct FrameTotalRow<'a> {
-    /// It stands for all the samples of the total.
+    /// One sample that represents all those in the total.
     sample: Rc<samples::Row<'a>>,
     frames: Rc<FrameColumns>,
     frame: u32,
@@ -79,7 +79,7 @@ impl Table for FrameTotals {
         let (reader, mut resolver) = Reader::new(scan)?;
         let mut children =
             Children::new(scan.index()?, detail, counted, facets.has(Facets::FRAME_OFFSET | Facets::OFFSET));
-        // A group is the samples that agree in their own projected columns: in a key prefix, and where they were taken.
+        // Group samples that agree in their projected sample columns: by `KeyPrefix` id and sampled location.
         let (mut prefixes, mut numbers) = (KeyPrefixes::new(facets, reader.parts), FxHashMap::default());
         let (mut groups, mut last_group) = (Vec::new(), None);
         reader.read(

@@ -1,4 +1,4 @@
-//! `frames` and `locations`: call stacks as rows, and the distinct places in them.
+//! `frames` and `locations`: call stacks as rows, and the distinct code locations in them.
 
 use datafusion::arrow::array::ArrayRef;
 use datafusion::arrow::datatypes::DataType;
@@ -12,10 +12,10 @@ use perfql_profile::resolve::{Detail, StackFrame};
 
 pub(super) const STACK_ID: &str = "A hash of the profile's name and the stack's addresses, as in samples. It is the node_id of its innermost node in stack_nodes.";
 
-/// A column of [`FrameColumns`]: its name, meaning, type, what it needs, and where it is.
+/// A column of [`FrameColumns`]: its name, description, type, dependencies and accessor.
 pub(super) type FrameColumn = (&'static str, &'static str, DataType, Facets, fn(&FrameColumns) -> &ArrayRef);
 
-/// Those that describe any code address.
+/// The columns that describe any code address.
 pub(super) fn frame_columns() -> [FrameColumn; 16] {
     use DataType::{Int64, UInt64, Utf8View};
     let (free, symbols, source) = (Facets::default(), Facets::SYMBOLS, Facets::SOURCE);
@@ -45,7 +45,7 @@ pub(super) fn frame_columns() -> [FrameColumn; 16] {
     ]
 }
 
-/// Those that describe an address inside the `entries` of a stack or branch stack.
+/// The columns that describe an address in the `entries` of a stack or branch stack.
 pub(super) fn entry_columns() -> impl Iterator<Item = FrameColumn> {
     let own: [FrameColumn; 2] = [
         ("line_offset", "", DataType::Int64, Facets::SOURCE, FrameColumns::line_offset),
@@ -54,7 +54,7 @@ pub(super) fn entry_columns() -> impl Iterator<Item = FrameColumn> {
     frame_columns().into_iter().filter(|column| ["ip", "dso", "symbol", "srcline"].contains(&column.0)).chain(own)
 }
 
-/// The struct of [`entry_columns`], and what builds it from locations.
+/// The struct type of [`entry_columns`], and a function that builds its array from locations.
 pub(super) fn entry_struct<'a>() -> (DataType, impl Fn(&[(&'a FrameColumns, u32)]) -> ArrayRef + 'a) {
     let mut fields = Columns::<(&'a FrameColumns, u32)>::new();
     for (name, description, data_type, facets, column) in entry_columns() {
@@ -65,7 +65,7 @@ pub(super) fn entry_struct<'a>() -> (DataType, impl Fn(&[(&'a FrameColumns, u32)
     fields.into_struct()
 }
 
-/// As in samples, an address has the line of its innermost inlined function and the name of the real one.
+/// Picks a location's frame as `samples` does: the innermost inlined one for lines, and the real one otherwise.
 pub(super) fn frame_for(facets: Facets, frames: &FrameColumns, location: u32) -> u32 {
     let own = frames.of(location);
     if facets == Facets::SOURCE { own.start } else { own.end - 1 }
@@ -118,7 +118,7 @@ pub(super) fn location_columns() -> impl Iterator<Item = FrameColumn> {
     frame_columns().into_iter().chain(own)
 }
 
-/// `of` gives a row's frame.
+/// Adds the `wanted` frame columns. `of` returns a row's frame.
 pub(super) fn add_columns<'a, R: 'a>(
     columns: &mut Columns<'a, R>,
     wanted: impl IntoIterator<Item = FrameColumn>,
@@ -130,12 +130,12 @@ pub(super) fn add_columns<'a, R: 'a>(
     }
 }
 
-/// Whether a filter on a flag lets false and true pass.
+/// Whether the filter on a boolean column allows false, and whether it allows true.
 pub(super) fn allowed(scan: &Scan, column: &str) -> [bool; 2] {
     [false, true].map(|flag| scan.filters.allows_flag(column, flag))
 }
 
-/// Inlined frames are found only by reading debug information.
+/// The symbolization detail that a scan needs. Inlined frames require debug information.
 fn detail(scan: &Scan, also: Facets) -> Detail {
     if allowed(scan, "inlined")[1] { Detail::Source } else { (scan.facets | also).detail() }
 }
@@ -182,10 +182,10 @@ pub(super) struct FrameRow<'a> {
     is_first_copy: bool,
 }
 
-/// Finds the one frame that counts for each function of a stack.
+/// Picks one frame for each function in a stack, so that recursion counts once.
 struct Firsts<'a> {
     functions: &'a [u32],
-    /// For each function: the last stack that had it, and the depth that counts there.
+    /// For each function: the last stack that contained it, and the depth of the frame picked there.
     claims: Vec<(u32, u32)>,
 }
 

@@ -14,14 +14,14 @@ use crate::cell::{Address, owned_text_array};
 use crate::error::Error;
 use crate::scan::{Columns, Facets, Reach, Scan, Sink, Table};
 
-/// With `OF_CALLERS`, of every function in a stack. That takes interning the stacks, so it is a table of its own.
+/// With `OF_CALLERS`, covers every function in any stack. That requires interning stacks, so it is a separate table.
 pub(super) struct Instructions<const OF_CALLERS: bool>;
 
 struct Disassembled<'a> {
     object: &'a ObjectEntry,
     code: CodeLookup<'a>,
     symbol: Symbol<'a>,
-    /// Each is empty unless it is projected.
+    /// This and `references` are empty unless a projected column needs them.
     stretches: Vec<Stretch>,
     references: Vec<Reference>,
 }
@@ -32,7 +32,7 @@ pub(super) struct Row<'a> {
 }
 
 impl Row<'_> {
-    /// Innermost first.
+    /// The source frames at this instruction, innermost first.
     fn frames(&self) -> &[SourceFrame] {
         let stretches = &self.function.stretches;
         let begun = stretches.partition_point(|stretch| stretch.offset <= self.instruction.offset);
@@ -50,7 +50,7 @@ impl Row<'_> {
     }
 
     fn callee(&self) -> Option<&str> {
-        // Without its binary, a profile that kept no references still names the functions that have samples.
+        // Fall back on symbols: without the binary or saved references, a profile still names its sampled functions.
         self.reference(true).or_else(|| {
             let target = self.instruction.target.filter(|target| !self.function.symbol.range().contains(target))?;
             Some(self.function.code.at(target).symbol()?.name())

@@ -11,7 +11,7 @@ use crate::scan::{Columns, Reach, Scan, Sink, Table};
 
 pub(super) struct LoadLevels;
 
-/// The threads that ran and those that were preempted, and for how long.
+/// The numbers of running and of preempted threads, and the total time with those counts.
 type Level = ((u32, u32), u64);
 
 impl Table for LoadLevels {

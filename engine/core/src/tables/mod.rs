@@ -85,9 +85,9 @@ static TABLES: [AnyTable; 45] = [
     erase::<instructions::Instructions<true>>(),
 ];
 
-/// Takes the place of `samples` below an aggregation. SQL cannot name it.
+/// Replaces `samples` below an aggregation. SQL cannot name it.
 pub(crate) static SAMPLE_TOTALS: AnyTable = erase::<samples::SampleTotals>();
-/// The same for `samples` joined to `frames`.
+/// Replaces `samples` joined to `frames` below an aggregation. SQL cannot name it.
 pub(crate) static FRAME_TOTALS: AnyTable = erase::<frame_totals::FrameTotals>();
 
 pub(crate) fn all() -> &'static [AnyTable] {

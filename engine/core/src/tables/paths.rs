@@ -33,7 +33,7 @@ fn segment_columns<'a>(columns: &mut Columns<'a, Row<'a>>) {
         .needing(Facets::default());
 }
 
-/// `backwards` is in the order of the walk.
+/// Emits segments in time order. `backwards` has the latest first, as the walk produces them.
 fn emit<'a>(scan: &'a Scan<'a>, out: &mut Sink<'a, '_, Row<'a>>, backwards: Vec<Segment>) -> Result<()> {
     let (index, stacks) = (scan.index()?, StackNames::of(scan)?);
     scan.warn(no_wakeups(index, "the critical path cannot follow a wait to the thread that ended it"));
@@ -43,7 +43,7 @@ fn emit<'a>(scan: &'a Scan<'a>, out: &mut Sink<'a, '_, Row<'a>>, backwards: Vec<
     }))
 }
 
-/// Tells of a path that ends in a thread which the user may not expect.
+/// Warns if no command was recorded, so that the path ends in a thread that the user may not expect.
 pub(super) fn warn_of_end(scan: &Scan) -> Result<()> {
     let index = scan.index()?;
     let end = scan
@@ -85,7 +85,7 @@ impl Table for RunPath {
     }
 }
 
-/// Its arguments are equalities in a `WHERE`, which reach a scan as filters, also on a worker.
+/// A table with arguments. They are passed as `WHERE` equalities, which pushdown delivers even to a worker.
 pub(super) struct ThreadPath;
 
 const ARGUMENTS: [&str; 3] = ["of_tid", "of_start", "of_end"];

@@ -10,7 +10,7 @@ use crate::scan::{Columns, Facets, Reach, Scan, Sink, Table};
 use perfql_profile::index::{Block, ThreadState, Threads, known_id, known_time};
 use perfql_profile::resolve::Tasks;
 
-/// A record's place and origin, and what is particular to its kind.
+/// A record's position and sample id fields, and a body that depends on its kind.
 pub(super) struct Row<T> {
     seq: u64,
     who: SampleId,
@@ -21,7 +21,7 @@ fn when_columns<'a, T: 'a>(columns: &mut Columns<'a, Row<T>>) {
     columns.add("seq", SEQ, |row| row.seq).add("time", TIME, |row| row.who.time).add("cpu", CPU, |row| row.who.cpu);
 }
 
-/// Gives a row for each record that `read` takes. It may correct the record's `who`.
+/// Emits a row for each record for which `read` returns a body. `read` may correct the record's `who`.
 fn read_rows<'a, T: 'a>(
     scan: &'a Scan<'a>,
     out: &mut Sink<'a, '_, Row<T>>,

@@ -15,7 +15,7 @@ use perfql_profile::index::{Index, Moment, Role, SchedEvent, SchedKind, sched_ro
 use perfql_profile::parallelism::ParallelismRule;
 use perfql_profile::schedule::{GlobalIds, Load};
 
-/// perf's limit, for a recording that does not say how many CPUs there were.
+/// perf's maximum CPU count, used if the recording does not give one.
 const DEFAULT_CPUS: u32 = 4096;
 
 /// What all of a profile's rows share. A row itself is only a [`SchedEvent`], because there can be millions.
@@ -47,7 +47,7 @@ impl<'a> Shared<'a> {
             rule: profile.rule_choice().rule(index)?,
             only_pid: profile.settings.options.parallelism_of,
             is_cpu_wide,
-            // A thread's rows must all fall in lanes of one kind.
+            // A thread's rows must all use one kind of lane: CPUs, or threads if some records lack a CPU.
             has_cpus: is_cpu_wide || profile.header().events.iter().all(|event| event.attr.samples(field::CPU)),
             cpus: cpus.unwrap_or(DEFAULT_CPUS),
             end_time: index.record_times.map_or(0, |times| times.1),
@@ -58,7 +58,7 @@ impl<'a> Shared<'a> {
         self.index?.data.record(event.seq().try_into().ok()?)
     }
 
-    /// Keeps the id -1 of a dying thread, which is still busy.
+    /// The event's pid, tid and CPU. It keeps the id -1 of an exiting thread, which is still on a CPU.
     fn who(&self, event: SchedEvent) -> SampleId {
         let Some((index, record)) = self.index.zip(self.record(event)) else { return SampleId::default() };
         let who = index.data.events.sample_id(&record).map(|(_, who)| who).unwrap_or_default();

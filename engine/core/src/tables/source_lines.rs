@@ -62,7 +62,7 @@ impl Table for SourceLines {
     }
 }
 
-/// It warns if the file has changed since the code was `built`.
+/// Reads a source file, and warns if it was modified after the code was `built`.
 fn read(scan: &Scan, recorded: &str, built: Option<SystemTime>) -> Result<String, String> {
     let access = &scan.profile.settings.options.source;
     let path = access.find(Path::new(recorded), &scan.profile.settings.options.symbols).ok_or_else(|| match &access

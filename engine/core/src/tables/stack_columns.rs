@@ -21,7 +21,6 @@ pub(super) struct StackNames<'a> {
     pub frames: &'a FrameColumns,
 }
 
-/// A row's stack.
 #[derive(Clone, Copy)]
 pub(super) struct NamedStack<'a> {
     pub names: StackNames<'a>,
@@ -29,7 +28,7 @@ pub(super) struct NamedStack<'a> {
 }
 
 impl<'a> StackNames<'a> {
-    /// It warns of stacks that are broken or lack names.
+    /// Loads stacks and frames, and warns of stacks that are broken or lack names.
     pub fn read(scan: &'a Scan<'a>, detail: Detail) -> Result<StackNames<'a>> {
         let (stacks, frames) = (scan.stacks()?, scan.profile.stack_frames(detail)?);
         scan.warn(frames.diagnostics.iter().cloned().chain(malformed_diagnostic(stacks.malformed)));
@@ -69,13 +68,13 @@ impl<'a> NamedStack<'a> {
         StackSite::new(self.names.frames, self.path())
     }
 
-    /// The real function of the first of `locations`.
+    /// The non-inlined frame of the first of `locations`.
     pub fn first_function(self, mut locations: impl Iterator<Item = u32>) -> Option<Frame<'a>> {
         Some(self.names.frames.get(self.names.frames.real_of(locations.next()?).start))
     }
 }
 
-/// For each row, a list of what `column` has for the frames of some of its stack's locations.
+/// For each row, the list of `column` values for the frames in the selected `part` of its stack.
 pub(super) fn frame_lists<'a, R, Part: Iterator<Item = u32>>(
     rows: &[R],
     of: impl Fn(&R) -> Option<NamedStack<'a>>,
@@ -94,7 +93,6 @@ pub(super) fn frame_lists<'a, R, Part: Iterator<Item = u32>>(
     list_array(rows, push, |numbers| gather(column(frames), numbers))
 }
 
-/// The column `stack`.
 pub(super) fn add_stack<'a, R: 'a>(
     columns: &mut Columns<'a, R>,
     description: &str,
@@ -108,7 +106,7 @@ pub(super) fn add_stack<'a, R: 'a>(
     );
 }
 
-/// The columns that say where a thread waits or wakes another.
+/// Adds the columns that say where a thread waits or wakes another.
 pub(super) fn add_site<'a, R: 'a>(columns: &mut Columns<'a, R>, of: impl Fn(&R) -> Option<NamedStack<'a>> + Copy + 'a) {
     let real = |part: fn(NamedStack<'a>) -> StackPart<'a>| {
         move |rows: &[R]| frame_lists(rows, of, part, Frames::real_of, FrameColumns::label)

@@ -16,14 +16,14 @@ pub(super) struct StackNodes;
 pub(super) struct Row<'a> {
     stack: NamedStack<'a>,
     node: Node,
-    /// 0 unless it is projected.
+    /// 0 unless `depth` is projected.
     depth: u32,
 }
 
 impl Table for StackNodes {
     const NAME: &'static str = "stack_nodes";
     const DESCRIPTION: &'static str = "The call tree: one row for each real frame, under each distinct chain of callers. Frames are told apart by address; call_tree() merges them by function and adds weights.";
-    // One partition gives parents before their children, which spares a reader from holding rows back.
+    // A single partition emits parents before their children, so consumers need not buffer rows.
     const REACH: Reach = Reach::Index;
     const ROWS: Rows = Rows::OF_RECORDS;
 

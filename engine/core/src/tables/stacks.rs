@@ -18,7 +18,7 @@ pub(super) struct StackList;
 
 pub(super) struct StackRow<'a> {
     stack: NamedStack<'a>,
-    /// `None` also if it is not projected.
+    /// `None` if unknown, or if `truncated` is not projected.
     is_truncated: Option<bool>,
 }
 

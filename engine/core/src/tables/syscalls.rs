@@ -1,4 +1,4 @@
-//! `syscalls`.
+//! `syscalls`: each recorded system call, with its duration and result.
 
 use datafusion::common::Result;
 use perfql_profile::Diagnostic;

@@ -1,4 +1,4 @@
-//! `cpus`, `numa_nodes` and `caches`: the recorded machine's address_space.
+//! `cpus`, `numa_nodes` and `caches`: the recorded machine's topology.
 
 use datafusion::common::Result;
 use perfql_perfdata::features::{Cache, NumaNode};

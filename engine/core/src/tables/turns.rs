@@ -18,14 +18,14 @@ pub(super) struct Row<'a> {
     time: u64,
     duration: u64,
     on_cpu: u64,
-    /// `None` for work.
+    /// The kind of wait, or `None` for a turn of work.
     kind: Option<WaitKind>,
     stack: Option<NamedStack<'a>>,
     depth: usize,
 }
 
 impl<'a> Row<'a> {
-    /// The function of the work, and those of its callers from `outward` on.
+    /// The turn's main function if `outward` is 0, its caller if 1, and so on. `None` for a wait.
     fn function(&self, outward: usize) -> Option<Frame<'a>> {
         let stack = self.stack.filter(|_| self.kind.is_none())?;
         stack.first_function(stack.path().skip(self.depth + outward))

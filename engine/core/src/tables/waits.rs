@@ -65,7 +65,7 @@ impl Table for Intervals {
     }
 }
 
-/// `_waits` is `waits` with durations that are cut to `of_time`, and with their part in the critical path.
+/// With `IS_NARROWED` this is `_waits`, which clips durations to `of_time` and adds the time on the critical path.
 pub(super) struct Waits<const IS_NARROWED: bool>;
 
 pub(super) struct WaitRow<'a> {

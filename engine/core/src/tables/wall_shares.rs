@@ -1,4 +1,4 @@
-//! `_wall_shares`: a run's length, shared out among threads, states and stacks.
+//! `_wall_shares`: a run's wall-clock time, divided among threads, states and stacks.
 
 use datafusion::common::Result;
 use perfql_profile::index::{Index, ThreadState};
@@ -37,7 +37,7 @@ impl<'a> Row<'a> {
         self.rival_stack?.first_function(self.rival_stack?.path())
     }
 
-    /// A stack from before a wait names no function: that one may have returned long since.
+    /// The function to charge. `None` if the stack was sampled before the wait, as that function may have returned.
     fn function(&self) -> Option<Frame<'a>> {
         let stack = self.stack.filter(|_| self.share.is_exact)?;
         if self.share.state == State::Running {
@@ -91,7 +91,7 @@ impl Table for WallShares {
         if Basis::of(index) == Basis::CriticalPath {
             warn_of_end(scan)?;
         }
-        // A query that reads the basis has been told.
+        // A query that selects `basis` already sees this, and needs no warning.
         scan.warn(
             no_wakeups(index, "wall_time follows latency and not the critical path")
                 .filter(|_| !scan.projects("basis")),

@@ -1,4 +1,4 @@
-//! `_windows`, and the argument `of_time` that narrows a table to some of a run.
+//! `_windows`, and the argument `of_time`, which restricts a table to time ranges of a run.
 
 use std::ops::Range;
 
@@ -9,7 +9,7 @@ use perfql_udfs::times::{TimeRanges, seconds};
 
 use crate::scan::{Columns, Facets, Reach, Rows, Scan, Sink, Table};
 
-/// An equality with it in a `WHERE` reaches a scan as a filter, also on a worker.
+/// A column used as an argument: pushdown delivers `WHERE of_time = ...` to the scan, even on a worker.
 pub(super) const OF_TIME: &str = "of_time";
 
 pub(super) fn add_of_time<'a, R: 'a>(columns: &mut Columns<'a, R>) {
@@ -18,7 +18,7 @@ pub(super) fn add_of_time<'a, R: 'a>(columns: &mut Columns<'a, R>) {
     columns.needing(Facets::default()).add(OF_TIME, description, move |_| value);
 }
 
-/// The times that `of_time` names, without those in which sampling was off.
+/// The time ranges that `of_time` selects, excluding those in which sampling was off.
 pub(super) fn windows_of(scan: &Scan) -> Result<Windows> {
     let index = scan.index()?;
     let Some((start, end)) = index.record_times else { return Ok(Windows::default()) };
@@ -29,7 +29,7 @@ pub(super) fn windows_of(scan: &Scan) -> Result<Windows> {
     let Some(text) = scan.filters.text(OF_TIME).filter(|text| !text.trim().is_empty()) else { return Ok(sampled) };
     let ranges: TimeRanges = text.parse().map_err(|problem| exec_datafusion_err!("{problem}"))?;
     let (first, last) = index.sample_times.unwrap_or((start, end));
-    // Percentages are of the time between the samples, as in perf, but 0% and 100% are the ends of the run.
+    // As in perf, percentages run from the first to the last sample, but 0% and 100% extend to the ends of the run.
     let is_relative = matches!(ranges, TimeRanges::Fractions(..));
     let windows = sampled.narrowed(ranges.resolve((first, last)).into_iter().map(|(from, to)| {
         let (from, to) = (from.filter(|it| !is_relative || *it > first), to.filter(|it| !is_relative || *it < last));

@@ -1,4 +1,4 @@
-//! Follows a value down a plan to the scan that it comes from, and carries the event of its sample back up.
+//! Traces a value down a plan to its scan, and projects the event id of its sample back up.
 
 use std::sync::Arc;
 
@@ -13,7 +13,7 @@ use itertools::Itertools;
 use crate::planner::profile_table;
 use crate::profile::ProfileHandle;
 
-/// Begins the name of each column that is added.
+/// The name prefix of the added event id columns.
 pub(in crate::planner) const CARRIED_EVENT: &str = "_event_id_";
 
 /// The functions whose result has the unit of an argument.
@@ -74,7 +74,7 @@ fn sources(plan: &LogicalPlan, column: &Column) -> Vec<(usize, Expr)> {
     Vec::from_iter(computed.map(|expr| (0, expr.clone())))
 }
 
-/// The columns of `plan` that have a property: in a scan as `of_scan` says, and above it as `of_expr` does.
+/// The columns of `plan` that have some property. `of_scan` decides for a scan, and `of_expr` for derived columns.
 fn columns_with(
     plan: &LogicalPlan,
     of_scan: fn(&TableScan, &str) -> bool,
@@ -113,7 +113,7 @@ fn weights(plan: &LogicalPlan) -> Vec<Column> {
     columns_with(plan, is_weight, |weights, expr| weight_in(weights, expr).is_some())
 }
 
-/// The one of `weights` that gives `expr` its unit, if any does. A quotient of two has no unit.
+/// The column in `weights` that gives `expr` its unit, if any. A quotient of two weights has no unit.
 fn weight_in<'a>(weights: &[Column], expr: &'a Expr) -> Option<&'a Column> {
     let of = |part: &'a Expr| weight_in(weights, part);
     let quotient = |dividend, divisor| of(dividend).filter(|_| of(divisor).is_none());
@@ -152,7 +152,7 @@ pub(super) fn may_mix_events(scan: &TableScan) -> bool {
     !scan.filters.iter().any(keeps_one) && table.is_some_and(|table| may_have_several_events(&table.profiles()))
 }
 
-/// No header is read to find out.
+/// Uses only cached headers, and assumes several events if one has not been read yet.
 fn may_have_several_events(profiles: &[Arc<ProfileHandle>]) -> bool {
     let summaries: Option<Vec<_>> = profiles.iter().map(|handle| handle.known_summary()).collect();
     summaries.is_none_or(|summaries| {
@@ -174,7 +174,7 @@ fn project(input: LogicalPlan, exprs: impl Iterator<Item = Expr>) -> Result<Logi
     Ok(LogicalPlan::Projection(Projection::try_new(exprs.collect(), Arc::new(input))?))
 }
 
-/// A projection, an aggregation or a window over another input, with `more` results.
+/// Rebuilds a projection, aggregation or window over a new `input`, with `more` output expressions.
 pub(super) fn with_more(plan: &LogicalPlan, input: LogicalPlan, more: Vec<Expr>) -> Result<LogicalPlan> {
     Ok(match plan {
         LogicalPlan::Aggregate(Aggregate { group_expr, aggr_expr, .. }) => LogicalPlan::Aggregate(Aggregate::try_new(
@@ -192,7 +192,7 @@ pub(super) fn with_more(plan: &LogicalPlan, input: LogicalPlan, more: Vec<Expr>)
 #[derive(Default)]
 pub(super) struct Carrier {
     names: usize,
-    /// Of the scans that events were carried from.
+    /// The profiles of the scans that event ids were carried from.
     pub profiles: Arc<[Arc<ProfileHandle>]>,
 }
 
@@ -202,7 +202,7 @@ impl Carrier {
         format!("{CARRIED_EVENT}{}", self.names)
     }
 
-    /// If `value` has the unit of an event: `plan` with more columns, and the one that holds that event's id.
+    /// If `value` has an event's unit, returns `plan` with an added column of that event's id, and the column.
     pub fn carry(&mut self, plan: &LogicalPlan, value: &Expr) -> Result<Option<(LogicalPlan, Expr)>> {
         let Some(weight) = weight_in(&weights(plan), value) else { return Ok(None) };
         let name = self.new_name();
@@ -225,7 +225,7 @@ impl Carrier {
         }
         match plan {
             LogicalPlan::Projection(_) => with_more(plan, inputs.remove(0), events),
-            // A sum that mixes events has failed by then, so any of the group's will do.
+            // A group that mixes events fails its own check, so any one of its event ids will do.
             LogicalPlan::Aggregate(_) => with_more(plan, inputs.remove(0), vec![min(events.remove(0)).alias(name)]),
             LogicalPlan::Union(union) => {
                 let branches = union.inputs.iter().zip(inputs).zip(events).map(|((original, input), event)| {

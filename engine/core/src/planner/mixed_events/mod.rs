@@ -1,7 +1,7 @@
 //! Makes it an error to add up the periods or latencies of events with different units.
 //!
-//! Whether a sum does so depends on the rows that reach each group. So a number for the event is carried up from the
-//! scan, and each group's least and greatest are compared:
+//! Whether a sum mixes units depends on the rows that reach each group. So an event id is projected up from the scan,
+//! and each group's minimum and maximum ids are compared:
 //!
 //! ```text
 //! Aggregate  symbol; sum(period)        Filter       _same_unit(least, greatest)
@@ -9,7 +9,7 @@
 //!                                           samples
 //! ```
 //!
-//! A plan stays as it is if its profiles are known to have one event, or if the sum itself tells events apart.
+//! A plan is left unchanged if its profiles are known to have one event, or if the sum already separates events.
 
 mod lineage;
 mod verdict;
@@ -64,7 +64,7 @@ pub(super) fn check_sums(plan: LogicalPlan) -> Result<LogicalPlan> {
     Ok(checked?.data)
 }
 
-/// What `call` adds up, unless it or the `keys` of its groups depend on the event.
+/// The expression that `call` sums, unless the call or its grouping `keys` depend on the event.
 fn term_that_may_mix<'a>(call: &'a Expr, keys: &'a [Expr], events: &[Column]) -> Option<&'a Expr> {
     let (name, arguments, filter, keys) = match call {
         Expr::AggregateFunction(call) => (call.func.name(), &call.params.args, &call.params.filter, keys),
@@ -78,7 +78,7 @@ fn term_that_may_mix<'a>(call: &'a Expr, keys: &'a [Expr], events: &[Column]) ->
     (!picks_events && !keys.iter().any(|key| separates_events(events, key))).then_some(term)
 }
 
-/// Whether every group that `key` makes is of one event. The last row of a ROLLUP or a CUBE is of all.
+/// Whether grouping by `key` leaves one event in each group. A ROLLUP or CUBE does not: its grand total has all.
 fn separates_events(events: &[Column], key: &Expr) -> bool {
     match key {
         Expr::GroupingSet(GroupingSet::GroupingSets(sets)) => {
@@ -89,7 +89,7 @@ fn separates_events(events: &[Column], key: &Expr) -> bool {
     }
 }
 
-/// `function(event)` over the rows that add something to `call`.
+/// Builds `function(event)` over just the rows that contribute to `call`.
 fn over_same_rows(call: &Expr, term: &Expr, function: Arc<AggregateUDF>, event: &Expr) -> Expr {
     let picks_rows = term.exists(|part| Ok(matches!(part, Expr::Case(_)))).unwrap_or(false);
     let filter = |own: &Option<Box<Expr>>| {

@@ -1,4 +1,4 @@
-//! The test of a group's least and greatest event id, and its error.
+//! The run-time check of a group's minimum and maximum event id, and its error message.
 
 use std::sync::{Arc, OnceLock};
 
@@ -11,7 +11,7 @@ use perfql_udfs::{CLOCKS, id_of_event};
 
 use crate::profile::ProfileHandle;
 
-/// A function that is true, or else fails. Two clocks have one unit, but within one profile they count all time twice.
+/// A UDF that returns true or fails. The two clocks may mix, unless one profile has both and counts time twice.
 pub(super) fn same_unit(profiles: Arc<[Arc<ProfileHandle>]>) -> ScalarUDF {
     let (clocks, any_has_both_clocks) = (CLOCKS.map(id_of_event), OnceLock::new());
     let test = move |arguments: &[ColumnarValue]| {

@@ -1,4 +1,4 @@
-//! Lets one scan do the join of `samples` to `frames` below a GROUP BY, which is how Children is asked for.
+//! Replaces a join of `samples` to `frames` below a GROUP BY with one scan. Queries for perf's Children do this join.
 //!
 //! ```text
 //! Aggregate    symbol; sum(period)            Aggregate    symbol; sum(_period)
@@ -15,7 +15,7 @@ use super::rows::{Role, Totals, no_stack_id, project};
 use crate::planner::profile_table;
 use crate::tables::{FRAME_PREFIX, FRAME_TOTALS, SAMPLE_COUNT};
 
-/// The scan of `frames` that a side reads, if it reads nothing else.
+/// The scan of `frames` under one side of a join, if that side reads nothing else.
 fn frames_below(side: &LogicalPlan) -> Option<&TableScan> {
     match (side, side.inputs().as_slice()) {
         (LogicalPlan::TableScan(scan), _) => {
@@ -26,7 +26,7 @@ fn frames_below(side: &LogicalPlan) -> Option<&TableScan> {
     }
 }
 
-/// `frame_totals` can keep to the first frames of one kind, but cannot give the others.
+/// Whether `frame_totals` supports the filters: at most one of `is_first` and `is_first_copy`, and not negated.
 fn has_usual_filters(frames: &TableScan) -> bool {
     let is_of_firsts = |filter: &&Expr| filter.column_refs().iter().any(|column| column.name.starts_with("is_first"));
     matches!(Vec::from_iter(frames.filters.iter().filter(is_of_firsts))[..], [] | [Expr::Column(_)])
@@ -41,7 +41,7 @@ pub(super) fn totals_of(join: &Join) -> Option<Totals> {
     let carried_name = |name: &str| format!("{FRAME_PREFIX}{name}");
     let carried = Vec::from_iter(names.iter().filter(|name| **name != "stack_id").map(|name| carried_name(name)));
 
-    // The samples' side carries the frames' columns up to the join, and then the frames' side carries the samples'.
+    // Pass the frame columns up through the samples side of the join, then the sample columns through the other side.
     let samples = Totals::over(sample_side, true, &|leaf| match leaf {
         LogicalPlan::TableScan(scan) => Totals::of_samples(scan, &FRAME_TOTALS, &carried, &frames.filters),
         _ => None,

@@ -28,7 +28,7 @@ use crate::call_tree::MergeStacks;
 use crate::tables::{LATENCY_SQUARES, PERIOD_SQUARES, SAMPLE_TOTALS};
 
 pub(super) fn aggregate_in_scans(plan: LogicalPlan) -> Result<LogicalPlan> {
-    // From the top, since the sums over a join to `frames` take in the sums by stack below it.
+    // Top-down, because rewriting the aggregate over a join to `frames` absorbs the per-stack aggregate below it.
     let rewritten = plan.transform_down_with_subqueries(|node| match &node {
         LogicalPlan::Aggregate(aggregate) => Ok(rewrite(aggregate).map_or(Transformed::no(node), Transformed::yes)),
         LogicalPlan::Extension(extension) if let Some(merge) = extension.node.as_any().downcast_ref() => {
@@ -39,7 +39,7 @@ pub(super) fn aggregate_in_scans(plan: LogicalPlan) -> Result<LogicalPlan> {
     Ok(rewritten?.data)
 }
 
-/// A call tree adds its weights up itself, so a GROUP BY below it would only hold every distinct stack once more.
+/// Drops the GROUP BY below a call tree. The tree sums weights itself, so grouping would only store each stack twice.
 fn with_partial_weights(merge: &MergeStacks) -> Option<LogicalPlan> {
     let weights = &merge.inputs[1];
     let totals = Totals::over(weights, true, &|leaf| match leaf {
@@ -49,7 +49,7 @@ fn with_partial_weights(merge: &MergeStacks) -> Option<LogicalPlan> {
     let column = |((value, role), field): ((Expr, &Role), &FieldRef)| match role {
         Role::Total(Weight::Latency) => Some((value / lit(1000.0)).alias(field.name())),
         Role::Total(_) => Some(value),
-        // Each row would count such a number once, however many samples it stands for.
+        // Any other numeric column would be summed once per row, however many samples the row stands for.
         _ if field.data_type().is_numeric() && field.name() != "stack_id" => None,
         _ => Some(value),
     };
@@ -112,7 +112,7 @@ fn over_totals(totals: &Totals, function: &AggregateFunction) -> Option<(Expr, F
     match (function.func.name(), args.as_slice()) {
         ("min" | "max" | "bool_and" | "bool_or", _) if args.iter().all(is_key) => Some((unchanged, |result| result)),
         _ if *distinct => args.iter().all(is_key).then_some((unchanged, |result| result)),
-        // A product of integers may overflow, which a sum of doubles would hide.
+        // Rewrite only products of doubles. An integer product may overflow, which a sum of doubles would hide.
         ("sum", [arg]) if let Some(factors) = factors(arg) => {
             let squares = match factors.map(|factor| totals.role(factor)) {
                 _ if arg.get_type(totals.plan.schema()).ok()? != DataType::Float64 => None,

@@ -1,4 +1,4 @@
-//! The steps between a scan and a GROUP BY, redone for rows that each stand for many samples.
+//! Rewrites the plan nodes between a scan and a GROUP BY for totals: rows that each stand for many samples.
 
 use std::sync::Arc;
 
@@ -19,7 +19,7 @@ use crate::tables::{LATENCY_MILLIS, PERIOD_TOTAL, SAMPLE_COUNT};
 pub(super) enum Weight {
     Count,
     Period,
-    /// In thousandths.
+    /// Latency times 1000.
     Latency,
 }
 
@@ -29,17 +29,17 @@ pub(super) enum Role {
     /// The same for all the samples that a row stands for.
     Key,
     Total(Weight),
-    /// NULL. It stands in for a `stack_id` that serves only to join samples to frames.
+    /// A NULL placeholder for a `stack_id` that is only used to join samples to frames.
     StackId,
 }
 
-/// A plan over totals. It has the columns of the original, and after those it carries others, such as the count of
-/// samples, for the steps above.
+/// A plan rewritten over totals. It has the original plan's columns, followed by extra ("carried") columns that the
+/// nodes above need, such as the sample count.
 pub(super) struct Totals {
     pub plan: LogicalPlan,
-    /// Of the original's columns.
+    /// The role of each original column.
     pub roles: Vec<Role>,
-    /// Whether the original had a row for each sample. It had fewer if a GROUP BY has been left out.
+    /// Whether the original plan had a row per sample. False if a GROUP BY has been removed.
     pub has_every_sample: bool,
 }
 
@@ -48,7 +48,7 @@ pub(super) fn no_stack_id() -> Expr {
 }
 
 impl Totals {
-    /// A scan of `table` in place of one of `samples`, with more filters. It carries the count and then `carried`.
+    /// Replaces a scan of `samples` with one of `table`, adding `filters`, the sample count and `carried`.
     pub fn of_samples(
         scan: &TableScan,
         table: &'static AnyTable,
@@ -69,7 +69,7 @@ impl Totals {
                 "stack_id" if is_by_frame => (no_stack_id(), Role::StackId),
                 name => (read(name)?, Role::Key),
             };
-            // Each keeps its name, so that the plan above needs no change.
+            // Keep each column's name, so that the plan above needs no change.
             let is_renamed = value.try_as_col().is_none_or(|column| column.name != *field.name());
             columns.push(if is_renamed {
                 value.alias_qualified(Some(scan.table_name.clone()), field.name())
@@ -81,7 +81,7 @@ impl Totals {
         for name in [SAMPLE_COUNT].into_iter().chain(carried.iter().map(String::as_str)) {
             columns.push(read(name)?);
         }
-        // With a group for each sample, a join to the distinct stacks is the faster way.
+        // A per-record column makes each sample its own group, and then a join to the distinct stacks is faster.
         if is_by_frame && table.facets(&projection).has(Facets::RECORD) {
             return None;
         }
@@ -92,8 +92,8 @@ impl Totals {
         Some(Totals { plan, roles, has_every_sample: true })
     }
 
-    /// `plan`, with the totals that `of_leaf` gives in place of the first step below that is no filter, projection or
-    /// alias. With `may_ungroup` it also leaves out a GROUP BY of sums, which a sum above it then makes up for.
+    /// Rewrites `plan`, calling `of_leaf` on the first node that is not a filter, projection or alias. With
+    /// `may_ungroup` it also removes a GROUP BY of sums, which is valid when the caller sums the result again.
     pub fn over(
         plan: &LogicalPlan,
         may_ungroup: bool,
@@ -129,14 +129,14 @@ impl Totals {
         Some(Totals { plan: project(self.plan, exprs)?, roles, ..self })
     }
 
-    /// Each sum becomes its term.
+    /// Replaces `aggregate` with a projection in which each sum becomes its argument.
     fn ungroup(self, aggregate: &Aggregate) -> Option<Totals> {
         let key = |expr: &Expr| Some((expr.clone(), self.role(expr).filter(|role| !matches!(role, Role::Total(_)))?));
         let term = |expr: &Expr| {
             let call = call_of(expr).filter(|call| !call.params.distinct && call.params.filter.is_none())?;
             match (call.func.name(), call.params.args.as_slice()) {
                 ("sum", [arg]) => Some((arg.clone(), self.role(arg).filter(|role| matches!(role, Role::Total(_)))?)),
-                // The check of units above then sees each sample's event, which is no less strict.
+                // The mixed-events check above then sees each sample's event, which is at least as strict.
                 ("min" | "max", [arg]) if is_carried_event(arg) => Some((arg.clone(), Role::Key)),
                 ("count", [arg]) if is_never_null(arg) => Some((self.count_of(arg)?, Role::Total(Weight::Count))),
                 _ => None,
@@ -150,7 +150,7 @@ impl Totals {
         Some(Totals { has_every_sample: false, ..self.project(named)? })
     }
 
-    /// The original's and then the carried ones.
+    /// The original columns, followed by the carried ones.
     pub fn columns(&self) -> impl Iterator<Item = Expr> + use<> {
         self.plan.schema().columns().into_iter().map(Expr::Column)
     }
@@ -165,7 +165,7 @@ impl Totals {
         if is_never_null(key) { Some(count) } else { when(key.clone().is_not_null(), count).end().ok() }
     }
 
-    /// `None` if the expression has no meaning for a row of totals.
+    /// The role of `expr`, or `None` if it cannot be evaluated on a row of totals.
     pub fn role(&self, expr: &Expr) -> Option<Role> {
         let of_column = |column| self.roles.get(self.plan.schema().maybe_index_of_column(column)?).copied();
         match expr {

@@ -1,7 +1,7 @@
 //! Requests to one bucket, with retries.
 //!
-//! `object_store` gives the credentials, signatures and connections. Its own requests will not do: one key with two
-//! slashes fails a whole listing, and a download's time and retries are limited however well it advances.
+//! `object_store` provides credentials, signing and connections, but not the requests: there, one key with a double
+//! slash fails a whole listing, and a download's time and retries are capped even while it makes progress.
 
 use std::io::{self, ErrorKind};
 use std::time::{Duration, Instant};
@@ -17,26 +17,26 @@ use crate::profile::path::ObjectVersion;
 
 const MOST_RETRIES: u32 = 10;
 const FIRST_BACKOFF: Duration = Duration::from_millis(50);
-/// A person at a prompt takes longer waits for a hang.
+/// Kept short, because an interactive user would mistake a longer wait for a hang.
 const LONGEST_BACKOFF: Duration = Duration::from_secs(1);
 
-/// What a signature needs escaped.
+/// The characters that SigV4 requires to be percent-encoded.
 const IN_QUERY: &AsciiSet = &NON_ALPHANUMERIC.remove(b'-').remove(b'.').remove(b'_').remove(b'~');
 const IN_PATH: &AsciiSet = &IN_QUERY.remove(b'/');
 
-/// The kinds of error that another attempt may not meet.
+/// The transient errors, which are retried.
 const PASSING: [ErrorKind; 3] = [ErrorKind::TimedOut, ErrorKind::ConnectionAborted, ErrorKind::ResourceBusy];
 
 pub(super) struct Bucket(Access);
 
-/// The failed attempts since a request began, or last advanced.
+/// Counts failed attempts since a request began or last made progress.
 pub(super) struct Retries {
     count: u32,
     ends: Instant,
 }
 
 impl Retries {
-    /// Waits until the next attempt is due, or gives `error` back if there is to be none.
+    /// Sleeps until the next attempt, or returns `error` if it should not be retried.
     pub async fn after(&mut self, error: io::Error) -> io::Result<()> {
         if !PASSING.contains(&error.kind()) || self.count == MOST_RETRIES || Instant::now() >= self.ends {
             return Err(error);
@@ -77,7 +77,7 @@ impl Bucket {
         Bucket(access)
     }
 
-    /// The retries of one request, which leave time for one more attempt after a stall.
+    /// A retry budget for one request, long enough for one more attempt after a stall.
     pub fn retries(&self) -> Retries {
         Retries { count: 0, ends: Instant::now() + self.0.longest_stall * 2 }
     }
@@ -127,12 +127,12 @@ impl Bucket {
         }
     }
 
-    /// One attempt at an object, from `offset` on.
+    /// Requests an object from `offset` on, without retries.
     pub async fn get(&self, key: &str, offset: u64) -> io::Result<HttpResponse> {
         self.send("GET", &path_of(key)?, offset).await
     }
 
-    /// Waits for the store's next bytes.
+    /// Awaits `step`, and fails if the store sends nothing within the timeout.
     pub async fn unless_stalled<T>(&self, step: impl Future<Output = Result<T, HttpError>>) -> io::Result<T> {
         let outcome = tokio::time::timeout(self.0.longest_stall, step).await.map_err(|_| self.stall("the store"))?;
         outcome.map_err(|cause| {
@@ -157,7 +157,7 @@ impl Bucket {
         Ok(String::from_utf8_lossy(&bytes).into_owned())
     }
 
-    /// `target` is what follows the bucket's URL.
+    /// Signs and sends one request. `target` is the path and query that follow the bucket's URL.
     async fn send(&self, method: &str, target: &str, offset: u64) -> io::Result<HttpResponse> {
         let Access { url, region, credentials, requester_pays, client, longest_stall } = &self.0;
         let mut request = HttpRequest::new(HttpRequestBody::empty());
@@ -197,7 +197,7 @@ pub(super) fn header<'a>(reply: &'a HttpResponse, name: &str) -> Option<&'a str>
     reply.headers().get(name)?.to_str().ok()
 }
 
-/// A URL's `.` and `..` are resolved before it is sent, so they would name another object, perhaps outside a worker's root.
+/// Percent-encodes a key. `.` and `..` are rejected: URL normalization could make them escape a worker's root.
 fn path_of(key: &str) -> io::Result<String> {
     if key.split('/').any(|part| part == "." || part == "..") {
         return Err(io::Error::new(

@@ -47,7 +47,7 @@ impl<'a> Download<'a> {
         Ok((reply.into_body().bytes_stream(), start))
     }
 
-    /// One attempt at the next bytes, which may be none that are new.
+    /// Reads the next chunk, without retries. The result is empty if the chunk only repeats bytes already received.
     async fn receive(&mut self) -> io::Result<Bytes> {
         let (mut chunks, offset) = match self.reply.take() {
             Some(reply) => reply,

@@ -1,4 +1,4 @@
-//! Where a bucket is and who asks for it, as the `AWS_*` variables say.
+//! A bucket's endpoint and credentials, from the `AWS_*` environment variables.
 
 use std::collections::HashMap;
 use std::io::{self, ErrorKind};
@@ -13,7 +13,7 @@ use super::shared_files::{Settings, read_profile};
 
 const LONGEST_STALL: Duration = Duration::from_secs(20);
 
-/// The roles that come before the instance's, in their order: the variable that asks for each, and one that it needs.
+/// Credential sources tried before the instance role, in order: the variable that selects each, and one it requires.
 const ROLES: [(&str, Option<&str>); 3] = [
     ("AWS_WEB_IDENTITY_TOKEN_FILE", Some("AWS_ROLE_ARN")),
     ("AWS_CONTAINER_CREDENTIALS_RELATIVE_URI", None),
@@ -21,7 +21,7 @@ const ROLES: [(&str, Option<&str>); 3] = [
 ];
 
 pub(super) struct Access {
-    /// The bucket's, with no slash at its end.
+    /// The bucket's URL, without a trailing slash.
     pub url: String,
     pub region: String,
     /// `None` for a public bucket.
@@ -88,7 +88,7 @@ fn settings() -> io::Result<Settings> {
     let mut settings: Settings = HashMap::from_iter(names.filter(|name| name.starts_with("AWS_")).filter_map(setting));
     let Some(name) = variable("AWS_PROFILE").or_else(|| variable("AWS_DEFAULT_PROFILE")) else { return Ok(settings) };
     let mut profile = read_profile(&name).map_err(invalid)?;
-    // AWS's own tools disagree on which of the two wins.
+    // Reject the conflict, since AWS's own tools disagree on whether the profile or the key wins.
     if settings.get(&Key::AccessKeyId).is_some_and(|id| profile.get(&Key::AccessKeyId) != Some(id)) {
         return Err(invalid(format!(
             "AWS_PROFILE={name} and AWS_ACCESS_KEY_ID name two identities; unset one of them"
@@ -99,8 +99,8 @@ fn settings() -> io::Result<Settings> {
     Ok(profile)
 }
 
-/// The library asks for the instance's role whenever another identity is set up only in part, and it does not know
-/// `AWS_EC2_METADATA_DISABLED`.
+/// Validates the credential settings first, because `object_store` falls back to the EC2 instance role when another
+/// identity is only partly configured, and ignores `AWS_EC2_METADATA_DISABLED`.
 fn credentials(bucket: &str, settings: &Settings) -> io::Result<AwsCredentialProvider> {
     let keys = [Key::AccessKeyId, Key::SecretAccessKey, Key::Token].map(|key| settings.get(&key));
     if keys.iter().flatten().any(|key| key.chars().any(char::is_control)) {

@@ -1,4 +1,4 @@
-//! Profiles in S3, and in stores like it.
+//! Profiles in S3 and S3-compatible stores.
 
 mod bucket;
 mod download;
@@ -20,7 +20,7 @@ use tokio::runtime::{Builder, Runtime};
 use super::listing::{ShellGlob, WILDCARDS};
 use super::path::{ObjectVersion, ProfilePath, S3_SCHEME};
 
-/// The profiles under a prefix at any depth, or that a glob matches, or the one object with that very key.
+/// Lists the object with exactly this key, or else the profiles under the prefix or matching the glob.
 pub(super) fn list(url: &str) -> Result<Vec<ProfilePath>, FileError> {
     let (bucket_name, key) = split(url);
     let glob = key.contains(WILDCARDS).then(|| ShellGlob::new(key, url.as_ref())).transpose()?;
@@ -32,7 +32,7 @@ pub(super) fn list(url: &str) -> Result<Vec<ProfilePath>, FileError> {
     let mut objects = on_own_thread(url, |bucket, runtime| {
         let listing = async {
             if glob.is_none() && key != folder {
-                // Some stores answer for a folder too, with no bytes.
+                // Some stores answer HEAD on a folder with an empty object.
                 if let Some(version) = bucket.head(key).await?.filter(|version| version.bytes > 0) {
                     return Ok(vec![(key.to_owned(), version)]);
                 }
@@ -41,7 +41,7 @@ pub(super) fn list(url: &str) -> Result<Vec<ProfilePath>, FileError> {
         };
         runtime.block_on(listing).map_err(|cause| failure(url, &cause))
     })?;
-    // A console makes an empty object for each folder.
+    // Drop the empty marker objects that web consoles create for folders.
     let folders = objects.iter().flat_map(|(key, _)| key.match_indices('/').map(|(slash, _)| &key[..slash]));
     let folders = BTreeSet::from_iter(BTreeSet::from_iter(folders).into_iter().map(String::from));
     objects.retain(|(key, version)| version.bytes > 0 || !(key.ends_with('/') || folders.contains(key)));
@@ -77,13 +77,13 @@ pub(super) fn fetch(path: &Path, version: &ObjectVersion) -> Result<PerfFile, Fi
     Ok(file)
 }
 
-/// The bucket and the key.
+/// Splits an S3 URL into bucket and key.
 fn split(url: &str) -> (&str, &str) {
     let rest = url.strip_prefix(S3_SCHEME).unwrap_or(url);
     rest.split_once('/').unwrap_or((rest, ""))
 }
 
-/// The caller's thread may belong to a runtime, where none may block on another.
+/// Runs `work` on a new thread, because `block_on` panics if the caller's thread is in a tokio runtime.
 fn on_own_thread<T: Send>(
     url: &str,
     work: impl FnOnce(&Bucket, &Runtime) -> Result<T, FileError> + Send,
@@ -98,7 +98,7 @@ fn on_own_thread<T: Send>(
     })
 }
 
-/// One client for each bucket, which keeps its connections and credentials.
+/// Returns the bucket's cached client, so that connections and credentials are reused.
 fn bucket_named(name: &str) -> io::Result<Arc<Bucket>> {
     static BUCKETS: Mutex<BTreeMap<String, Arc<Bucket>>> = Mutex::new(BTreeMap::new());
     let mut buckets = BUCKETS.lock();

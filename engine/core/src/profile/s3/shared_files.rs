@@ -17,10 +17,10 @@ const UNDERSTOOD: [(&str, Key); 5] = [
     ("endpoint_url", Key::Endpoint),
 ];
 
-/// With one of these, a profile's own keys are not its identity, or its store is named elsewhere.
+/// Unsupported settings. With any of them, the profile's keys are not its identity, or its endpoint is set elsewhere.
 const NOT_UNDERSTOOD: [&str; 5] = ["role_arn", "sso_session", "sso_start_url", "credential_process", "services"];
 
-/// Fails unless the profile has keys of its own.
+/// Reads an AWS profile's settings. Fails unless it has its own access keys.
 pub(super) fn read_profile(name: &str) -> Result<Settings, String> {
     let paths =
         [("AWS_CONFIG_FILE", "config"), ("AWS_SHARED_CREDENTIALS_FILE", "credentials")].map(|(variable, file)| {

@@ -1,5 +1,5 @@
-//! Many processes map one object, each at an address of its own. Where a sample's function is all that matters, it
-//! counts as if it were taken in the first of them, so that each function is looked up once and not once for each.
+//! Many processes map the same object at different addresses. When only a sample's function matters, its address is
+//! translated to the first such mapping, so that each function is looked up once and not once per process.
 
 use perfql_profile::index::{Index, ObjectId};
 use perfql_profile::resolve::MappedAddress;
@@ -9,7 +9,7 @@ use rustc_hash::FxHashMap;
 use super::prefixes::KeyPrefix;
 use super::slots::{Key, Slots};
 
-/// Some addresses under one key prefix, and where the same code was first seen.
+/// An address range under one [`KeyPrefix`], and the prefix and address at which the same code was first seen.
 #[derive(Clone, Copy, Default)]
 struct Alias {
     prefix: u32,
@@ -22,10 +22,10 @@ struct Alias {
 pub(super) struct Aliases<'a> {
     index: &'a Index,
     last: Alias,
-    /// It gives positions in `all`.
+    /// Maps address ranges to indexes into `all`.
     slots: Slots,
     all: Vec<Alias>,
-    /// By attributes, object, offset and length.
+    /// The first prefix and address, keyed by `KeyPrefix::attributes`, object, file offset and length.
     firsts: FxHashMap<(u32, ObjectId, u64, u64), (u32, u64)>,
 }
 

@@ -147,7 +147,7 @@ pub(crate) fn code_columns<'a, R: 'a>(columns: &mut Columns<'a, R>, of: impl Fn(
             "The dso_offset where the function starts, which keeps copies of one name apart.",
             move |row| of(row).code.as_ref()?.symbol_start().map(Address),
         )
-        // As coalesce() in SQL this would need `Facets::OFFSET`, and so a group for each address.
+        // Built in, because a SQL coalesce() would need `Facets::OFFSET` and so a group for each address.
         .needing(Facets::ADDRESS | Facets::SYMBOLS | Facets::UNNAMED_OFFSET)
         .add(
             "symbol_address",

@@ -12,12 +12,12 @@ use crate::scan::Facets;
 use perfql_profile::index::{Index, ObjectId};
 use perfql_profile::resolve::{CodeLookup, MappedAddress};
 
-/// Past this many, the ranges are dropped, and their symbols are looked up again.
+/// The cache of ranges is cleared at this size, and their symbols are looked up again.
 const MAX_RANGES: usize = 1 << 17;
 /// Marks a range with no symbol, where each address is a group. Its slot holds this plus an index into `unnamed`.
 pub(super) const BY_ADDRESS: u32 = 1 << 31;
 
-/// As much of an address as the projected columns show.
+/// A code address, reduced to what the projected columns can distinguish.
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
 enum Code {
     Unmapped,
@@ -29,7 +29,7 @@ enum Code {
 pub(super) struct Functions<'a> {
     index: &'a Index,
     facets: Facets,
-    /// The group of each distinct (attributes, stack, code).
+    /// The group id for each distinct (`KeyPrefix::attributes`, stack, code).
     groups: FxHashMap<(u32, u32, Code), u32>,
     /// For each range marked [`BY_ADDRESS`]: its object, and what to add to an address to get its offset there.
     unnamed: Vec<(Option<ObjectId>, u64)>,
@@ -46,7 +46,7 @@ impl<'a> Functions<'a> {
         })
     }
 
-    /// The group of a key that `ranges` has no group for. Gives `unused` if the key starts a new group.
+    /// Finds the group of a key that has none cached in `ranges`. Returns `unused` if the key starts a new group.
     pub fn group_of(&mut self, key: Key, prefix: &KeyPrefix, ranges: &mut Slots, unused: u32) -> u32 {
         let mut group_of = |code| *self.groups.entry((prefix.attributes, key.stack, code)).or_insert(unused);
         if let Some(range) = ranges.get(key) {

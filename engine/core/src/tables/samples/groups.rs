@@ -1,8 +1,8 @@
-//! Adds samples up by the integers that the projected columns derive from, so that a million samples
-//! cost a million lookups, and only the few thousand groups are resolved.
+//! Aggregates samples by the integer ids that the projected columns derive from, so that a million samples cost a
+//! million hash lookups and only the few thousand groups are resolved.
 //!
-//! Most of those integers hold for many samples in a row. They are numbered once, as a [`KeyPrefix`].
-//! A sample's key is that number and what changes from sample to sample: the address and the stack.
+//! Most of those ids are constant over many consecutive samples, so they are interned together as a [`KeyPrefix`]. A
+//! sample's key is that prefix's id and the parts that change with every sample: the address and the stack.
 
 use datafusion::common::Result;
 use perfql_perfdata::prefetch;
@@ -23,7 +23,7 @@ const FEW_PROCESSES: usize = 4;
 /// How many samples are prefetched and then looked up together, so that their cache misses overlap.
 const PENDING: usize = 32;
 
-/// A sample's key and ordinal. A group's first member is resolved on behalf of all.
+/// A sample's group key and sample number. Only a group's first member is resolved.
 #[derive(Clone, Copy)]
 struct Member {
     key: Key,
@@ -52,15 +52,15 @@ pub(super) struct Groups<'a> {
     prefixes: KeyPrefixes<'a>,
     slots: Slots,
     functions: Option<Functions<'a>>,
-    /// With few processes, looking for them would cost more than it saves.
+    /// `None` with few processes, where translating addresses would cost more than it saves.
     aliases: Option<Aliases<'a>>,
-    /// By ordinal: what stands for the call stack or, if that is not projected, the branch stack.
+    /// By sample number: the id of the call stack or, if that is not projected, of the branch stack.
     stacks: &'a [u32],
     pending: Vec<Pending>,
-    /// These are indexed by group.
+    /// This vector and the next two are indexed by group id.
     members: Vec<Member>,
     sums: Vec<Sums>,
-    /// Empty unless they are projected.
+    /// Empty unless the sums of squares are projected.
     squares: Vec<[f64; 2]>,
 }
 
@@ -70,7 +70,7 @@ pub(super) fn squares(period: u64, latency_millis: f64) -> [f64; 2] {
     [period as i64 as f64, latency_millis / 1000.0].map(|weight| weight * weight)
 }
 
-/// Totals saturate, so a sum of periods that does not fit in a BIGINT shows at the end.
+/// Fails if a sum of periods overflows a BIGINT. Sums saturate, so one check at the end is enough.
 pub(crate) fn check_total(samples: u64, period: u64) -> Result<()> {
     if samples > 1 && i64::try_from(period).is_err() { Err(perfql_udfs::overflow("a sum of periods")) } else { Ok(()) }
 }
@@ -103,7 +103,8 @@ impl<'a> Groups<'a> {
         let prefix = self.prefixes.number(sample, weight);
         let ip_bits = if self.facets.has(Facets::ADDRESS) { u64::MAX } else { 0 };
         self.add_one(prefix, sample.ordinal, sample.ip.unwrap_or(0) & ip_bits, weight);
-        // Alike samples may differ in their branch stacks.
+        // Fast path for the following samples with the same event, task, CPU and mode. Their branch stacks may differ,
+        // so it does not apply if those are part of the prefix.
         if self.prefixes.branch_stacks().is_none() {
             alike_samples.take(
                 #[inline(always)]
@@ -176,7 +177,7 @@ impl<'a> Groups<'a> {
         group
     }
 
-    /// Visits a sample that stands for each group, with the group's weight and squares, and forgets the groups.
+    /// Visits one representative sample of each group, with the group's weight and squares, and clears the groups.
     #[inline(never)]
     pub fn drain(
         &mut self,
@@ -186,7 +187,7 @@ impl<'a> Groups<'a> {
         self.count_pending();
         let mut order = Vec::from_iter(0..self.sums.len());
         if self.facets.has(Facets::SOURCE) {
-            // Searches of a line table are several times faster in the order of their addresses.
+            // Line table lookups are several times faster in address order.
             order.sort_unstable_by_key(|&group| self.members[group].key.ip);
         }
         // Each partition starts at a different group. They meet the same functions in the same order, and would

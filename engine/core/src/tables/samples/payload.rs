@@ -96,9 +96,9 @@ fn tracepoint<'a>(row: &Row<'a>) -> Option<(&'a Format, &'a [u8])> {
     row.parts.profile.header().tracing.as_ref()?.format(attr.config).zip(row.tail.as_ref()?.raw)
 }
 
-/// `append` adds a value to the builder and says so, or leaves the field out.
+/// Builds a map of tracepoint fields. `append` adds a value and returns true, or returns false to omit the field.
 fn field_map<B: ArrayBuilder>(rows: &[Row], values: B, append: impl Fn(&mut B, Value) -> bool) -> ArrayRef {
-    // `fields['name']` compares keys with a plain Utf8 literal, and does not cast.
+    // Keys must be Utf8, because `fields['name']` compares them with a Utf8 literal without casting.
     let mut map = MapBuilder::new(None, StringBuilder::new(), values);
     for row in rows {
         let payload = tracepoint(row);

@@ -6,16 +6,16 @@ use super::reader::{Parts, Weight};
 use crate::scan::Facets;
 use perfql_profile::resolve::{BranchStacks, SampleRow};
 
-/// A distinct pair of [`Attributes`] and address space.
+/// The slowly changing part of a sample's group key: its [`Attributes`] and its address space.
 pub(crate) struct KeyPrefix<'a> {
     /// Any one sample that has this prefix.
     pub sample: SampleRow<'a>,
     pub weight: Weight,
-    /// The number of its attributes, which is equal for prefixes that differ only in their address space.
+    /// The id of its [`Attributes`], shared by prefixes that differ only in address space.
     pub attributes: u32,
 }
 
-/// Those of a sample's event, thread, CPU, mode, step and branch stack that the projection needs, packed.
+/// A sample's event, thread, CPU, mode, step and branch stack, packed. Fields that the projection ignores are 0.
 type Attributes = (u64, u64, u64);
 
 pub(crate) struct KeyPrefixes<'a> {
@@ -24,7 +24,7 @@ pub(crate) struct KeyPrefixes<'a> {
     attribute_numbers: FxHashMap<Attributes, u32>,
     /// The index in `all` of each prefix.
     numbers: FxHashMap<(Attributes, u32), u32>,
-    /// The previous sample's streak, step and prefix number.
+    /// The previous sample's `streak`, step and prefix id. One `streak` has the same event, task, CPU and mode.
     last: Option<(u64, u32, u32)>,
     pub all: Vec<KeyPrefix<'a>>,
 }
@@ -35,7 +35,7 @@ impl<'a> KeyPrefixes<'a> {
         KeyPrefixes { facets, parts, attribute_numbers, numbers, last, all }
     }
 
-    /// Set if branch stacks are part of the prefix, which is so where call stacks take their place in the key.
+    /// Set if branch stacks are part of the prefix, which happens when call stacks occupy the key's `stack` field.
     #[inline]
     pub fn branch_stacks(&self) -> Option<&'a BranchStacks> {
         self.parts.stacks.and(self.parts.branch_stacks)

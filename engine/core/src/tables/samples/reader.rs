@@ -35,7 +35,7 @@ pub(crate) struct Weight {
     pub period: u64,
     /// The latency times 1000, rounded down as in perf, so that sums are exact.
     pub latency_millis: f64,
-    /// A position in [`Parts::steps`].
+    /// An index into [`Parts::steps`].
     pub step: u32,
     /// The parallelism, or 0 if it is not known.
     pub level: u32,
@@ -108,7 +108,8 @@ impl<'a> Reader<'a> {
         Ok((Reader { scan, parts }, resolver))
     }
 
-    /// Visits the samples that pass the scan's filters. Each one's [`AlikeSamples`] pass them too, and share its step.
+    /// Visits the samples that pass the scan's filters. Each comes with the samples right after it that also pass, and
+    /// that have the same event, task, CPU, mode and parallelism step.
     #[inline]
     pub fn read(
         &self,
@@ -116,7 +117,7 @@ impl<'a> Reader<'a> {
     ) -> Result<()> {
         let Parts { profile, index, .. } = self.parts;
         let is_allowed = allowed_events(self.scan);
-        // A group read gives rows of other events than its record's.
+        // With group reads, no event can be skipped: one event's record yields rows for others.
         let wanted = (0..is_allowed.len()).filter(|&event| is_allowed[event] || !index.increases.is_empty());
         let wanted = wanted.fold(0u64, |bits, event| bits | 1 << (event % 64));
         let is_in_time = self.scan.filters.time_test();
@@ -156,7 +157,7 @@ impl<'a> Reader<'a> {
     }
 }
 
-/// For each event, whether the scan gives its samples.
+/// For each event, whether the scan returns its samples.
 fn allowed_events(scan: &Scan) -> Vec<bool> {
     let events = scan.profile.machine.events.iter().zip(&scan.profile.event_roles);
     events

@@ -1,11 +1,11 @@
-//! A hash table from ranges of addresses to groups. One entry serves the part of a function in one [`GRANULE`].
+//! A hash table from address ranges to group ids. One entry covers the part of a function in one aligned chunk.
 
 use perfql_perfdata::prefetch;
 use perfql_symbols::Margin;
 
-/// Ranges are cut at multiples of this many bytes, so that all the addresses of one range hash alike.
+/// The chunk size in bytes. Ranges are split at its multiples, so that all addresses of a range have the same hash.
 const GRANULE: u64 = 512;
-/// The table starts small, to stay in the cache.
+/// The table starts small, to fit in the CPU cache.
 const FIRST_SIZE: usize = 1 << 8;
 const EMPTY: u32 = u32::MAX;
 
@@ -19,7 +19,7 @@ pub(super) struct Key {
 
 #[derive(Clone, Copy)]
 struct Slot {
-    /// Its `ip` is the range's first address.
+    /// `key.ip` is the range's first address.
     key: Key,
     /// The range's length, less 1.
     more: u32,
@@ -67,7 +67,7 @@ impl Slots {
         (hash >> self.shift) as usize
     }
 
-    /// Starts to fetch the key's slot, and gives its hash for [`Slots::get_prepared`].
+    /// Prefetches the key's slot, and returns its hash for [`Slots::get_prepared`].
     #[inline]
     pub fn prepare(&self, key: Key) -> u64 {
         let hash = self.hash(key);
@@ -97,7 +97,7 @@ impl Slots {
         }
     }
 
-    /// Maps to `group` the addresses that are within `margin` of the key's and in its granule.
+    /// Maps the addresses from `margin.below` under `key.ip` to `margin.above` over it to `group`, within one chunk.
     pub fn insert(&mut self, key: Key, margin: Margin, group: u32) {
         self.len += 1;
         if 2 * self.len > self.slots.len() {

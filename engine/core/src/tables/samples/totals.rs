@@ -7,7 +7,7 @@ use super::{Reader, Row, Samples};
 use crate::scan::{Columns, Facets, Reach, Rows, Scan, Sink, Table};
 
 pub(crate) const SAMPLE_COUNT: &str = "_samples";
-/// The column of latency in whole thousandths. Those add up exactly, so a sum does not depend on the order of its terms.
+/// Latency in whole thousandths. Integers add exactly, so a sum does not depend on the order of its terms.
 pub(crate) const LATENCY_MILLIS: &str = "_latency_millis";
 pub(crate) const PERIOD_SQUARES: &str = "_period_squares";
 pub(crate) const LATENCY_SQUARES: &str = "_latency_squares";
