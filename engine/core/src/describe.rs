@@ -148,21 +148,23 @@ pub fn unit(name: &str, sql_type: &str, meaning: &str) -> Option<&'static str> {
     let ends_with = |words: &str| words.split(' ').any(|word| name.rsplit('_').next() == Some(word));
     let meaning = meaning.to_lowercase();
     let says_percent = ["percent ", "its percent", "the percent"].iter().any(|start| meaning.starts_with(start));
-    Some(match () {
-        _ if !["BIGINT", "DOUBLE"].contains(&sql_type) => return None,
-        _ if says_percent || ends_with("percent") || is("latency_children latency_self delta latency_delta") => "%",
-        _ if ends_with("period") || is("latency latency_change") || ends_with("wall") && meaning.contains("latenc") => {
-            "ns for clocks, else events"
-        }
-        _ if ends_with("time")
-            || is("elapsed duration wall on_cpu off_cpu preempted blocked busy serial old_mean new_mean") =>
-        {
-            "ns"
-        }
-        _ if ends_with("kib") => "KiB",
-        _ if ends_with("size") || name.ends_with("symbol_offset") => "bytes",
-        _ => return None,
-    })
+    if !["BIGINT", "DOUBLE"].contains(&sql_type) {
+        None
+    } else if says_percent || ends_with("percent") || is("latency_children latency_self delta latency_delta") {
+        Some("%")
+    } else if ends_with("period") || is("latency latency_change") || ends_with("wall") && meaning.contains("latenc") {
+        Some("ns for clocks, else events")
+    } else if ends_with("time")
+        || is("elapsed duration wall on_cpu off_cpu preempted blocked busy serial old_mean new_mean")
+    {
+        Some("ns")
+    } else if ends_with("kib") {
+        Some("KiB")
+    } else if ends_with("size") || name.ends_with("symbol_offset") {
+        Some("bytes")
+    } else {
+        None
+    }
 }
 
 fn sql_type(data_type: &DataType) -> String {

@@ -19,7 +19,7 @@ use crate::error::{Error, Result};
 use crate::memory::{CountHeldRows, runtime_with_unnamed_spills};
 use crate::options::SessionOptions;
 use crate::planner::{NeededProfiles, Planner, StreamRunningWindows, reads, statistics_registry};
-use crate::profile::{Library, ProfileSet};
+use crate::profile::{ProfileCache, ProfileSet};
 use crate::scan::{Reach, TableDoc, label_function, read_ahead};
 use crate::sought::{Sought, names_in};
 use crate::writing::refuse_writing;
@@ -126,7 +126,7 @@ impl Session {
             crate::generators::bound(&mut state)?;
         }
         let context = SessionContext::new_with_state(state);
-        let profiles = Arc::new(ProfileSet::new(Library::new(options, None, crate::shipped_steps::compute)));
+        let profiles = Arc::new(ProfileSet::new(ProfileCache::new(options, None, crate::shipped_steps::compute)));
         let functions = Arc::new(TableFunctions::new(perfql_queries::FUNCTIONS));
         Catalog::install(&context, &profiles, &functions)?;
         context.register_udf(label_function(&profiles));

@@ -16,7 +16,7 @@ use tokio::sync::OnceCell;
 use crate::catalog::Catalog;
 use crate::error::Result;
 use crate::planner::StreamRunningWindows;
-use crate::profile::{Library, Profile, ProfileSet};
+use crate::profile::{Profile, ProfileCache, ProfileSet};
 use crate::scan::ScanExec;
 use perfql_sql::TableFunctions;
 
@@ -71,7 +71,7 @@ async fn plan_view(profile: &Profile, with_runnable: bool) -> Result<Planned> {
         .build();
     perfql_udfs::register(&mut state)?;
     let context = SessionContext::new_with_state(state);
-    let no_profiles = ProfileSet::new(Library::with_settings(profile.settings.clone()));
+    let no_profiles = ProfileSet::new(ProfileCache::with_settings(profile.settings.clone()));
     Catalog::install(&context, &Arc::new(no_profiles), &Arc::new(TableFunctions::new(&[])))?;
     let steps = context
         .table("_steps")

@@ -13,24 +13,24 @@ use super::job::{Job, Reading};
 use super::scans::TaskScanExec;
 use crate::error::Error;
 use crate::options::SessionOptions;
-use crate::profile::{Library, ProfileHandle, ProfilePath, Root};
+use crate::profile::{ProfileCache, ProfileHandle, ProfilePath, Root};
 use crate::scan::ScanExec;
 
 /// How many profile caches a worker keeps. Each distinct set of options needs its own.
-const KEPT_LIBRARIES: usize = 4;
+const KEPT_CACHES: usize = 4;
 
 pub(super) struct Host {
     root: Root,
     options: SessionOptions,
     /// Most recently used first.
-    libraries: Mutex<VecDeque<Arc<Library>>>,
+    caches: Mutex<VecDeque<Arc<ProfileCache>>>,
     /// Keyed by job id. Tasks that split a profile share a scan, so that they see the same version of the file.
     scans: Mutex<HashMap<u128, Weak<ScanExec>>>,
 }
 
 impl Host {
     pub fn new(root: Root, options: SessionOptions) -> Host {
-        Host { root, options, libraries: Mutex::default(), scans: Mutex::default() }
+        Host { root, options, caches: Mutex::default(), scans: Mutex::default() }
     }
 
     pub fn task(&self, job: Job, partition: usize) -> Result<TaskScanExec> {
@@ -45,8 +45,8 @@ impl Host {
     }
 
     fn scan(&self, job: &Job) -> Result<ScanExec> {
-        let library = self.library(&job.reading)?;
-        library.forget_changed_files();
+        let cache = self.cache(&job.reading)?;
+        cache.forget_changed_files();
         let mut profiles = Vec::new();
         for entry in &job.profiles {
             let place = ProfilePath {
@@ -57,26 +57,26 @@ impl Host {
             };
             // Opening checks the root too, but would skip a file from a folder instead of failing the query.
             self.root.check(&place).map_err(Error::File)?;
-            profiles.push(ProfileHandle::listed(&library, place, entry.skips));
+            profiles.push(ProfileHandle::listed(&cache, place, entry.skips));
         }
         ScanExec::new(job.plan.clone(), profiles, job.partitions.max(1))
     }
 
-    fn library(&self, reading: &Reading) -> Result<Arc<Library>> {
+    fn cache(&self, reading: &Reading) -> Result<Arc<ProfileCache>> {
         let mut options = self.options.clone();
         options.parallelism_rule = reading.parallelism_rule.parse().map_err(DataFusionError::Execution)?;
         options.parallelism_of = reading.parallelism_of;
         self.take_path(&mut options.symbols.symfs, &reading.symfs)?;
         self.take_path(&mut options.symbols.kallsyms, &reading.kallsyms)?;
         self.take_path(&mut options.symbols.vmlinux, &reading.vmlinux)?;
-        let mut libraries = self.libraries.lock();
-        let known = libraries.iter().position(|library| *library.options() == options);
-        let known = known.and_then(|index| libraries.remove(index));
-        let library =
-            known.unwrap_or_else(|| Library::new(options, Some(self.root.clone()), crate::shipped_steps::compute));
-        libraries.truncate(KEPT_LIBRARIES - 1);
-        libraries.push_front(library.clone());
-        Ok(library)
+        let mut caches = self.caches.lock();
+        let known = caches.iter().position(|cache| *cache.options() == options);
+        let known = known.and_then(|index| caches.remove(index));
+        let cache =
+            known.unwrap_or_else(|| ProfileCache::new(options, Some(self.root.clone()), crate::shipped_steps::compute));
+        caches.truncate(KEPT_CACHES - 1);
+        caches.push_front(cache.clone());
+        Ok(cache)
     }
 
     /// Replaces `own` with the symbol path that the coordinator `asked` for, which must be inside the root.

@@ -19,7 +19,7 @@ pub(super) struct Job {
     pub reading: Reading,
     /// The directory that relative profile paths are resolved against.
     pub base: OsString,
-    pub profiles: Vec<Entry>,
+    pub profiles: Vec<JobProfile>,
     pub partitions: usize,
 }
 
@@ -33,7 +33,7 @@ struct SentPlan {
 }
 
 #[derive(Serialize, Deserialize)]
-pub(super) struct Entry {
+pub(super) struct JobProfile {
     pub name: String,
     pub path: OsString,
     pub object: Option<ObjectVersion>,

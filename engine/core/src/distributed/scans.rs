@@ -14,7 +14,7 @@ use rustc_hash::FxBuildHasher;
 use uuid::Uuid;
 
 use super::Cluster;
-use super::job::{Entry, Job};
+use super::job::{Job, JobProfile};
 use crate::profile::ProfileHandle;
 use crate::scan::{ScanExec, ScanPlan, leaf, statistics};
 
@@ -50,7 +50,7 @@ impl SharedScanExec {
             let share: Vec<_> = profiles[turn..].iter().step_by(workers).cloned().collect();
             let entry = |profile: &Arc<ProfileHandle>| {
                 let place = profile.place()?;
-                Some(Entry {
+                Some(JobProfile {
                     name: place.name.clone(),
                     path: place.path.clone().into(),
                     object: place.object.clone(),

@@ -6,7 +6,7 @@ use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use perfql_profile::{FileError, FileErrorKind};
 use serde::{Deserialize, Serialize};
 
-use super::library::{Library, Slot};
+use super::cache::{ProfileCache, Slot};
 use super::open::{Profile, Summary};
 use super::path::{ProfilePath, folder_labels};
 use crate::error::Error;
@@ -26,7 +26,7 @@ const ARCHIVED: [&str; 5] = [".data.gz", ".data.zst", ".data.xz", ".data.bz2", "
 pub(crate) struct ProfileHandle {
     place: ProfilePath,
     skips: Skips,
-    library: Arc<Library>,
+    cache: Arc<ProfileCache>,
     held: Option<Arc<Profile>>,
     is_closed: AtomicBool,
     slot: Arc<Slot>,
@@ -34,21 +34,21 @@ pub(crate) struct ProfileHandle {
 
 impl ProfileHandle {
     /// Creates a handle without reading the file.
-    pub fn new(library: &Arc<Library>, place: ProfilePath) -> Arc<ProfileHandle> {
-        ProfileHandle::listed(library, place, Skips::Nothing)
+    pub fn new(cache: &Arc<ProfileCache>, place: ProfilePath) -> Arc<ProfileHandle> {
+        ProfileHandle::listed(cache, place, Skips::Nothing)
     }
 
     /// As [`ProfileHandle::new`], for a file that the user did not name on its own.
-    pub fn listed(library: &Arc<Library>, place: ProfilePath, skips: Skips) -> Arc<ProfileHandle> {
-        let (library, slot) = (library.clone(), library.slot(&place));
-        Arc::new(ProfileHandle { place, skips, library, held: None, slot, is_closed: false.into() })
+    pub fn listed(cache: &Arc<ProfileCache>, place: ProfilePath, skips: Skips) -> Arc<ProfileHandle> {
+        let (cache, slot) = (cache.clone(), cache.slot(&place));
+        Arc::new(ProfileHandle { place, skips, cache, held: None, slot, is_closed: false.into() })
     }
 
     /// A handle that keeps `profile` open, for data that cannot be read twice, such as a pipe.
-    pub fn holding(library: &Arc<Library>, profile: Arc<Profile>) -> Arc<ProfileHandle> {
+    pub fn holding(cache: &Arc<ProfileCache>, profile: Arc<Profile>) -> Arc<ProfileHandle> {
         let place = ProfilePath::new(profile.name.clone(), profile.path.clone());
-        let (library, slot, skips) = (library.clone(), Arc::default(), Skips::Nothing);
-        Arc::new(ProfileHandle { place, skips, library, held: Some(profile), slot, is_closed: false.into() })
+        let (cache, slot, skips) = (cache.clone(), Arc::default(), Skips::Nothing);
+        Arc::new(ProfileHandle { place, skips, cache, held: Some(profile), slot, is_closed: false.into() })
     }
 
     /// Whether opening the profile downloads all of it.
@@ -94,7 +94,7 @@ impl ProfileHandle {
     /// Evicts the profile from the cache. A query that was already planned can still read it.
     pub fn close(&self) {
         self.is_closed.store(true, Relaxed);
-        self.library.close(&self.slot);
+        self.cache.close(&self.slot);
     }
 
     /// The size of the recording on disk, or of a pipe's data. It reads no content.
@@ -117,7 +117,7 @@ impl ProfileHandle {
     }
 
     pub fn get(&self) -> Result<Arc<Profile>, FileError> {
-        self.held.clone().map_or_else(|| self.library.open(&self.place, &self.slot, &self.is_closed), Ok)
+        self.held.clone().map_or_else(|| self.cache.open(&self.place, &self.slot, &self.is_closed), Ok)
     }
 
     /// The summary, if it is known without opening the profile.

@@ -1,8 +1,8 @@
 //! Finds profiles, keeps them open, and caches the data derived from each.
 
 mod blocking;
+mod cache;
 mod handle;
-mod library;
 mod listing;
 mod open;
 mod path;
@@ -15,10 +15,10 @@ mod twins;
 mod watched;
 
 pub(crate) use blocking::unblock;
+pub(crate) use cache::{KEPT_OPEN, ProfileCache, close_idle_profiles};
 pub(crate) use handle::ProfileHandle;
 #[cfg(feature = "workers")]
 pub(crate) use handle::Skips;
-pub(crate) use library::{KEPT_OPEN, Library, close_idle_profiles};
 pub(crate) use open::{Profile, WallGrain};
 #[cfg(feature = "workers")]
 pub(crate) use path::ObjectVersion;

@@ -14,13 +14,13 @@ use super::handle::Skips;
 use super::source::{Source, is_named, is_remote, no_profiles_in, places_once};
 use super::twins::Twins;
 use super::watched::Watched;
-use super::{Library, Profile, ProfileHandle, ProfilePath};
+use super::{Profile, ProfileCache, ProfileHandle, ProfilePath};
 use crate::error::Result;
 use crate::options::SessionOptions;
 use crate::warning::Warning;
 
 pub(crate) struct ProfileSet {
-    library: Arc<Library>,
+    cache: Arc<ProfileCache>,
     members: Mutex<Members>,
     watched: Mutex<Vec<Arc<Watched>>>,
 }
@@ -50,19 +50,19 @@ impl Members {
 }
 
 impl ProfileSet {
-    pub fn new(library: Arc<Library>) -> ProfileSet {
-        ProfileSet { library, members: Mutex::default(), watched: Mutex::default() }
+    pub fn new(cache: Arc<ProfileCache>) -> ProfileSet {
+        ProfileSet { cache, members: Mutex::default(), watched: Mutex::default() }
     }
 
     /// A set of one profile that is already open.
     pub fn only(profile: &Arc<Profile>) -> ProfileSet {
-        let set = ProfileSet::new(Library::with_settings(profile.settings.clone()));
-        set.members.lock().add(vec![ProfileHandle::holding(&set.library, profile.clone())]);
+        let set = ProfileSet::new(ProfileCache::with_settings(profile.settings.clone()));
+        set.members.lock().add(vec![ProfileHandle::holding(&set.cache, profile.clone())]);
         set
     }
 
     pub fn options(&self) -> &SessionOptions {
-        self.library.options()
+        self.cache.options()
     }
 
     pub fn handles(&self) -> Vec<Arc<ProfileHandle>> {
@@ -76,7 +76,7 @@ impl ProfileSet {
     /// Evicts changed files and lists watched sources again. `may_read` tells whether the query may read a profile
     /// whose name has a given prefix. Only then is S3 listed, or a failed listing treated as an error.
     pub async fn refresh(self: &Arc<Self>, may_read: &(dyn Fn(&str) -> bool + Sync)) -> Result<Vec<Warning>> {
-        self.library.forget_changed_files();
+        self.cache.forget_changed_files();
         let (all, mut warnings) = (self.watched.lock().clone(), Vec::new());
         let is_needed = |watched: &Watched| watched.name_prefixes().any(may_read);
         for watched in all {
@@ -85,7 +85,7 @@ impl ProfileSet {
             }
             let (set, source) = (self.clone(), watched.clone());
             match unblock(move || set.list(&source)).await? {
-                Err(error) if is_needed(&watched) && self.library.options().skips_unreadable => {
+                Err(error) if is_needed(&watched) && self.cache.options().skips_unreadable => {
                     let message = format!("{error} (its last listing is used)");
                     warnings.push(Warning { kind: "stale_listing".into(), profile: None, message });
                 }
@@ -97,7 +97,7 @@ impl ProfileSet {
     }
 
     fn list(&self, watched: &Watched) -> Result<(), FileError> {
-        watched.list(&self.library, |last, now| {
+        watched.list(&self.cache, |last, now| {
             let (before, after) = (FxHashSet::from_iter(last), FxHashSet::from_iter(now));
             let added = Vec::from_iter(now.iter().filter(|place| !before.contains(place)).cloned());
             let mut members = self.members.lock();
@@ -110,13 +110,13 @@ impl ProfileSet {
     }
 
     fn lazy_handles(&self, places: Vec<ProfilePath>) -> Vec<Arc<ProfileHandle>> {
-        let options = self.library.options();
+        let options = self.cache.options();
         let skips = match (options.strict, options.skips_unreadable) {
             (true, _) => Skips::Nothing,
             (false, false) => Skips::NonProfiles,
             (false, true) => Skips::Unreadable,
         };
-        places.into_iter().map(|place| ProfileHandle::listed(&self.library, place, skips)).collect()
+        places.into_iter().map(|place| ProfileHandle::listed(&self.cache, place, skips)).collect()
     }
 
     pub fn watch_all(&self, arguments: &[&str]) -> Result<()> {
@@ -160,7 +160,7 @@ impl ProfileSet {
         sources: impl Iterator<Item = &'a Source>,
     ) -> Result<FxHashSet<ProfilePath>, FileError> {
         let mut places = places_once(sources.map(|source| source.clone().into_places()).collect());
-        Twins::default().leave_out(&mut places, &self.library)?;
+        Twins::default().leave_out(&mut places, &self.cache)?;
         Ok(places.into_iter().collect())
     }
 
@@ -172,18 +172,18 @@ impl ProfileSet {
 
     /// Adds the profiles of `source` that are in `counted`. `given` is the source as the user wrote it.
     fn add(&self, source: Source, counted: &FxHashSet<ProfilePath>, given: &Path) -> Result<Vec<String>, FileError> {
-        let library = &self.library;
+        let cache = &self.cache;
         let added = match source {
             Source::Stdin(name) => {
                 let file = PerfFile::from_reader(std::io::stdin().lock(), "standard input".as_ref())?;
-                vec![ProfileHandle::holding(library, library.profile(&name, "-".as_ref(), file))]
+                vec![ProfileHandle::holding(cache, cache.profile(&name, "-".as_ref(), file))]
             }
             Source::One(place) if !counted.contains(&place) => Vec::new(),
             Source::One(ProfilePath { name, path, object: None, .. }) if !path.is_file() && !path.is_dir() => {
-                vec![ProfileHandle::holding(library, library.profile(&name, &path, PerfFile::open(&path)?))]
+                vec![ProfileHandle::holding(cache, cache.profile(&name, &path, PerfFile::open(&path)?))]
             }
             Source::One(place) => {
-                let handle = ProfileHandle::new(library, place);
+                let handle = ProfileHandle::new(cache, place);
                 handle.get()?;
                 vec![handle]
             }

@@ -15,8 +15,8 @@ use perfql_profile::{FileError, FileErrorKind};
 use rayon::prelude::*;
 use rustc_hash::{FxHashMap, FxHashSet, FxHasher};
 
+use super::cache::{ProfileCache, Version};
 use super::handle::ProfileHandle;
-use super::library::{Library, Version};
 use super::open::Profile;
 use super::path::{ProfilePath, folder_labels};
 
@@ -61,7 +61,7 @@ enum Run<'a> {
 
 impl Twins {
     /// Removes each profile from `places` whose run another profile there already covers.
-    pub fn leave_out(&self, places: &mut Vec<ProfilePath>, library: &Arc<Library>) -> Result<(), FileError> {
+    pub fn leave_out(&self, places: &mut Vec<ProfilePath>, cache: &Arc<ProfileCache>) -> Result<(), FileError> {
         if places.len() < 2 {
             return Ok(());
         }
@@ -73,10 +73,10 @@ impl Twins {
         if groups.is_empty() {
             return Ok(());
         }
-        library.forget_changed_files();
+        cache.forget_changed_files();
         let needless = thread::scope(|scope| {
             let search = |groups: &'_ [Vec<&'_ Listed>]| -> Result<Vec<ProfilePath>, FileError> {
-                groups.iter().map(|group| needless_in(group, library)).flatten_ok().collect()
+                groups.iter().map(|group| needless_in(group, cache)).flatten_ok().collect()
             };
             let shares = groups.chunks(groups.len().div_ceil(GROUPS_AT_ONCE));
             let spawn = |share| (share, thread::Builder::new().spawn_scoped(scope, move || search(share)));
@@ -123,18 +123,18 @@ impl Listed {
     fn read<'a, T>(
         &self,
         kept: &'a OnceLock<T>,
-        library: &Arc<Library>,
+        cache: &Arc<ProfileCache>,
         read: impl FnOnce(&Profile) -> Result<T, FileError>,
     ) -> Result<Option<&'a T>, FileError> {
         if let Some(value) = kept.get() {
             return Ok(Some(value));
         }
-        let profile = ProfileHandle::new(library, self.place.clone()).get();
+        let profile = ProfileHandle::new(cache, self.place.clone()).get();
         match profile.and_then(|profile| read(&profile).and_then(|value| profile.check_own_files().map(|()| value))) {
             Ok(value) => Ok(Some(kept.get_or_init(|| value))),
             // An I/O error may be transient. If the scan then read the file, the run would count twice.
             Err(error) if matches!(error.kind, FileErrorKind::Io(_) | FileErrorKind::Spill) => {
-                if library.options().skips_unreadable { Ok(None) } else { Err(error) }
+                if cache.options().skips_unreadable { Ok(None) } else { Err(error) }
             }
             Err(_) => Ok(None),
         }
@@ -166,10 +166,10 @@ fn may_hold_twins(group: &[&Listed]) -> bool {
     has_compressed && (!are_alike || !group.iter().map(|file| file.stem()).all_unique())
 }
 
-fn needless_in(group: &[&Listed], library: &Arc<Library>) -> Result<Vec<ProfilePath>, FileError> {
+fn needless_in(group: &[&Listed], cache: &Arc<ProfileCache>) -> Result<Vec<ProfilePath>, FileError> {
     let mut files = Vec::new();
     for &file in group {
-        files.extend(file.read(&file.header, library, |it| Ok(HeaderFacts::of(it)))?.map(|header| (file, header)));
+        files.extend(file.read(&file.header, cache, |it| Ok(HeaderFacts::of(it)))?.map(|header| (file, header)));
     }
     let packed = files.iter().filter(|(_, header)| header.is_packed).count();
     if packed == 0 || packed == files.len() && files.iter().map(|(file, _)| file.stem()).all_unique() {
@@ -184,13 +184,13 @@ fn needless_in(group: &[&Listed], library: &Arc<Library>) -> Result<Vec<ProfileP
         } else {
             let kept = &file.sample_hashes[usize::from(is_cut_short)];
             let most = if is_cut_short { 1 } else { usize::MAX };
-            let Some(&hash) = file.read(kept, library, |it| hash_of_samples(it, most))? else { continue };
+            let Some(&hash) = file.read(kept, cache, |it| hash_of_samples(it, most))? else { continue };
             if is_cut_short { Run::Begun(hash) } else { Run::Sampled(&header.hostname, hash) }
         };
         runs.entry(run).or_default().push((file, header));
     }
     let needless = Vec::from_iter(runs.into_values().flat_map(needless_of_one_run).map(|file| file.place.clone()));
-    needless.iter().for_each(|place| library.close(&library.slot(place)));
+    needless.iter().for_each(|place| cache.close(&cache.slot(place)));
     Ok(needless)
 }
 

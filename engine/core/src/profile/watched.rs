@@ -6,7 +6,7 @@ use std::time::Instant;
 use parking_lot::Mutex;
 use perfql_profile::FileError;
 
-use super::library::Library;
+use super::cache::ProfileCache;
 use super::listing::cannot_list;
 use super::path::ProfilePath;
 use super::source::{Source, is_remote, name_prefix, places_once};
@@ -37,7 +37,7 @@ impl Watched {
     /// Lists the sources, and calls `change` with the old and new listings if they differ. It lists without a lock.
     pub fn list(
         &self,
-        library: &Arc<Library>,
+        cache: &Arc<ProfileCache>,
         change: impl FnOnce(&[ProfilePath], &[ProfilePath]),
     ) -> Result<(), FileError> {
         let start = Instant::now();
@@ -50,7 +50,7 @@ impl Watched {
             source => Ok(source.into_places()),
         };
         let mut now = places_once(self.arguments.iter().map(list).collect::<Result<_, FileError>>()?);
-        self.twins.leave_out(&mut now, library)?;
+        self.twins.leave_out(&mut now, cache)?;
         let mut listed = self.listed.lock();
         // A slow listing must not undo one that began later.
         if start >= listed.0 {

@@ -43,10 +43,12 @@ impl Table for FrameTotals {
         samples::task_columns(columns, |row| &row.sample);
         samples::code_columns(columns, |row| &row.sample);
         for (name, description, data_type, facets, column) in location_columns() {
-            let facets = match () {
-                _ if facets.has(Facets::SOURCE) => Facets::FRAME_SOURCE | Facets::FRAME_OFFSET,
-                _ if facets.has(Facets::SYMBOLS) => Facets::FRAME_SYMBOLS,
-                _ => Facets::default(),
+            let facets = if facets.has(Facets::SOURCE) {
+                Facets::FRAME_SOURCE | Facets::FRAME_OFFSET
+            } else if facets.has(Facets::SYMBOLS) {
+                Facets::FRAME_SYMBOLS
+            } else {
+                Facets::default()
             };
             let facets = if BY_ADDRESS.contains(&name) { facets | Facets::FRAME_OFFSET } else { facets };
             let build = move |rows: &[FrameTotalRow]| gather(column(&rows[0].frames), rows.iter().map(|row| row.frame));
@@ -71,10 +73,12 @@ impl Table for FrameTotals {
             [_, false] => Counted::EachCopy,
             _ => Counted::EveryFrame,
         };
-        let detail = match () {
-            _ if allows_inlined[1] || facets.has(Facets::FRAME_SOURCE) => Detail::Source,
-            _ if facets.has(Facets::FRAME_SYMBOLS) || counted != Counted::EveryFrame => Detail::Symbols,
-            _ => Detail::Objects,
+        let detail = if allows_inlined[1] || facets.has(Facets::FRAME_SOURCE) {
+            Detail::Source
+        } else if facets.has(Facets::FRAME_SYMBOLS) || counted != Counted::EveryFrame {
+            Detail::Symbols
+        } else {
+            Detail::Objects
         };
         let (reader, mut resolver) = Reader::new(scan)?;
         let mut children =

@@ -159,11 +159,14 @@ impl<const OF_CALLERS: bool> Table for Instructions<OF_CALLERS> {
 }
 
 fn missing_code(object: &ObjectEntry) -> Diagnostic {
-    let advice = match () {
-        _ if object.is_kernel() => "pass --vmlinux, or install the kernel's debug package",
-        _ if object.is_jit() => "have the runtime write a jitdump, since a perf map holds only names",
-        _ if object.is_file() => "pass `--symfs DIR,flat` with a folder that holds the profiled file",
-        _ => "only a file of the kernel's debug package could hold it",
+    let advice = if object.is_kernel() {
+        "pass --vmlinux, or install the kernel's debug package"
+    } else if object.is_jit() {
+        "have the runtime write a jitdump, since a perf map holds only names"
+    } else if object.is_file() {
+        "pass `--symfs DIR,flat` with a folder that holds the profiled file"
+    } else {
+        "only a file of the kernel's debug package could hold it"
     };
     Diagnostic::warning(
         "no_code",

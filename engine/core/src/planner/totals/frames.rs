@@ -48,7 +48,9 @@ pub(super) fn totals_of(join: &Join) -> Option<Totals> {
     })?;
     let own_name = |number: usize| format!("_sample_{number}");
     let both = Totals::over(frame_side, false, &|leaf| {
-        matches!(leaf, LogicalPlan::TableScan(_)).then_some(())?;
+        if !matches!(leaf, LogicalPlan::TableScan(_)) {
+            return None;
+        }
         let column = |&name: &&str| {
             let (value, role) = match name {
                 "stack_id" => (no_stack_id(), Role::StackId),
@@ -77,6 +79,8 @@ pub(super) fn totals_of(join: &Join) -> Option<Totals> {
     let (by_stack, others): (Vec<_>, Vec<_>) = join.on.iter().partition(|(a, b)| is_stack_id(a) && is_stack_id(b));
     let nulls_match = join.null_equality == NullEquality::NullEqualsNull;
     let conditions = others.iter().map(|(a, b)| a.clone().eq(b.clone())).chain(join.filter.clone());
-    (!by_stack.is_empty() && !nulls_match).then_some(())?;
+    if by_stack.is_empty() || nulls_match {
+        return None;
+    }
     Vec::from_iter(conditions).into_iter().try_fold(joined, Totals::filter)
 }

@@ -119,7 +119,9 @@ impl Totals {
     }
 
     pub fn filter(self, predicate: Expr) -> Option<Totals> {
-        (self.role(&predicate)? == Role::Key).then_some(())?;
+        if self.role(&predicate)? != Role::Key {
+            return None;
+        }
         Some(Totals { plan: LogicalPlan::Filter(Filter::try_new(predicate, Arc::new(self.plan)).ok()?), ..self })
     }
 

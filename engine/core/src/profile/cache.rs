@@ -28,9 +28,9 @@ const KEPT_BYTES: u64 = 4 << 30;
 /// Kept regardless of size, because a comparison reads each of its profiles several times.
 const ALWAYS_KEPT: usize = 4;
 
-static LIBRARIES: Mutex<Vec<Weak<Library>>> = Mutex::new(Vec::new());
+static CACHES: Mutex<Vec<Weak<ProfileCache>>> = Mutex::new(Vec::new());
 
-pub(crate) struct Library {
+pub(crate) struct ProfileCache {
     settings: Arc<Settings>,
     /// Handles to one file share a slot, so the file stays open across listings and across a worker's queries.
     slots: WeakCache<ProfilePath, Slot>,
@@ -106,22 +106,22 @@ impl From<&Metadata> for Version {
 
 /// Closes every profile that no query is reading, in all sessions.
 pub(crate) fn close_idle_profiles() {
-    let libraries = Vec::from_iter(LIBRARIES.lock().iter().filter_map(Weak::upgrade));
-    libraries.iter().for_each(|library| library.forget(|opened| Arc::strong_count(&opened.profile) == 1));
+    let caches = Vec::from_iter(CACHES.lock().iter().filter_map(Weak::upgrade));
+    caches.iter().for_each(|cache| cache.forget(|opened| Arc::strong_count(&opened.profile) == 1));
 }
 
-impl Library {
-    pub fn new(options: SessionOptions, root: Option<Root>, compute_steps: ComputeSteps) -> Arc<Library> {
+impl ProfileCache {
+    pub fn new(options: SessionOptions, root: Option<Root>, compute_steps: ComputeSteps) -> Arc<ProfileCache> {
         let symbolizer = Arc::new(Symbolizer::new(options.symbols.clone()));
-        let library = Library::with_settings(Arc::new(Settings { options, symbolizer, root, compute_steps }));
-        let mut all = LIBRARIES.lock();
-        all.retain(|library| library.strong_count() > 0);
-        all.push(Arc::downgrade(&library));
-        library
+        let cache = ProfileCache::with_settings(Arc::new(Settings { options, symbolizer, root, compute_steps }));
+        let mut all = CACHES.lock();
+        all.retain(|cache| cache.strong_count() > 0);
+        all.push(Arc::downgrade(&cache));
+        cache
     }
 
-    pub fn with_settings(settings: Arc<Settings>) -> Arc<Library> {
-        Arc::new(Library { settings, slots: WeakCache::default(), recent: Mutex::default() })
+    pub fn with_settings(settings: Arc<Settings>) -> Arc<ProfileCache> {
+        Arc::new(ProfileCache { settings, slots: WeakCache::default(), recent: Mutex::default() })
     }
 
     pub fn options(&self) -> &SessionOptions {
