@@ -155,7 +155,10 @@ impl ScalarUDFImpl for Bounded {
     fn invoke_with_args(&self, call: ScalarFunctionArgs) -> Result<ColumnarValue> {
         let bytes = self.result_bytes(&call.args, call.number_rows)?;
         if bytes > MAX_BYTES {
-            return resources_err!("{}() would make {bytes:.0} bytes at once, and may make {MAX_BYTES}", self.name());
+            return resources_err!(
+                "{}() would make {bytes:.0} bytes at once, and the limit is {MAX_BYTES}",
+                self.name()
+            );
         }
         self.function.invoke_with_args(call)
     }

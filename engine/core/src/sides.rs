@@ -20,7 +20,7 @@ const MAX_LABELS: usize = 8;
 
 pub(crate) fn install(context: &SessionContext, profiles: &Arc<ProfileSet>) -> Result<()> {
     let section = DocSection { include: true, label: "perfql", description: None };
-    let description = "Whether names includes the profile. It is a name, a folder, a glob, or several of those with commas between; or a constant such as 'version=2,host=a', whose labels must all match.";
+    let description = "Whether names includes the profile. It is a name, a folder, a glob, or a comma-separated list of those; or a constant such as 'version=2,host=a', whose labels must all match.";
     let documentation = Documentation::builder(section, description, "in_profiles(profile, names)")
         .with_sql_example("SELECT count(*) FROM samples WHERE in_profiles(profile, 'old/*')")
         .build();

@@ -70,7 +70,7 @@ impl Channels {
         self.workers
             .iter()
             .position(|(known, _)| known == url)
-            .ok_or_else(|| internal_datafusion_err!("{url} is no worker"))
+            .ok_or_else(|| internal_datafusion_err!("{url} is not a known worker"))
     }
 
     pub fn url(&self, worker: usize) -> &Url {

@@ -41,7 +41,10 @@ impl PhysicalExtensionCodec for Codec {
     ) -> Result<Arc<dyn ExecutionPlan>> {
         let Some(host) = &self.0 else { return not_impl_err!("only a worker receives scans") };
         let Some(json) = bytes.strip_prefix(VERSION.as_bytes()) else {
-            return exec_err!("it is {}, and its caller is not; run one version everywhere", VERSION.trim());
+            return exec_err!(
+                "the worker runs {}, but its caller does not; run one version everywhere",
+                VERSION.trim()
+            );
         };
         let (job, partition) = serde_json::from_slice(json)
             .map_err(|cause| exec_datafusion_err!("cannot read the scan; run one version everywhere ({cause})"))?;

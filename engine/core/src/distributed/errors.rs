@@ -29,7 +29,9 @@ pub(super) fn explain(url: &Url, error: DataFusionError) -> DataFusionError {
         }
         DataFusionError::External(cause) => match cause.downcast_ref::<Status>() {
             Some(status) if status.code() == Code::Unauthenticated => status.message().into(),
-            Some(status) if status.code() == Code::Unimplemented => "that is no `perfql worker`".into(),
+            Some(status) if status.code() == Code::Unimplemented => {
+                "the server at that address is not a `perfql worker`".into()
+            }
             Some(status) => format!(
                 "the connection failed and no other worker is left, so the answer is incomplete ({}); check that the worker runs and that both sides agree on TLS",
                 status.source().map_or(status.message().into(), |source| root_cause(source).to_string())

@@ -37,7 +37,7 @@ pub enum Error {
 fn describe(error: &DataFusionError) -> String {
     match error.find_root() {
         root if let Some(cause) = lack_of_room(root) => format!(
-            "cannot write: {cause}. What passes --memory-limit goes to TMPDIR, which is {}; make room there, or set TMPDIR to another folder",
+            "cannot write: {cause}. Data beyond --memory-limit spills to TMPDIR, which is {}; make room there, or set TMPDIR to another folder",
             std::env::temp_dir().display()
         ),
         DataFusionError::ResourcesExhausted(detail) => {

@@ -81,7 +81,7 @@ pub(super) static TABLES: [HostTable; 4] = [
         items: |_| vec![String::new()],
         columns: &[
             PMU,
-            column("type", "The attr type that means it until the next boot.", Integer(|pmu, _| Some(pmu.kind))),
+            column("type", "Its perf_event_attr type, valid until reboot.", Integer(|pmu, _| Some(pmu.kind))),
             IS_CORE,
             column("is_uncore", "Whether it counts for a package or cluster.", Flag(|pmu, _| pmu.is_uncore())),
             column(
@@ -91,7 +91,7 @@ pub(super) static TABLES: [HostTable; 4] = [
             ),
             column("family", "Its name without the instance's number.", Text(|pmu, _| Some(family(&pmu.name).into()))),
             column("alias", "A second name, if it has one.", Text(|pmu, _| pmu.alias())),
-            column("identifier", "The hardware's revision, if the driver tells.", Text(|pmu, _| pmu.identifier())),
+            column("identifier", "The hardware's revision, if the driver gives it.", Text(|pmu, _| pmu.identifier())),
         ],
     },
     HostTable {

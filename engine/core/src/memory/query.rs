@@ -99,7 +99,7 @@ impl MemoryPool for QueryPool {
             && reservation.size() > self.watch.limit / 8
             && self.watch.is_tight()
         {
-            return resources_err!("open profiles and other queries take much of it");
+            return resources_err!("open profiles and other queries take much of the memory");
         } else {
             self.shared.try_grow(reservation, additional)?;
         }

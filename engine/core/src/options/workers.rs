@@ -73,7 +73,7 @@ impl FromStr for Token {
         match text.trim() {
             "" => Err("it holds no token; make one with `openssl rand -hex 32`".into()),
             token if token.len() > 1024 || !token.bytes().all(|byte| byte.is_ascii_graphic()) => {
-                Err("a token is one word of at most 1024 ASCII letters, digits and signs".into())
+                Err("a token is one word of at most 1024 ASCII letters, digits and punctuation marks".into())
             }
             token => Ok(Token(token.into())),
         }

@@ -9,8 +9,8 @@ use tokio::sync::oneshot;
 pub(crate) async fn unblock<T: Send + 'static>(work: impl FnOnce() -> T + Send + 'static) -> Result<T> {
     let (sender, outcome) = oneshot::channel();
     let thread = std::thread::Builder::new().name("perfql-open".into());
-    thread
-        .spawn(|| _ = sender.send(catch_unwind(AssertUnwindSafe(work))))
-        .map_err(|cause| exec_datafusion_err!("a query can get no thread: {cause}; run fewer queries at once"))?;
+    thread.spawn(|| _ = sender.send(catch_unwind(AssertUnwindSafe(work)))).map_err(|cause| {
+        exec_datafusion_err!("cannot start a thread for the query: {cause}; run fewer queries at once")
+    })?;
     Ok(outcome.await.expect("the thread always sends").unwrap_or_else(|panic| resume_unwind(panic)))
 }

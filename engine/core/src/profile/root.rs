@@ -66,7 +66,7 @@ impl Root {
             return Err(FileError::new(
                 FileErrorKind::Io(PermissionDenied),
                 path,
-                format!("{}: a worker reads no pipe or device", path.display()),
+                format!("{}: a worker cannot read a pipe or device", path.display()),
             ));
         }
         let file = PerfFile::open(path)?;

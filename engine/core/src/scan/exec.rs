@@ -279,7 +279,7 @@ impl ExecutionPlan for ScanExec {
             let outcome = started
                 .map_err(|cause| {
                     exec_datafusion_err!(
-                        "a scan can get no thread: {cause}; lower --partitions, or run fewer queries at once"
+                        "cannot start a thread for a scan: {cause}; lower --partitions, or run fewer queries at once"
                     )
                 })
                 .and_then(run);

@@ -94,7 +94,7 @@ fn add(batch: &RecordBatch, by_profile: &mut StepsByProfile) -> Result<()> {
         let level = level.and_then(|level| u32::try_from(level).ok()).filter(|&level| level > 0);
         let ((time, seq), level) = time.zip(seq).zip(level).ok_or_else(|| {
             exec_datafusion_err!(
-                "a row of _steps for {profile} has a NULL time or seq, or a level that is no number of threads; keep level at 1 or more, as with clamp()"
+                "a row of _steps for {profile} has a NULL time or seq, or a level that is not a valid thread count; keep level at 1 or more, as with clamp()"
             )
         })?;
         let start = Moment::new(time.max(0) as u64, if time < 0 { 0 } else { seq.max(0) as u64 });

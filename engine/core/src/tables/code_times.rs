@@ -46,12 +46,12 @@ impl Table for CodeTimeList {
             .add("own", "The part of active in which it was the innermost frame of the program, of libc or of the kernel.", |row| row.times.own)
             .add("waiting", "The part of active in which it slept.", |row| row.times.waiting)
             .add("any_active", "The time in which any active thread was in it.", |row| row.times.any_active)
-            .add("all_active", "The time in which all were, after the last other wait that may have ended by the clock.", |row| row.times.all_active)
+            .add("all_active", "The time in which all active threads were in it, after the last other wait that a timer may have ended.", |row| row.times.all_active)
             .add("needed_work", "The run's CPU time, without spinning and what only fills the time between polls.", |row| row.times.needed_work)
             .add("length", "The length of the run.", |row| row.length)
             .add("cpus", "The machine's CPUs or, if threads often waited for one, the most that worked at once for 1% of the run.", |row| row.cpus)
             .add("doubt", "The run's largest wall_time.doubt, if it has 5% of the run.", |row| row.doubt.map(Doubt::name))
-            .add("is_in_program", "False for the kernel, libc and its kin.", |row| row.times.is_in_program);
+            .add("is_in_program", "False for the kernel, libc and similar system libraries.", |row| row.times.is_in_program);
         add_of_time(columns);
     }
 

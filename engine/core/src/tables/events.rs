@@ -59,7 +59,7 @@ impl Table for Events {
             .add("position", "Its place in the header, from 0.", |row| row.position)
             .add("sample_type", "The fields of its samples, as raw bits.", |row| Address(row.event.attr.sample_type))
             .add("flags", "The attr's flags, as raw bits.", |row| Address(row.event.attr.flags))
-            .add("field_names", "The names of a tracepoint's fields, with commas between them.", |row| {
+            .add("field_names", "The names of a tracepoint's fields, separated by commas.", |row| {
                 Some(row.format?.fields.iter().map(|field| &field.name).join(","))
             })
             .add("has_branches", "Whether its samples hold recent branches (perf record -b).", |row| {

@@ -166,11 +166,11 @@ fn missing_code(object: &ObjectEntry) -> Diagnostic {
     } else if object.is_file() {
         "pass `--symfs DIR,flat` with a folder that holds the profiled file"
     } else {
-        "only a file of the kernel's debug package could hold it"
+        "only the kernel's debug package could have it"
     };
     Diagnostic::warning(
         "no_code",
         1,
-        format!("the code of {} is not at hand, so it has no instructions; {advice}", object.name),
+        format!("the code of {} is not available, so it has no instructions; {advice}", object.name),
     )
 }

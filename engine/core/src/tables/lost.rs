@@ -31,7 +31,7 @@ impl Table for Lost {
                 "buffer (it was full), hardware, filtered (on purpose), or total (the recorder's, at the end).",
                 |row| row.loss.kind,
             )
-            .add("count", "Losses that no other row tells of, so that sum(count) counts each once.", |row| {
+            .add("count", "Losses that no other row reports, so that sum(count) counts each once.", |row| {
                 row.loss.count
             })
             .add("reported", "The number in the record. A total repeats the buffer rows.", |row| row.loss.reported);

@@ -6,7 +6,7 @@ use perfql_perfdata::features::Capability;
 use crate::scan::{Columns, Reach, Scan, Sink, Table};
 use perfql_profile::machine::PmuInfo;
 
-pub(super) const CORE_TYPE: &str = "performance or efficiency, on a hybrid machine whose PMU names tell.";
+pub(super) const CORE_TYPE: &str = "performance or efficiency, on a hybrid machine whose PMU names show which.";
 
 pub(super) struct Pmus;
 
@@ -20,7 +20,7 @@ impl Table for Pmus {
     fn columns<'a>(columns: &mut Columns<'a, &'a PmuInfo>) {
         columns
             .add("pmu", "Its name.", |pmu| pmu.name.as_str())
-            .add("type", "The attr type that meant it on that machine.", |pmu| pmu.kind)
+            .add("type", "Its perf_event_attr type on that machine.", |pmu| pmu.kind)
             .add("is_core", "Whether it belongs to a kind of CPU core.", |pmu| pmu.is_core)
             .add("cpus", "A core PMU's CPUs, as a list such as 0-3,8.", |pmu| {
                 pmu.cpus.as_ref().map(ToString::to_string)

@@ -8,8 +8,7 @@ use super::PID;
 use crate::error::Error;
 use crate::scan::{Columns, Reach, Scan, Sink, Table};
 
-pub(super) const SAFE_CMDLINE: &str =
-    "cmdline as reports and pictures show it. Where a recorder kept every argument unasked, the allow-list is applied.";
+pub(super) const SAFE_CMDLINE: &str = "cmdline as reports and pictures show it. If the recorder kept every argument by default, the allow-list is applied.";
 
 pub(super) struct Processes;
 

@@ -118,7 +118,7 @@ pub(super) fn add_site<'a, R: 'a>(columns: &mut Columns<'a, R>, of: impl Fn(&R) 
         })
         .array(
             "program_stack",
-            "The real user frames, from the first that is outside libc and its kin.",
+            "The real user frames, from the first that is outside libc and similar system libraries.",
             list_of(DataType::Utf8View),
             real(|stack| stack.site().program()),
         )

@@ -113,7 +113,8 @@ impl Bucket {
             };
             // A proxy's login page would otherwise parse as an empty listing.
             let page = quick_xml::de::from_str::<Page>(&text).ok().filter(|_| text.contains("ListBucketResult"));
-            let page = page.ok_or_else(|| io::Error::other("the reply is no listing of S3; check AWS_ENDPOINT_URL"))?;
+            let page =
+                page.ok_or_else(|| io::Error::other("the reply is not an S3 listing; check AWS_ENDPOINT_URL"))?;
             let version = |it: Listed| (it.key, ObjectVersion { bytes: it.size, tag: it.e_tag });
             objects.extend(page.contents.into_iter().map(version));
             let token = page.next_continuation_token.filter(|token| !token.is_empty());
@@ -171,7 +172,7 @@ impl Bucket {
             let keys = keys.map_err(|_| self.stall("the service for credentials"))?.map_err(|cause| {
                 let cause = cause.to_string().replace('\n', " ");
                 io::Error::other(format!(
-                    "no credentials came ({cause}); set AWS_ACCESS_KEY_ID and AWS_SECRET_ACCESS_KEY, or AWS_PROFILE"
+                    "no credentials were found ({cause}); set AWS_ACCESS_KEY_ID and AWS_SECRET_ACCESS_KEY, or AWS_PROFILE"
                 ))
             })?;
             AwsAuthorizer::new(&keys, "s3", region).with_request_payer(*requester_pays).authorize(&mut request, None);

@@ -64,7 +64,7 @@ pub(super) fn access_to(bucket: &str) -> io::Result<Access> {
     };
     let scheme = Url::parse(&url).ok().map(|url| url.scheme().to_owned());
     let Some(scheme @ ("http" | "https")) = scheme.as_deref() else {
-        return Err(invalid("the endpoint is no URL; write AWS_ENDPOINT_URL like https://HOST:PORT"));
+        return Err(invalid("the endpoint is not a URL; write AWS_ENDPOINT_URL like https://HOST:PORT"));
     };
     let options = settings.iter().fold(ClientOptions::new(), |options, (key, value)| match key {
         Key::Client(key) => options.with_config(*key, value),

@@ -39,7 +39,7 @@ pub(super) fn add<'a>(columns: &mut Columns<'a, Row<'a>>) {
         })
         .needing(Facets::RECORD | Facets::TAIL)
         .add("phys_addr", "The physical data address.", move |row| known(row.tail.as_ref()?.phys_addr).map(Address))
-        .add("data_src", "Where the data came from, as raw bits. mem_level() and its kin decode it.", |row| {
+        .add("data_src", "Where the data came from, as raw bits. mem_level() and related functions decode it.", |row| {
             row.tail.as_ref()?.data_src.map(Address)
         })
         .add("weight", "The cost of the access, usually its latency in cycles.", |row| {

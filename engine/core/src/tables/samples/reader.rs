@@ -178,7 +178,7 @@ fn latency_millis(period: u64, level: u32) -> f64 {
 }
 
 pub(crate) fn malformed_diagnostic(count: u64) -> Option<Diagnostic> {
-    let message = "some samples have fields that pass the end of their record, and those fields are NULL; the file may be damaged, so copy or record it again";
+    let message = "some samples have fields that extend past the end of their record, and those fields are NULL; the file may be damaged, so copy or record it again";
     (count > 0).then(|| Diagnostic::warning("malformed_samples", count, message.into()))
 }
 
