@@ -36,7 +36,7 @@ pub(super) fn windows_of(scan: &Scan) -> Result<Windows> {
         from.unwrap_or(start)..to.map_or(end, |to| to + u64::from(is_relative))
     }));
     let (start, end) = (seconds(start, 6), seconds(end, 6));
-    let message = format!("the time {text} is outside the recording, which runs from {start} to {end} seconds");
+    let message = format!("the time {text} selects nothing; the recording runs from {start} to {end} seconds");
     scan.warn((windows.length() == 0).then(|| Diagnostic::warning("missed_time", 1, message)));
     Ok(windows)
 }
