@@ -14,7 +14,7 @@ use perfql_profile::resolve::{AddressCache, Detail, Frames, MappedAddress, Sampl
 use perfql_profile::{FileError, Recording};
 use perfql_symbols::{Margin, SymbolOptions, Symbolizer};
 
-/// It looks for files under a folder that does not exist, so the paths in an input open nothing.
+/// The symbolizer looks for files under a folder that does not exist, so the paths in an input open nothing.
 static SYMBOLIZER: LazyLock<Arc<Symbolizer>> = LazyLock::new(|| {
     let nowhere = || Some("/nonexistent".into());
     Arc::new(Symbolizer::new(SymbolOptions { symfs: nowhere(), kallsyms: nowhere(), ..SymbolOptions::default() }))

@@ -2,7 +2,7 @@
 CREATE FUNCTION _samples_by_stack(weight TEXT) RETURNS TABLE AS
 SELECT profile, event_name, comm, stack_id,
        CASE $weight WHEN 'period' THEN CAST(sum(period) AS DOUBLE) WHEN 'latency' THEN sum(latency) ELSE CAST(count(*) AS DOUBLE) END AS weight,
-       CAST(NULL AS TEXT) AS top
+       CAST(NULL AS TEXT) AS leaf
 FROM samples
 WHERE $weight IN ('period', 'latency', 'samples')
 GROUP BY profile, event_name, comm, stack_id;

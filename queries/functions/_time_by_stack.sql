@@ -1,9 +1,9 @@
--- Time by stack, for the weights 'wall' and 'off_cpu'. top names time in which no sampled code ran.
+-- Time by stack, for the weights 'wall' and 'off_cpu'. leaf names time in which no sampled code ran.
 CREATE FUNCTION _time_by_stack(
   weight TEXT, time TEXT DEFAULT NULL, comms ANY DEFAULT NULL, pid ANY DEFAULT NULL, tid ANY DEFAULT NULL
 ) RETURNS TABLE AS
 SELECT profile, comm, stack_id, wall AS weight,
-       CASE WHEN state <> 'running' THEN '[' || state || ']' WHEN NOT is_exact THEN '[not sampled]' END AS top
+       CASE WHEN state <> 'running' THEN '[' || state || ']' WHEN NOT is_exact THEN '[not sampled]' END AS leaf
 FROM (
   SELECT profile, pid, tid, comm, state, stack_id, is_exact, wall FROM _wall_shares
   WHERE $weight = 'wall' AND of_time = coalesce($time, '') AND grain = CASE WHEN $tid IS NULL THEN 'stack' ELSE 'thread' END

@@ -33,9 +33,9 @@ WITH _weights AS (
                                    $exclude_other, $cpu, $time, $hide_unresolved, 'relative')
     WHERE $event IS NULL OR event = $event OR event_name = $event
   )
-  SELECT profile, event_name, stack_id, top, weight FROM _samples_by_stack($weight)
+  SELECT profile, event_name, stack_id, leaf, weight FROM _samples_by_stack($weight)
   UNION ALL
-  SELECT profile, NULL, stack_id, top, CAST(weight AS DOUBLE) FROM _time_by_stack($weight, $time, $comms, $pid, $tid)
+  SELECT profile, NULL, stack_id, leaf, CAST(weight AS DOUBLE) FROM _time_by_stack($weight, $time, $comms, $pid, $tid)
 ), _chosen AS (
   SELECT pooled_profile(profile, $pooled) AS profile,
          first_value(event_name ORDER BY role <> 'time', role = 'scheduler', position, event_name) AS event_name
@@ -48,7 +48,7 @@ SELECT profile, event_name, node_id, parent_id, depth, name,
        100 * ratio(total_weight, whole_weight) AS percent
 FROM _merge_stacks(
   (SELECT * FROM _named_nodes($inlined)),
-  (SELECT pooled_profile(profile, $pooled) AS profile, event_name, stack_id, top, weight FROM _weights),
+  (SELECT pooled_profile(profile, $pooled) AS profile, event_name, stack_id, leaf, weight FROM _weights),
   (SELECT profile, CASE WHEN $weight NOT IN ('wall', 'off_cpu') THEN event_name END AS event_name,
           $direction AS direction, _function_name($root) AS root, $min_percent AS min_percent
    FROM _chosen

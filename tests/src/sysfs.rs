@@ -9,7 +9,7 @@ use std::path::{Path, PathBuf};
 
 use tempfile::TempDir;
 
-/// Files as `name>content`, parted by spaces.
+/// Files as `name>content`, separated by spaces.
 type Files<'a> = &'a str;
 
 const INTEL_FORMATS: Files = "event>config:0-7 umask>config:8-15 edge>config:18 pc>config:19 inv>config:23 \

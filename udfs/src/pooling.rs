@@ -7,7 +7,7 @@ use datafusion::logical_expr::{
     ColumnarValue, Documentation, Expr, ScalarFunctionArgs, ScalarUDF, ScalarUDFImpl, Signature, lit, when,
 };
 
-use crate::scalar::{Declaration, Function, TEXT};
+use crate::scalar::{Declaration, DeclaredFunction, TEXT};
 
 /// The call is planned as a CASE, so that a constant `pooled` costs nothing and filters on the result reach the scans.
 #[derive(Debug)]
@@ -21,10 +21,10 @@ pub(crate) fn function() -> ScalarUDF {
         "'(pooled)' if pooled is true, and else the profile's name. Reports group by it.",
         "SELECT pooled_profile(profile, true), count(*) FROM samples GROUP BY 1",
     );
-    Function { declaration, run: AsCase }.into()
+    DeclaredFunction { declaration, run: AsCase }.into()
 }
 
-impl ScalarUDFImpl for Function<AsCase> {
+impl ScalarUDFImpl for DeclaredFunction<AsCase> {
     fn name(&self) -> &str {
         self.declaration.name
     }

@@ -17,7 +17,7 @@ pub(crate) fn functions() -> Vec<Scalar> {
         "_is_named(profile, names)",
         &[TEXT, TEXT],
         DataType::Boolean,
-        "Whether names includes the profile. It is a name, a folder, a glob, or several of those with commas between.",
+        "Whether names includes the profile. It is a name, a folder, a glob, or several of those separated by commas.",
         "SELECT count(*) FROM samples WHERE _is_named(profile, 'old/*')",
     );
     let mut refuse = Declaration::new(

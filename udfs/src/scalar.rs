@@ -67,26 +67,26 @@ impl Declaration {
 
 /// A function from arrays of equal length to an array. Two are the same if their names are.
 #[derive(Debug)]
-pub(crate) struct Function<Run> {
+pub(crate) struct DeclaredFunction<Run> {
     pub declaration: Declaration,
     pub run: Run,
 }
 
-impl<Run> PartialEq for Function<Run> {
+impl<Run> PartialEq for DeclaredFunction<Run> {
     fn eq(&self, other: &Self) -> bool {
         self.declaration.name == other.declaration.name
     }
 }
 
-impl<Run> Eq for Function<Run> {}
+impl<Run> Eq for DeclaredFunction<Run> {}
 
-impl<Run> Hash for Function<Run> {
+impl<Run> Hash for DeclaredFunction<Run> {
     fn hash<H: Hasher>(&self, state: &mut H) {
         self.declaration.name.hash(state);
     }
 }
 
-pub(crate) type Scalar = Function<fn(&[ArrayRef]) -> Result<ArrayRef>>;
+pub(crate) type Scalar = DeclaredFunction<fn(&[ArrayRef]) -> Result<ArrayRef>>;
 
 impl ScalarUDFImpl for Scalar {
     fn name(&self) -> &str {

@@ -8,7 +8,7 @@ use datafusion::common::{Result, plan_err};
 use datafusion::logical_expr::simplify::{ExprSimplifyResult, SimplifyContext};
 use datafusion::logical_expr::{ColumnarValue, Documentation, Expr, ScalarFunctionArgs, ScalarUDFImpl, Signature};
 
-use crate::scalar::{AS_GIVEN, Declaration, Function, Scalar, TEXT};
+use crate::scalar::{AS_GIVEN, Declaration, DeclaredFunction, Scalar, TEXT};
 
 pub(crate) fn functions() -> Vec<Scalar> {
     let function = |syntax, takes, description, example, run| Scalar {
@@ -69,7 +69,7 @@ fn page_size(bytes: i64) -> Option<String> {
 #[derive(Debug)]
 pub(crate) struct FirstArgument;
 
-pub(crate) fn grouped_by() -> Function<FirstArgument> {
+pub(crate) fn grouped_by() -> DeclaredFunction<FirstArgument> {
     let declaration = Declaration::new(
         "grouped_by(value, part, ...)",
         &[],
@@ -77,10 +77,10 @@ pub(crate) fn grouped_by() -> Function<FirstArgument> {
         "The value. In sort_keys it tells a report to group and sort by the parts, and to work the value out once for each row. That keeps two functions of one name apart, and is faster than grouping by text.",
         "SELECT grouped_by(concat(tid, ':', comm), tid, comm) AS thread FROM samples",
     );
-    Function { declaration, run: FirstArgument }
+    DeclaredFunction { declaration, run: FirstArgument }
 }
 
-impl ScalarUDFImpl for Function<FirstArgument> {
+impl ScalarUDFImpl for DeclaredFunction<FirstArgument> {
     fn name(&self) -> &str {
         self.declaration.name
     }

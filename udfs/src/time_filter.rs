@@ -8,13 +8,13 @@ use datafusion::common::{Result, exec_datafusion_err};
 use datafusion::logical_expr::simplify::{ExprSimplifyResult, SimplifyContext};
 use datafusion::logical_expr::{ColumnarValue, Documentation, Expr, ScalarFunctionArgs, ScalarUDFImpl, Signature, lit};
 
-use crate::scalar::{Declaration, Function, LastParsed, TEXT, invoke};
+use crate::scalar::{Declaration, DeclaredFunction, LastParsed, TEXT, invoke};
 use crate::times::{TimeRange, TimeRanges};
 
 #[derive(Debug)]
 pub(crate) struct InTimeRanges;
 
-pub(crate) fn function() -> Function<InTimeRanges> {
+pub(crate) fn function() -> DeclaredFunction<InTimeRanges> {
     let declaration = Declaration::new(
         "in_time_ranges(time, ranges, first, last)",
         &[DataType::Int64, TEXT, DataType::Int64, DataType::Int64],
@@ -22,7 +22,7 @@ pub(crate) fn function() -> Function<InTimeRanges> {
         "Whether a time is in the ranges of perf's --time: seconds such as '12.5,13', or percentages such as '10%/2' or '0%-10%,30%-40%'. Percentages are of the span from first to last.",
         "SELECT count(*) FROM samples JOIN runs USING (profile) WHERE in_time_ranges(time, '10%/2', first_sample_time, last_sample_time)",
     );
-    Function { declaration, run: InTimeRanges }
+    DeclaredFunction { declaration, run: InTimeRanges }
 }
 
 fn parse(text: &str) -> Result<TimeRanges> {
@@ -51,7 +51,7 @@ fn in_time_ranges(arguments: &[ArrayRef]) -> Result<ArrayRef> {
     Ok(Arc::new(verdicts.collect::<Result<BooleanArray>>()?))
 }
 
-impl ScalarUDFImpl for Function<InTimeRanges> {
+impl ScalarUDFImpl for DeclaredFunction<InTimeRanges> {
     fn name(&self) -> &str {
         self.declaration.name
     }

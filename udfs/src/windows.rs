@@ -13,7 +13,7 @@ use datafusion::logical_expr::{Documentation, PartitionEvaluator, Signature, Win
 use rustc_hash::FxHashMap;
 
 use crate::checked::overflow;
-use crate::scalar::{Declaration, Function};
+use crate::scalar::{Declaration, DeclaredFunction};
 
 /// What a function remembers of the rows so far.
 #[derive(Debug, Default)]
@@ -30,7 +30,7 @@ pub(crate) enum Pass {
     OneAhead(fn(&[ArrayRef]) -> Result<ArrayRef>),
 }
 
-pub(crate) type Window = Function<Pass>;
+pub(crate) type Window = DeclaredFunction<Pass>;
 
 /// Which other rows a window function of perfql's needs.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

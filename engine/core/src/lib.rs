@@ -63,6 +63,7 @@ pub use memory::limit_heap;
 pub use options::{SessionOptions, Token, WorkerAddress, WorkerOptions};
 pub use perfql_profile::parallelism::ParallelismRule;
 pub use perfql_profile::{FileError, FileErrorKind};
+#[doc(inline)]
 pub use perfql_sql as sql;
 #[doc(hidden)]
 pub use perfql_sql::usage;

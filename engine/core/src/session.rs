@@ -61,7 +61,7 @@ impl Writers for Session {
 impl Session {
     pub fn new(options: SessionOptions) -> Result<Session> {
         let mut config = SessionConfig::new().with_information_schema(true).with_prefer_existing_sort(true);
-        // So that a view keeps its ORDER BY. A sort that nothing needs is still dropped later.
+        // A view must keep its ORDER BY. A sort that nothing needs is still dropped later.
         config.options_mut().sql_parser.enable_subquery_sort_elimination = false;
         // NULLs sort last, so that ORDER BY x DESC LIMIT 1 gives the greatest value, and not an unknown one.
         config.options_mut().sql_parser.default_null_ordering = "nulls_last".into();

@@ -1,4 +1,4 @@
-//! Who may call a server or worker.
+//! Access control for servers and workers.
 
 use base64::Engine;
 use base64::engine::general_purpose::STANDARD_NO_PAD;

@@ -24,7 +24,7 @@ pub(super) fn defaults(session: &Session) -> (String, String) {
     (options.default_catalog.clone(), options.default_schema.clone())
 }
 
-/// They read this machine's sysfs, which is not what was served.
+/// The host tables read this machine's sysfs, which is not what was served.
 pub(super) fn hide_host_tables(session: &Session) -> anyhow::Result<()> {
     if let Some(catalog) = session.context().catalog(&defaults(session).0) {
         catalog.deregister_schema("host", true)?;

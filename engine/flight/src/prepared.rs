@@ -16,7 +16,7 @@ use super::statement::BoundStatement;
 /// For the text and parameters of all clients together.
 const MAX_BYTES: usize = 256 << 20;
 
-/// So that short statements are bounded in number too.
+/// A floor on what a statement is charged, so that short ones are bounded in number too.
 const LEAST_BYTES_EACH: usize = 4 << 10;
 
 /// Clients vanish without closing. When room runs out, statements unused for this long make way.

@@ -58,7 +58,7 @@ enum Subject {
     Listing(RecordBatch),
 }
 
-/// Who calls, and with which options.
+/// A call's client and options.
 #[derive(Clone, Copy)]
 struct Caller {
     peer: Peer,

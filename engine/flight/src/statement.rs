@@ -22,7 +22,7 @@ use perfql_render::portable;
 /// gRPC carries an error in a header, and clients drop a long one.
 const MAX_ERROR_BYTES: usize = 2000;
 
-/// It is also the ticket for the rows, so a statement that is never fetched leaves nothing on the server.
+/// The encoded statement is also the ticket for the rows, so a statement that is never fetched leaves nothing on the server.
 #[derive(Clone, prost::Message)]
 pub(super) struct BoundStatement {
     /// Random. Whoever knows it may cancel the query.

@@ -15,7 +15,7 @@ use crate::resolve::{BranchStacks, SampledCode, Stacks, breakage};
 
 /// An open recording. Each part past the header is built by the first caller that needs it.
 pub struct Recording {
-    /// It seeds the ids of stacks, so that those of different recordings do not meet.
+    /// The name seeds stack ids, so that ids of different recordings do not collide.
     pub name: String,
     pub machine: Machine,
     /// In the header's order.

@@ -30,7 +30,7 @@ fn plain(column: &dyn Array) -> Result<Vec<Option<String>>> {
 
 /// For each column of a result's first rows, whether it holds addresses or bit words.
 ///
-/// Those are a profile's only unsigned columns, but SQL's own `row_number()` and `cardinality()` are unsigned too.
+/// Addresses and bit words are a profile's only unsigned columns, but SQL's own `row_number()` and `cardinality()` are unsigned too.
 /// Where an alias hides which it is, size tells: nothing is mapped in the first 64 KiB.
 pub(super) fn hex_columns(batch: &RecordBatch) -> Vec<bool> {
     const HEX: [&str; 9] = ["ip", "addr", "address", "offset", "config", "flags", "type", "src", "cacheline"];

@@ -21,7 +21,7 @@ struct Profile {
     #[prost(message, repeated, tag = "4")]
     locations: Vec<Location>,
     #[prost(message, repeated, tag = "5")]
-    functions: Vec<Function>,
+    functions: Vec<PprofFunction>,
     #[prost(string, repeated, tag = "6")]
     strings: Vec<String>,
 }
@@ -69,7 +69,7 @@ struct Line {
 }
 
 #[derive(Message)]
-struct Function {
+struct PprofFunction {
     #[prost(uint64, tag = "1")]
     id: u64,
     #[prost(int64, tag = "2")]
@@ -83,8 +83,8 @@ pub(super) fn write(folded: &Folded, out: &mut Vec<u8>) -> Result<()> {
         strings.push(printable(text).into());
         strings.len() as i64 - 1
     };
-    let functions: Vec<Function> =
-        (1..).zip(&folded.frames).map(|(id, name)| Function { id, name: add(name) }).collect();
+    let functions: Vec<PprofFunction> =
+        (1..).zip(&folded.frames).map(|(id, name)| PprofFunction { id, name: add(name) }).collect();
     let scales = Vec::from_iter((0..folded.weight_names.len()).map(|weight| folded.scale(weight..weight + 1)));
     let sample_types = folded.weight_names.iter().zip(&scales).map(|(name, &scale)| match name.strip_suffix("_ns") {
         _ if scale != 1.0 => ValueType { name: add(name), unit: add("millionths") },
@@ -100,7 +100,7 @@ pub(super) fn write(folded: &Folded, out: &mut Vec<u8>) -> Result<()> {
             .map(|(own, scale)| (own[stack as usize] * scale).round() as i64)
             .collect(),
     });
-    let location = |&Function { id, .. }| Location { id, mapping_id: 1, lines: vec![Line { function_id: id }] };
+    let location = |&PprofFunction { id, .. }| Location { id, mapping_id: 1, lines: vec![Line { function_id: id }] };
     let profile = Profile {
         sample_types: sample_types.collect(),
         samples: samples.collect(),

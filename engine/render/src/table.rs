@@ -157,7 +157,7 @@ impl Table {
     }
 
     /// Where a whole result is short of room, takes off last columns that only repeat one profile or event.
-    /// It gives a note of their values.
+    /// Returns a note with the values of those columns.
     fn drop_repeated_labels(&mut self) -> Result<Option<String>> {
         let Some(room) = self.terminal_width else { return Ok(None) };
         let batch = concat_batches(&self.schema, &self.held)?;

@@ -157,7 +157,7 @@ impl Flamegraph {
         );
         let key = if sides.len() == 2 { "profile, " } else { "" };
         let weights = format!(
-            "SELECT {key}comm AS base_1, stack_id, top, weight FROM {times}\n  WHERE in_profiles(profile, {profiles})"
+            "SELECT {key}comm AS base_1, stack_id, leaf, weight FROM {times}\n  WHERE in_profiles(profile, {profiles})"
         );
         Ok(Self {
             sql: format!("WITH weights AS (\n  {weights}\n)\n{}", options.select(unit, sides, false)),

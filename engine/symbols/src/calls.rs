@@ -4,7 +4,7 @@ use object::elf;
 
 use crate::elf::Elf;
 
-/// Whether the code that ends at `address` is a call. False if the code is not at hand.
+/// Whether the code that ends at `address` is a call. False if the code is not available.
 pub(crate) fn follows_call(file: &Elf, address: u64) -> bool {
     let before = |len: u8| file.bytes_from(address.checked_sub(len.into())?)?.part(0, len.into());
     match file.machine {

@@ -1,7 +1,7 @@
 //! What each key does.
 
 use perfql_report::annotate::LineKind;
-use perfql_report::browse::{Measure, Question};
+use perfql_report::browse::Question;
 use ratatui::crossterm::event::KeyCode::{self, Char};
 use ratatui::crossterm::event::{KeyEvent, KeyModifiers};
 
@@ -91,14 +91,7 @@ impl Browser<'_> {
                 Some(Dialog::Filter(part))
             }
             (Dialog::Times(picking), KeyCode::Enter) if picking.anchor.is_some() => {
-                // Picking a time range switches from wall-clock weights to latency.
-                let measure =
-                    if self.question.measure == Measure::Wall { Measure::Latency } else { self.question.measure };
-                self.ask(Question {
-                    times: Some(self.strip.times(picking.columns())),
-                    measure,
-                    ..self.question.clone()
-                });
+                self.ask(Question { times: Some(self.strip.times(picking.columns())), ..self.question.clone() });
                 None
             }
             (Dialog::Times(Picking { mut anchor, mut cursor }), key) => {

@@ -59,7 +59,8 @@ fn every_argument_gives_the_sums_of_the_samples() {
     );
 
     let innermost_call = |stack: &[String]| stack.iter().position(|name| name == "walk");
-    let callees = |stack: Vec<String>| innermost_call(&stack).map_or(vec![], |at| outermost_first(stack[..=at].to_vec()));
+    let callees =
+        |stack: Vec<String>| innermost_call(&stack).map_or(vec![], |at| outermost_first(stack[..=at].to_vec()));
     assert_eq!(from_call_tree(&db, "root => 'walk'"), from_stacks(&db, &clock, callees));
     let callers = |stack: Vec<String>| innermost_call(&stack).map_or(vec![], |at| stack[at..].to_vec());
     assert_eq!(from_call_tree(&db, "root => 'walk', direction => 'callers'"), from_stacks(&db, &clock, callers));

@@ -18,11 +18,13 @@ use crate::perfql;
 type Answers = BTreeMap<String, Vec<String>>;
 
 /// Leaves out what describes the file and not the run: `seq`, ids, raw records and the header's own bytes.
+/// Also leaves out the code of functions without samples, which a packed file does not keep.
 fn answers(profile: &Path, with_reports: bool) -> Answers {
     let db = Db::open([profile]);
     let tables = db.session.tables().iter().map(|table| table.name.clone()).collect_vec();
     let is_of_the_run = |name: &String| {
-        !name.starts_with("host.") && !["records", "features", "_thread_path"].contains(&&**name)
+        !name.starts_with("host.")
+            && !["records", "features", "_thread_path", "_caller_instructions"].contains(&&**name)
     };
     let reports =
         db.session.table_functions().reports().all().keys().map(|name| format!("reports.{name}")).collect_vec();

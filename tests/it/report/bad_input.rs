@@ -71,5 +71,5 @@ fn a_time_that_misses_the_recording_is_told_where_that_lies() {
     for ranges in ["0,2", "3.6,", ",1 4,5"] {
         assert!(notes(ranges).contains("from 2.000000001 to 3.500000000 seconds"), "{ranges}: {}", notes(ranges));
     }
-    assert!(!notes("0,1 3.5,").contains("misses"));
+    assert!(!notes("0,1 3.5,").contains(" seconds"));
 }

@@ -104,7 +104,8 @@ fn the_sql_behind_a_screen_gives_its_numbers() {
     let mut terminal =
         on_terminal(&[fixtures::write("calls", &scratch).to_str().unwrap(), "--format", "csv"], 200, &scratch);
     terminal.prompt();
-    for (keys, screen, row) in [("/ars\r", "names with ars", "\n500.0,app,app,parse\n"), ("f", "|all", "\"]\",400.0\n")] {
+    for (keys, screen, row) in [("/ars\r", "names with ars", "\n500.0,app,app,parse\n"), ("f", "|all", "\"]\",400.0\n")]
+    {
         terminal.submit(".browse");
         terminal.showing("+ main");
         terminal.press_for(keys, screen);

@@ -74,7 +74,7 @@ impl Event {
         self.with(|attr| attr.flags &= !flag::ENABLE_ON_EXEC)
     }
 
-    /// For each event of `{a,b}:S`. Samples give their values by [`super::Entry::counters`].
+    /// For each event of `{a,b}:S`. Samples give their values by [`super::PendingRecord::counters`].
     pub fn group_read(self) -> Event {
         self.sampling(field::READ).with(|attr| {
             attr.read_format = read::GROUP | read::ID | read::LOST;

@@ -11,7 +11,7 @@ use perfql_perfdata::attr::field;
 use perfql_perfdata::features::{self, EventDescs, SampleTime};
 use perfql_perfdata::{Encoder, Endian, Features, FileWriter, RecordKind, pipe_preamble};
 
-use super::{Entry, Profile};
+use super::{PendingRecord, Profile};
 
 /// Not a multiple of 8, so that records straddle compressed chunks.
 const CHUNK_SIZE: usize = 1501;
@@ -92,7 +92,7 @@ impl Profile {
         }
         fs::create_dir_all(&path).unwrap();
         fs::write(path.join("data"), self.to_bytes(layout)).unwrap();
-        let mut by_cpu = BTreeMap::<u32, Vec<&Entry>>::from([(0, Vec::new())]);
+        let mut by_cpu = BTreeMap::<u32, Vec<&PendingRecord>>::from([(0, Vec::new())]);
         for entry in self.split_start_up(layout.order).1 {
             by_cpu.entry(entry.cpu).or_default().push(entry);
         }
@@ -141,8 +141,8 @@ impl Profile {
     }
 
     /// The leading records of time 0, and the rest.
-    fn split_start_up(&self, order: Order) -> (Vec<&Entry>, Vec<&Entry>) {
-        let mut start_up: Vec<&Entry> = self.entries.iter().collect();
+    fn split_start_up(&self, order: Order) -> (Vec<&PendingRecord>, Vec<&PendingRecord>) {
+        let mut start_up: Vec<&PendingRecord> = self.entries.iter().collect();
         if order != Order::AsAdded {
             start_up.sort_by_key(|entry| entry.time);
         }
@@ -159,7 +159,7 @@ impl Profile {
             (Container::Directory, _) => _ = stream.out.record(RecordKind::FINISHED_INIT, 0, |_| {}),
             (_, Order::AsAdded) => stream.buffer(&rest),
             (_, Order::PerCpu(size)) => {
-                let mut rounds = BTreeMap::<usize, Vec<&Entry>>::new();
+                let mut rounds = BTreeMap::<usize, Vec<&PendingRecord>>::new();
                 for (index, entry) in rest.into_iter().enumerate() {
                     // Less than a round, which is as late as perf lets a record be.
                     let delay = (entry.cpu as usize * 7919) % size.div_ceil(2);
@@ -190,7 +190,7 @@ impl<'a> Stream<'a> {
         Stream { profile, compression: layout.compression, zstd, out: Encoder::new(layout.endian) }
     }
 
-    fn buffer(&mut self, entries: &[&Entry]) {
+    fn buffer(&mut self, entries: &[&PendingRecord]) {
         let mut plain = Encoder::new(self.out.endian());
         entries.iter().for_each(|entry| entry.write(&self.profile.events, &mut plain));
         if self.compression == Compression::None {

@@ -3,7 +3,7 @@
 use perfql_perfdata::attr::{self, field, read};
 use perfql_perfdata::{Attr, Branch, Encoder, Endian};
 
-use super::{Entry, Profile};
+use super::{PendingRecord, Profile};
 
 #[derive(Clone, Debug, Default)]
 pub struct SampleFields {
@@ -39,7 +39,7 @@ pub fn branch(from: u64, to: u64, cycles: u16) -> Branch {
 }
 
 impl SampleFields {
-    pub(super) fn write(&self, entry: &Entry, attr: &Attr, out: &mut Encoder) {
+    pub(super) fn write(&self, entry: &PendingRecord, attr: &Attr, out: &mut Encoder) {
         let id = Profile::id(entry.event);
         let mut put = |field, write: &dyn Fn(&mut Encoder) -> &mut Encoder| {
             if attr.samples(field) {
@@ -79,7 +79,7 @@ impl SampleFields {
         put(field::AUX, &|out| out.u64(self.aux.len() as u64).bytes(&self.aux));
     }
 
-    fn read_values(&self, entry: &Entry, format: u64) -> Vec<u64> {
+    fn read_values(&self, entry: &PendingRecord, format: u64) -> Vec<u64> {
         let chosen =
             |words: [(u64, u64); 2]| words.into_iter().filter(|(bit, _)| format & bit != 0).map(|(_, word)| word);
         let times = chosen([(read::ENABLED, entry.time), (read::RUNNING, entry.time)]);

@@ -4,7 +4,7 @@ use perfql_perfdata::attr::{field, kind};
 use perfql_perfdata::features::RawSection;
 use perfql_perfdata::{Encoder, Endian};
 
-use super::{Entry, Event, Profile, Task};
+use super::{Event, PendingRecord, Profile, Task};
 
 /// The fields are not where any kernel has them, so a reader has to go by these formats.
 const SCHED_FORMATS: [&str; 2] = [
@@ -48,12 +48,12 @@ impl Profile {
     }
 
     /// The ids are the machine's: of the task that leaves, and of the next. A `state` of 0 is a preemption.
-    pub fn sched_switch(&mut self, time: u64, task: impl Into<Task>, ids: [i32; 2], state: i32) -> &mut Entry {
+    pub fn sched_switch(&mut self, time: u64, task: impl Into<Task>, ids: [i32; 2], state: i32) -> &mut PendingRecord {
         self.sample(time, task).event(1).fields(|it| it.raw = [ids[0], ids[1], state].map(i32::to_le_bytes).concat())
     }
 
     /// The ids are the machine's: of the task that is on the CPU, and of the woken one.
-    pub fn sched_waking(&mut self, time: u64, task: impl Into<Task>, ids: [i32; 2], flags: i32) -> &mut Entry {
+    pub fn sched_waking(&mut self, time: u64, task: impl Into<Task>, ids: [i32; 2], flags: i32) -> &mut PendingRecord {
         self.sample(time, task).event(2).fields(|it| it.raw = [ids[0], ids[1], flags].map(i32::to_le_bytes).concat())
     }
 }

@@ -117,16 +117,16 @@ impl Gatherer {
             let key = keys.insert_full(values.by_ref().take(shape.keys.len()).collect()).0 as u32;
             let bases = values.by_ref().take(shape.bases.len()).map(|name| names.frame(name.as_deref()));
             let base = builder.nodes.descend(ROOT, [key].into_iter().chain(bases));
-            (base, values.next().flatten().map(|top| names.frame(Some(&top))))
+            (base, values.next().flatten().map(|leaf| names.frame(Some(&leaf))))
         };
         let (around, mut copies) = ((0..count).map(frames_around).collect_vec(), Copies::default());
         for ((group, stack), weight) in weights.into_iter().filter(|(_, weight)| *weight != Weight::ZERO) {
-            let (base, mut top) = around[group as usize];
-            if stack == ROOT && top.is_none() && shape.bases.is_empty() {
-                top = Some(names.frame(None));
+            let (base, mut leaf) = around[group as usize];
+            if stack == ROOT && leaf.is_none() && shape.bases.is_empty() {
+                leaf = Some(names.frame(None));
             }
             let copy = builder.nodes.copy(&source, stack, base, &mut copies, |node| Some(source.node(node).frame));
-            let node = builder.nodes.descend(copy, top);
+            let node = builder.nodes.descend(copy, leaf);
             builder.add(node, weight);
         }
         Ok(Forest { shape, tree: builder.finish(), names, keys })

@@ -8,7 +8,7 @@
 //! | Query | Columns |
 //! |---|---|
 //! | NODES | `node_id`, `parent_id`, and `names`: a name, or a list of them, innermost first |
-//! | WEIGHTS | `stack_id`; up to three numbers; frames to put outside the stack (`base_1`, `base_2` and so on) and inside it (`top`); and texts, for each of whose values there is a tree |
+//! | WEIGHTS | `stack_id`; up to three numbers; frames to put outside the stack (`base_1`, `base_2` and so on) and inside it (`leaf`); and texts, for each of whose values there is a tree |
 //! | SETTINGS | `direction`, `root`, `min_percent`, and any of those texts. A tree gives no rows unless a row here matches it |
 //!
 //! The operator reads only rows, never a profile, so its inputs may be filtered and may come from workers.

@@ -14,7 +14,7 @@ pub(super) struct Shape {
     pub keys: Vec<String>,
     /// Columns whose values become extra outer frames, outermost first.
     pub bases: Vec<String>,
-    pub top: Option<String>,
+    pub leaf: Option<String>,
     /// Each weight column's name, and whether it is an integer.
     pub weights: Vec<(String, bool)>,
 }
@@ -25,7 +25,7 @@ impl Shape {
         for field in weights.fields() {
             match field.name().clone() {
                 name if name == "stack_id" => {}
-                name if name == "top" => shape.top = Some(name),
+                name if name == "leaf" => shape.leaf = Some(name),
                 name if name.starts_with("base_") => shape.bases.push(name),
                 name if field.data_type().is_numeric() => shape.weights.push((name, field.data_type().is_integer())),
                 name => shape.keys.push(name),
@@ -37,9 +37,9 @@ impl Shape {
         Ok(shape)
     }
 
-    /// The names of all text columns: keys, then bases, then top.
+    /// The names of all text columns: keys, then bases, then leaf.
     pub fn texts(&self) -> impl Iterator<Item = &String> {
-        self.keys.iter().chain(&self.bases).chain(&self.top)
+        self.keys.iter().chain(&self.bases).chain(&self.leaf)
     }
 
     pub fn schema(&self) -> SchemaRef {

@@ -1,6 +1,6 @@
 //! Row count estimates, which let a hash join build on its smaller side.
 //!
-//! They come from file sizes alone, so planning reads no records and a plan does not depend on which profiles happen to
+//! Estimates use file sizes alone, so planning reads no records and a plan does not depend on which profiles happen to
 //! be indexed. Only the relative order of the tables matters.
 
 use std::sync::Arc;

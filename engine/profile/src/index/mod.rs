@@ -62,7 +62,7 @@ pub struct Index {
     /// Whether a launched command was already running at the first record, as in a later piece of `--switch-output`.
     pub begins_after_exec: bool,
     pub diagnostics: Vec<Diagnostic>,
-    /// Those of the diagnostics that are about records which were left out.
+    /// The diagnostics about records which were left out.
     pub(crate) flaws: Vec<Flaw>,
     pub(crate) mostly_unnamed: OnceLock<Vec<ObjectId>>,
 }

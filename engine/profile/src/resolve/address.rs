@@ -142,7 +142,7 @@ impl<'a> CodeLookup<'a> {
         self.object.references(function.id, self.time)
     }
 
-    /// Whether a whole stack may end here. `None` if the file that would tell is not at hand.
+    /// Whether a whole stack may end here. `None` if the file that would tell is not available.
     pub fn starts_thread(self) -> Option<bool> {
         self.object.starts_thread(self.offset)
     }
@@ -170,7 +170,7 @@ impl<'a> Symbol<'a> {
         self.object.mangled(self.id)
     }
 
-    /// The symbol's machine code, if that is at hand.
+    /// The symbol's machine code, if that is available.
     pub fn code(self) -> Option<Vec<u8>> {
         self.object.code(self.id)
     }

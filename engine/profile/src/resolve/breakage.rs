@@ -72,7 +72,7 @@ impl Cause {
                 "a larger copy would not help, so record with -g, and build C or C++ with -fno-omit-frame-pointer"
             }
             Cause::MissingBinary => {
-                "they end in a binary that is not at hand, so pass `--symfs DIR,flat` with a folder that holds it"
+                "they end in a binary that is not available, so pass `--symfs DIR,flat` with a folder that holds it"
             }
             Cause::ThirtyTwoBits => {
                 "32-bit stacks are not unwound, so build with -fno-omit-frame-pointer and record with -g"

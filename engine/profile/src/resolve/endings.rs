@@ -26,7 +26,7 @@ impl<'a> Endings<'a> {
     }
 
     /// `stack` holds positions in `locations`, and `was_cut` says that reading it met a limit or a broken frame.
-    /// `None` if stacks were not recorded, or if the binary that would tell is not at hand.
+    /// `None` if stacks were not recorded, or if the binary that would tell is not available.
     pub fn is_truncated(&mut self, locations: &[Location], stack: &[u32], was_cut: bool) -> Option<bool> {
         let (&last, inner) = stack.split_last().filter(|_| self.has_stacks)?;
         let (outermost, callee) = (&locations[last as usize], inner.last().map(|&it| &locations[it as usize]));

@@ -47,9 +47,9 @@ pub struct ObjectOffset {
 pub enum Grain {
     /// None do.
     Address,
-    /// Those in one function, with the same functions inlined there.
+    /// Addresses in one function, with the same functions inlined there.
     InlinedFunction,
-    /// Those in one function.
+    /// Addresses in one function.
     Function,
 }
 

@@ -1,4 +1,4 @@
-//! Who was running, and in which address space.
+//! The thread and address spaces of a sample.
 
 use perfql_perfdata::Mode;
 

@@ -67,7 +67,7 @@ pub(super) fn in_order(index: &Index, ids: &GlobalIds, purposes: &[EventRole], m
             let decoded: Vec<_> =
                 round.par_iter().map(|(_, block)| Decoder::decode(index, ids, purposes, block)).collect();
             decoded.into_iter().for_each(|events| waiting.extend(events));
-            // It is stable, and one record may give several events.
+            // The sort must be stable, because one record may give several events.
             waiting.sort_by_key(|event| (event.time, event.seq));
         };
         rayon::join(decode, || due.drain(..).for_each(|event| visit(&event)));

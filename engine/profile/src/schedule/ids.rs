@@ -1,6 +1,6 @@
 //! From the ids in a tracepoint's fields to threads.
 //!
-//! Those ids are the machine's. In a recording made inside a pid namespace, all other ids are the namespace's. Each
+//! A tracepoint's ids are the machine's. In a recording made inside a pid namespace, all other ids are the namespace's. Each
 //! tracepoint sample shows one thread under both. A thread that has no such sample is known by the wake-up that it answers.
 
 use perfql_perfdata::RecordKind;

@@ -58,7 +58,7 @@ const LONGEST_WAKE_UP: u64 = 100_000;
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub enum State {
     Running,
-    /// It could run, but has no CPU.
+    /// The thread could run, but has no CPU.
     Preempted,
     Blocked,
 }

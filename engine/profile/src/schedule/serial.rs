@@ -59,7 +59,7 @@ impl Run<'_> {
                 burst.displaced += next.map_or(0, |absence| during(absence.ready, absence.back, 1));
             }
             work.on_cpu = work.on_cpu.saturating_sub(self.spinning_time(utid));
-            // Threads that hand a lock to one another cannot overlap, however many CPUs they get.
+            // Threads thavailable a lock to one another cannot overlap, however many CPUs they get.
             let takes_turns = life.absences.iter().filter(|it| it.kind == WaitKind::Lock).count() >= FEWEST_TURNS;
             ThreadWork { serial: if takes_turns { work.on_cpu } else { work.serial.min(work.on_cpu) }, ..work }
         };

@@ -41,7 +41,11 @@ impl Annotation {
     ) -> Result<Annotation> {
         let rows = inquiry.rows(&function.sql(subject)).await?;
         if rows.num_rows() == 0 {
-            bail!("{} has no instructions to show, since the code of {} is not at hand", function.symbol, function.dso);
+            bail!(
+                "{} has no instructions to show, since the code of {} is not available",
+                function.symbol,
+                function.dso
+            );
         }
         let place = |row, path, line| {
             Some(SourceLine { path: Row::text(row, path)?, line: row.integer(line)? }).filter(|_| !look.lacks_source)

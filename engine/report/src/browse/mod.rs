@@ -107,7 +107,7 @@ impl Question {
     fn over_stacks(&self, subject: &Subject, select: &str) -> String {
         let stacked = |from| {
             format!(
-                "WITH stacked AS (\n  SELECT comm, stack_id, top, CAST(weight AS DOUBLE) AS weight FROM {from}\n)\n{select}"
+                "WITH stacked AS (\n  SELECT comm, stack_id, leaf, CAST(weight AS DOUBLE) AS weight FROM {from}\n)\n{select}"
             )
         };
         if self.measure != Measure::Wall {
@@ -148,13 +148,13 @@ impl Question {
         subject: &Subject,
         code: impl Future<Output = Result<Arc<Code>>>,
     ) -> Result<Sums> {
-        let sql = self.over_stacks(subject, "SELECT * REPLACE (arrow_cast(top, 'Utf8View') AS top) FROM stacked");
+        let sql = self.over_stacks(subject, "SELECT * REPLACE (arrow_cast(leaf, 'Utf8View') AS leaf) FROM stacked");
         let (rows, code, total) =
             futures::try_join!(inquiry.rows(&sql), code, self.total_with_hidden(inquiry, subject))?;
         // Building the tree is slow, so keep it off the UI thread.
         let add_up = SpawnedTask::spawn_blocking(move || {
-            let ([names, tops], ids) =
-                (["comm", "top"].map(|it| Texts::of(&rows, it)), Integers::of(&rows, "stack_id"));
+            let ([names, leaves], ids) =
+                (["comm", "leaf"].map(|it| Texts::of(&rows, it)), Integers::of(&rows, "stack_id"));
             let (weights, source) = (Floats::of(&rows, "weight"), code.stacks.tree());
             let (mut comms, mut builder, mut copies) =
                 (Numbering::default(), WeightedBuilder::default(), Copies::default());
@@ -164,7 +164,7 @@ impl Question {
                 let top = builder.nodes.child(ROOT, number(&mut comms, names.get(row).unwrap_or("[unknown]")));
                 let stack = code.stacks.node(ids.get(row));
                 let node = builder.nodes.copy(source, stack, top, &mut copies, |node| Some(source.node(node).frame));
-                let state = tops.get(row).or((stack == ROOT).then_some(STATES[0]));
+                let state = leaves.get(row).or((stack == ROOT).then_some(STATES[0]));
                 let node =
                     builder.nodes.descend(node, STATES.iter().position(|it| Some(*it) == state).map(|at| at as u32));
                 builder.add(node, Weight([weight, 0.0, 0.0]));

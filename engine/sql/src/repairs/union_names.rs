@@ -1,5 +1,5 @@
 //! When all other sides of a UNION turn out empty, DataFusion takes the columns of the last by name, not by position.
-//! It gives a side the union's names only if that side ends in a projection, so this adds one.
+//! DataFusion gives a side the union's names only if that side ends in a projection, so this adds one.
 
 use std::sync::Arc;
 

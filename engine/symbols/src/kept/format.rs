@@ -59,7 +59,7 @@ pub(crate) struct Names {
     pub planted_returns: Vec<u64>,
     #[prost(message, optional, tag = "4")]
     pub problem: Option<Problem>,
-    /// Since version 2. Absent if the object's file was not at hand.
+    /// Since version 2. Absent if the object's file was not available.
     #[prost(message, optional, tag = "5")]
     pub thread_starts: Option<ThreadStarts>,
 }

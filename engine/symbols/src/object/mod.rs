@@ -176,7 +176,7 @@ impl Object {
         }
     }
 
-    /// The machine code of a function, if it is at hand.
+    /// The machine code of a function, if it is available.
     pub fn code(&self, symbol: SymbolId) -> Option<Vec<u8>> {
         if let Some(kept) = self.kept_with_names() {
             return kept.code(symbol).or_else(|| kept.trusted_live()?.file_bytes(self.range(symbol)));
@@ -192,7 +192,7 @@ impl Object {
         Some(binary.elf.bytes_from(address)?.part(0, offsets.end - offsets.start)?.to_vec())
     }
 
-    /// The instructions of a function, if its code is at hand. `usual` is the profiled machine's own set.
+    /// The instructions of a function, if its code is available. `usual` is the profiled machine's own set.
     pub fn instructions(&self, symbol: SymbolId, usual: InstructionSet) -> Option<Vec<Instruction>> {
         let is_32_bit = self.live().binary().is_ok_and(|binary| !binary.elf.is_64);
         let set = match usual {

@@ -55,7 +55,7 @@ fn is_first_function(name: &str) -> bool {
 
 impl Object {
     /// Whether a stack whose outermost frame is at `offset` has reached the start of its thread. For a return address,
-    /// pass its [`call_site`](Self::call_site). `None` if the file that would tell is not at hand.
+    /// pass its [`call_site`](Self::call_site). `None` if the file that would tell is not available.
     pub fn starts_thread(&self, offset: u64) -> Option<bool> {
         if self.is_jit() {
             return Some(false);

@@ -16,7 +16,7 @@ const FLAGS: &str = "disabled inherit pinned exclusive exclude_user exclude_kern
     namespaces ksymbol bpf_event aux_output cgroup text_poke build_id inherit_thread remove_on_exec sigtrap \
     defer_callchain defer_output";
 
-/// The names of the set bits, parted by `|`.
+/// The names of the set bits, separated by `|`.
 fn bit_names(bits: u64, names: &str) -> String {
     let names: Vec<&str> = names.split(' ').collect();
     let name = |bit: usize| names.get(bit).map_or_else(|| format!("BIT_{bit}"), |name| name.to_string());

@@ -179,7 +179,7 @@ pub fn prepare(experiments: &Path, folder: &Path) -> Result<()> {
     let metadata: serde_json::Value = serde_json::from_slice(&metadata)?;
     let zstd = metadata["packages"].as_array().into_iter().flatten().find(|package| package["name"] == "zstd-sys");
     let manifest =
-        zstd.and_then(|package| package["manifest_path"].as_str()).context("zstd's sources are not at hand")?;
+        zstd.and_then(|package| package["manifest_path"].as_str()).context("zstd's sources are not available")?;
     let sources = Path::new(manifest).with_file_name("zstd/lib/compress");
     fs::write(folder.join("zstd.mk"), format!("SOURCES = {}\n{}", sources.display(), include_str!("zstd.mk")))?;
     Ok(fs::write(folder.join("archive.py"), include_str!("archive.py"))?)

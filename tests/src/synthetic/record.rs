@@ -37,7 +37,7 @@ impl Body {
 }
 
 #[derive(Clone)]
-pub struct Entry {
+pub struct PendingRecord {
     pub kind: RecordKind,
     pub time: u64,
     pub task: Task,
@@ -47,59 +47,59 @@ pub struct Entry {
     body: Body,
 }
 
-impl Entry {
-    pub(super) fn new(time: u64, task: Task, kind: RecordKind, body: Body) -> Entry {
-        Entry { kind, time, task, cpu: 0, event: 0, misc: 0, body }
+impl PendingRecord {
+    pub(super) fn new(time: u64, task: Task, kind: RecordKind, body: Body) -> PendingRecord {
+        PendingRecord { kind, time, task, cpu: 0, event: 0, misc: 0, body }
     }
 
-    pub fn cpu(&mut self, cpu: u32) -> &mut Entry {
+    pub fn cpu(&mut self, cpu: u32) -> &mut PendingRecord {
         self.cpu = cpu;
         self
     }
 
     /// By its index among the profile's events.
-    pub fn event(&mut self, index: usize) -> &mut Entry {
+    pub fn event(&mut self, index: usize) -> &mut PendingRecord {
         self.event = index;
         self
     }
 
     /// Adds [`misc`] bits.
-    pub fn misc(&mut self, bits: u16) -> &mut Entry {
+    pub fn misc(&mut self, bits: u16) -> &mut PendingRecord {
         self.misc |= bits;
         self
     }
 
-    pub fn preempted(&mut self) -> &mut Entry {
+    pub fn preempted(&mut self) -> &mut PendingRecord {
         self.misc(misc::SWITCH_PREEMPTED)
     }
 
-    pub fn mode(&mut self, mode: perfql_perfdata::Mode) -> &mut Entry {
+    pub fn mode(&mut self, mode: perfql_perfdata::Mode) -> &mut PendingRecord {
         self.misc = self.misc & !7 | mode as u16;
         self
     }
 
     /// Sets any fields of a sample. Only those that its event samples are written.
     #[track_caller]
-    pub fn fields(&mut self, change: impl FnOnce(&mut SampleFields)) -> &mut Entry {
+    pub fn fields(&mut self, change: impl FnOnce(&mut SampleFields)) -> &mut PendingRecord {
         let Body::Sample(fields) = &mut self.body else { panic!("{:?} is not a sample", self.kind) };
         change(fields);
         self
     }
 
     /// An address in the upper half also makes the mode kernel.
-    pub fn ip(&mut self, ip: u64) -> &mut Entry {
+    pub fn ip(&mut self, ip: u64) -> &mut PendingRecord {
         if is_kernel(ip) {
             self.mode(perfql_perfdata::Mode::Kernel);
         }
         self.fields(|fields| fields.ip = ip)
     }
 
-    pub fn period(&mut self, period: u64) -> &mut Entry {
+    pub fn period(&mut self, period: u64) -> &mut PendingRecord {
         self.fields(|fields| fields.period = Some(period))
     }
 
     /// The sampled address and then return addresses. It sets the ip, and adds context markers.
-    pub fn stack(&mut self, frames: impl IntoIterator<Item = u64>) -> &mut Entry {
+    pub fn stack(&mut self, frames: impl IntoIterator<Item = u64>) -> &mut PendingRecord {
         let frames: Vec<u64> = frames.into_iter().collect();
         let mut chain = Vec::new();
         for run in frames.chunk_by(|&a, &b| is_kernel(a) == is_kernel(b)) {
@@ -110,12 +110,12 @@ impl Entry {
     }
 
     /// Newest first. See [`super::branch`].
-    pub fn branches(&mut self, branches: impl IntoIterator<Item = Branch>) -> &mut Entry {
+    pub fn branches(&mut self, branches: impl IntoIterator<Item = Branch>) -> &mut PendingRecord {
         self.fields(|fields| fields.branches = branches.into_iter().collect())
     }
 
     /// The running totals of a READ sample, for its own event and those after it.
-    pub fn counters(&mut self, totals: impl IntoIterator<Item = u64>) -> &mut Entry {
+    pub fn counters(&mut self, totals: impl IntoIterator<Item = u64>) -> &mut PendingRecord {
         self.fields(|fields| fields.counters = totals.into_iter().collect())
     }
 
