@@ -6,6 +6,5 @@ SELECT *, CASE WHEN depth = 1 THEN name END AS neighbour
 FROM _merge_stacks(
   (SELECT * FROM _named_nodes()),
   (SELECT * FROM query_table($weights)),
-  (SELECT *, $direction AS direction, 0 AS min_percent FROM query_table($roots))
-)
-WHERE depth <= 1;
+  (SELECT *, $direction AS direction, 2 AS levels FROM query_table($roots))
+);

@@ -4,8 +4,12 @@ WITH _weights AS (
   SELECT pooled_profile(profile, $pooled) AS profile, event_name AS event, stack_id, sum(period) AS period, count(*) AS samples
   FROM samples GROUP BY 1, 2, 3
 ), _hottest AS (
-  SELECT profile, event, stack[CASE $direction WHEN 'callers' THEN 1 ELSE 2 END] AS name, sum(period) AS period
-  FROM _folded('_weights', inlined => false) WHERE $symbol = '' GROUP BY 1, 2, 3
+  SELECT profile, event, name, sum(total_period) AS period
+  FROM _merge_stacks(
+    (SELECT * FROM _named_nodes(false) WHERE $symbol = ''), (SELECT * FROM _weights WHERE $symbol = ''),
+    (SELECT 'callers' AS direction, 2 AS levels)
+  )
+  WHERE depth = CASE $direction WHEN 'callers' THEN 0 ELSE 1 END GROUP BY 1, 2, 3
 ), _roots AS (
   SELECT profile, event, first_value(name ORDER BY period DESC, name) AS root FROM _hottest WHERE name IS NOT NULL GROUP BY 1, 2
   UNION ALL

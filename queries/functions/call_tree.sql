@@ -3,7 +3,8 @@
 --   weight      'period', 'latency' or 'samples'; or the time of 'wall' or 'off_cpu', as for a flame graph
 --   event       By default the one that measures time, or else the first that was recorded
 --   direction   'callees' goes from the outermost frame inward; 'callers' is the inverted tree
---   root        Only this function, with its callees or callers. A stack counts from its innermost call of it
+--   root        Only this function, with its callees or callers. A stack counts from its innermost call of it,
+--               and direct recursion is one call
 --   min_percent Leaves out smaller nodes, whose weight stays in their parents' totals
 --   inlined     false leaves inlined functions out, and reads no debug information
 --   pooled      Whether all profiles count as one

@@ -13,13 +13,13 @@ WITH weights AS (
   SELECT pooled_profile(profile, $pooled) AS profile, event_name, stack_id, sum(period) AS period, count(*) AS samples
   FROM samples GROUP BY 1, 2, 3
 ), named AS (
-  SELECT profile, event_name, array_to_string(array_slice(stack, 1, $depth), ' < ') AS stack,
-         sum(samples) AS samples, sum(period) AS period
-  FROM _folded('weights')
-  GROUP BY 1, 2, 3
+  SELECT 100 * ratio(period, whole_period) AS percent, samples, array_to_string(array_reverse(stack), ' < ') AS stack, event_name,
+         profile, period
+  FROM _fold_stacks(
+    (SELECT * FROM _named_nodes()), (SELECT * FROM weights), (SELECT 'callers' AS direction, $depth AS levels, $top AS heaviest)
+  )
 )
-SELECT 100 * ratio(period, sum(period) OVER (PARTITION BY profile, event_name)) AS percent,
-       samples, stack, event_name, profile
+SELECT * EXCLUDE (period)
 FROM named
 QUALIFY row_number() OVER (PARTITION BY profile, event_name ORDER BY period DESC, stack) <= $top
 ORDER BY profile, event_name, percent DESC, stack;

@@ -2,4 +2,4 @@
 CREATE VIEW _wait_stacks AS
 SELECT profile, stack_id, syscall, kernel_stack,
        CASE WHEN cardinality(program_stack) > 0 THEN program_stack ELSE kernel_stack END AS frames
-FROM stacks;
+FROM _stacks_of_waits;

@@ -27,6 +27,8 @@
 pub mod call_tree;
 mod diagnostic;
 mod error;
+mod hash;
+mod hash_index;
 pub mod index;
 mod kept_names;
 pub mod machine;
@@ -40,6 +42,7 @@ pub mod system_calls;
 
 pub use diagnostic::{Diagnostic, Severity};
 pub use error::{FileError, FileErrorKind};
+pub use hash::StableHash;
 pub use kept_names::{Progress, WriteError, keep_names};
 pub use pack::pack;
 pub use recording::Recording;

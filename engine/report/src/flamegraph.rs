@@ -15,6 +15,9 @@ use crate::selection::Selection;
 use crate::sql::{Argument, Expression, call, identifier, literal, one_of, query};
 use crate::values::rows_of;
 
+/// A picture's stacks are cut at a tenth of its narrowest box, since it may merge unnamed frames into one box.
+const FINEST_PERCENT: &str = "0.005";
+
 #[derive(Clone, Debug, Default, clap::Args)]
 pub struct FlamegraphOptions {
     /// What a frame's width stands for
@@ -201,7 +204,9 @@ impl FlamegraphOptions {
         let (inlined, marked) = (!self.no_inline, self.marks_frames);
         let folding: [(&str, &dyn Argument); 3] = [("weights", &"weights"), ("inlined", &inlined), ("marked", &marked)];
         let [old, new] = sides else {
-            return format!("SELECT stack, weight AS {} FROM {}", identifier(unit), call("_folded", &folding));
+            let cut: [(&str, &dyn Argument); 1] = [("min_percent", &Expression(FINEST_PERCENT.into()))];
+            let folded = call("_folded", &[&folding[..], &cut[..usize::from(self.marks_frames)]].concat());
+            return format!("SELECT stack, weight AS {} FROM {folded}", identifier(unit));
         };
         let comparing: [(&str, &dyn Argument); 5] = [
             ("old", &Expression(side(old))),

@@ -62,7 +62,10 @@ fn every_argument_gives_the_sums_of_the_samples() {
     let callees =
         |stack: Vec<String>| innermost_call(&stack).map_or(vec![], |at| outermost_first(stack[..=at].to_vec()));
     assert_eq!(from_call_tree(&db, "root => 'walk'"), from_stacks(&db, &clock, callees));
-    let callers = |stack: Vec<String>| innermost_call(&stack).map_or(vec![], |at| stack[at..].to_vec());
+    let callers = |stack: Vec<String>| {
+        let Some(at) = innermost_call(&stack) else { return vec![] };
+        stack[at..=at].iter().chain(stack[at..].iter().skip_while(|name| *name == "walk")).cloned().collect()
+    };
     assert_eq!(from_call_tree(&db, "root => 'walk', direction => 'callers'"), from_stacks(&db, &clock, callers));
 
     let all = db.count("SELECT sum(period) FROM samples WHERE event = 'cpu-clock'") as u64;

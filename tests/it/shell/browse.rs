@@ -10,6 +10,7 @@ use super::{assert_has, on, on_terminal, write_hostile};
 const ESC: &str = "\x1b";
 const DOWN: &str = "\x1b[B";
 const END: &str = "\x1b[F";
+const CLEARS_SCREEN: &str = "\x1b[2J";
 const LEAVES_SCREEN: &str = "\x1b[?1049l\x1b[?25h";
 
 fn browse(fixture: &str, scratch: &Scratch) -> Terminal {
@@ -126,6 +127,7 @@ fn it_survives_any_size_and_hostile_names() {
     assert!(terminal.has_colors());
     for keys in ["E", "f", "fT"] {
         terminal.resize(3, 2);
+        terminal.until(CLEARS_SCREEN);
         terminal.press_for(&format!("{keys}{END}"), "");
         terminal.resize(80, 24);
         assert_eq!(terminal.showing("Overhead of cpu-clock").lines().count(), 24);

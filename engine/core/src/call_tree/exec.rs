@@ -59,10 +59,7 @@ struct MergeStacksExec {
 impl MergeStacksExec {
     /// Runs the inputs one after another, so that each one's memory is freed before the next starts.
     async fn run(self, context: Arc<TaskContext>) -> Result<impl Iterator<Item = Result<RecordBatch>>> {
-        let settings = match self.inputs.get(2) {
-            Some(settings) => collect(settings.clone(), context.clone()).await?,
-            None => Vec::new(),
-        };
+        let settings = collect(self.inputs[2].clone(), context.clone()).await?;
         let reservation = MemoryConsumer::new("MergeStacks").register(context.memory_pool());
         let mut gatherer = Gatherer::new(self.shape)?;
         for (input, add) in self.inputs.into_iter().zip([Gatherer::add_nodes, Gatherer::add_weights]) {

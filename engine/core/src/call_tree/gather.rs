@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use datafusion::arrow::array::{ArrayRef, AsArray, RecordBatch};
+use datafusion::arrow::array::{Array, ArrayRef, AsArray, RecordBatch};
 use datafusion::arrow::compute::cast;
 use datafusion::arrow::datatypes::{DataType, Field, Float64Type, Int64Type, Schema};
 use datafusion::common::{Result, exec_datafusion_err};
@@ -11,8 +11,8 @@ use datafusion::physical_plan::aggregates::group_values::{GroupValues, new_group
 use datafusion::physical_plan::aggregates::order::GroupOrdering;
 use indexmap::IndexSet;
 use itertools::Itertools;
-use perfql_profile::call_tree::{Copies, MergedStacks, ROOT, Weight, WeightedBuilder, WeightedTree};
-use rustc_hash::{FxBuildHasher, FxHashMap};
+use perfql_profile::call_tree::{Node, ROOT, StackSums, StacksById, Weight, WeightedStacks};
+use rustc_hash::FxBuildHasher;
 
 use super::shape::Shape;
 use crate::cell::list_of;
@@ -37,50 +37,47 @@ impl Names {
     }
 }
 
-/// One tree per distinct key. The trees are the children of `tree`'s root, whose frame ids are indexes into `keys`.
 pub(super) struct Forest {
     pub shape: Shape,
-    pub tree: WeightedTree,
+    pub stacks: WeightedStacks,
+    /// By group of `stacks`: an index into `keys`, and then the frames that go outside the stack.
+    pub bases: IndexSet<Vec<u32>>,
     pub names: Names,
+    /// The values of [`Shape::keys`]. Each has a tree of its own.
     pub keys: IndexSet<Vec<Option<String>>>,
 }
 
 pub(super) struct Gatherer {
     shape: Shape,
     names: Names,
-    stacks: MergedStacks,
-    node_rows: usize,
-    /// Assigns a group id to each distinct row of [`Shape::texts`]. `None` if there are no such columns.
+    stacks: StacksById,
+    /// Numbers the distinct values of [`Shape::texts`]. `None` if there are no such columns.
     texts: Option<Box<dyn GroupValues>>,
-    /// Keyed by group id and node of `stacks`.
-    weights: FxHashMap<(u32, u32), Weight>,
+    /// Grouped by that number.
+    sums: StackSums,
 }
 
 impl Gatherer {
     pub fn new(shape: Shape) -> Result<Gatherer> {
         let fields = shape.texts().map(|name| Field::new(name, DataType::Utf8View, true)).collect_vec();
         let texts = (!fields.is_empty()).then(|| new_group_values(Arc::new(Schema::new(fields)), &GroupOrdering::None));
-        let (names, stacks, node_rows, weights) = Default::default();
-        Ok(Gatherer { shape, names, stacks, node_rows, texts: texts.transpose()?, weights })
+        let (names, stacks, sums) = Default::default();
+        Ok(Gatherer { shape, names, stacks, texts: texts.transpose()?, sums })
     }
 
-    /// Estimated memory use.
+    /// An estimate of the memory in use.
     pub fn bytes(&self) -> usize {
-        24 * (self.node_rows + self.stacks.tree().node_count()) + 40 * self.weights.capacity()
+        32 * (self.stacks.tree.node_count() + self.sums.all.len())
     }
 
     pub fn add_nodes(&mut self, batch: &RecordBatch) -> Result<()> {
         let (ids, parents) =
             (column(batch, "node_id", &DataType::Int64)?, column(batch, "parent_id", &DataType::Int64)?);
         let lists = column(batch, "names", &list_of(DataType::Utf8View))?;
-        let (lists, ids) = (lists.as_list::<i32>(), ids.as_primitive::<Int64Type>().values());
+        let (lists, ends) = (lists.as_list::<i32>(), lists.as_list::<i32>().offsets());
         let names = Vec::from_iter(lists.values().as_string_view().iter().map(|name| self.names.frame(name)));
-        for ((&id, parent_id), ends) in
-            ids.iter().zip(parents.as_primitive::<Int64Type>()).zip(lists.offsets().windows(2))
-        {
-            self.stacks.add(id, parent_id, names[ends[0] as usize..ends[1] as usize].iter().rev().copied());
-        }
-        self.node_rows += batch.num_rows();
+        let frames_of = |row: usize| names[ends[row] as usize..ends[row + 1] as usize].iter().rev().copied();
+        self.stacks.add(ids.as_primitive::<Int64Type>().values(), integers(&parents), frames_of);
         Ok(())
     }
 
@@ -97,38 +94,37 @@ impl Gatherer {
             let values = values.as_primitive::<Float64Type>();
             weights.iter_mut().zip(values).for_each(|(weight, value)| weight.0[at] = value.unwrap_or(0.0));
         }
-        // Do the lookups in a loop of their own, so that their cache misses overlap.
-        let ids = column(batch, "stack_id", &DataType::Int64)?;
-        let nodes = ids.as_primitive::<Int64Type>().iter().map(|id| self.stacks.node(id)).collect_vec();
-        for ((group, node), weight) in groups.into_iter().zip(nodes).zip(weights) {
-            *self.weights.entry((group as u32, node)).or_default() += weight;
-        }
+        let nodes = self.stacks.nodes(batch.num_rows(), integers(&column(batch, "stack_id", &DataType::Int64)?));
+        self.sums.add(&nodes, |row| Some((groups[row] as u32, weights[row])));
         Ok(())
     }
 
     pub fn finish(self) -> Result<Forest> {
-        let Gatherer { shape, mut names, stacks, texts, weights, .. } = self;
-        let (source, count) = (stacks.into_tree(), texts.as_ref().map_or(1, |texts| texts.len()));
+        let Gatherer { shape, mut names, stacks, texts, sums } = self;
+        // The braces free the indexes now.
+        let (mut tree, mut all, count) = ({ stacks }.tree, { sums }.all, texts.as_ref().map_or(1, |texts| texts.len()));
         let columns = texts.map(|mut texts| texts.emit(EmitTo::All)).transpose()?.unwrap_or_default();
-        let (mut builder, mut keys) = (WeightedBuilder::default(), IndexSet::new());
+        let (mut bases, mut keys) = (IndexSet::new(), IndexSet::new());
         let frames_around = |group: usize| {
             let mut values =
                 columns.iter().map(|it| it.slice(group, 1).as_string_view().iter().next().flatten().map(String::from));
             let key = keys.insert_full(values.by_ref().take(shape.keys.len()).collect()).0 as u32;
-            let bases = values.by_ref().take(shape.bases.len()).map(|name| names.frame(name.as_deref()));
-            let base = builder.nodes.descend(ROOT, [key].into_iter().chain(bases));
+            let outside = values.by_ref().take(shape.bases.len()).map(|name| names.frame(name.as_deref()));
+            let base = bases.insert_full(Vec::from_iter([key].into_iter().chain(outside))).0 as u32;
             (base, values.next().flatten().map(|leaf| names.frame(Some(&leaf))))
         };
-        let (around, mut copies) = ((0..count).map(frames_around).collect_vec(), Copies::default());
-        for ((group, stack), weight) in weights.into_iter().filter(|(_, weight)| *weight != Weight::ZERO) {
-            let (base, mut leaf) = around[group as usize];
-            if stack == ROOT && leaf.is_none() && shape.bases.is_empty() {
-                leaf = Some(names.frame(None));
-            }
-            let copy = builder.nodes.copy(&source, stack, base, &mut copies, |node| Some(source.node(node).frame));
-            let node = builder.nodes.descend(copy, leaf);
-            builder.add(node, weight);
+        let around = (0..count).map(frames_around).collect_vec();
+        for stack in &mut all {
+            let (base, leaf) = around[stack.group as usize];
+            let leaf = leaf.or_else(|| (stack.stack == ROOT && shape.bases.is_empty()).then(|| names.frame(None)));
+            stack.group = base;
+            stack.stack = leaf.map_or(stack.stack, |frame| tree.push(Node { parent: stack.stack, frame }));
         }
-        Ok(Forest { shape, tree: builder.finish(), names, keys })
+        Ok(Forest { shape, stacks: WeightedStacks::new(tree, all), bases, names, keys })
     }
+}
+
+fn integers(column: &ArrayRef) -> impl Fn(usize) -> Option<i64> {
+    let column = column.as_primitive::<Int64Type>();
+    move |row| column.is_valid(row).then(|| column.value(row))
 }

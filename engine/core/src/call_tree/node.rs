@@ -71,7 +71,7 @@ impl RelationPlanner for MergeStacksSyntax {
             return Ok(RelationPlanning::Original(Box::new(table)));
         };
         let gives_nodes = match (name.to_string().as_str(), arguments.args.len()) {
-            ("_fold_stacks", 2) => false,
+            ("_fold_stacks", 3) => false,
             ("_merge_stacks", 3) => true,
             _ => return Ok(RelationPlanning::Original(Box::new(table))),
         };

@@ -51,7 +51,7 @@ impl Shape {
         } else {
             fields.push(field("stack", list_of(DataType::Utf8View)));
         }
-        let prefixes: &[&str] = if self.gives_nodes { &["self_", "total_", "whole_"] } else { &[""] };
+        let prefixes: &[&str] = if self.gives_nodes { &["self_", "total_", "whole_"] } else { &["", "whole_"] };
         for (name, is_integer) in &self.weights {
             let data_type = if *is_integer { DataType::Int64 } else { DataType::Float64 };
             fields.extend(prefixes.iter().map(|prefix| field(&format!("{prefix}{name}"), data_type.clone())));

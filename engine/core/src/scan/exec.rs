@@ -27,7 +27,7 @@ use super::own_steps::OwnSteps;
 use super::read_ahead::Prefetch;
 use super::sink::Emit;
 use super::threads::SCAN_THREADS;
-use super::{AnyTable, Filters, Reach, Scan, leaf};
+use super::{AnyTable, Facets, Filters, Reach, Scan, leaf};
 use crate::error::{Error, wire};
 use crate::memory::note_reading;
 use crate::profile::{Profile, ProfileHandle};
@@ -39,6 +39,16 @@ pub(crate) struct ScanPlan {
     pub table: &'static AnyTable,
     pub projection: Vec<usize>,
     pub filters: Filters,
+}
+
+impl ScanPlan {
+    /// The projection's facets, and those that make the scan load the steps for its filters. Totals are not grouped by
+    /// either of those.
+    pub fn facets(&self) -> Facets {
+        let for_filters = [("parallelism", Facets::LATENCY), ("runnable", Facets::LATENCY | Facets::RUNNABLE)];
+        let needed = for_filters.into_iter().filter(|(column, _)| self.filters.range(column).is_some());
+        needed.fold(self.table.facets(&self.projection), |facets, (_, more)| facets | more)
+    }
 }
 
 /// A profile whose blocks are split among all partitions.
@@ -179,7 +189,7 @@ impl ScanExec {
             let scan = Scan {
                 profile: &profile,
                 filters,
-                facets: table.facets(projection),
+                facets: self.plan.facets(),
                 projection,
                 schema: self.properties.eq_properties.schema(),
                 batch_size: context.session_config().batch_size(),

@@ -81,10 +81,10 @@ impl Filters {
         }
     }
 
-    /// A predicate that applies the filter on `time`, if any, to a row's time.
-    pub fn time_test(&self) -> impl Fn(Option<u64>) -> bool + use<> {
-        let range = self.range("time");
-        move |time| range.as_ref().is_none_or(|range| time.is_some_and(|time| range.contains(&(time as i64))))
+    /// A predicate that applies the filter on an integer column, if any, to a row's value.
+    pub fn integer_test(&self, column: &str) -> impl Fn(Option<u64>) -> bool + use<> {
+        let range = self.range(column);
+        move |value| range.as_ref().is_none_or(|range| value.is_some_and(|value| range.contains(&(value as i64))))
     }
 
     /// The text that a column must equal, if there is just one.

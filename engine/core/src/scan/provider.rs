@@ -190,12 +190,11 @@ impl TableProvider for ProfileTable {
         }
         let projection = projection.cloned().unwrap_or_else(|| (0..self.schema().fields().len()).collect());
         let plan = ScanPlan { table: self.table, projection, filters };
-        let (config, needs_steps) = (state.config(), self.table.facets(&plan.projection).has(Facets::OF_STEPS));
+        let (config, needs_steps) = (state.config(), plan.facets().has(Facets::OF_STEPS));
         let partitions = SCAN_THREADS.partitions(config.target_partitions());
         // Workers know only the shipped views, so a scan that needs the user's `_steps` runs locally.
         if let Some(steps) = self.own_steps.as_ref().filter(|_| needs_steps) {
-            let steps =
-                steps.plan(state, on_profiles, self.table.facets(&plan.projection).has(Facets::RUNNABLE)).await?;
+            let steps = steps.plan(state, on_profiles, plan.facets().has(Facets::RUNNABLE)).await?;
             return Ok(Arc::new(ScanExec::new(plan, profiles, partitions)?.with_steps(steps)));
         }
         // Workers read no source files.

@@ -34,7 +34,8 @@ impl Table for FrameTotals {
     const DESCRIPTION: &'static str = "Samples joined to frames, and added up over those that are otherwise equal.";
     const REACH: Reach = Reach::Records;
     const ROWS: Rows = Rows::OF_INDEX;
-    const FILTERED: &'static [&'static str] = &["time", "event", "inlined", "is_first", "is_first_copy"];
+    const FILTERED: &'static [&'static str] =
+        &["time", "event", "parallelism", "runnable", "inlined", "is_first", "is_first_copy"];
 
     type Row<'a> = FrameTotalRow<'a>;
 

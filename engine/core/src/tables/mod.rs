@@ -37,9 +37,9 @@ use crate::scan::{AnyTable, erase};
 pub(crate) use frame_totals::{FRAME_PREFIX, PERIOD_TOTAL};
 pub(crate) use samples::{LATENCY_MILLIS, LATENCY_SQUARES, PERIOD_SQUARES, SAMPLE_COUNT};
 
-static TABLES: [AnyTable; 45] = [
+static TABLES: [AnyTable; 46] = [
     erase::<samples::Samples>(),
-    erase::<stacks::StackList>(),
+    erase::<stacks::StackList<false>>(),
     erase::<stack_nodes::StackNodes>(),
     erase::<frames::FrameList>(),
     erase::<frames::Locations>(),
@@ -74,6 +74,7 @@ static TABLES: [AnyTable; 45] = [
     erase::<sched::Sched>(),
     erase::<waits::Intervals>(),
     erase::<waits::Waits<true>>(),
+    erase::<stacks::StackList<true>>(),
     erase::<windows::WindowList>(),
     erase::<load::LoadLevels>(),
     erase::<load::WorkOfThreads>(),

@@ -29,7 +29,7 @@ fn read_rows<'a, T: 'a>(
     kinds: impl Fn(RecordKind) -> bool,
     mut read: impl FnMut(u64, &Record<'a>, &mut SampleId) -> Option<T>,
 ) -> Result<()> {
-    let (data, is_in_time) = (&scan.index()?.data, scan.filters.time_test());
+    let (data, is_in_time) = (&scan.index()?.data, scan.filters.integer_test("time"));
     scan.for_each_block(is_wanted, |block| {
         let rows = data.records(block).filter(|(_, record)| kinds(record.kind)).filter_map(|(seq, record)| {
             let mut who = data.who(&record);

@@ -3,7 +3,9 @@
 use datafusion::arrow::datatypes::DataType;
 use datafusion::common::Result;
 use itertools::Itertools;
+use perfql_profile::index::Role;
 use perfql_profile::resolve::{Endings, Frames};
+use rustc_hash::FxHashSet;
 
 use super::frames::{STACK_ID, entry_struct};
 use super::stack_columns::{NamedStack, StackNames, add_site, frame_lists};
@@ -14,7 +16,8 @@ use crate::scan::{Columns, Facets, Reach, Scan, Sink, Table};
 /// A guess at a stack's depth, which only sizes batches.
 const USUAL_DEPTH: usize = 24;
 
-pub(super) struct StackList;
+/// With `IS_OF_WAITS` it has only the stacks that name a wait or a wake-up, which are far fewer.
+pub(super) struct StackList<const IS_OF_WAITS: bool>;
 
 pub(super) struct StackRow<'a> {
     stack: NamedStack<'a>,
@@ -22,8 +25,8 @@ pub(super) struct StackRow<'a> {
     is_truncated: Option<bool>,
 }
 
-impl Table for StackList {
-    const NAME: &'static str = "stacks";
+impl<const IS_OF_WAITS: bool> Table for StackList<IS_OF_WAITS> {
+    const NAME: &'static str = if IS_OF_WAITS { "_stacks_of_waits" } else { "stacks" };
     const DESCRIPTION: &'static str = "One row for each distinct call stack.";
     const REACH: Reach = Reach::Records;
 
@@ -70,7 +73,15 @@ impl Table for StackList {
     fn rows<'a>(scan: &'a Scan<'a>, out: &mut Sink<'a, '_, StackRow<'a>>) -> Result<()> {
         let (names, index) = (StackNames::read(scan, scan.facets.detail())?, scan.index()?);
         let mut endings = scan.projects("truncated").then(|| Endings::new(index));
-        names.sampled(scan).try_for_each(|stack| {
+        let of_waits = if IS_OF_WAITS && !index.data.roles.has(Role::OffCpu) {
+            let absences = scan.profile.schedule()?.lives.iter().flat_map(|life| &life.absences);
+            let samples = absences.flat_map(|absence| [absence.own_sample.get(), absence.waker_sample.get()]);
+            Some(FxHashSet::from_iter(samples.filter_map(|sample| Some(names.of_sample(sample)?.node))))
+        } else {
+            None
+        };
+        let is_listed = |stack: &NamedStack| of_waits.as_ref().is_none_or(|nodes| nodes.contains(&stack.node));
+        names.sampled(scan).filter(is_listed).try_for_each(|stack| {
             let is_truncated = endings.as_mut().and_then(|endings| {
                 let outermost = stack.path().tail(2).collect_vec();
                 endings.is_truncated(&names.stacks.locations, &outermost, names.stacks.was_cut(stack.node))

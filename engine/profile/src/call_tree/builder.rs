@@ -10,13 +10,6 @@ pub struct TreeBuilder {
     numbers: FxHashMap<Node, u32>,
 }
 
-/// A cache for [`TreeBuilder::copy`]: the copy of each source node beneath each base.
-#[derive(Default)]
-pub struct Copies {
-    known: FxHashMap<(u32, u32), u32>,
-    missing: Vec<u32>,
-}
-
 impl TreeBuilder {
     /// The child of `parent` with that frame, which is added if it is new.
     #[inline]
@@ -31,29 +24,22 @@ impl TreeBuilder {
         frames.into_iter().fold(base, |parent, frame| self.child(parent, frame))
     }
 
-    /// Copies a stack of another tree beneath `base`. `frame_of` gives a source node's frame here, or `None` to leave it
-    /// out. Each source node is visited once, however many stacks pass through it.
+    /// Copies a stack of another tree, with the frames that `frame_of` gives for its nodes. `copies` caches the copy of
+    /// each source node, so that it is visited once however many stacks pass through it.
     pub fn copy(
         &mut self,
         source: &CallTree,
-        mut stack: u32,
-        base: u32,
-        copies: &mut Copies,
-        mut frame_of: impl FnMut(u32) -> Option<u32>,
+        stack: u32,
+        copies: &mut FxHashMap<u32, u32>,
+        mut frame_of: impl FnMut(u32) -> u32,
     ) -> u32 {
-        let mut copy = base;
-        while stack != ROOT {
-            if let Some(&known) = copies.known.get(&(base, stack)) {
-                copy = known;
-                break;
-            }
-            copies.missing.push(stack);
-            stack = source.node(stack).parent;
+        let (mut known, mut missing) = (stack, Vec::new());
+        while known != ROOT && !copies.contains_key(&known) {
+            missing.push(known);
+            known = source.node(known).parent;
         }
-        while let Some(node) = copies.missing.pop() {
-            copy = frame_of(node).map_or(copy, |frame| self.child(copy, frame));
-            copies.known.insert((base, node), copy);
-        }
-        copy
+        missing.into_iter().rev().fold(copies.get(&known).copied().unwrap_or(ROOT), |parent, node| {
+            *copies.entry(node).or_insert(self.child(parent, frame_of(node)))
+        })
     }
 }

@@ -8,16 +8,21 @@
 //!
 //! A stack is the number of its innermost node. A frame is a number whose meaning the tree's owner chooses: in a
 //! profile's [`Stacks`](crate::resolve::Stacks) it is a location, and in a flame graph a name.
+//!
+//! A report reads the nodes ([`StacksById`]), adds weights up by stack ([`WeightedStacks`]), and then merges only the
+//! part that it will show into a [`WeightedTree`].
 
 mod builder;
-mod merged;
+mod by_id;
+mod stack_weights;
 mod weighted;
 
 use std::ops::AddAssign;
 
-pub use builder::{Copies, TreeBuilder};
-pub use merged::MergedStacks;
-pub use weighted::{Direction, Weight, WeightedBuilder, WeightedTree};
+pub use builder::TreeBuilder;
+pub use by_id::StacksById;
+pub use stack_weights::{Call, StackSums, StackWeight, Weight, WeightedStacks};
+pub use weighted::{Cut, Direction, WeightedBuilder, WeightedTree};
 
 /// The node of the empty stack. It has no frame.
 pub const ROOT: u32 = 0;
@@ -58,11 +63,16 @@ impl CallTree {
         Path { tree: self, node }
     }
 
-    /// Adds a node that the caller knows to be new, and gives its number.
+    /// Adds a node, even if its parent has a child with that frame, and gives its number.
     #[inline]
-    pub(crate) fn push(&mut self, node: Node) -> u32 {
+    pub fn push(&mut self, node: Node) -> u32 {
         self.nodes.push(node);
         self.nodes.len() as u32 - 1
+    }
+
+    /// `frame_of` gets a node's number and its frame so far.
+    pub(crate) fn map_frames(&mut self, frame_of: impl Fn(usize, u32) -> u32) {
+        self.nodes.iter_mut().enumerate().skip(1).for_each(|(number, node)| node.frame = frame_of(number, node.frame));
     }
 
     /// Each node's own weight together with that of all the nodes beneath it.

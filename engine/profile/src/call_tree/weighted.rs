@@ -1,38 +1,9 @@
-//! A call tree with weights, and the trees of one function's callees and callers.
+//! A call tree with weights, in which siblings have distinct frames: the callees or callers of some stacks.
 
-use std::ops::{AddAssign, Sub};
+use std::cmp::Reverse;
+use std::collections::BinaryHeap;
 
-use rustc_hash::{FxHashMap, FxHashSet};
-
-use super::{CallTree, ChildLists, Node, TreeBuilder};
-
-/// Up to three measures of the same samples, such as period, latency and count. Trees are ordered and cut by the first.
-#[derive(Clone, Copy, Debug, Default, PartialEq)]
-pub struct Weight(pub [f64; 3]);
-
-impl Weight {
-    pub const ZERO: Weight = Weight([0.0; 3]);
-
-    #[inline]
-    pub fn first(self) -> f64 {
-        self.0[0]
-    }
-}
-
-impl AddAssign for Weight {
-    #[inline]
-    fn add_assign(&mut self, other: Weight) {
-        self.0 = std::array::from_fn(|at| self.0[at] + other.0[at]);
-    }
-}
-
-impl Sub for Weight {
-    type Output = Weight;
-
-    fn sub(self, other: Weight) -> Weight {
-        Weight(std::array::from_fn(|at| self.0[at] - other.0[at]))
-    }
-}
+use super::{CallTree, ChildLists, Node, StackWeight, TreeBuilder, Weight, WeightedStacks};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Direction {
@@ -53,7 +24,7 @@ impl WeightedTree {
         self.tree.node(node).frame
     }
 
-    /// The weight of the stacks that end at a node.
+    /// The weight of the stacks that end at a node, or that are [`Cut`] there.
     #[inline]
     pub fn own(&self, node: u32) -> Weight {
         self.own[node as usize]
@@ -71,47 +42,33 @@ impl WeightedTree {
             (|node: &u32| self.totals[*node as usize].first(), |node: &u32| name_of(self.tree.node(*node).frame));
         self.children.sort_by(|a, b| total(b).total_cmp(&total(a)).then_with(|| name(a).cmp(&name(b))));
     }
+}
 
-    /// For each function beneath `base`, the nodes where a stack first enters it. Their totals add up to the function's
-    /// weight with its callees, in which recursion counts once.
-    pub fn outermost_calls(&self, base: u32, function_of: impl Fn(u32) -> u32) -> FxHashMap<u32, Vec<u32>> {
-        let mut calls: FxHashMap<u32, Vec<u32>> = FxHashMap::default();
-        // The distinct functions on the path to the current node, as a set and in order.
-        let (mut entered, mut order) = (FxHashSet::default(), Vec::new());
-        self.children.walk(base, 0, |node, entered_above| {
-            order.drain(entered_above..).for_each(|function| _ = entered.remove(&function));
-            if node != base {
-                let function = function_of(self.frame(node));
-                if entered.insert(function) {
-                    order.push(function);
-                    calls.entry(function).or_default().push(node);
-                }
-            }
-            Some(order.len())
-        });
-        calls
+/// Where a tree stops growing. Such a node has no children, and keeps their weight as its own.
+#[derive(Clone, Default)]
+pub struct Cut {
+    /// At nodes that weigh less.
+    pub least: f64,
+    /// After so many levels.
+    pub levels: Option<usize>,
+    /// At nodes too light to lead to one of so many heaviest stacks. `least` rises as those are found.
+    pub top: Option<usize>,
+    heaviest: BinaryHeap<Reverse<u64>>,
+}
+
+impl Cut {
+    pub fn below(least: f64) -> Cut {
+        Cut { least, ..Cut::default() }
     }
 
-    /// Gives the weight of each stack beneath a function's outermost `calls` to its innermost call of that function.
-    pub fn innermost_calls(
-        &self,
-        calls: &[u32],
-        is_call: impl Fn(u32) -> bool,
-        own: impl Fn(u32) -> Weight,
-    ) -> Vec<(u32, Weight)> {
-        let mut innermost: Vec<(u32, Weight)> = Vec::new();
-        for &call in calls {
-            self.children.walk(call, 0, |node, mut nearest| {
-                if is_call(self.frame(node)) {
-                    nearest = innermost.len();
-                    innermost.push((node, Weight::ZERO));
-                }
-                innermost[nearest].1 += own(node);
-                Some(nearest)
-            });
+    fn note_stack(&mut self, weight: f64) {
+        let Some(top) = self.top.filter(|_| weight >= self.least) else { return };
+        // The bits of positive floats sort as the floats do.
+        self.heaviest.push(Reverse(weight.to_bits()));
+        if self.heaviest.len() > top {
+            self.heaviest.pop();
+            self.least = self.heaviest.peek().map_or(f64::INFINITY, |lightest| f64::from_bits(lightest.0));
         }
-        innermost.retain(|(_, weight)| *weight != Weight::ZERO);
-        innermost
     }
 }
 
@@ -122,59 +79,100 @@ pub struct WeightedBuilder {
 }
 
 impl WeightedBuilder {
-    #[inline]
-    pub fn add(&mut self, node: u32, weight: Weight) {
-        if self.own.len() <= node as usize {
-            self.own.resize(node as usize + 1, Weight::ZERO);
-        }
-        self.own[node as usize] += weight;
-    }
-
-    /// Copies `call` and all beneath it. `copy_of` gives the parent and frame of a source node's copy, from its frame and
-    /// its parent's copy, which for `call` is `base`.
-    pub fn add_callees(
+    /// Adds stacks beneath `base`, which has no children yet. Each start is a node of `source`, or the root, and some
+    /// stacks through it in their order; they begin at that node. `frame_of` gives `None` to leave a frame out.
+    pub fn add_callees<'s>(
         &mut self,
-        source: &WeightedTree,
-        call: u32,
         base: u32,
-        own: impl Fn(u32) -> Weight,
-        copy_of: impl Fn(Node) -> Node,
-    ) {
-        source.children.walk(call, base, |node, parent| {
-            let Node { parent, frame } = copy_of(Node { parent, frame: source.frame(node) });
-            let copy = self.nodes.child(parent, frame);
-            self.add(copy, own(node));
-            Some(copy)
-        });
-    }
-
-    /// Adds stacks of `source` upside down beneath `base`, each up to the first frame for which `frame_of` gives `None`.
-    /// A branch that weighs less than `least` ends at its first node, since an inverted tree has a node for nearly every
-    /// frame of every stack.
-    pub fn add_callers(
-        &mut self,
-        source: &CallTree,
-        stacks: Vec<(u32, Weight)>,
-        base: u32,
-        least: f64,
+        source: &WeightedStacks,
+        starts: impl IntoIterator<Item = (u32, &'s [StackWeight])>,
+        cut: &mut Cut,
         frame_of: impl Fn(u32) -> Option<u32>,
     ) {
-        let mut climbing = Vec::from_iter(stacks.into_iter().map(|(node, weight)| (source.path(node), base, weight)));
-        let mut level: FxHashMap<u32, f64> = FxHashMap::default();
-        while !climbing.is_empty() {
-            level.clear();
-            climbing.retain_mut(|(path, copy, weight)| {
-                let node = path.node;
-                let Some(frame) = path.next().and_then(|_| frame_of(node)) else {
-                    self.add(*copy, *weight);
-                    return false;
-                };
-                *copy = self.nodes.child(*copy, frame);
-                *level.entry(*copy).or_default() += weight.first();
-                true
-            });
-            for (_, copy, weight) in climbing.extract_if(.., |(_, copy, _)| level[copy] < least) {
-                self.add(copy, weight);
+        let (tree, ends, mut open) = (&source.tree, &source.ends, Vec::new());
+        let split = |part, branches: &mut Vec<_>| {
+            let mut own = Weight::ZERO;
+            open.push(part);
+            while let Some((node, mut stacks)) = open.pop() {
+                let mut child = node + 1;
+                while let Some(next) = <[StackWeight]>::first(stacks) {
+                    if next.stack == node {
+                        own += next.weight;
+                        stacks = &stacks[1..];
+                        continue;
+                    }
+                    // The child lies among the later siblings, and among the stack's callers. Either list may be long.
+                    let mut caller = next.stack;
+                    while ends[child as usize] <= next.stack {
+                        let parent = tree.node(caller).parent;
+                        (child, caller) = (if parent == node { caller } else { ends[child as usize] }, parent);
+                    }
+                    let count = stacks.iter().take_while(|it| it.stack < ends[child as usize]).count();
+                    let branch = (child, stacks.split_off(..count).unwrap_or_default());
+                    match frame_of(tree.node(child).frame) {
+                        Some(frame) => branches.push((frame, branch)),
+                        None => open.push(branch),
+                    }
+                }
+            }
+            own
+        };
+        let above = starts.into_iter().map(|(node, stacks)| (tree.node(node).parent, stacks));
+        self.grow(base, above, cut, |(_, stacks): (u32, &[StackWeight])| stacks.iter().sum(), split);
+    }
+
+    /// As [`WeightedBuilder::add_callees`], but each stack goes in upside down.
+    pub fn add_callers(
+        &mut self,
+        base: u32,
+        source: &CallTree,
+        stacks: impl IntoIterator<Item = StackWeight>,
+        cut: &mut Cut,
+        frame_of: impl Fn(u32) -> Option<u32>,
+    ) {
+        let climb = |part: StackWeight, branches: &mut Vec<_>| {
+            let mut path = source.path(part.stack);
+            let Some(frame) = path.find_map(&frame_of) else { return part.weight };
+            branches.push((frame, StackWeight { stack: path.node, ..part }));
+            Weight::ZERO
+        };
+        self.grow(base, stacks, cut, |part| part.weight, climb);
+    }
+
+    /// Builds from the top down, so that nothing beneath a cut is visited. A node is made of parts of the source.
+    /// `advance` lists the parts that follow one, each with its frame, and gives the weight that ends there instead.
+    fn grow<Part: Copy>(
+        &mut self,
+        base: u32,
+        starts: impl IntoIterator<Item = Part>,
+        cut: &mut Cut,
+        weight_of: impl Fn(Part) -> Weight,
+        mut advance: impl FnMut(Part, &mut Vec<(u32, Part)>) -> Weight,
+    ) {
+        // The parts of all pending nodes, in the order of `pending`.
+        let (mut parts, mut pending, mut own) = (Vec::new(), Vec::new(), Weight::ZERO);
+        starts.into_iter().for_each(|part| own += advance(part, &mut parts));
+        let (mut node, mut level, mut first_branch) = (base, 0, 0);
+        loop {
+            self.own.resize(self.nodes.tree.node_count(), Weight::ZERO);
+            self.own[node as usize] += own;
+            cut.note_stack(own.first());
+            parts[first_branch..].sort_unstable_by_key(|(frame, _)| *frame);
+            for branch in parts[first_branch..].chunk_by(|a, b| a.0 == b.0) {
+                let child = self.nodes.tree.push(Node { parent: node, frame: branch[0].0 });
+                pending.push((child, level + 1, first_branch..first_branch + branch.len()));
+                first_branch += branch.len();
+            }
+            let Some((next, next_level, own_parts)) = pending.pop() else { return };
+            parts.truncate(own_parts.end);
+            (node, level, first_branch, own) = (next, next_level, own_parts.end, Weight::ZERO);
+            let is_last = cut.levels == Some(level);
+            if is_last || cut.least > 0.0 {
+                parts[own_parts.clone()].iter().for_each(|(_, part)| own += weight_of(*part));
+            }
+            if !is_last && own.first() >= cut.least {
+                own = Weight::ZERO;
+                own_parts.for_each(|at| own += advance(parts[at].1, &mut parts));
             }
         }
     }

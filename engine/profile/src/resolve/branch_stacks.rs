@@ -1,17 +1,19 @@
 //! A profile's distinct branch stacks. They share no prefixes, so each is a list.
 
+use std::convert::Infallible;
 use std::ops::Range;
 use std::sync::Arc;
 
+use parking_lot::Mutex;
 use perfql_perfdata::Branch;
 use perfql_perfdata::attr::field;
 use rayon::prelude::*;
 
-use super::SampleRow;
-use super::hash::StableHash;
-use super::hash_index::HashIndex;
-use super::interner::{BATCH, Shard, distinct, intern_samples, merge_locations};
 use super::locations::{Grain, Location, Locations};
+use super::merging::{distinct, merge_locations};
+use super::{SampleReader, SampleRow};
+use crate::hash::StableHash;
+use crate::hash_index::HashIndex;
 use crate::index::Index;
 
 /// One branch, with both ends as location numbers.
@@ -49,8 +51,33 @@ pub struct BranchStacks {
 }
 
 impl BranchStacks {
+    /// Each thread takes blocks as it has time, and interns their stacks into a shard of its own.
     pub(crate) fn build(index: &Index, name: &str) -> BranchStacks {
-        let (merged, by_sample) = intern_samples(index, || BranchShard::new(index, name), merge);
+        let mut by_sample = vec![0; index.sample_count()];
+        let mut rest = by_sample.as_mut_slice();
+        let blocks = index.blocks.iter().filter(|block| block.samples > 0);
+        let threads = rayon::current_num_threads().min(blocks.clone().count());
+        let waiting = Mutex::new(blocks.map(|it| (it, rest.split_off_mut(..it.samples).unwrap_or_default())));
+        let intern = |_| {
+            let (mut shard, mut reader, mut filled) =
+                (BranchShard::new(index, name), SampleReader::new(index), Vec::new());
+            for (block, slots) in std::iter::from_fn(|| waiting.lock().next()) {
+                let Ok(()) = reader.read::<Infallible>(block, |row, _| {
+                    if row.is_first_of_record {
+                        slots[row.ordinal - block.first_sample] = shard.number_of(row).unwrap_or(0);
+                    }
+                    Ok(())
+                });
+                filled.push(slots);
+            }
+            (Interned { locations: shard.locations.all, ..shard.interned }, filled)
+        };
+        let (shards, slots): (_, Vec<Vec<&mut [u32]>>) =
+            (0..threads).into_par_iter().with_max_len(1).map(intern).unzip();
+        let (merged, new_numbers) = merge(shards);
+        slots.into_par_iter().zip(new_numbers).for_each(|(slots, new_numbers)| {
+            slots.into_iter().flatten().for_each(|slot| *slot = new_numbers[*slot as usize]);
+        });
         BranchStacks { by_sample, ..merged }
     }
 
@@ -123,18 +150,7 @@ impl<'a> BranchShard<'a> {
     }
 }
 
-impl<'a> Shard<'a> for BranchShard<'a> {
-    type Finished = Interned;
-
-    fn intern(&mut self, rows: &[SampleRow<'a>], numbers: &mut [u32; BATCH]) {
-        rows.iter().zip(numbers).for_each(|(row, number)| *number = self.number_of(row).unwrap_or(0));
-    }
-
-    fn finish(self) -> Interned {
-        Interned { locations: self.locations.all, ..self.interned }
-    }
-}
-
+/// Also gives, for each shard, the new number of each of its stacks.
 fn merge(mut shards: Vec<Interned>) -> (BranchStacks, Vec<Vec<u32>>) {
     let stacks = Vec::from_iter(shards.iter().map(|shard| &shard.stacks[..]));
     let ((locations, location_numbers), (all, stack_numbers)) = rayon::join(

@@ -4,9 +4,9 @@ use perfql_perfdata::Mode;
 use rustc_hash::FxHashMap;
 
 use super::address::RecentMappings;
-use super::hash::StableHash;
-use super::hash_index::HashIndex;
 use super::{CodeLookup, MappedAddress, SampleRow};
+use crate::hash::StableHash;
+use crate::hash_index::HashIndex;
 use crate::index::{AddressSpace, Index, ObjectId};
 
 /// Stands for the number of a return address in no mapping: a word that a broken frame pointer led to.

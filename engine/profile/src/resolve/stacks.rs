@@ -1,19 +1,20 @@
 //! A profile's call stacks, as one tree of locations.
 
-use std::ops::Range;
 use std::sync::Arc;
 
 use itertools::Itertools;
-use perfql_perfdata::{Mode, Words};
+use parking_lot::Mutex;
+use rayon::prelude::*;
 
-use super::SampleRow;
-use super::chains::{ChainReader, needs_tail};
-use super::hash::StableHash;
-use super::hash_index::HashIndex;
-use super::interner::{BATCH, Shard, intern_samples, merge_locations};
-use super::locations::{Grain, Location, Locations};
+use super::locations::Location;
+use super::merging::merge_locations;
+use super::stack_reader::{BlockOfStacks, KnownStacks, StackReader};
 use crate::call_tree::{CallTree, Node, Path, ROOT};
+use crate::hash::StableHash;
 use crate::index::Index;
+
+/// More would leave more stacks to be found new by several threads, and fewer would make threads wait more.
+const BLOCKS_OF_A_THREAD_IN_A_WAVE: usize = 8;
 
 /// A stack is the number of its innermost node. Nodes are numbered in the order that the file first has them.
 #[derive(Default)]
@@ -33,12 +34,42 @@ pub struct Stacks {
 }
 
 impl Stacks {
+    /// Works in waves. All threads look the stacks of some blocks up in one tree, and then one thread adds the new ones
+    /// in file order. So the tree is held once, and its numbers are the same on any number of threads.
     pub(crate) fn build(index: &Index, name: &str) -> Stacks {
-        let (merged, by_sample) = intern_samples(index, || StackShard::new(index, name), merge);
-        let mut is_sampled = vec![false; merged.tree.node_count()];
+        let mut by_sample = vec![ROOT; index.sample_count()];
+        let mut rest = by_sample.as_mut_slice();
+        let blocks = index.blocks.iter().filter(|block| block.samples > 0);
+        let threads = rayon::current_num_threads().min(blocks.clone().count()).max(1);
+        let mut readers = Vec::from_iter((0..threads).map(|number| StackReader::new(index, name, number as u16)));
+        let mut blocks = blocks.map(|it| BlockOfStacks::new(it, rest.split_off_mut(..it.samples).unwrap_or_default()));
+        let (mut known, mut stacks, mut reader_of) = (KnownStacks::default(), Stacks::default(), vec![0]);
+        (stacks.hashes, stacks.was_cut) = (vec![StableHash::EMPTY], vec![false]);
+        while let mut wave = Vec::from_iter(blocks.by_ref().take(threads * BLOCKS_OF_A_THREAD_IN_A_WAVE))
+            && !wave.is_empty()
+        {
+            let waiting = Mutex::new(wave.iter_mut());
+            readers.par_iter_mut().with_max_len(1).for_each(|reader| {
+                std::iter::from_fn(|| waiting.lock().next()).for_each(|block| reader.read(block, &known));
+            });
+            for block in wave {
+                let reader = block.reader;
+                block.add_new_stacks(&mut known, |node: Node, hash, was_cut| {
+                    stacks.tree.push(node);
+                    stacks.hashes.push(hash);
+                    stacks.was_cut.push(was_cut);
+                    reader_of.push(reader);
+                });
+            }
+        }
+        drop(known);
+        let (locations, numbers) = merge_locations(&readers.iter().map(StackReader::locations).collect_vec());
+        stacks.tree.map_frames(|node, frame| numbers[reader_of[node] as usize][frame as usize]);
+        let mut is_sampled = vec![false; stacks.tree.node_count()];
         by_sample.iter().for_each(|&stack| is_sampled[stack as usize] = true);
         let sampled = (1..is_sampled.len() as u32).filter(|&node| is_sampled[node as usize]).collect();
-        Stacks { by_sample, sampled, ..merged }
+        let malformed = readers.iter().map(|reader| reader.malformed).sum();
+        Stacks { locations: locations.into(), by_sample, sampled, malformed, ..stacks }
     }
 
     #[inline]
@@ -66,180 +97,4 @@ impl Stacks {
     pub fn locations_of(&self, stack: u32) -> impl Iterator<Item = &Location> + Clone {
         self.path(stack).map(|location| &self.locations[location as usize])
     }
-}
-
-#[derive(Clone, Copy)]
-struct ShardNode {
-    hash: StableHash,
-    node: Node,
-    first_sample: u32,
-    was_cut: bool,
-}
-
-const SHARD_ROOT: ShardNode =
-    ShardNode { hash: StableHash::EMPTY, node: Node { parent: ROOT, frame: 0 }, first_sample: 0, was_cut: false };
-
-struct Interned {
-    locations: Vec<Location>,
-    nodes: Vec<ShardNode>,
-    malformed: u64,
-}
-
-struct StackShard<'a> {
-    seed: StableHash,
-    chains: ChainReader<'a>,
-    locations: Locations<'a>,
-    /// For each event, whether a sample's call chain alone determines its stack.
-    is_chain_alone: Vec<bool>,
-    /// The stacks already interned, by [`StackShard::key_of`].
-    by_chain: HashIndex,
-    nodes: Vec<ShardNode>,
-    by_hash: HashIndex,
-    /// The locations of this batch's new call chains, innermost first, and the hash of the stack that ends at each.
-    frames: Vec<u32>,
-    hashes: Vec<StableHash>,
-    malformed: u64,
-}
-
-/// A stack that is hashed, but not yet looked up.
-struct HashedStack {
-    frames: Range<usize>,
-    was_cut: bool,
-}
-
-impl<'a> StackShard<'a> {
-    fn new(index: &'a Index, name: &str) -> Self {
-        const MOST_RESERVED: usize = 1 << 21;
-        let is_chain_alone = index.header().events.iter().map(|event| {
-            !(needs_tail(event) || index.objects.any_reuses_addresses) && index.deferred_chains.is_empty()
-        });
-        // Reserved pages cost nothing until they are written, while growing a vector copies it.
-        let mut nodes = Vec::with_capacity(index.sample_count().min(MOST_RESERVED));
-        nodes.push(SHARD_ROOT);
-        StackShard {
-            seed: StableHash::EMPTY.text(name),
-            chains: ChainReader::new(index),
-            locations: Locations::new(index, Grain::Address),
-            is_chain_alone: is_chain_alone.collect(),
-            by_chain: HashIndex::default(),
-            nodes,
-            by_hash: HashIndex::default(),
-            frames: Vec::new(),
-            hashes: Vec::new(),
-            malformed: 0,
-        }
-    }
-
-    /// A hash of the sample's unresolved call chain. `None` unless that alone determines its stack.
-    #[inline]
-    fn key_of(&self, row: &SampleRow) -> Option<StableHash> {
-        let chain = row.sample.callchain().filter(|_| self.is_chain_alone[row.sampled_event])?;
-        let origin = StableHash::EMPTY
-            .word(row.task.address_spaces())
-            .word(row.ip.unwrap_or(0))
-            .word((row.sampled_event as u64) << 3 | row.mode as u64);
-        Some(origin.words(chain.iter()))
-    }
-
-    /// Reads and hashes a stack, and starts to fetch the slots of its innermost nodes.
-    #[inline(never)]
-    fn hash(&mut self, row: &SampleRow<'a>) -> HashedStack {
-        let start = self.frames.len();
-        let flaws = self.chains.read(row, &mut self.locations, &mut self.frames);
-        self.malformed += u64::from(flaws.is_malformed);
-        // A cut stack's outermost frame is no real root, so it shares no node with whole stacks.
-        let mut hash = self.seed.word(flaws.is_truncated.into());
-        self.hashes.resize(self.frames.len(), hash);
-        for (&location, slot) in self.frames[start..].iter().zip(&mut self.hashes[start..]).rev() {
-            hash = hash.and(self.locations.hashes[location as usize]);
-            *slot = hash;
-        }
-        self.hashes[start..].iter().take(2).for_each(|&hash| self.by_hash.prefetch(hash));
-        HashedStack { frames: start..self.frames.len(), was_cut: flaws.is_truncated }
-    }
-
-    /// Searches outward for the first node that is known, which is mostly the caller, and adds those inside it.
-    fn insert(&mut self, HashedStack { frames, was_cut }: HashedStack, first_sample: u32) -> u32 {
-        let known = frames.clone().find_map(|at| Some((at, self.by_hash.get(self.hashes[at])?)));
-        let (end, mut parent) = known.unwrap_or((frames.end, ROOT));
-        for at in (frames.start..end).rev() {
-            let (hash, node) = (self.hashes[at], Node { parent, frame: self.frames[at] });
-            parent = self.by_hash.get_or_insert(hash, self.nodes.len() as u32);
-            self.nodes.push(ShardNode { hash, node, first_sample, was_cut });
-        }
-        parent
-    }
-}
-
-impl<'a> Shard<'a> for StackShard<'a> {
-    type Finished = Interned;
-
-    /// A call chain that was seen before costs one lookup, not one a frame.
-    fn intern(&mut self, rows: &[SampleRow<'a>], stacks: &mut [u32; BATCH]) {
-        let (mut keys, mut missed) = ([None; BATCH], [false; BATCH]);
-        for (row, key) in rows.iter().zip(&mut keys) {
-            *key = self.key_of(row).inspect(|&key| self.by_chain.prefetch(key));
-        }
-        for (at, row) in rows.iter().enumerate() {
-            match keys[at].and_then(|key| self.by_chain.get(key)) {
-                Some(stack) => stacks[at] = stack,
-                None => {
-                    missed[at] = true;
-                    prefetch_locations(row, &self.locations);
-                }
-            }
-        }
-        let hashed: [Option<HashedStack>; BATCH] = std::array::from_fn(|at| missed[at].then(|| self.hash(&rows[at])));
-        for (at, hashed) in hashed.into_iter().enumerate() {
-            if let Some(hashed) = hashed {
-                stacks[at] = self.insert(hashed, rows[at].ordinal as u32);
-                if let Some(key) = keys[at] {
-                    self.by_chain.get_or_insert(key, stacks[at]);
-                }
-            }
-        }
-        self.frames.clear();
-        self.hashes.clear();
-    }
-
-    fn finish(self) -> Interned {
-        Interned { locations: self.locations.all, nodes: self.nodes, malformed: self.malformed }
-    }
-}
-
-/// Guesses that the chain holds return addresses in user code, as it mostly does.
-fn prefetch_locations(row: &SampleRow, locations: &Locations) {
-    locations.prefetch(row, row.mode, row.ip.unwrap_or(0), false);
-    for address in row.sample.callchain().unwrap_or(Words::EMPTY).iter().skip(2) {
-        locations.prefetch(row, Mode::User, address, true);
-    }
-}
-
-/// Takes the shards' nodes in the order of their first samples, so that the numbers are the same on any number of threads.
-fn merge(shards: Vec<Interned>) -> (Stacks, Vec<Vec<u32>>) {
-    const PREFETCH_DISTANCE: usize = 12;
-    let (locations, location_numbers) = merge_locations(&shards.iter().map(|it| &it.locations[..]).collect_vec());
-    let malformed = shards.iter().map(|shard| shard.malformed).sum();
-    let (hashes, was_cut) = (vec![StableHash::EMPTY], vec![false]);
-    let mut stacks = Stacks { locations: locations.into(), hashes, was_cut, malformed, ..Stacks::default() };
-    let mut by_hash = HashIndex::with_capacity(shards.iter().map(|shard| shard.nodes.len()).max().unwrap_or(0));
-    let mut numbers = shards.iter().map(|shard| vec![ROOT; shard.nodes.len()]).collect_vec();
-    let positions = shards.iter().enumerate().map(|(number, shard)| {
-        shard.nodes.iter().enumerate().skip(1).map(move |(position, node)| (node.first_sample, number, position))
-    });
-    for (_, shard, position) in positions.kmerge() {
-        let (nodes, numbers) = (&shards[shard].nodes, &mut numbers[shard]);
-        if let Some(later) = nodes.get(position + PREFETCH_DISTANCE) {
-            by_hash.prefetch(later.hash);
-        }
-        let ShardNode { hash, node, was_cut, .. } = nodes[position];
-        numbers[position] = by_hash.get_or_insert(hash, stacks.tree.node_count() as u32);
-        if numbers[position] as usize == stacks.tree.node_count() {
-            let frame = location_numbers[shard][node.frame as usize];
-            stacks.tree.push(Node { parent: numbers[node.parent as usize], frame });
-            stacks.hashes.push(hash);
-            stacks.was_cut.push(was_cut);
-        }
-    }
-    (stacks, numbers)
 }

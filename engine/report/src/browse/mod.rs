@@ -8,7 +8,7 @@ use std::sync::Arc;
 use anyhow::{Result, ensure};
 use datafusion::common::runtime::SpawnedTask;
 pub use perfql_profile::call_tree::Direction;
-use perfql_profile::call_tree::{Copies, MergedStacks, ROOT, Weight, WeightedBuilder};
+use perfql_profile::call_tree::{Node, ROOT, StackSums, StacksById, Weight, WeightedStacks};
 use perfql_render::printable;
 use perfql_udfs::times::{TimeRange, TimeRanges};
 pub use tree::{Branch, FunctionSums, Sums};
@@ -17,7 +17,7 @@ use crate::inquiry::Inquiry;
 use crate::selection::Source;
 pub use crate::sql::literal;
 use crate::sql::{call, query, where_all};
-use crate::stacks::merged_stacks;
+use crate::stacks::read_stacks;
 use crate::subject::Subject;
 use crate::values::{Floats, Integers, Numbering, Texts, number, rows_of};
 
@@ -49,7 +49,7 @@ pub struct FunctionName {
 /// A profile's functions, and its stacks as a tree whose frames index `functions`.
 pub struct Code {
     pub functions: Vec<FunctionName>,
-    stacks: MergedStacks,
+    stacks: StacksById,
 }
 
 impl Code {
@@ -60,7 +60,7 @@ impl Code {
             let [name, dso] = ["name", "dso"].map(|column| row.text(column).unwrap_or_default());
             number(&mut functions, (name, dso, row.is("is_kernel")))
         }));
-        let stacks = merged_stacks(inquiry, Some(subject.profile()), false, &locations, frames).await?;
+        let stacks = read_stacks(inquiry, Some(subject.profile()), false, &locations, frames).await?;
         let function =
             |(name, dso, is_kernel): (&str, &str, bool)| FunctionName { name: name.into(), dso: dso.into(), is_kernel };
         Ok(Code { functions: functions.into_iter().map(function).collect(), stacks })
@@ -155,21 +155,20 @@ impl Question {
         let add_up = SpawnedTask::spawn_blocking(move || {
             let ([names, leaves], ids) =
                 (["comm", "leaf"].map(|it| Texts::of(&rows, it)), Integers::of(&rows, "stack_id"));
-            let (weights, source) = (Floats::of(&rows, "weight"), code.stacks.tree());
-            let (mut comms, mut builder, mut copies) =
-                (Numbering::default(), WeightedBuilder::default(), Copies::default());
-            for (row, weight) in
-                (0..rows.num_rows()).filter_map(|row| Some((row, weights.get(row).filter(|it| *it > 0.0)?)))
-            {
-                let top = builder.nodes.child(ROOT, number(&mut comms, names.get(row).unwrap_or("[unknown]")));
-                let stack = code.stacks.node(ids.get(row));
-                let node = builder.nodes.copy(source, stack, top, &mut copies, |node| Some(source.node(node).frame));
-                let state = leaves.get(row).or((stack == ROOT).then_some(STATES[0]));
-                let node =
-                    builder.nodes.descend(node, STATES.iter().position(|it| Some(*it) == state).map(|at| at as u32));
-                builder.add(node, Weight([weight, 0.0, 0.0]));
+            let (weights, mut comms, mut sums) =
+                (Floats::of(&rows, "weight"), Numbering::default(), StackSums::default());
+            let (mut tree, mut nodes) =
+                (code.stacks.tree.clone(), code.stacks.nodes(rows.num_rows(), |row| ids.get(row)));
+            let mut groups = Vec::new();
+            for (row, node) in nodes.iter_mut().enumerate() {
+                groups.push(number(&mut comms, names.get(row).unwrap_or("[unknown]")));
+                let state = leaves.get(row).or((*node == ROOT).then_some(STATES[0]));
+                if let Some(frame) = STATES.iter().position(|it| Some(*it) == state) {
+                    *node = tree.push(Node { parent: *node, frame: frame as u32 });
+                }
             }
-            Sums::new(code, comms.into_iter().map(String::from).collect(), builder.finish(), total)
+            sums.add(&nodes, |row| Some((groups[row], Weight([weights.get(row)?.max(0.0), 0.0, 0.0]))));
+            Sums::new(code, comms.into_iter().map(String::from).collect(), WeightedStacks::new(tree, sums.all), total)
         });
         let sums = add_up.await?;
         ensure!(!sums.functions.is_empty(), "{} has no weight in the selected range", printable(&self.event));

@@ -2,7 +2,9 @@
 
 use std::sync::Arc;
 
-use perfql_profile::call_tree::{Copies, Direction, ROOT, Weight, WeightedBuilder, WeightedTree};
+use perfql_profile::call_tree::{
+    Call, Cut, Direction, ROOT, StackWeight, Weight, WeightedBuilder, WeightedStacks, WeightedTree,
+};
 
 use super::Code;
 
@@ -13,9 +15,8 @@ pub struct FunctionSums {
     pub function: u32,
     pub children: f64,
     pub own: f64,
-    /// `top` is the tree node of `comm`. `calls` are the nodes of the function's outermost calls.
-    top: u32,
-    calls: Vec<u32>,
+    /// The outermost calls of the function.
+    calls: Vec<Call>,
 }
 
 /// A node of a tree that is being browsed.
@@ -48,72 +49,66 @@ pub struct Sums {
     pub functions: Vec<FunctionSums>,
     /// The denominator of percentages.
     pub total: f64,
-    /// The root has one child for each command, whose frame is an index into `comms`.
-    tree: WeightedTree,
+    /// Grouped by index into `comms`.
+    stacks: WeightedStacks,
 }
 
 impl Sums {
-    pub(super) fn new(code: Arc<Code>, comms: Vec<String>, tree: WeightedTree, total: Option<f64>) -> Sums {
+    pub(super) fn new(code: Arc<Code>, comms: Vec<String>, stacks: WeightedStacks, total: Option<f64>) -> Sums {
         let (mut functions, mut own) = (Vec::new(), vec![0.0; code.functions.len()]);
-        for &top in tree.children.get(ROOT) {
-            tree.children.walk(top, (), |node, ()| {
-                if node != top {
-                    own[tree.frame(node) as usize] += tree.own(node).first();
-                }
-                Some(())
-            });
-            functions.extend(tree.outermost_calls(top, |function| function).into_iter().map(|(function, calls)| {
-                let (children, own) = (
-                    calls.iter().map(|&call| tree.total(call).first()).sum(),
-                    std::mem::take(&mut own[function as usize]),
-                );
-                FunctionSums { comm: tree.frame(top), function, children, own, top, calls }
+        for (comm, range) in stacks.groups() {
+            for stack in &stacks.all[range.clone()] {
+                own[stacks.tree.node(stack.stack).frame as usize] += stack.weight.first();
+            }
+            functions.extend(stacks.outermost_calls(range, Some).into_iter().map(|(function, calls)| {
+                let (children, own) = (stacks.total(&calls).first(), std::mem::take(&mut own[function as usize]));
+                FunctionSums { comm, function, children, own, calls }
             }));
         }
         let name = |it: &FunctionSums| (&code.functions[it.function as usize].name, &comms[it.comm as usize]);
         functions.sort_by(|a, b| {
             b.children.total_cmp(&a.children).then(a.own.total_cmp(&b.own)).then_with(|| name(a).cmp(&name(b)))
         });
-        Sums { total: total.unwrap_or(tree.total(ROOT).first()), code, comms, functions, tree }
+        Sums { total: total.unwrap_or(stacks.all.iter().sum::<Weight>().first()), code, comms, functions, stacks }
     }
 
     /// Builds the tree of a function's callees or callers. With recursion, callees start at the outermost call and
     /// callers at the innermost. `only_own` keeps the stacks that end in the function, and shows them whole as callees.
     pub fn tree_of(&self, function: &FunctionSums, direction: Direction, only_own: bool) -> Branch {
-        let (source, mut builder) = (&self.tree, WeightedBuilder::default());
+        let (source, mut builder, cut) = (&self.stacks, WeightedBuilder::default(), &mut Cut::default());
         let is_call = |frame| frame == function.function;
-        let own = |node| if only_own && !is_call(source.frame(node)) { Weight::ZERO } else { source.own(node) };
-        let frame_of = |node| (node != function.top).then(|| source.frame(node));
+        let calls = function.calls.iter().map(|&call| (call.node, &source.all[source.through(call)]));
+        let is_kept = |stack: &&StackWeight| !only_own || is_call(source.tree.node(stack.stack).frame);
+        let stacks = calls.clone().flat_map(|(_, stacks)| stacks).filter(is_kept);
         match direction {
             Direction::Callees if only_own => {
-                let (base, mut copies) = (builder.nodes.child(ROOT, function.function), Copies::default());
-                for (stack, weight) in source.innermost_calls(&function.calls, is_call, own) {
-                    let node = builder.nodes.copy(&source.tree, stack, base, &mut copies, frame_of);
-                    builder.add(node, weight);
-                }
+                let base = builder.nodes.child(ROOT, function.function);
+                builder.add_callees(base, source, [(ROOT, &Vec::from_iter(stacks.copied())[..])], cut, Some);
             }
-            Direction::Callees => {
-                function.calls.iter().for_each(|&call| builder.add_callees(source, call, ROOT, own, |node| node))
+            Direction::Callees => builder.add_callees(ROOT, source, calls, cut, Some),
+            Direction::Callers => {
+                let innermost = stacks.filter_map(|stack| source.up_to_innermost(stack, is_call));
+                builder.add_callers(ROOT, &source.tree, innermost, cut, Some);
             }
-            Direction::Callers => builder.add_callers(
-                &source.tree,
-                source.innermost_calls(&function.calls, is_call, own),
-                ROOT,
-                0.0,
-                frame_of,
-            ),
         }
-        let node = builder.nodes.child(ROOT, function.function);
-        self.branch(builder, node)
+        if builder.nodes.tree.node_count() == 1 {
+            builder.nodes.child(ROOT, function.function);
+        }
+        // The function is the root's only child.
+        self.branch(builder, ROOT + 1)
     }
 
     /// The call tree of one command, or of all commands.
     pub fn stacks_of(&self, comm: Option<&str>) -> Branch {
-        let (source, mut builder) = (&self.tree, WeightedBuilder::default());
-        let is_wanted = |top: &&u32| comm.is_none_or(|comm| self.comms[source.frame(**top) as usize] == comm);
-        for &outermost in source.children.get(ROOT).iter().filter(is_wanted).flat_map(|&top| source.children.get(top)) {
-            builder.add_callees(source, outermost, ROOT, |node| source.own(node), |node| node);
-        }
+        let (source, mut builder) = (&self.stacks, WeightedBuilder::default());
+        let wanted = source.groups().filter(|(group, _)| comm.is_none_or(|comm| self.comms[*group as usize] == comm));
+        builder.add_callees(
+            ROOT,
+            source,
+            wanted.map(|(_, range)| (ROOT, &source.all[range])),
+            &mut Cut::default(),
+            Some,
+        );
         self.branch(builder, ROOT)
     }
 

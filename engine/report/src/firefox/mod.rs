@@ -12,7 +12,7 @@ use thread::{Frame, Thread, Weighing};
 
 use crate::inquiry::Inquiry;
 use crate::sql::{literal, query};
-use crate::stacks::merged_stacks;
+use crate::stacks::read_stacks;
 use crate::subject::Subject;
 use crate::values::{Integers, Numbering, Row, Texts, number, rows_of};
 
@@ -46,7 +46,7 @@ pub async fn write_firefox_profile(
     ];
     let (samples, locations, lives) =
         futures::try_join!(inquiry.rows(&queries[0]), inquiry.rows(&queries[1]), inquiry.rows(&queries[2]))?;
-    let stacks = merged_stacks(inquiry, Some(subject.profile()), true, &locations, 0..).await?;
+    let stacks = read_stacks(inquiry, Some(subject.profile()), true, &locations, 0..).await?;
     let waits = match subject.facts.has_switches {
         true => Some(inquiry.rows(&subject.query("_firefox_waits", &[])).await?),
         false => None,
@@ -130,7 +130,7 @@ pub async fn write_firefox_profile(
             |time| commands.get(samples[samples.partition_point(|&row| times.get(row) <= time).saturating_sub(1)]);
         let waits = waits.get(&utid).into_iter().flatten().into_group_map_by(|wait| name_at(wait.integer("time")));
         for (number, name) in (0..).zip(names) {
-            let (mut thread, own) = (Thread::new(stacks.tree(), &frames, weighing, is_on_cpu), &by_name[&number]);
+            let (mut thread, own) = (Thread::new(&stacks.tree, &frames, weighing, is_on_cpu), &by_name[&number]);
             for (count, &row) in (0..).zip(own) {
                 let period = periods.get(row).unwrap_or(0);
                 let cpu_time = if is_clock { period as f64 / 1e3 } else { interval * 1e3 };

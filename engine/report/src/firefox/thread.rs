@@ -3,7 +3,8 @@
 use std::ops::Range;
 
 use itertools::Itertools;
-use perfql_profile::call_tree::{CallTree, Copies, ROOT, TreeBuilder};
+use perfql_profile::call_tree::{CallTree, TreeBuilder};
+use rustc_hash::FxHashMap;
 use serde_json::{Value, json};
 
 use crate::values::{Numbering, number};
@@ -54,7 +55,7 @@ pub(super) struct Thread<'a> {
     /// The whole profile's stacks, whose frames index `locations`. `stacks` holds the part that this thread uses.
     all_stacks: &'a CallTree,
     stacks: TreeBuilder,
-    copies: Copies,
+    copies: FxHashMap<u32, u32>,
     samples: Vec<Sample>,
     waits: Vec<(Range<f64>, Value)>,
 }
@@ -78,9 +79,9 @@ impl<'a> Thread<'a> {
         let frame_of = |node| {
             let is_inlined = |location: &u32| self.locations[*location as usize].is_inlined;
             let inline_depth = self.all_stacks.path(node).take_while(is_inlined).count() as u32;
-            Some(number(&mut self.frames, (self.all_stacks.node(node).frame, inline_depth)))
+            number(&mut self.frames, (self.all_stacks.node(node).frame, inline_depth))
         };
-        self.stacks.copy(self.all_stacks, node, ROOT, &mut self.copies, frame_of).checked_sub(1)
+        self.stacks.copy(self.all_stacks, node, &mut self.copies, frame_of).checked_sub(1)
     }
 
     pub fn add_sample(&mut self, time: f64, node: u32, period: i64, cpu_time: f64) {

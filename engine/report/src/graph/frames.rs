@@ -2,14 +2,14 @@
 
 use anyhow::Result;
 use itertools::Itertools;
-use perfql_profile::call_tree::MergedStacks;
+use perfql_profile::call_tree::StacksById;
 use perfql_render::printable;
 
 use crate::inquiry::Inquiry;
 use crate::query::{Children, NOT_INLINED, Query};
 use crate::rows::RowKeys;
 use crate::sql::{call, select};
-use crate::stacks::merged_stacks;
+use crate::stacks::read_stacks;
 use crate::values::{Numbering, number, number_of, rows_of};
 
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
@@ -37,7 +37,7 @@ impl GraphFrames {
         query: &Query,
         shown: &Children,
         by_line: bool,
-    ) -> Result<(GraphFrames, MergedStacks)> {
+    ) -> Result<(GraphFrames, StacksById)> {
         let (pushed, tests): (Vec<_>, Vec<_>) = shown.functions.iter().partition(|test| *test == NOT_INLINED);
         let (profile, with_inlined) = (query.profile.as_deref(), pushed.is_empty());
         let is_shown = tests.iter().map(|test| test.as_str()).chain(["true"]).join(" AND ");
@@ -74,7 +74,7 @@ impl GraphFrames {
             };
             number(&mut frames.all, frame)
         }));
-        Ok((frames, merged_stacks(inquiry, profile, with_inlined, &locations, numbers).await?))
+        Ok((frames, read_stacks(inquiry, profile, with_inlined, &locations, numbers).await?))
     }
 
     pub fn get(&self, frame: u32) -> GraphFrame {

@@ -8,14 +8,14 @@ use std::io::Write;
 use anyhow::Result;
 use fields::{Field, FieldChoice};
 use futures::{StreamExt, TryStreamExt, stream};
-use perfql_profile::call_tree::MergedStacks;
+use perfql_profile::call_tree::StacksById;
 use rayon::prelude::*;
 use text::{EventLook, Writer};
 
 use crate::facts::EventFacts;
 use crate::inquiry::Inquiry;
 use crate::sql::{call, query};
-use crate::stacks::merged_stacks;
+use crate::stacks::read_stacks;
 use crate::subject::Subject;
 use crate::values::rows_of;
 
@@ -108,7 +108,7 @@ impl Script<'_> {
     }
 
     /// Returns the formatted line of each distinct frame, and the stacks as a tree of indexes into those lines.
-    async fn chains(&self) -> Result<(Vec<String>, MergedStacks)> {
+    async fn chains(&self) -> Result<(Vec<String>, StacksById)> {
         if !self.shows_chains() {
             return Ok(Default::default());
         }
@@ -116,7 +116,7 @@ impl Script<'_> {
         let sql =
             self.subject.query("_script_frames", &[("inlined", &with_inlined), ("lines", &fields.has(Field::Srcline))]);
         let locations = self.inquiry.rows(&sql).await?;
-        let stacks = merged_stacks(self.inquiry, Some(self.subject.profile()), with_inlined, &locations, 0..).await?;
+        let stacks = read_stacks(self.inquiry, Some(self.subject.profile()), with_inlined, &locations, 0..).await?;
         Ok((text::frames(&locations, fields), stacks))
     }
 

@@ -4,7 +4,7 @@ use std::fmt::Write;
 use std::ops::Range;
 
 use datafusion::arrow::array::RecordBatch;
-use perfql_profile::call_tree::MergedStacks;
+use perfql_profile::call_tree::StacksById;
 use perfql_render::printable;
 
 use super::ScriptOptions;
@@ -55,7 +55,7 @@ pub(super) struct Writer {
     events: Vec<EventLook>,
     name_width: usize,
     frames: Vec<String>,
-    stacks: MergedStacks,
+    stacks: StacksById,
     max_stack: usize,
     is_in_nanoseconds: bool,
 }
@@ -110,7 +110,7 @@ fn put_number(out: &mut String, fill: char, width: usize, number: impl itoa::Int
 }
 
 impl Writer {
-    pub fn new(events: Vec<EventLook>, frames: Vec<String>, stacks: MergedStacks, options: &ScriptOptions) -> Writer {
+    pub fn new(events: Vec<EventLook>, frames: Vec<String>, stacks: StacksById, options: &ScriptOptions) -> Writer {
         let name_width = events.iter().map(|event| event.name.len()).max().unwrap_or(0);
         let max_stack = options.max_stack.map_or(usize::MAX, usize::from);
         Writer { events, name_width, frames, stacks, max_stack, is_in_nanoseconds: options.ns }
@@ -170,7 +170,7 @@ impl Writer {
         }
         if has_chain {
             out.push('\n');
-            let frames = self.stacks.tree().path(self.stacks.node(stack)).take(self.max_stack);
+            let frames = self.stacks.tree.path(self.stacks.node(stack)).take(self.max_stack);
             frames.for_each(|frame| out.push_str(&self.frames[frame as usize]));
         } else if fields.has(Field::Ip) {
             out.push(' ');

@@ -20,7 +20,7 @@ use datafusion::common::{Column, Result};
 use datafusion::functions_aggregate::sum::sum_udaf;
 use datafusion::logical_expr::expr::{AggregateFunction, AggregateFunctionParams};
 use datafusion::logical_expr::{
-    Aggregate, BinaryExpr, Expr, ExprSchemable, LogicalPlan, Operator, Projection, lit, when,
+    Aggregate, BinaryExpr, Expr, ExprSchemable, LogicalPlan, Operator, Projection, SubqueryAlias, lit, when,
 };
 use rows::{Role, Totals, Weight, project};
 
@@ -29,35 +29,50 @@ use crate::tables::{LATENCY_SQUARES, PERIOD_SQUARES, SAMPLE_TOTALS};
 
 pub(super) fn aggregate_in_scans(plan: LogicalPlan) -> Result<LogicalPlan> {
     // Top-down, because rewriting the aggregate over a join to `frames` absorbs the per-stack aggregate below it.
-    let rewritten = plan.transform_down_with_subqueries(|node| match &node {
-        LogicalPlan::Aggregate(aggregate) => Ok(rewrite(aggregate).map_or(Transformed::no(node), Transformed::yes)),
-        LogicalPlan::Extension(extension) if let Some(merge) = extension.node.as_any().downcast_ref() => {
-            Ok(with_partial_weights(merge).map_or(Transformed::no(node), Transformed::yes))
-        }
-        _ => Ok(Transformed::no(node)),
-    });
+    let rewritten = plan
+        .transform_down_with_subqueries(|node| Ok(rewrite_node(&node).map_or(Transformed::no(node), Transformed::yes)));
     Ok(rewritten?.data)
 }
 
-/// Drops the GROUP BY below a call tree. The tree sums weights itself, so grouping would only store each stack twice.
-fn with_partial_weights(merge: &MergeStacks) -> Option<LogicalPlan> {
-    let weights = &merge.inputs[1];
-    let totals = Totals::over(weights, true, &|leaf| match leaf {
+/// The reader of a subquery with this alias adds its rows up itself.
+const PARTIAL: &str = "_partial";
+
+/// Leaves out a GROUP BY whose reader adds rows up anyway, where it would only hold every distinct stack once more.
+/// That reader adds up all numbers but `stack_id` and those named `key_...`.
+fn partial_totals(plan: &LogicalPlan) -> Option<LogicalPlan> {
+    let totals = Totals::over(plan, true, &|leaf| match leaf {
         LogicalPlan::TableScan(scan) => Totals::of_samples(scan, &SAMPLE_TOTALS, &[], &[]),
         _ => None,
     })?;
     let column = |((value, role), field): ((Expr, &Role), &FieldRef)| match role {
         Role::Total(Weight::Latency) => Some((value / lit(1000.0)).alias(field.name())),
         Role::Total(_) => Some(value),
-        // Any other numeric column would be summed once per row, however many samples the row stands for.
-        _ if field.data_type().is_numeric() && field.name() != "stack_id" => None,
+        // Each row would count such a number once, however many samples it stands for.
+        _ if is_weight(field) => None,
         _ => Some(value),
     };
-    let columns =
-        totals.columns().zip(&totals.roles).zip(weights.schema().fields()).map(column).collect::<Option<_>>()?;
-    let mut merge = merge.clone();
-    merge.inputs[1] = project(totals.plan, columns)?;
-    Some(merge.into())
+    let columns = totals.columns().zip(&totals.roles).zip(plan.schema().fields()).map(column).collect::<Option<_>>()?;
+    project(totals.plan, columns)
+}
+
+fn rewrite_node(node: &LogicalPlan) -> Option<LogicalPlan> {
+    match node {
+        LogicalPlan::Aggregate(aggregate) => rewrite(aggregate),
+        LogicalPlan::SubqueryAlias(alias) if alias.alias.table() == PARTIAL => {
+            let input = Arc::new(partial_totals(&alias.input)?);
+            SubqueryAlias::try_new(input, PARTIAL).ok().map(LogicalPlan::SubqueryAlias)
+        }
+        LogicalPlan::Extension(extension) => {
+            let mut merge = extension.node.as_any().downcast_ref::<MergeStacks>()?.clone();
+            merge.inputs[1] = partial_totals(&merge.inputs[1])?;
+            Some(merge.into())
+        }
+        _ => None,
+    }
+}
+
+fn is_weight(field: &FieldRef) -> bool {
+    field.data_type().is_numeric() && field.name() != "stack_id" && !field.name().starts_with("key_")
 }
 
 /// Turns the result of an aggregate over totals into the result of the original.

@@ -26,7 +26,7 @@ impl Table for Samples {
     const NAME: &'static str = "samples";
     const DESCRIPTION: &'static str = "One row for each sample, and for each value of a group read, except those of bookkeeping events. Its key is (profile, seq, event).";
     const REACH: Reach = Reach::Records;
-    const FILTERED: &'static [&'static str] = &["time", "event"];
+    const FILTERED: &'static [&'static str] = &["time", "event", "parallelism", "runnable"];
 
     type Row<'a> = Row<'a>;
 

@@ -81,7 +81,7 @@ impl<'a> Reader<'a> {
     pub fn new(scan: &'a Scan<'a>) -> Result<(Reader<'a>, Resolver<'a>)> {
         let (profile, index, facets) = (scan.profile, scan.index()?, scan.facets);
         if facets.has(Facets::SYMBOLS | Facets::STACK_NAMES | Facets::FRAME_SYMBOLS) && scan.is_first_partition() {
-            let (is_in_time, is_allowed) = (scan.filters.time_test(), allowed_events(scan));
+            let (is_in_time, is_allowed) = (scan.filters.integer_test("time"), allowed_events(scan));
             preload_symbols(index, &scan.blocks(|block| block.samples > 0)?, |row| {
                 is_in_time(row.time) && is_allowed[row.event]
             });
@@ -120,11 +120,13 @@ impl<'a> Reader<'a> {
         // With group reads, no event can be skipped: one event's record yields rows for others.
         let wanted = (0..is_allowed.len()).filter(|&event| is_allowed[event] || !index.increases.is_empty());
         let wanted = wanted.fold(0u64, |bits, event| bits | 1 << (event % 64));
-        let is_in_time = self.scan.filters.time_test();
+        let is_in_time = self.scan.filters.integer_test("time");
         let end_time = self.scan.filters.range("time").map_or(u64::MAX, |times| (*times.end()).max(0) as u64 + 1);
         let process = profile.settings.options.parallelism_of;
         let is_by_lanes =
             self.parts.steps.is_some() && profile.rule_choice().rule(index) == Some(ParallelismRule::Lanes);
+        let [allows_level, allows_runnable] = ["parallelism", "runnable"].map(|it| self.scan.filters.integer_test(it));
+        let mut is_step_allowed = allows_level(None) && allows_runnable(None);
         let mut samples = SampleReader::new(index);
         let (mut streak, mut step_span) = (u64::MAX, Span::ALWAYS);
         let mut weight = Weight { count: 1, period: 0, latency_millis: 0.0, step: 0, level: 0, has_latency: false };
@@ -144,12 +146,19 @@ impl<'a> Reader<'a> {
                         if let Some(steps) = self.parts.steps {
                             let step = steps.find(sample.moment, weight.step as usize);
                             (weight.step, weight.level, step_span) = (step as u32, steps.level(step), steps.span(step));
+                            is_step_allowed = allows_level(Some(weight.level.into()).filter(|&level| level > 0))
+                                && allows_runnable(steps.runnable(step).map(|threads| threads.max(1).into()));
                             let is_idle = is_by_lanes && sample.task.tid == Some(0);
                             weight.has_latency = !is_idle && process.is_none_or(|pid| sample.task.pid == Some(pid));
                         }
                     }
+                    let alike_samples = alike_samples.before(end_time.min(step_span.end_time(sample.moment)));
+                    if !is_step_allowed {
+                        alike_samples.take(|_, _| {});
+                        return Ok(());
+                    }
                     weight.set_period(sample.period);
-                    visit(sample, weight, alike_samples.before(end_time.min(step_span.end_time(sample.moment))))
+                    visit(sample, weight, alike_samples)
                 },
             )
         };

@@ -3,7 +3,7 @@
 
 use perfql_perfdata::prefetch;
 
-use super::hash::StableHash;
+use crate::hash::StableHash;
 
 const FIRST_SIZE: usize = 1 << 6;
 /// Up to this many slots a table is kept half empty, for short probes. A larger one misses the cache anyway.
@@ -16,7 +16,7 @@ const VACANT: Slot = Slot(0, u32::MAX);
 struct Slot(u64, u32);
 
 /// Open addressing with linear probing.
-pub(super) struct HashIndex {
+pub(crate) struct HashIndex {
     slots: Vec<Slot>,
     len: usize,
 }
@@ -28,10 +28,6 @@ impl Default for HashIndex {
 }
 
 impl HashIndex {
-    pub fn with_capacity(entries: usize) -> HashIndex {
-        HashIndex { slots: vec![VACANT; (2 * entries).next_power_of_two().max(FIRST_SIZE)], len: 0 }
-    }
-
     /// The first slot to probe. It rises with the hash, so growing the table writes memory sequentially.
     #[inline]
     fn home(&self, hash: u64) -> usize {
