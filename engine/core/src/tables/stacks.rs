@@ -5,6 +5,7 @@ use datafusion::common::Result;
 use itertools::Itertools;
 use perfql_profile::index::Role;
 use perfql_profile::resolve::{Endings, Frames};
+use perfql_profile::schedule::Absence;
 use rustc_hash::FxHashSet;
 
 use super::frames::{STACK_ID, entry_struct};
@@ -75,7 +76,9 @@ impl<const IS_OF_WAITS: bool> Table for StackList<IS_OF_WAITS> {
         let mut endings = scan.projects("truncated").then(|| Endings::new(index));
         let of_waits = if IS_OF_WAITS && !index.data.roles.has(Role::OffCpu) {
             let absences = scan.profile.schedule()?.lives.iter().flat_map(|life| &life.absences);
-            let samples = absences.flat_map(|absence| [absence.own_sample.get(), absence.waker_sample.get()]);
+            // A preemption is named by the last sample before it, and a sleep only by its own.
+            let own = |it: &Absence| if it.ready < it.back { it.sample() } else { it.own_sample.get() };
+            let samples = absences.flat_map(|absence| [own(absence), absence.waker_sample.get()]);
             Some(FxHashSet::from_iter(samples.filter_map(|sample| Some(names.of_sample(sample)?.node))))
         } else {
             None
