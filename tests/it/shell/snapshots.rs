@@ -40,7 +40,7 @@ fn messages() {
         &["-c", "SELECT * FROM call_tree(roots => 'main')"],
         &["-c", "SELECT * FROM 'absent.csv'"],
         &["-f", "sumary"],
-        &["-f", "callers"],
+        &["-c", "SELECT * FROM call_tree(event => 'cycles')"],
         &["report", "-s", "symbl"],
         &["report", "--latency"],
         &["flamegraph", "--weight", "wall"],
@@ -52,7 +52,9 @@ fn messages() {
     let transcript = |args: &&[&str]| {
         let output = perfql().args(*args).dir(&scratch).output();
         let words = args.iter().map(|word| if word.contains(' ') { format!("\"{word}\"") } else { word.to_string() });
-        format!("$ perfql {}\n{}status {}\n", words.format(" "), output.stderr, output.code.unwrap())
+        // Why the kernel lacks symbols depends on this machine.
+        let message = output.stderr.split_inclusive('\n').filter(|line| !line.contains("[kernel.kallsyms]")).join("");
+        format!("$ perfql {}\n{message}status {}\n", words.format(" "), output.code.unwrap())
     };
     assert_snapshot("messages", &mistakes.iter().map(transcript).join("\n"));
 }
