@@ -1,6 +1,8 @@
 -- stack_nodes, as _fold_stacks and _merge_stacks take them. marked adds the endings that a flame graph colors by.
-CREATE FUNCTION _named_nodes(inlined BOOLEAN DEFAULT true, marked BOOLEAN DEFAULT false) RETURNS TABLE AS
+CREATE FUNCTION _named_nodes(inlined BOOLEAN DEFAULT true, marked BOOLEAN DEFAULT false, hide_unresolved BOOLEAN DEFAULT false)
+RETURNS TABLE AS
 SELECT node_id, parent_id, CASE
+    WHEN $hide_unresolved AND symbol IS NULL THEN array_pop_back([name])
     WHEN $inlined AND $marked THEN marked_names
     WHEN $inlined THEN names
     WHEN $marked AND mode = 'kernel' THEN [name || '_[k]']

@@ -1,3 +1,3 @@
 -- The weight of all samples: 'period' or 'latency'.
 CREATE FUNCTION _samples_weight(weight TEXT) RETURNS TABLE AS
-SELECT CASE $weight WHEN 'period' THEN CAST(sum(period) AS DOUBLE) ELSE sum(latency) END AS weight FROM samples;
+SELECT CASE WHEN $weight = 'period' THEN CAST(sum(period) AS DOUBLE) ELSE sum(latency) END AS weight FROM samples;

@@ -7,7 +7,7 @@
 --               and direct recursion is one call
 --   min_percent Leaves out smaller nodes, whose weight stays in their parents' totals
 --   inlined     false leaves inlined functions out, and reads no debug information
---   pooled      Whether all profiles count as one
+--   pooled      Whether all profiles count as one. Events of different names still have a tree each
 --
 -- The other arguments are those of filtered_samples. 'wall' and 'off_cpu' take only comms, pid, tid and time.
 --
@@ -38,8 +38,7 @@ WITH _weights AS (
   UNION ALL
   SELECT profile, NULL, stack_id, leaf, CAST(weight AS DOUBLE) FROM _time_by_stack($weight, $time, $comms, $pid, $tid)
 ), _chosen AS (
-  SELECT pooled_profile(profile, $pooled) AS profile,
-         first_value(event_name ORDER BY role <> 'time', role = 'scheduler', position, event_name) AS event_name
+  SELECT profile, first_value(event_name ORDER BY role <> 'time', role = 'scheduler', position, event_name) AS event_name
   FROM events
   WHERE role <> 'bookkeeping' AND ($event IS NULL OR event = $event OR event_name = $event) OR $weight IN ('wall', 'off_cpu')
   GROUP BY 1
@@ -48,16 +47,17 @@ SELECT profile, event_name, node_id, parent_id, depth, name,
        CAST(round(self_weight) AS BIGINT) AS self, CAST(round(total_weight) AS BIGINT) AS total,
        100 * ratio(total_weight, whole_weight) AS percent
 FROM _merge_stacks(
-  (SELECT * FROM _named_nodes($inlined)),
+  (SELECT * FROM _named_nodes($inlined, hide_unresolved => $hide_unresolved)),
   (SELECT pooled_profile(profile, $pooled) AS profile, event_name, stack_id, leaf, weight FROM _weights),
-  (SELECT profile, CASE WHEN $weight NOT IN ('wall', 'off_cpu') THEN event_name END AS event_name,
+  (SELECT pooled_profile(profile, $pooled) AS profile, CASE WHEN $weight NOT IN ('wall', 'off_cpu') THEN event_name END AS event_name,
           $direction AS direction, _function_name($root) AS root, $min_percent AS min_percent
-   FROM _chosen
+   FROM (SELECT count(*) AS chosen FROM _chosen) LEFT JOIN _chosen ON true
    WHERE _refuse(CASE
-     WHEN $weight NOT IN ('period', 'latency', 'samples', 'wall', 'off_cpu')
-       THEN 'weight is ''period'', ''latency'', ''samples'', ''wall'' or ''off_cpu'', not ''' || $weight || ''''
+     WHEN coalesce($weight, '') NOT IN ('period', 'latency', 'samples', 'wall', 'off_cpu')
+       THEN 'weight is ''period'', ''latency'', ''samples'', ''wall'' or ''off_cpu'', not ''' || coalesce($weight, '') || ''''
      WHEN $weight IN ('wall', 'off_cpu') AND ($exclude_other OR $hide_unresolved OR $dsos IS NOT NULL OR $symbols IS NOT NULL
        OR $socket_filter IS NOT NULL OR coalesce($event, $symbol_filter, $parallelism, $cpu) IS NOT NULL)
        THEN 'the weight ''' || $weight || ''' is not made of samples, so it takes only the filters comms, pid, tid and time'
+     WHEN $event IS NOT NULL AND chosen = 0 THEN 'there is no event ' || $event || '; the table events lists them'
    END))
 );

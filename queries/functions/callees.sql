@@ -1,4 +1,5 @@
 -- The callees of one function. Their shares add up to the function's share with its children.
+-- A stack counts once, at its innermost call of the function, and direct recursion is one call.
 --
 --   profile: The profile's name.
 --   event: The event that the shares are of.

@@ -1,4 +1,5 @@
 -- What a function calls.
+-- A stack counts once, at its innermost call of the function, and direct recursion is one call.
 --
 --   $symbol = '': The function. By default, the one whose direct callees ran most.
 --   $top = 20: How many rows for each profile and event.

@@ -1,4 +1,5 @@
 -- Who calls a function.
+-- A stack counts once, at its innermost call of the function, and direct recursion is one call.
 --
 --   $symbol = '': The function. By default, the one that ran most.
 --   $top = 20: How many rows for each profile and event.

@@ -202,7 +202,12 @@ impl FlamegraphOptions {
     /// The query's last SELECT, which reads the table `weights`.
     fn select(&self, unit: &str, sides: &[Vec<String>], has_changes: bool) -> String {
         let (inlined, marked) = (!self.no_inline, self.marks_frames);
-        let folding: [(&str, &dyn Argument); 3] = [("weights", &"weights"), ("inlined", &inlined), ("marked", &marked)];
+        let folding: [(&str, &dyn Argument); 4] = [
+            ("weights", &"weights"),
+            ("inlined", &inlined),
+            ("marked", &marked),
+            ("hide_unresolved", &self.filters.hide_unresolved),
+        ];
         let [old, new] = sides else {
             let cut: [(&str, &dyn Argument); 1] = [("min_percent", &Expression(FINEST_PERCENT.into()))];
             let folded = call("_folded", &[&folding[..], &cut[..usize::from(self.marks_frames)]].concat());

@@ -10,7 +10,8 @@ use crate::facts::Facts;
 use crate::filters::{Filters, Percentage};
 use crate::inquiry::Inquiry;
 use crate::mode::Mode;
-use crate::sql::{literal, where_all};
+use crate::sql::{literal, query, where_all};
+use crate::values::rows_of;
 
 /// Each item of a list literal costs planning time, so a longer list is passed as one string and split.
 const LONGEST_LITERAL_LIST: usize = 100;
@@ -54,6 +55,12 @@ impl Source {
     /// The samples that count in totals, whether or not they are hidden.
     pub fn with_hidden(&self) -> Source {
         Source { hide: Vec::new(), ..self.clone() }
+    }
+
+    /// The sum of a weight, such as `period`, over the samples that are shown.
+    pub async fn total(&self, inquiry: &Inquiry, weight: &str) -> Result<Option<f64>> {
+        let rows = inquiry.rows(&self.around(&query("_samples_weight", &[("weight", &weight)]))).await?;
+        Ok(rows_of(&rows).find_map(|row| row.float("weight")))
     }
 
     /// `FROM` and `WHERE` for the samples that count in totals.

@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, HashMap};
 
 use itertools::Itertools;
-use perfql_tests::{Db, Scratch};
+use perfql_tests::{Db, Event, Profile, Scratch};
 
 use super::frame_totals::tangled;
 
@@ -87,4 +87,17 @@ fn the_parents_of_a_stacks_node_are_its_callers() {
         let path = std::iter::successors(by_id.get(&stack[0]), |node| by_id.get(&node[1]));
         assert_eq!(path.map(|node| &node[2]).join(";"), stack[1]);
     }
+}
+
+#[test]
+fn a_pool_keeps_a_profile_whose_time_is_measured_by_another_event() {
+    let scratch = Scratch::new();
+    let write = |name: &str, event: Event| {
+        let mut profile = Profile::new([event]);
+        profile.sample(1, 1).period(5);
+        profile.write(scratch.join(name))
+    };
+    let db = Db::open([write("a", Event::cpu_clock()), write("b", Event::cpu_clock()), write("c", Event::cycles())]);
+    let sql = "SELECT event_name, sum(self) FROM call_tree(pooled => true) GROUP BY 1 ORDER BY 1";
+    assert_eq!(db.lines(sql), ["cpu-clock 10", "cycles 5"]);
 }

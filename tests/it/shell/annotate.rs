@@ -63,7 +63,7 @@ fn inlined_cost_rolls_up_to_the_users_line() {
     assert_has(&text, "(%rbp),%eax\n");
     assert_eq!(output.stderr, "");
     assert_eq!(annotate(&scratch, "--all WOR").succeeds().stdout, output.stdout);
-    assert_has(&annotate(&scratch, "wrok").exits_with(1).stderr, "no function named wrok");
+    assert_has(&annotate(&scratch, "wrok").exits_with(1).stderr, "no compiled function named wrok");
     let hot = perfql().words("-f hot_lines --set symbol=work").dir(&scratch).csv();
     assert_eq!(hot.column::<String>("srcline"), ["app.c:6", "app.c:3"]);
     assert_eq!(hot.column::<String>("inlined")[0], "library.h:2 75.0%");

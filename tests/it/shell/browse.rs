@@ -63,6 +63,16 @@ fn the_flags_of_report_give_its_rows_and_shares() {
 }
 
 #[test]
+fn an_annotation_has_the_share_of_its_row_under_a_filter() {
+    let scratch = Scratch::new();
+    let path = fixtures::write("calls", &scratch);
+    let mut terminal =
+        on_terminal(&["browse", path.to_str().unwrap(), "--no-children", "--symbols", "parse"], 100, &scratch);
+    terminal.showing("10.00% app app + parse");
+    assert_has(&terminal.press_for("a", "Instructions"), "parse in app: 10.00% of cpu-clock");
+}
+
+#[test]
 fn a_caller_without_samples_is_annotated_and_searched() {
     let scratch = Scratch::new();
     let mut terminal = browse("calls", &scratch);

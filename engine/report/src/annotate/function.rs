@@ -83,7 +83,9 @@ impl CompiledFunction {
         let mut candidates = best_fits(&all, name);
         if candidates.is_empty() {
             let near = did_you_mean(name, all.iter().map(|function| function.symbol.as_str()));
-            bail!("no function named {name} is in any sample{near}");
+            bail!(
+                "no compiled function named {name} is in a sample of {event}{near}\nhint: inlined code is annotated within its caller, and a wait has no samples"
+            );
         }
         if place.is_some() || !candidates.iter().map(|function| &function.signature).all_unique() {
             add_files(inquiry, subject, &mut candidates).await?;
@@ -112,7 +114,14 @@ impl CompiledFunction {
     /// Lists the sampled functions or, with `only_calls`, the calling ones, hottest first.
     async fn all(inquiry: &Inquiry, subject: &Subject, event: &str, only_calls: bool) -> Result<Vec<CompiledFunction>> {
         let sql = query(if only_calls { "_calling_functions" } else { "_sampled_functions" }, &[]);
-        let rows = inquiry.rows(&subject.samples_of(event).around(&sql)).await?;
+        let samples = subject.samples_of(event);
+        let rows = inquiry.rows(&samples.around(&sql)).await?;
+        // As in a report, the samples that a filter hides still count in the total.
+        let shown_share = match samples.hide.is_empty() {
+            true => None,
+            false => samples.total(inquiry, "period").await?.zip(samples.with_hidden().total(inquiry, "period").await?),
+        };
+        let shown_share = shown_share.map_or(1.0, |(shown, all)| shown / all);
         let function = |row: Row| {
             let [symbol, signature, dso, dso_path] =
                 ["symbol", "signature", "dso", "dso_path"].map(|it| row.text(it).map(String::from));
@@ -126,7 +135,7 @@ impl CompiledFunction {
                 file: None,
                 only_calls,
                 samples: row.integer("samples")?,
-                percent: row.float("percent").unwrap_or(0.0),
+                percent: row.float("percent").unwrap_or(0.0) * shown_share,
             })
         };
         Ok(rows_of(&rows).filter_map(function).collect())

@@ -138,8 +138,7 @@ impl Question {
         if samples.hide.is_empty() || self.measure == Measure::Wall {
             return Ok(None);
         }
-        let sql = samples.with_hidden().around(&query("_samples_weight", &[("weight", &self.weight())]));
-        Ok(rows_of(&inquiry.rows(&sql).await?).find_map(|row| row.float("weight")))
+        samples.with_hidden().total(inquiry, self.weight()).await
     }
 
     pub async fn sums(

@@ -100,13 +100,14 @@ impl<'a> Diff<'a> {
         keys.retain(|key| key.name != "event_name");
         let sides = format!("{}, {}", query::side(old), query::side(new));
         let has_switches = check_events(inquiry, &sides, options).await?;
-        if !options.stream && keys.iter().any(|key| ["symbol", "srcline", "srcfile"].contains(&key.name.as_str())) {
-            if let Some(objects) = inquiry.texts(&format!("SELECT * FROM _lost_names({sides})"), "objects").await?.pop()
-            {
-                inquiry.warn(format!(
+        let needs_names =
+            !options.stream && keys.iter().any(|key| ["symbol", "srcline", "srcfile"].contains(&key.name.as_str()));
+        if needs_names
+            && let Some(objects) = inquiry.texts(&format!("SELECT * FROM _lost_names({sides})"), "objects").await?.pop()
+        {
+            inquiry.warn(format!(
                     "functions get no verdict, because one side lacks the names of {objects}; give it its binaries with --symfs, or compare with -s dso"
                 ));
-            }
         }
         let selection = Selection::of_profiles(inquiry, &options.filters, &inquiry.readable_profiles().await?).await?;
         let with_clause = query::compared_samples(&selection, &keys);
