@@ -2,12 +2,14 @@
 
 use anyhow::{Result, bail};
 use datafusion::arrow::array::RecordBatch;
+use futures::FutureExt;
+use futures::future::OptionFuture;
 use perfql_engine::usage::UsageError;
 
 use crate::call_graph::{GraphOptions, Shape};
 use crate::columns::{Column, Columns};
 use crate::facts::Facts;
-use crate::graph::Graphs;
+use crate::graph::{GraphFrames, Graphs};
 use crate::inquiry::Inquiry;
 use crate::keys::{Definitions, Keys};
 use crate::mode::Mode;
@@ -218,11 +220,16 @@ impl<'a> Report<'a> {
     pub async fn text(&self) -> Result<Text> {
         let levels =
             futures::future::try_join_all(self.levels().into_iter().map(|query| Rows::fetch(self.inquiry, query)));
-        let (levels, is_serial, (lost, rule)) =
-            futures::try_join!(levels, self.leaves_out_latency(), self.run_facts(&self.query))?;
-        let graphs = match self.graph.clone().zip(levels.last()) {
-            Some((options, rows)) => Some(Graphs::fetch(self.inquiry, rows, &self.stacks, options).await?),
-            None => None,
+        let frames =
+            self.graph.as_ref().map(|it| GraphFrames::fetch(self.inquiry, &self.query, &self.stacks, it.by_line));
+        let frames = OptionFuture::from(frames).map(Option::transpose);
+        let (levels, frames, is_serial, (lost, rule)) =
+            futures::try_join!(levels, frames, self.leaves_out_latency(), self.run_facts(&self.query))?;
+        let graphs = match (levels.last(), frames, self.graph.clone()) {
+            (Some(rows), Some(frames), Some(options)) => {
+                Some(Graphs::fetch(self.inquiry, rows, frames, &self.stacks, options).await?)
+            }
+            _ => None,
         };
         let mut single = self.single_values.clone();
         if self.options.hierarchy

@@ -13,7 +13,7 @@ use crate::stacks::read_stacks;
 use crate::values::{Numbering, number, number_of, rows_of};
 
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
-pub(super) struct GraphFrame {
+pub struct GraphFrame {
     pub label: u32,
     /// Indexes into `GraphFrames::keys`: the frame's code keys when it is a caller, and when it is the sampled frame.
     pub key_as_caller: u32,
@@ -24,7 +24,7 @@ pub(super) struct GraphFrame {
 }
 
 #[derive(Default)]
-pub(super) struct GraphFrames {
+pub struct GraphFrames {
     /// The distinct frames. The call tree's frame ids index this set.
     pub all: Numbering<GraphFrame>,
     pub labels: Numbering<String>,

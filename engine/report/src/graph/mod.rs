@@ -11,7 +11,8 @@ use std::io::Write;
 use anyhow::Result;
 use datafusion::arrow::array::RecordBatch;
 use draw::Drawing;
-use frames::{GraphFrame, GraphFrames};
+use frames::GraphFrame;
+pub use frames::GraphFrames;
 use perfql_profile::call_tree::{
     Call, CallTree, Cut, ROOT, StackSums, StackWeight, StacksById, TreeBuilder, Weight, WeightedBuilder,
     WeightedStacks, WeightedTree,
@@ -48,9 +49,14 @@ pub struct Graphs {
 
 impl Graphs {
     /// Fetches the chains of `rows`. `shown` selects their samples and frames, even when Children is off.
-    pub async fn fetch(inquiry: &Inquiry, rows: &Rows, shown: &Children, options: GraphOptions) -> Result<Graphs> {
+    pub async fn fetch(
+        inquiry: &Inquiry,
+        rows: &Rows,
+        (mut frames, by_id): (GraphFrames, StacksById),
+        shown: &Children,
+        options: GraphOptions,
+    ) -> Result<Graphs> {
         let query = &rows.query;
-        let (mut frames, by_id) = GraphFrames::fetch(inquiry, query, shown, options.by_line).await?;
         let (sample_parts, mut sample_keys) = (query.sample_parts(), Numbering::default());
         let (of_samples, of_code) = (rows.keys(true, &sample_parts)?, rows.keys(false, &query.frame_parts())?);
         let mut all = Vec::from_iter((0..rows.len()).map(|row| RowStacks {

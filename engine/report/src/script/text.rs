@@ -42,7 +42,7 @@ impl<'a> CodeColumns<'a> {
 struct SampleColumns<'a> {
     code: CodeColumns<'a>,
     texts: [Texts<'a>; 3],
-    numbers: [Integers<'a>; 6],
+    numbers: [Integers<'a>; 5],
 }
 
 pub(super) struct EventLook {
@@ -128,15 +128,25 @@ impl Writer {
         let columns = SampleColumns {
             code: CodeColumns::of(batch),
             texts: ["command", "event", "trace"].map(|it| Texts::of(batch, it)),
-            numbers: ["stack_id", "pid", "tid", "cpu", "time", "period"].map(|it| Integers::of(batch, it)),
+            numbers: ["pid", "tid", "cpu", "time", "period"].map(|it| Integers::of(batch, it)),
         };
-        rows.for_each(|row| _ = self.write_sample(&mut text, &columns, row));
+        let ids = Integers::of(batch, "stack_id");
+        let stacks = self.stacks.nodes(rows.len(), |row| ids.get(rows.start + row));
+        // Walking each stack once beforehand lets their cache misses overlap.
+        let (mut frames, mut ends) = (Vec::new(), vec![0]);
+        for stack in stacks {
+            frames.extend(self.stacks.tree.path(stack).take(self.max_stack));
+            ends.push(frames.len());
+        }
+        for (row, ends) in rows.zip(ends.windows(2)) {
+            _ = self.write_sample(&mut text, &columns, row, &frames[ends[0]..ends[1]]);
+        }
         text
     }
 
-    fn write_sample(&self, out: &mut String, columns: &SampleColumns, row: usize) -> std::fmt::Result {
+    fn write_sample(&self, out: &mut String, columns: &SampleColumns, row: usize, frames: &[u32]) -> std::fmt::Result {
         let [comm, event, trace] = columns.texts.each_ref().map(|it| it.get(row));
-        let [stack, pid, tid, cpu, time, period] = columns.numbers.each_ref().map(|it| it.get(row));
+        let [pid, tid, cpu, time, period] = columns.numbers.each_ref().map(|it| it.get(row));
         let name = event.unwrap_or_default();
         let Some(&EventLook { fields, has_chain, .. }) = self.events.iter().find(|event| event.name == name) else {
             return Ok(());
@@ -170,8 +180,7 @@ impl Writer {
         }
         if has_chain {
             out.push('\n');
-            let frames = self.stacks.tree.path(self.stacks.node(stack)).take(self.max_stack);
-            frames.for_each(|frame| out.push_str(&self.frames[frame as usize]));
+            frames.iter().for_each(|&frame| out.push_str(&self.frames[frame as usize]));
         } else if fields.has(Field::Ip) {
             out.push(' ');
             write_code(out, &columns.code, row, fields, false)?;
