@@ -16,11 +16,15 @@ use crate::index::{Block, Index};
 
 /// How many stacks are prefetched and then looked up together, so that their cache misses overlap.
 const BATCH: usize = 16;
+/// How many lookups ahead a slot is prefetched.
+const AHEAD: usize = 16;
+/// In the slot of a sample whose call chain is not known.
+const UNKNOWN: u32 = u32::MAX;
 
 /// The nodes of the tree so far.
 #[derive(Default)]
 pub(super) struct KnownStacks {
-    /// By [`StackReader::key_of`]. A call chain that was seen before costs one lookup, not one a frame.
+    /// By [`BlockOfStacks::keys`]. A call chain that was seen before costs one lookup, not one a frame.
     by_chain: HashIndex,
     /// By the hash of the locations that lead to a node.
     by_hash: HashIndex,
@@ -40,6 +44,8 @@ pub(super) struct BlockOfStacks<'a> {
     block: &'a Block,
     /// Each sample's node.
     slots: &'a mut [u32],
+    /// A hash of each sample's unresolved call chain. `None` unless that alone determines its stack.
+    keys: Vec<Option<StableHash>>,
     /// The reader by whose numbers of locations `missing` goes.
     pub reader: u16,
     new: Vec<NewStack>,
@@ -50,13 +56,27 @@ pub(super) struct BlockOfStacks<'a> {
 }
 
 impl<'a> BlockOfStacks<'a> {
-    pub fn new(block: &'a Block, slots: &'a mut [u32]) -> Self {
-        BlockOfStacks { block, slots, reader: 0, new: Vec::new(), missing: Vec::new(), waiting: Vec::new() }
+    /// Hashes the block's call chains, which needs nothing of the tree.
+    pub fn new(index: &Index, block: &'a Block, slots: &'a mut [u32]) -> Self {
+        let are_chains_final = !index.objects.any_reuses_addresses && index.deferred_chains.is_empty();
+        let is_chain_alone = Vec::from_iter(index.header().events.iter().map(|it| are_chains_final && !needs_tail(it)));
+        let mut keys = vec![None; slots.len()];
+        if is_chain_alone.contains(&true) {
+            let Ok(()) = SampleReader::new(index).read::<Infallible>(block, |row, _| {
+                let origin = StableHash::EMPTY
+                    .word(row.task.address_spaces())
+                    .word(row.ip.unwrap_or(0))
+                    .word((row.sampled_event as u64) << 3 | row.mode as u64);
+                let chain = row.sample.callchain().filter(|_| is_chain_alone[row.sampled_event]);
+                keys[row.ordinal - block.first_sample] = chain.map(|chain| origin.words(chain.iter()));
+                Ok(())
+            });
+        }
+        BlockOfStacks { block, slots, keys, reader: 0, new: Vec::new(), missing: Vec::new(), waiting: Vec::new() }
     }
 
     /// `push` gets each node that is still new, in the order of their numbers, with its hash and whether it was cut.
     pub fn add_new_stacks(self, known: &mut KnownStacks, mut push: impl FnMut(Node, StableHash, bool)) {
-        const AHEAD: usize = 12;
         let (mut nodes, mut next) = (Vec::with_capacity(self.new.len()), 0);
         for (number, stack) in self.new.iter().enumerate() {
             if let Some(later) = self.new.get(number + AHEAD).and_then(|later| later.key) {
@@ -89,8 +109,6 @@ pub(super) struct StackReader<'a> {
     seed: StableHash,
     chains: ChainReader<'a>,
     locations: Locations<'a>,
-    /// For each event, whether a sample's call chain alone determines its stack.
-    is_chain_alone: Vec<bool>,
     /// Indexes of the current block's new stacks, by key.
     new_chains: FxHashMap<StableHash, u32>,
     /// The locations of this batch's new call chains, innermost first, and the hash of the stack that ends at each.
@@ -101,16 +119,12 @@ pub(super) struct StackReader<'a> {
 
 impl<'a> StackReader<'a> {
     pub fn new(index: &'a Index, name: &str, number: u16) -> Self {
-        let is_chain_alone = index.header().events.iter().map(|event| {
-            !(needs_tail(event) || index.objects.any_reuses_addresses) && index.deferred_chains.is_empty()
-        });
         StackReader {
             index,
             number,
             seed: StableHash::EMPTY.text(name),
             chains: ChainReader::new(index),
             locations: Locations::new(index, Grain::Address),
-            is_chain_alone: is_chain_alone.collect(),
             new_chains: FxHashMap::default(),
             frames: Vec::new(),
             hashes: Vec::new(),
@@ -123,13 +137,27 @@ impl<'a> StackReader<'a> {
     }
 
     pub fn read(&mut self, out: &mut BlockOfStacks, known: &KnownStacks) {
+        for (at, slot) in out.slots.iter_mut().enumerate() {
+            if let Some(&Some(later)) = out.keys.get(at + AHEAD) {
+                known.by_chain.prefetch(later);
+            }
+            *slot = out.keys[at].and_then(|key| known.by_chain.get(key)).unwrap_or(UNKNOWN);
+        }
         out.reader = self.number;
         self.new_chains.clear();
-        let mut rows = Vec::with_capacity(BATCH);
+        let (mut rows, first_sample) = (Vec::with_capacity(BATCH), out.block.first_sample);
         let Ok(()) = SampleReader::new(self.index).read::<Infallible>(out.block, |row, _| {
-            if row.is_first_of_record {
-                rows.push((*row, self.key_of(row).inspect(|&key| known.by_chain.prefetch(key))));
+            let slot = row.ordinal - first_sample;
+            if !row.is_first_of_record || out.slots[slot] != UNKNOWN {
+                return Ok(());
             }
+            if let Some(&new) = out.keys[slot].and_then(|key| self.new_chains.get(&key)) {
+                out.slots[slot] = new;
+                out.waiting.push(slot as u32);
+                return Ok(());
+            }
+            prefetch_locations(row, &self.locations);
+            rows.push(*row);
             if rows.len() == BATCH {
                 self.look_up(&rows, out, known);
                 rows.clear();
@@ -137,40 +165,17 @@ impl<'a> StackReader<'a> {
             Ok(())
         });
         self.look_up(&rows, out, known);
+        out.slots.iter_mut().filter(|slot| **slot == UNKNOWN).for_each(|slot| *slot = ROOT);
     }
 
-    /// A hash of the sample's unresolved call chain. `None` unless that alone determines its stack.
-    #[inline]
-    fn key_of(&self, row: &SampleRow) -> Option<StableHash> {
-        let chain = row.sample.callchain().filter(|_| self.is_chain_alone[row.sampled_event])?;
-        let origin = StableHash::EMPTY
-            .word(row.task.address_spaces())
-            .word(row.ip.unwrap_or(0))
-            .word((row.sampled_event as u64) << 3 | row.mode as u64);
-        Some(origin.words(chain.iter()))
-    }
-
-    /// Each step is a loop over the batch, which prefetches what the next one reads.
-    fn look_up(&mut self, rows: &[(SampleRow<'a>, Option<StableHash>)], out: &mut BlockOfStacks, known: &KnownStacks) {
-        let (mut is_new, first_sample) = ([false; BATCH], out.block.first_sample);
-        for ((row, key), is_new) in rows.iter().zip(&mut is_new) {
-            let slot = row.ordinal - first_sample;
-            if let Some(stack) = key.and_then(|key| known.by_chain.get(key)) {
-                out.slots[slot] = stack;
-            } else if let Some(&new) = key.and_then(|key| self.new_chains.get(&key)) {
-                out.slots[slot] = new;
-                out.waiting.push(slot as u32);
-            } else {
-                *is_new = true;
-                prefetch_locations(row, &self.locations);
-            }
-        }
-        let hashed: [_; BATCH] = std::array::from_fn(|at| is_new[at].then(|| self.hash(&rows[at].0, known)));
-        for (&(ref row, key), hashed) in rows.iter().zip(hashed) {
-            let Some((frames, was_cut)) = hashed else { continue };
+    /// Resolves call chains that are not known, and finds how much of each the tree has.
+    fn look_up(&mut self, rows: &[SampleRow<'a>], out: &mut BlockOfStacks, known: &KnownStacks) {
+        let hashed: [_; BATCH] = std::array::from_fn(|at| rows.get(at).map(|row| self.hash(row, known)));
+        for (row, (frames, was_cut)) in rows.iter().zip(hashed.into_iter().flatten()) {
+            let slot = row.ordinal - out.block.first_sample;
             // The first node that is known, searching outward, is mostly the caller.
             let found = frames.clone().find_map(|at| Some((at, known.by_hash.get(self.hashes[at])?)));
-            let ((end, known), slot) = (found.unwrap_or((frames.end, ROOT)), row.ordinal - first_sample);
+            let ((end, known), key) = (found.unwrap_or((frames.end, ROOT)), out.keys[slot]);
             if end == frames.start && key.is_none() {
                 out.slots[slot] = known;
                 continue;

@@ -34,34 +34,46 @@ pub struct Stacks {
 }
 
 impl Stacks {
-    /// Works in waves. All threads look the stacks of some blocks up in one tree, and then one thread adds the new ones
-    /// in file order. So the tree is held once, and its numbers are the same on any number of threads.
+    /// Works in waves. All threads look the stacks of some blocks up in one tree. Then one adds the new ones in file
+    /// order, while the others hash the next wave. So the tree is held once, and is numbered alike on any machine.
     pub(crate) fn build(index: &Index, name: &str) -> Stacks {
         let mut by_sample = vec![ROOT; index.sample_count()];
         let mut rest = by_sample.as_mut_slice();
         let blocks = index.blocks.iter().filter(|block| block.samples > 0);
         let threads = rayon::current_num_threads().min(blocks.clone().count()).max(1);
         let mut readers = Vec::from_iter((0..threads).map(|number| StackReader::new(index, name, number as u16)));
-        let mut blocks = blocks.map(|it| BlockOfStacks::new(it, rest.split_off_mut(..it.samples).unwrap_or_default()));
+        let mut blocks = blocks.map(|block| (block, rest.split_off_mut(..block.samples).unwrap_or_default()));
+        let mut next_wave = || -> Vec<_> {
+            let blocks = Vec::from_iter(blocks.by_ref().take(threads * BLOCKS_OF_A_THREAD_IN_A_WAVE));
+            blocks
+                .into_par_iter()
+                .with_max_len(1)
+                .map(|(block, slots)| BlockOfStacks::new(index, block, slots))
+                .collect()
+        };
         let (mut known, mut stacks, mut reader_of) = (KnownStacks::default(), Stacks::default(), vec![0]);
         (stacks.hashes, stacks.was_cut) = (vec![StableHash::EMPTY], vec![false]);
-        while let mut wave = Vec::from_iter(blocks.by_ref().take(threads * BLOCKS_OF_A_THREAD_IN_A_WAVE))
-            && !wave.is_empty()
-        {
-            let waiting = Mutex::new(wave.iter_mut());
-            readers.par_iter_mut().with_max_len(1).for_each(|reader| {
-                std::iter::from_fn(|| waiting.lock().next()).for_each(|block| reader.read(block, &known));
+        let mut add_to_tree = |block: BlockOfStacks, known: &mut KnownStacks| {
+            let reader = block.reader;
+            block.add_new_stacks(known, |node: Node, hash, was_cut| {
+                stacks.tree.push(node);
+                stacks.hashes.push(hash);
+                stacks.was_cut.push(was_cut);
+                reader_of.push(reader);
             });
-            for block in wave {
-                let reader = block.reader;
-                block.add_new_stacks(&mut known, |node: Node, hash, was_cut| {
-                    stacks.tree.push(node);
-                    stacks.hashes.push(hash);
-                    stacks.was_cut.push(was_cut);
-                    reader_of.push(reader);
+        };
+        // Entering the pool once spares a wake-up at each step.
+        rayon::scope(|_| {
+            let mut wave = next_wave();
+            while !wave.is_empty() {
+                let waiting = Mutex::new(wave.iter_mut());
+                readers.par_iter_mut().with_max_len(1).for_each(|reader| {
+                    std::iter::from_fn(|| waiting.lock().next()).for_each(|block| reader.read(block, &known));
                 });
+                let add_all = || wave.into_iter().for_each(|block| add_to_tree(block, &mut known));
+                ((), wave) = rayon::join(add_all, &mut next_wave);
             }
-        }
+        });
         drop(known);
         let (locations, numbers) = merge_locations(&readers.iter().map(StackReader::locations).collect_vec());
         stacks.tree.map_frames(|node, frame| numbers[reader_of[node] as usize][frame as usize]);
