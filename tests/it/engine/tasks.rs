@@ -33,6 +33,23 @@ fn a_child_that_never_execs_has_a_copy_of_its_parents_maps() {
 }
 
 #[test]
+fn the_last_of_a_long_chain_of_forks_has_the_newest_mapping_of_each_address() {
+    const GENERATIONS: u64 = 700;
+    let (scratch, mut profile) = (Scratch::new(), Profile::new([Event::cpu_clock()]));
+    // Each generation maps one of 300 pages, and maps another only after its child has been forked.
+    let page = |number: u64| (1 + number % 300) << 12..(2 + number % 300) << 12;
+    for number in 0..GENERATIONS {
+        let (time, pid) = (10 * number + 1, number as i32 + 1);
+        profile.map(time, pid, Mapping::code(format!("/{number}"), page(number)));
+        profile.fork(time + 1, pid, pid + 1);
+        profile.map(time + 2, pid, Mapping::code("/late", page(number + 7)));
+    }
+    (0..300).for_each(|number| _ = profile.sample(9000 + number, GENERATIONS as i32 + 1).ip(page(number).start));
+    let newest = (0..300).map(|number| (number + if number < 100 { 600 } else { 300 }).to_string());
+    assert_eq!(open(&profile, &scratch).lines("SELECT dso FROM samples ORDER BY time"), Vec::from_iter(newest));
+}
+
+#[test]
 fn each_sample_resolves_in_the_program_of_its_time_in_any_file_order() {
     let scratch = Scratch::new();
     let (first, second, address) = twins(&scratch);

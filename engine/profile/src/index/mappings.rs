@@ -75,7 +75,23 @@ struct OwnMappings {
     inherited_jit: Option<ObjectId>,
     /// Built when an address is first looked up here.
     overlaps: OnceLock<Overlaps>,
+    /// How many owners lie beneath it.
+    depth: u32,
+    ancestry: OnceLock<Box<Ancestry>>,
 }
+
+/// The inherited mappings of several generations in one index, so that a long chain of forks is not searched one
+/// process at a time. As in a Fenwick tree, the lowest set bit of an owner's depth says how many generations.
+struct Ancestry {
+    /// Oldest first.
+    numbers: Vec<u32>,
+    overlaps: Overlaps,
+    /// What the oldest of those generations inherited.
+    inherited: AddressSpace,
+}
+
+/// Fewer are searched one at a time. A build has many processes at small depths, and each would index its ancestors.
+const FEWEST_GENERATIONS: u32 = 64;
 
 #[derive(Default)]
 struct Process {
@@ -112,14 +128,38 @@ impl Mappings {
         margin.cut(address, 0);
         loop {
             let newest = &self.mappings[address_space.newest()? as usize];
-            let OwnMappings { inherited, own, overlaps, .. } = &self.owners[newest.owner as usize];
-            let mapping = |&number: &u32| &self.mappings[number as usize];
-            let overlaps = overlaps.get_or_init(|| Overlaps::new(own.iter().map(mapping).map(|it| it.start..it.end)));
-            match overlaps.last_at(address, newest.rank as usize + 1, margin) {
-                Some(found) => return Some(mapping(&own[found as usize])),
-                None => address_space = *inherited,
+            let owner @ OwnMappings { own, overlaps, .. } = &self.owners[newest.owner as usize];
+            let overlaps = overlaps.get_or_init(|| self.overlaps_of(own));
+            if let Some(found) = overlaps.last_at(address, newest.rank as usize + 1, margin) {
+                return Some(&self.mappings[own[found as usize] as usize]);
+            }
+            address_space = owner.inherited;
+            let generations = owner.depth & owner.depth.wrapping_neg();
+            if generations >= FEWEST_GENERATIONS {
+                let ancestry = owner.ancestry.get_or_init(|| Box::new(self.ancestry(address_space, generations - 1)));
+                if let Some(found) = ancestry.overlaps.last_at(address, ancestry.numbers.len(), margin) {
+                    return Some(&self.mappings[ancestry.numbers[found as usize] as usize]);
+                }
+                address_space = ancestry.inherited;
             }
         }
+    }
+
+    fn overlaps_of(&self, numbers: &[u32]) -> Overlaps {
+        Overlaps::new(numbers.iter().map(|&number| &self.mappings[number as usize]).map(|it| it.start..it.end))
+    }
+
+    #[cold]
+    fn ancestry(&self, mut inherited: AddressSpace, generations: u32) -> Ancestry {
+        let mut numbers = Vec::new();
+        for _ in 0..generations {
+            let Some(newest) = inherited.newest().map(|number| &self.mappings[number as usize]) else { break };
+            let owner = &self.owners[newest.owner as usize];
+            numbers.extend(owner.own[..=newest.rank as usize].iter().rev());
+            inherited = owner.inherited;
+        }
+        numbers.reverse();
+        Ancestry { overlaps: self.overlaps_of(&numbers), numbers, inherited }
     }
 
     /// The object that stands for a mapping of JIT code, if the process only inherited the mapping.
@@ -149,10 +189,10 @@ impl Mappings {
     pub(super) fn add(&mut self, mapping: Mapping) {
         let process = self.processes.entry(mapping.pid).or_default();
         let owner = *process.owner.get_or_insert_with(|| {
-            self.owners.push(OwnMappings {
-                inherited: process.history.latest().unwrap_or_default(),
-                ..OwnMappings::default()
-            });
+            let inherited = process.history.latest().unwrap_or_default();
+            let parent = inherited.newest().map(|number| self.mappings[number as usize].owner);
+            let depth = parent.map_or(0, |parent| self.owners[parent as usize].depth + 1);
+            self.owners.push(OwnMappings { inherited, depth, ..OwnMappings::default() });
             self.owners.len() as u32 - 1
         });
         let number = self.mappings.len() as u32;

@@ -28,10 +28,11 @@ const JIT_FUNCTION_SIZE: u64 = 0x1000;
 /// A name, the larger count, and what adds the thing with a given number to a profile.
 type Dimension = (&'static str, u64, fn(&mut Profile, u64));
 
-const DIMENSIONS: [Dimension; 6] = [
+const DIMENSIONS: [Dimension; 7] = [
     ("samples", 3_000_000, |profile, number| _ = profile.sample(number + 1, PID).stack([CODE + number % 1000, CODE])),
     ("switches", 3_000_000, switch),
     ("processes", 100_000, short_process),
+    ("nested-forks", 10_000, nested_fork),
     ("stacks", 1_000_000, |profile, number| {
         profile.sample(number + 1, PID).stack((0..16).map(|depth| CODE + 16 * depth + (number >> (2 * depth) & 3)));
     }),
@@ -64,6 +65,16 @@ fn short_process(profile: &mut Profile, number: u64) {
     }
     (4..8).for_each(|step| _ = profile.sample(time + step, pid).stack(starts.map(|start| start + step)));
     profile.exit(time + 8, pid);
+}
+
+/// Each process starts the next, and runs code that only the first one has mapped.
+fn nested_fork(profile: &mut Profile, number: u64) {
+    let (time, pid, start) = (20 * number + 1, PID + 1 + number as i32, JIT_CODE + number * CODE_SIZE);
+    profile.fork(time, pid - 1, pid);
+    profile.switch_in(time + 1, pid);
+    profile.map(time + 2, pid, Mapping::code("/app/plugin.so", start..start + CODE_SIZE));
+    (3..13).for_each(|step| _ = profile.sample(time + step, pid).stack([CODE + 8 * step, CODE]));
+    profile.switch_out(time + 13, pid);
 }
 
 fn jit_function(profile: &mut Profile, number: u64, path: String) {
