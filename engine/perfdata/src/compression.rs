@@ -12,7 +12,7 @@ use crate::bytes::Endian;
 use crate::error::{Error, Flaw, FlawKind};
 use crate::record::{Record, RecordKind, Records, is_unsteppable};
 use crate::segment::Segment;
-use crate::storage::{MEMORY_LIMIT, Spool};
+use crate::storage::Spool;
 
 /// Recordings of nearly empty copied stacks reach a few hundred.
 const MAX_RATIO: usize = 4096;
@@ -29,7 +29,7 @@ pub(crate) fn is_compressed(segment: &Segment) -> bool {
 /// The same records, with each compressed chunk replaced by the records that end in it.
 pub(crate) fn expand(segment: &Segment) -> Result<Segment, Error> {
     let spill = Error::spill(&segment.path);
-    let mut spool = Spool::new(MEMORY_LIMIT).map_err(&spill)?;
+    let mut spool = Spool::new().map_err(&spill)?;
     let (output, outputs) = mpsc::sync_channel::<Vec<u8>>(BUFFERS_UNDER_WAY);
     let decoder = Decoder::new().map_err(&spill)?;
     let allowance = segment.len().saturating_mul(MAX_RATIO);

@@ -13,7 +13,7 @@ use crate::error::Error;
 use crate::features::Feature;
 use crate::header::{self, Header};
 use crate::segment::Segment;
-use crate::storage::{MEMORY_LIMIT, Spool, Storage};
+use crate::storage::{Spool, Storage};
 
 /// An open recording. It holds mappings, but no file descriptor.
 #[derive(Debug)]
@@ -53,7 +53,7 @@ impl PerfFile {
         input.by_ref().take(8).read_to_end(&mut magic).map_err(Error::io(path))?;
         // Refuse foreign data before reading it: it may never end.
         header::byte_order(&magic, path)?;
-        let mut spool = Spool::new(MEMORY_LIMIT).map_err(Error::spill(path))?;
+        let mut spool = Spool::new().map_err(Error::spill(path))?;
         spool.write_all(&magic).map_err(Error::spill(path))?;
         // `io::copy` would not tell which side failed.
         let mut chunk = Vec::new();

@@ -4,19 +4,36 @@ use std::fs::File;
 use std::io::{self, Write};
 use std::ops::Deref;
 use std::path::Path;
+use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 
 use memmap2::MmapMut;
 use perfql_mapped::FileMap;
 
-/// Piped or decompressed data beyond this goes to a temporary file.
-pub(crate) const MEMORY_LIMIT: usize = 256 << 20;
+/// Once a process holds this much piped, downloaded or decompressed data, the rest goes to temporary files.
+const MEMORY_LIMIT: usize = 256 << 20;
 #[cfg(target_os = "linux")]
 const HUGE_PAGE: usize = 2 << 20;
+
+/// The bytes of all copies in memory, and in temporary files.
+static COPIED_BYTES: [AtomicUsize; 2] = [AtomicUsize::new(0), AtomicUsize::new(0)];
+
+/// How much the open recordings of this process hold in temporary files.
+pub fn temporary_bytes() -> usize {
+    COPIED_BYTES[1].load(Relaxed)
+}
 
 #[derive(Debug)]
 pub(crate) struct Storage {
     map: FileMap,
     len: usize,
+    /// The total that a copy counts in.
+    counted_in: Option<&'static AtomicUsize>,
+}
+
+impl Drop for Storage {
+    fn drop(&mut self) {
+        self.counted_in.inspect(|total| _ = total.fetch_sub(self.len, Relaxed));
+    }
 }
 
 impl Storage {
@@ -24,7 +41,7 @@ impl Storage {
         let before = file.metadata()?;
         // A recorder rewrites its header when it ends, so no head is fixed.
         let map = FileMap::new(file, path, 0)?.watching_writes(&before);
-        Ok(Storage { len: map.len(), map })
+        Ok(Storage { len: map.len(), map, counted_in: None })
     }
 
     pub(crate) fn has_changed(&self) -> bool {
@@ -48,7 +65,11 @@ pub(crate) enum Spool {
 }
 
 impl Spool {
-    pub(crate) fn new(memory_limit: usize) -> io::Result<Spool> {
+    pub(crate) fn new() -> io::Result<Spool> {
+        Spool::with_limit(MEMORY_LIMIT.saturating_sub(COPIED_BYTES[0].load(Relaxed)).max(1))
+    }
+
+    fn with_limit(memory_limit: usize) -> io::Result<Spool> {
         // Pages cost nothing until they are written, and nothing is ever moved to grow.
         let map = MmapMut::map_anon(memory_limit)?;
         // The start keeps small pages, or each small profile of a fleet would take a huge one.
@@ -60,17 +81,21 @@ impl Spool {
     }
 
     pub(crate) fn finish(self) -> io::Result<Storage> {
-        match self {
+        let total = &COPIED_BYTES[usize::from(matches!(self, Spool::File(_)))];
+        let mut storage = match self {
             #[cfg_attr(not(target_os = "linux"), expect(unused_mut))]
             Spool::Memory { mut map, len } => {
                 // The unused rest would count against a limit on address space, for each profile of a fleet.
                 #[cfg(target_os = "linux")]
                 // SAFETY: the map is anonymous, and only shrinks.
                 unsafe { map.remap(len.max(1), memmap2::RemapOptions::new()) }?;
-                Ok(Storage { map: map.make_read_only()?.into(), len })
+                Storage { map: map.make_read_only()?.into(), len, counted_in: None }
             }
-            Spool::File(file) => Storage::map(&file, &std::env::temp_dir()),
-        }
+            Spool::File(file) => Storage::map(&file, &std::env::temp_dir())?,
+        };
+        total.fetch_add(storage.len, Relaxed);
+        storage.counted_in = Some(total);
+        Ok(storage)
     }
 }
 
@@ -104,7 +129,7 @@ mod tests {
     #[test]
     fn a_spool_moves_to_a_file_past_its_limit_and_loses_nothing() {
         let bytes: Vec<u8> = (0..10_000u32).map(|n| (n % 251) as u8).collect();
-        let mut spool = Spool::new(4096).unwrap();
+        let mut spool = Spool::with_limit(4096).unwrap();
         for (index, chunk) in bytes.chunks(1000).enumerate() {
             spool.write_all(chunk).unwrap();
             assert_eq!(matches!(spool, Spool::File(_)), index >= 4);

@@ -154,6 +154,14 @@ fn an_object_that_is_refused_or_replaced_fails_the_query() {
 }
 
 #[test]
+fn a_command_that_scans_a_fleet_several_times_fetches_each_object_once() {
+    let keys = Vec::from_iter((0..1100).map(|number| format!("runs/{number}.data")));
+    let store = Store::start(keys.iter().map(|key| (key.as_str(), samples(1))).collect(), Call::answer);
+    store.perfql(KEYS, "flamegraph s3://b/runs/ --format folded").succeeds();
+    assert_eq!(store.take_heads().iter().filter(|head| head.starts_with("get /b/runs/")).count(), keys.len());
+}
+
+#[test]
 fn a_download_goes_on_for_as_long_as_it_advances() {
     for ignores_ranges in [false, true] {
         let (whole, sent) =

@@ -15,7 +15,7 @@ use crate::perfql;
 const TOTAL: &str = "SELECT count(DISTINCT profile), sum(period) FROM samples";
 
 #[test]
-fn thousands_of_profiles_need_few_files_and_few_stay_open() {
+fn thousands_of_profiles_need_few_files_and_stay_open_only_while_memory_lasts() {
     let scratch = Scratch::new();
     let (folder, one) = (fleet(&scratch, 0), profile_of(3).write(scratch.join("one")));
     (0..2000).for_each(|number| fs::hard_link(&one, folder.join(format!("{number}.data"))).unwrap());
@@ -29,7 +29,7 @@ fn thousands_of_profiles_need_few_files_and_few_stay_open() {
     assert_eq!(client.lines("SELECT count(*) FROM samples WHERE profile LIKE '%/17_.data'"), ["30"]);
     assert_eq!(open(), 10);
     assert_eq!(client.lines(TOTAL), ["2000 6000"]);
-    assert_eq!(open(), 1024);
+    assert_eq!(open(), 2000);
 
     let server = Daemon::start(PERFQL, ["serve", text(&folder), "--partitions", "2", "--memory-limit", "4M"]);
     assert_eq!(Client::connect(&server.url).lines(TOTAL), ["2000 6000"]);

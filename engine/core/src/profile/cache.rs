@@ -1,15 +1,15 @@
 //! The profile cache: opens profiles on demand, and keeps only the most recent ones open.
 
-use std::collections::VecDeque;
+use std::collections::BTreeMap;
 use std::fs::Metadata;
 use std::os::unix::fs::MetadataExt;
 use std::path::Path;
-use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::Relaxed};
 use std::sync::{Arc, Weak};
-use std::time::Instant;
+use std::time::{Duration, Instant};
 
 use parking_lot::Mutex;
-use perfql_perfdata::PerfFile;
+use perfql_perfdata::{PerfFile, temporary_bytes};
 use perfql_profile::FileError;
 use perfql_symbols::{Symbolizer, WeakCache};
 
@@ -18,12 +18,17 @@ use super::{Profile, ProfilePath, Root, s3};
 use crate::heap::heap_bytes;
 use crate::options::SessionOptions;
 
-/// Bounds the memory and mappings used by a fleet. An evicted profile is indexed again when it is next read.
+/// Profiles stay open until one of these three is reached, so that a command that scans a fleet several times fetches
+/// and indexes it once. The heap is measured, because a file's size says little about its symbols and stacks.
+const MOST_HEAP: usize = 1 << 30;
+const MOST_TEMPORARY_BYTES: usize = 8 << 30;
+/// Each takes up to three of the 65,530 mappings that Linux allows by default.
+const MOST_OPEN: usize = 16_384;
+/// Measuring the heap takes longer than reading a small profile that is open.
+const MEASURING_INTERVAL: Duration = Duration::from_millis(2);
+
+/// The profiles that were used last stay open even then: up to so many, and so many bytes of files.
 pub(crate) const KEPT_OPEN: usize = 32;
-/// The limit while the heap is small, so that a view that scans a fleet several times indexes it once. The heap is
-/// measured because file size says little about a profile's memory, which is mostly its binaries' symbols.
-const KEPT_OPEN_IF_SMALL: usize = 1024;
-const SMALL_HEAP: usize = 384 << 20;
 const KEPT_BYTES: u64 = 4 << 30;
 /// Kept regardless of size, because a comparison reads each of its profiles several times.
 const ALWAYS_KEPT: usize = 4;
@@ -34,14 +39,23 @@ pub(crate) struct ProfileCache {
     settings: Arc<Settings>,
     /// Handles to one file share a slot, so the file stays open across listings and across a worker's queries.
     slots: WeakCache<ProfilePath, Slot>,
-    /// Oldest first.
-    recent: Mutex<VecDeque<Opened>>,
+    open: Mutex<OpenProfiles>,
+}
+
+#[derive(Default)]
+struct OpenProfiles {
+    by_last_use: BTreeMap<u64, Opened>,
+    uses: u64,
+    /// When the limits were last checked, and whether one was reached.
+    fullness: Option<(Instant, bool)>,
 }
 
 /// The cache entry for one file.
 #[derive(Default)]
 pub(super) struct Slot {
     known: Mutex<Known>,
+    /// Its key in [`OpenProfiles::by_last_use`], whose lock guards it.
+    last_use: AtomicU64,
     /// Locked while the file is being opened, which may be slow for S3. Holds the last failure and its time.
     opening: Mutex<Option<(Instant, FileError)>>,
 }
@@ -121,7 +135,7 @@ impl ProfileCache {
     }
 
     pub fn with_settings(settings: Arc<Settings>) -> Arc<ProfileCache> {
-        Arc::new(ProfileCache { settings, slots: WeakCache::default(), recent: Mutex::default() })
+        Arc::new(ProfileCache { settings, slots: WeakCache::default(), open: Mutex::default() })
     }
 
     pub fn options(&self) -> &SessionOptions {
@@ -142,6 +156,7 @@ impl ProfileCache {
         let (asked, location) = (Instant::now(), place.location());
         let mut last_failure = slot.opening.lock();
         if let Some(profile) = slot.profile() {
+            self.note_use(slot, None, is_closed);
             return Ok(profile);
         }
         // Queries that waited for an attempt share its failure, or each would wait for an S3 timeout in turn.
@@ -167,7 +182,7 @@ impl ProfileCache {
         }
         let bytes =
             place.object.as_ref().map_or_else(|| versions.iter().flatten().map(|it| it.bytes).sum(), |it| it.bytes);
-        self.keep_open(Opened { versions, bytes, profile: profile.clone(), slot: slot.clone() }, is_closed);
+        self.note_use(slot, Some(Opened { versions, bytes, profile: profile.clone(), slot: slot.clone() }), is_closed);
         Ok(profile)
     }
 
@@ -185,31 +200,53 @@ impl ProfileCache {
     }
 
     fn forget(&self, is_unwanted: impl Fn(&Opened) -> bool) {
-        let mut recent = self.recent.lock();
-        let (unwanted, kept): (VecDeque<_>, _) = recent.drain(..).partition(is_unwanted);
-        *recent = kept;
-        drop(recent);
-        for opened in unwanted {
+        let unwanted = Vec::from_iter(self.open.lock().by_last_use.extract_if(.., |_, opened| is_unwanted(opened)));
+        for (_, opened) in unwanted {
             opened.slot.known.lock().profile = Weak::new();
         }
     }
 
-    fn keep_open(&self, opened: Opened, is_closed: &AtomicBool) {
-        let mut recent = self.recent.lock();
-        // Check under the lock, so that a concurrent close is either seen here or finds the profile in `recent`.
+    /// Keeps a profile open, and closes others if the cache is full. `new` is set if it has just been opened.
+    fn note_use(&self, slot: &Slot, new: Option<Opened>, is_closed: &AtomicBool) {
+        let mut open = self.open.lock();
+        // Check under the lock, so that a concurrent close is either seen here or finds the profile in the list.
         if is_closed.load(Relaxed) {
             return;
         }
-        recent.push_back(opened);
-        let mut closed = Vec::new();
-        let small = self.options().memory_limit.map_or(SMALL_HEAP, |limit| SMALL_HEAP.min(limit / 2));
-        let has_room = recent.len() > KEPT_OPEN && heap_bytes().is_some_and(|bytes| bytes < small);
-        while recent.len() > if has_room { KEPT_OPEN_IF_SMALL } else { KEPT_OPEN }
-            || recent.len() > ALWAYS_KEPT && recent.iter().map(|opened| opened.bytes).sum::<u64>() > KEPT_BYTES
-        {
-            closed.extend(recent.pop_front());
-        }
+        let Some(opened) = open.by_last_use.remove(&slot.last_use.load(Relaxed)).into_iter().chain(new).last() else {
+            return;
+        };
+        open.uses += 1;
+        let now = open.uses;
+        slot.last_use.store(now, Relaxed);
+        open.by_last_use.insert(now, opened);
+        let most_heap = self.options().memory_limit.map_or(MOST_HEAP, |limit| MOST_HEAP.min(limit / 2));
+        let closed = if open.is_full(most_heap) { open.take_spare() } else { Vec::new() };
         // Unmapping is slow, so it happens outside the lock.
-        drop(recent);
+        drop(open);
+        drop(closed);
+    }
+}
+
+impl OpenProfiles {
+    fn is_full(&mut self, most_heap: usize) -> bool {
+        if self.by_last_use.len() <= ALWAYS_KEPT {
+            return false;
+        }
+        self.fullness.take_if(|(checked, _)| checked.elapsed() > MEASURING_INTERVAL);
+        let check = || heap_bytes().is_none_or(|bytes| bytes >= most_heap) || temporary_bytes() >= MOST_TEMPORARY_BYTES;
+        self.fullness.get_or_insert_with(|| (Instant::now(), check())).1 || self.by_last_use.len() > MOST_OPEN
+    }
+
+    /// Takes out two for each use, so that the cache shrinks. They are the newest that need not be kept: scans go
+    /// through a fleet in one order, so closing the oldest would close each profile just before it is needed again.
+    fn take_spare(&mut self) -> Vec<Opened> {
+        let mut bytes = 0;
+        let spare = self.by_last_use.iter().rev().enumerate().skip_while(|(count, (_, opened))| {
+            bytes += opened.bytes;
+            *count < ALWAYS_KEPT || *count < KEPT_OPEN && bytes <= KEPT_BYTES
+        });
+        let spare = Vec::from_iter(spare.take(2).map(|(_, (&last_use, _))| last_use));
+        spare.iter().filter_map(|last_use| self.by_last_use.remove(last_use)).collect()
     }
 }
