@@ -2,6 +2,7 @@
 
 mod assert;
 mod checked;
+mod count_distinct;
 mod cpu_list;
 mod event_ids;
 mod hex;
@@ -24,6 +25,7 @@ mod wording;
 
 pub use assert::{AssertionFailed, Inconclusive};
 pub use checked::{checked_operator, overflow};
+pub use count_distinct::count_distinct;
 use datafusion::common::Result;
 use datafusion::execution::FunctionRegistry;
 use datafusion::logical_expr::{AggregateUDF, ScalarUDF, WindowUDF};
@@ -67,6 +69,7 @@ pub fn register(registry: &mut dyn FunctionRegistry) -> Result<()> {
     }
     registry.register_udaf(AggregateUDF::from(checked::CheckedSum::default()).into())?;
     registry.register_udaf(AggregateUDF::from(percentile::ExactPercentile::new()).into())?;
+    registry.register_udaf(count_distinct().into())?;
     for function in window_functions() {
         registry.register_udwf(function.into())?;
     }
