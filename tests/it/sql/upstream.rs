@@ -50,6 +50,29 @@ fn quantified() {
 }
 
 #[test]
+fn sliding_floats() {
+    let last = |function: &str, first: &str| {
+        format!(
+            "SELECT CAST(100 * {function}(x) OVER (ORDER BY i ROWS 2 PRECEDING) AS TEXT) LIKE '{{}}%' \
+             FROM (VALUES (1, CAST('{first}' AS DOUBLE)), (2, 1), (3, NULL), (4, 2), (5, 6)) v(i, x) ORDER BY i DESC"
+        )
+    };
+    let of_2_and_6 = [
+        ("sum", "800.0"),
+        ("avg", "400.0"),
+        ("var_samp", "800.0"),
+        ("var_pop", "400.0"),
+        ("stddev", "282.84"),
+        ("stddev_pop", "200.0"),
+    ];
+    for (function, right) in of_2_and_6 {
+        for first in ["1e30", "NaN"] {
+            is_repaired(&[(&last(function, first).replace("{}", right), "true")]);
+        }
+    }
+}
+
+#[test]
 fn multisets() {
     is_repaired(&[
         ("SELECT count(*) FROM (SELECT x FROM t EXCEPT ALL SELECT y FROM u)", "3"),

@@ -15,6 +15,7 @@ pub(super) mod order_by_position;
 mod overflow;
 mod padded_nulls;
 mod quantified;
+mod sliding_floats;
 mod sorted_lists;
 mod text_beside_numbers;
 mod total_filters;
@@ -105,9 +106,10 @@ impl AnalyzerRule for Repairs {
     }
 }
 
-/// DataFusion's analyzer rules, after [`REPAIRS`] and before the overflow repair, which needs coerced types.
+/// DataFusion's analyzer rules, after [`REPAIRS`] and before the repairs that need coerced types.
 pub fn analyzer_rules() -> Vec<Arc<dyn AnalyzerRule + Send + Sync>> {
-    let (before, after) = (Repairs("repairs", &REPAIRS), Repairs("checked_arithmetic", &[overflow::repair]));
+    let before = Repairs("repairs", &REPAIRS);
+    let after = Repairs("typed_repairs", &[overflow::repair, sliding_floats::repair]);
     std::iter::once(Arc::new(before) as _).chain(Analyzer::new().rules).chain([Arc::new(after) as _]).collect()
 }
 
