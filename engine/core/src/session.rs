@@ -104,7 +104,7 @@ impl Session {
             .with_physical_optimizer_rule(Arc::new(StreamRunningWindows))
             .with_statistics_registry(statistics_registry())
             .with_relation_planners(vec![Arc::new(MergeStacksSyntax)])
-            .with_query_planner(Arc::new(Planner));
+            .with_query_planner(Arc::new(Planner { has_workers: options.workers.is_some() }));
         let state = match &options.workers {
             None => state,
             #[cfg(feature = "workers")]
@@ -116,10 +116,11 @@ impl Session {
                 )));
             }
         };
-        let mut state = match options.memory_limit {
-            Some(_) => state.with_physical_optimizer_rule(Arc::new(CountHeldRows)).build(),
-            None => state.build(),
+        let state = match options.memory_limit {
+            Some(_) => state.with_physical_optimizer_rule(Arc::new(CountHeldRows)),
+            None => state,
         };
+        let mut state = state.with_physical_optimizer_rule(Arc::new(perfql_operators::FastOperators)).build();
         perfql_udfs::register(&mut state)?;
         state.register_expr_planner(Arc::new(sql::AddressArithmetic))?;
         if options.memory_limit.is_some() {
@@ -178,7 +179,11 @@ impl Session {
     pub fn read_ahead(&self, name: &str, with_symbols: bool) {
         let handle = self.profiles.named(name);
         if let Some(handle) = handle.filter(|_| self.options().workers.is_none()) {
-            read_ahead(handle, with_symbols);
+            read_ahead(handle.clone(), with_symbols);
+            // A report that needs symbols shows latency too, if it can.
+            if with_symbols && !handle.is_remote() {
+                crate::shipped_steps::plan_ahead(handle);
+            }
         }
     }
 

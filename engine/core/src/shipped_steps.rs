@@ -16,7 +16,7 @@ use tokio::sync::OnceCell;
 use crate::catalog::Catalog;
 use crate::error::Result;
 use crate::planner::StreamRunningWindows;
-use crate::profile::{Profile, ProfileCache, ProfileSet};
+use crate::profile::{Profile, ProfileCache, ProfileHandle, ProfileSet};
 use crate::scan::ScanExec;
 use perfql_sql::TableFunctions;
 
@@ -49,9 +49,7 @@ async fn read(profile: &Arc<Profile>, with_runnable: bool) -> Result<Steps> {
 
 /// Runs the view from a cached plan. The plan suits every profile, and planning costs more than reading a small one.
 async fn run_view(profile: &Arc<Profile>, with_runnable: bool) -> Result<Vec<SendableRecordBatchStream>> {
-    static PLANS: [OnceCell<Planned>; 2] = [OnceCell::const_new(), OnceCell::const_new()];
-    let (plan, context) =
-        PLANS[usize::from(with_runnable)].get_or_try_init(|| plan_view(profile, with_runnable)).await?;
+    let (plan, context) = planned(profile, with_runnable).await?;
     let handles = ProfileSet::only(profile).handles();
     let of_profile = plan.clone().transform_up(|node| match node.downcast_ref::<ScanExec>() {
         Some(scan) => Ok(Transformed::yes(Arc::new(scan.of_profiles(handles.clone())?) as _)),
@@ -61,6 +59,20 @@ async fn run_view(profile: &Arc<Profile>, with_runnable: bool) -> Result<Vec<Sen
 }
 
 type Planned = (Arc<dyn ExecutionPlan>, Arc<TaskContext>);
+
+async fn planned(profile: &Profile, with_runnable: bool) -> Result<&'static Planned> {
+    static PLANS: [OnceCell<Planned>; 2] = [OnceCell::const_new(), OnceCell::const_new()];
+    PLANS[usize::from(with_runnable)].get_or_try_init(|| plan_view(profile, with_runnable)).await
+}
+
+/// Plans the view while a profile is indexed, and not after. The scan that needs the plan reports any error.
+pub(crate) fn plan_ahead(handle: Arc<ProfileHandle>) {
+    let Ok(runtime) = tokio::runtime::Handle::try_current() else { return };
+    runtime.clone().spawn_blocking(move || {
+        let profile = handle.get().ok().filter(|profile| profile.has_switches())?;
+        runtime.block_on(planned(&profile, false)).ok()
+    });
+}
 
 /// Plans the view over no profiles, in a private context with just the shipped views, since a worker has no catalog.
 async fn plan_view(profile: &Profile, with_runnable: bool) -> Result<Planned> {

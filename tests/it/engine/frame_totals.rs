@@ -1,5 +1,7 @@
 //! When one scan does the join of `samples` to `frames`, and that the answer is then that of the join.
 
+use std::path::PathBuf;
+
 use perfql_engine::SessionOptions;
 use perfql_tests::synthetic::Mapping;
 use perfql_tests::{Db, Event, Layout, Profile, Program, Scratch, fixtures};
@@ -21,6 +23,10 @@ int main(int count, char **words) { return serve(count); }
 
 /// Two processes and two events, with stacks of any addresses in the program, in a missing library or in nothing.
 pub(super) fn tangled(scratch: &Scratch) -> Db {
+    Db::with(SessionOptions { partitions: Some(3), ..SessionOptions::default() }, [write_tangled(scratch)])
+}
+
+pub(crate) fn write_tangled(scratch: &Scratch) -> PathBuf {
     let app = Program::c(scratch, "app", SOURCE, &["-O1", "-no-pie"]);
     let events = [Event::cpu_clock().callchains().switches(), Event::page_faults().callchains()];
     let (mut profile, random) = (Profile::new(events), &mut StdRng::seed_from_u64(5));
@@ -45,8 +51,7 @@ pub(super) fn tangled(scratch: &Scratch) -> Db {
             }
         }
     }
-    let options = SessionOptions { partitions: Some(3), ..SessionOptions::default() };
-    Db::with(options, [profile.write_as(scratch.join("tangled.data"), Layout::OUT_OF_ORDER)])
+    profile.write_as(scratch.join("tangled.data"), Layout::OUT_OF_ORDER)
 }
 
 fn joins_in_the_scan(db: &Db, sql: &str) -> bool {

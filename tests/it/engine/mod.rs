@@ -8,7 +8,7 @@ mod damage;
 mod debuginfod;
 mod demo;
 mod forms;
-mod frame_totals;
+pub(crate) mod frame_totals;
 mod identity;
 mod jit;
 mod joins;

@@ -18,7 +18,8 @@ pub(super) const SUMS: &str = "count(*), sum(period), round(sum(latency), 3)";
 
 fn scans_totals(db: &Db, sql: &str) -> bool {
     let plan = db.query(&format!("EXPLAIN {sql}")).rows.pop().unwrap().concat();
-    assert_ne!(plan.contains("table=sample_totals"), plan.contains("table=samples"), "{plan}");
+    let scans_samples = plan.contains("table=samples") || plan.contains("table=keyed_samples");
+    assert_ne!(plan.contains("table=sample_totals"), scans_samples, "{plan}");
     plan.contains("table=sample_totals")
 }
 

@@ -2,6 +2,7 @@
 
 mod differential;
 mod events;
+mod fast_paths;
 mod files;
 mod habits;
 mod joins;

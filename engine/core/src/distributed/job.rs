@@ -77,7 +77,8 @@ mod table_by_name {
 
     pub fn deserialize<'de, D: Deserializer<'de>>(input: D) -> Result<&'static AnyTable, D::Error> {
         let name = String::deserialize(input)?;
-        let mut known = tables::all().iter().chain([&tables::SAMPLE_TOTALS, &tables::FRAME_TOTALS]);
+        let mut known =
+            tables::all().iter().chain([&tables::KEYED_SAMPLES, &tables::SAMPLE_TOTALS, &tables::FRAME_TOTALS]);
         known.find(|table| table.name() == name).ok_or_else(|| D::Error::custom(format!("no table is named {name}")))
     }
 }

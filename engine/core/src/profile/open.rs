@@ -6,6 +6,7 @@ use std::path::{Path, PathBuf};
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::sync::{Arc, OnceLock};
 
+use datafusion::arrow::array::AsArray;
 use parking_lot::Mutex;
 use perfql_perfdata::PerfFile;
 use perfql_profile::parallelism::{RuleChoice, Steps};
@@ -13,7 +14,7 @@ use perfql_profile::resolve::{Detail, Frames};
 use perfql_profile::schedule::{
     GlobalIds, Load, Merging, PathEnd, Run, Schedule, Spinning, Timelines, WallShares, Windows,
 };
-use perfql_profile::{Diagnostic, FileError, Recording};
+use perfql_profile::{Diagnostic, FileError, Recording, StableHash};
 use perfql_symbols::Symbolizer;
 
 use super::Root;
@@ -76,6 +77,7 @@ pub(crate) struct Profile {
     /// This array and the next are indexed by [`Detail`].
     stack_frames: [OnceLock<FrameColumns>; 3],
     branch_frames: [OnceLock<FrameColumns>; 3],
+    stack_keys: [OnceLock<Vec<StableHash>>; 3],
 }
 
 impl Deref for Profile {
@@ -90,7 +92,7 @@ impl Deref for Profile {
 impl Profile {
     pub(super) fn new(name: &str, path: &Path, file: PerfFile, settings: Arc<Settings>) -> Profile {
         let recording = Recording::new(name.into(), file, settings.symbolizer.clone());
-        let (steps, computing_steps, stack_frames, branch_frames) = Default::default();
+        let (steps, computing_steps, stack_frames, branch_frames, stack_keys) = Default::default();
         let (global_ids, schedule, load, timelines, spinning, wall_shares) = Default::default();
         let events = recording.machine.events.iter().map(|event| (event.name.clone(), event.meaning.clone())).collect();
         let recorded =
@@ -112,6 +114,7 @@ impl Profile {
             wall_shares,
             stack_frames,
             branch_frames,
+            stack_keys,
         }
     }
 
@@ -206,6 +209,26 @@ impl Profile {
         let (index, locations) = (self.index()?, &self.stacks()?.locations);
         Ok(self.stack_frames[detail as usize]
             .get_or_init(|| FrameColumns::new(Frames::build(index, locations, detail))))
+    }
+
+    /// By node of the call tree, a hash of the names on its stack. Only [`Detail::Source`] has inlined frames.
+    pub fn stack_keys(&self, detail: Detail) -> Result<&[StableHash]> {
+        let (tree, frames) = (&self.stacks()?.tree, self.stack_frames(detail)?);
+        Ok(self.stack_keys[detail as usize].get_or_init(|| {
+            let labels = frames.label().as_string_view().iter();
+            let names = Vec::from_iter(labels.map(|label| StableHash::EMPTY.text(label.unwrap_or_default())));
+            let mut keys = vec![StableHash::EMPTY; tree.node_count()];
+            for number in 1..keys.len() {
+                let node = tree.node(number as u32);
+                let outermost_first = frames.of(node.frame).rev().map(|frame| names[frame as usize]);
+                keys[number] = outermost_first.fold(keys[node.parent as usize], StableHash::and);
+            }
+            keys
+        }))
+    }
+
+    pub fn has_stack_keys(&self, detail: Detail) -> bool {
+        self.stack_keys[detail as usize].get().is_some()
     }
 
     /// The most detailed stack frames that have already been symbolized, if any.

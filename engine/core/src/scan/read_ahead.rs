@@ -88,3 +88,20 @@ pub(crate) fn preload_symbols(index: &Index, blocks: &[&Block], is_wanted: impl 
         rayon::spawn_fifo(move || _ = catch_unwind(AssertUnwindSafe(|| symbols.preload())));
     }
 }
+
+/// Starts to load the debug information of the objects on a few call chains, while the stacks are interned. Much of
+/// that work takes one thread for each object.
+pub(crate) fn preload_debug_info(index: &Index) {
+    const PROBED_CHAINS: usize = 16;
+    let (blocks, mut found) = (index.blocks.iter().filter(|block| block.samples > 0).collect_vec(), Vec::new());
+    if blocks.len() > 1 {
+        probe(index, &blocks, PROBED_CHAINS, |row| {
+            let addresses = row.sample.callchain().into_iter().flat_map(|chain| chain.iter());
+            found.extend(addresses.filter_map(|address| MappedAddress::find(index, row.task.user, address)));
+        });
+    }
+    for MappedAddress { object, offset, .. } in found.into_iter().unique_by(|mapped| mapped.object.id) {
+        let Some(symbols) = index.objects.symbols(object).cloned() else { continue };
+        rayon::spawn_fifo(move || _ = catch_unwind(AssertUnwindSafe(|| symbols.frames_at(offset, None))));
+    }
+}

@@ -35,7 +35,7 @@ mod windows;
 
 use crate::scan::{AnyTable, erase};
 pub(crate) use frame_totals::{FRAME_PREFIX, PERIOD_TOTAL};
-pub(crate) use samples::{LATENCY_MILLIS, LATENCY_SQUARES, PERIOD_SQUARES, SAMPLE_COUNT};
+pub(crate) use samples::{LATENCY_MILLIS, LATENCY_SQUARES, PERIOD_SQUARES, SAMPLE_COUNT, STACK_KEYS};
 
 static TABLES: [AnyTable; 46] = [
     erase::<samples::Samples>(),
@@ -86,6 +86,8 @@ static TABLES: [AnyTable; 46] = [
     erase::<instructions::Instructions<true>>(),
 ];
 
+/// Replaces `samples` where its stacks are carried as keys. SQL cannot name it.
+pub(crate) static KEYED_SAMPLES: AnyTable = erase::<samples::KeyedSamples>();
 /// Replaces `samples` below an aggregation. SQL cannot name it.
 pub(crate) static SAMPLE_TOTALS: AnyTable = erase::<samples::SampleTotals>();
 /// Replaces `samples` joined to `frames` below an aggregation. SQL cannot name it.

@@ -12,7 +12,7 @@ use perfql_profile::schedule::{StackPart, StackSite};
 use super::samples::malformed_diagnostic;
 use crate::cell::{gather, list_array, list_of};
 use crate::frame_columns::FrameColumns;
-use crate::scan::{Columns, Facets, Scan};
+use crate::scan::{Columns, Facets, Scan, preload_debug_info};
 
 /// A profile's stacks and their frames, as far as the projection needs them.
 #[derive(Clone, Copy)]
@@ -30,6 +30,9 @@ pub(super) struct NamedStack<'a> {
 impl<'a> StackNames<'a> {
     /// Loads stacks and frames, and warns of stacks that are broken or lack names.
     pub fn read(scan: &'a Scan<'a>, detail: Detail) -> Result<StackNames<'a>> {
+        if detail == Detail::Source && scan.is_first_partition() {
+            preload_debug_info(scan.index()?);
+        }
         let (stacks, frames) = (scan.stacks()?, scan.profile.stack_frames(detail)?);
         scan.warn(frames.diagnostics.iter().cloned().chain(malformed_diagnostic(stacks.malformed)));
         scan.check_stacks()?;

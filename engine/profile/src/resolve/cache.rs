@@ -4,7 +4,7 @@ use std::borrow::Cow;
 use std::cell::OnceCell;
 use std::rc::Rc;
 
-use perfql_symbols::{SourceFrame, SourceLine};
+use perfql_symbols::{Margin, SourceFrame, SourceLine};
 use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::address::{CodeLookup, MappedAddress, Symbol, srcline};
@@ -65,6 +65,18 @@ impl<'a> ResolvedAddress<'a> {
 /// Bounds the cache where nearly every address is new, as with data addresses.
 const MAX_ADDRESSES: usize = 1 << 18;
 
+/// Functions mostly start at a multiple of this, so few slots are wanted by two.
+const FUNCTION_ALIGNMENT: u64 = 32;
+const MOST_FUNCTION_SLOTS: usize = 1 << 15;
+
+#[derive(Clone)]
+struct CachedFunction<'a> {
+    address_space: AddressSpace,
+    first: u64,
+    last: u64,
+    resolved: Rc<ResolvedAddress<'a>>,
+}
+
 /// One scan's cache of addresses.
 pub struct AddressCache<'a> {
     index: &'a Index,
@@ -72,6 +84,8 @@ pub struct AddressCache<'a> {
     with_lines: bool,
     pub is_caching: bool,
     known: FxHashMap<(AddressSpace, u64), Rc<ResolvedAddress<'a>>>,
+    /// Empty unless one answer may stand for all the addresses of a function. It is direct-mapped.
+    functions: Vec<Option<CachedFunction<'a>>>,
     without_symbols: FxHashSet<ObjectId>,
     without_lines: FxHashSet<ObjectId>,
     hits: usize,
@@ -87,6 +101,7 @@ impl<'a> AddressCache<'a> {
             with_lines,
             is_caching: true,
             known,
+            functions: Vec::new(),
             without_symbols,
             without_lines,
             hits: 0,
@@ -94,19 +109,51 @@ impl<'a> AddressCache<'a> {
         }
     }
 
+    /// Lets the answer for one address stand for the others in its function, so its offset must not be read. A large
+    /// program has too many sampled addresses for the CPU's cache, but not too many functions.
+    pub fn ignore_offsets(&mut self) {
+        self.functions = vec![None; (self.index.sample_count() / 16).next_power_of_two().min(MOST_FUNCTION_SLOTS)];
+    }
+
+    #[inline]
+    fn function_slot(&self, address_space: AddressSpace, address: u64) -> usize {
+        let spread = (address_space.bits() as usize).wrapping_mul(0x9e37_79b9);
+        ((address / FUNCTION_ALIGNMENT) as usize).wrapping_add(spread) & self.functions.len().wrapping_sub(1)
+    }
+
     #[inline]
     pub fn get(&mut self, address_space: AddressSpace, address: u64, time: Option<u64>) -> Rc<ResolvedAddress<'a>> {
-        if let Some(resolved) = self.known.get(&(address_space, address)) {
+        let function = self.functions.get(self.function_slot(address_space, address)).and_then(Option::as_ref);
+        let function =
+            function.filter(|it| it.address_space == address_space && (it.first..=it.last).contains(&address));
+        if let Some(resolved) = function.map(|it| &it.resolved).or_else(|| self.known.get(&(address_space, address))) {
             self.hits += 1;
             return resolved.clone();
         }
+        self.add(address_space, address, time)
+    }
+
+    fn add(&mut self, address_space: AddressSpace, address: u64, time: Option<u64>) -> Rc<ResolvedAddress<'a>> {
+        const MOST_SLOTS_EACH: u64 = 8;
         self.misses += 1;
-        let resolved = Rc::new(self.resolve(address_space, address, time));
+        let mut margin = Margin::ANY;
+        let resolved = Rc::new(self.resolve(address_space, address, time, &mut margin));
+        if !self.is_caching || resolved.mapped.is_some_and(|mapped| mapped.object.reuses_addresses()) {
+            return resolved;
+        }
         if self.known.len() == MAX_ADDRESSES {
             self.known.clear();
         }
-        if self.is_caching && resolved.mapped.is_none_or(|mapped| !mapped.object.reuses_addresses()) {
-            self.known.insert((address_space, address), resolved.clone());
+        // The address itself is kept too, since another function may take its slot.
+        self.known.insert((address_space, address), resolved.clone());
+        if !self.functions.is_empty() {
+            let (first, last) = (address - margin.below.min(address), address.saturating_add(margin.above));
+            let reach = MOST_SLOTS_EACH / 2 * FUNCTION_ALIGNMENT;
+            let near = first.max(address.saturating_sub(reach))..=last.min(address.saturating_add(reach));
+            for near in near.step_by(FUNCTION_ALIGNMENT as usize).chain([address]) {
+                let slot = self.function_slot(address_space, near);
+                self.functions[slot] = Some(CachedFunction { address_space, first, last, resolved: resolved.clone() });
+            }
         }
         resolved
     }
@@ -115,15 +162,21 @@ impl<'a> AddressCache<'a> {
         (self.hits, self.misses)
     }
 
-    fn resolve(&mut self, address_space: AddressSpace, address: u64, time: Option<u64>) -> ResolvedAddress<'a> {
-        let mapped = MappedAddress::find(self.index, address_space, address);
+    fn resolve(
+        &mut self,
+        address_space: AddressSpace,
+        address: u64,
+        time: Option<u64>,
+        margin: &mut Margin,
+    ) -> ResolvedAddress<'a> {
+        let mapped = MappedAddress::around(self.index, address_space, address, margin);
         let mut resolved = ResolvedAddress { mapped, ..ResolvedAddress::default() };
         let Some(mapped) = mapped.filter(|_| self.with_symbols || self.with_lines) else { return resolved };
         let Some(code) = CodeLookup::new(&self.index.objects, mapped.object.id, mapped.offset, time) else {
             return resolved;
         };
         if self.with_symbols {
-            resolved.symbol = code.symbol();
+            resolved.symbol = code.symbol_around(margin);
             self.without_symbols.extend(resolved.symbol.is_none().then_some(mapped.object.id));
         }
         if self.with_lines {

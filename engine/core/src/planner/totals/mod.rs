@@ -10,6 +10,7 @@
 //! is indifferent to repeated rows.
 
 mod frames;
+mod joins;
 mod rows;
 
 use std::sync::Arc;
@@ -92,16 +93,18 @@ fn factors(expr: &Expr) -> Option<[&Expr; 2]> {
     }
 }
 
-fn totals_below(aggregate: &Aggregate, calls: &[AggregateFunction]) -> Option<Totals> {
-    let may_square = calls.iter().flat_map(|call| &call.params.args).any(|arg| factors(arg).is_some());
-    Totals::over(&aggregate.input, false, &|leaf| match leaf {
+fn totals_below(plan: &LogicalPlan, may_square: bool) -> Option<Totals> {
+    Totals::over(plan, false, &|leaf| match leaf {
         LogicalPlan::TableScan(scan) => {
             let has = |name| may_square && scan.projected_schema.has_column_with_unqualified_name(name);
             let squares = [("period", PERIOD_SQUARES), ("latency", LATENCY_SQUARES)];
             let squares = Vec::from_iter(squares.into_iter().filter(|(of, _)| has(of)).map(|(_, name)| name.into()));
             Totals::of_samples(scan, &SAMPLE_TOTALS, &squares, &[])
         }
-        LogicalPlan::Join(join) => frames::totals_of(join),
+        LogicalPlan::Join(join) => {
+            frames::totals_of(join).or_else(|| joins::through_join(join, &|side| totals_below(side, may_square)))
+        }
+        LogicalPlan::Unnest(unnest) => joins::through_unnest(unnest, totals_below(&unnest.input, may_square)?),
         _ => None,
     })
 }
@@ -157,7 +160,8 @@ fn zero_if_null(count: Expr) -> Expr {
 
 fn rewrite(aggregate: &Aggregate) -> Option<LogicalPlan> {
     let calls: Vec<_> = aggregate.aggr_expr.iter().map(call_of).collect::<Option<_>>()?;
-    let totals = totals_below(aggregate, &calls)?;
+    let may_square = calls.iter().flat_map(|call| &call.params.args).any(|arg| factors(arg).is_some());
+    let totals = totals_below(&aggregate.input, may_square)?;
     if aggregate.group_expr.iter().any(|key| totals.role(key) != Some(Role::Key)) {
         return None;
     }

@@ -13,7 +13,7 @@ use super::call_of;
 use crate::planner::mixed_events::CARRIED_EVENT;
 use crate::planner::profile_table;
 use crate::scan::{AnyTable, Facets, has_subquery};
-use crate::tables::{LATENCY_MILLIS, PERIOD_TOTAL, SAMPLE_COUNT};
+use crate::tables::{KEYED_SAMPLES, LATENCY_MILLIS, PERIOD_TOTAL, SAMPLE_COUNT};
 
 #[derive(Clone, Copy, PartialEq)]
 pub(super) enum Weight {
@@ -41,6 +41,8 @@ pub(super) struct Totals {
     pub roles: Vec<Role>,
     /// Whether the original plan had a row per sample. False if a GROUP BY has been removed.
     pub has_every_sample: bool,
+    /// Whether a column differs in every sample, so that nothing is added up.
+    pub is_row_per_sample: bool,
 }
 
 pub(super) fn no_stack_id() -> Expr {
@@ -55,7 +57,8 @@ impl Totals {
         carried: &[String],
         filters: &[Expr],
     ) -> Option<Totals> {
-        let samples = profile_table(scan).filter(|it| it.table.name() == "samples" && scan.fetch.is_none())?;
+        let samples = profile_table(scan)
+            .filter(|it| ["samples", KEYED_SAMPLES.name()].contains(&it.table.name()) && scan.fetch.is_none())?;
         let (schema, is_by_frame) = (table.schema(), table.schema().column_with_name(PERIOD_TOTAL).is_some());
         let (mut projection, mut columns, mut roles) = (Vec::new(), Vec::new(), Vec::new());
         let mut read = |name: &str| {
@@ -82,14 +85,15 @@ impl Totals {
             columns.push(read(name)?);
         }
         // A per-record column makes each sample its own group, and then a join to the distinct stacks is faster.
-        if is_by_frame && table.facets(&projection).has(Facets::RECORD) {
+        let is_row_per_sample = table.facets(&projection).has(Facets::RECORD);
+        if is_by_frame && is_row_per_sample {
             return None;
         }
         let (source, filters) =
             (provider_as_source(Arc::new(samples.with_table(table))), [&scan.filters, filters].concat());
         let totals = LogicalPlanBuilder::scan_with_filters(scan.table_name.clone(), source, Some(projection), filters);
         let plan = project(totals.ok()?.build().ok()?, columns)?;
-        Some(Totals { plan, roles, has_every_sample: true })
+        Some(Totals { plan, roles, has_every_sample: true, is_row_per_sample })
     }
 
     /// Rewrites `plan`, calling `of_leaf` on the first node that is not a filter, projection or alias. With

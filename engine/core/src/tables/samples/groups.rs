@@ -48,7 +48,6 @@ struct Sums {
 
 pub(super) struct Groups<'a> {
     facets: Facets,
-    parts: Parts<'a>,
     prefixes: KeyPrefixes<'a>,
     slots: Slots,
     functions: Option<Functions<'a>>,
@@ -77,19 +76,20 @@ pub(crate) fn check_total(samples: u64, period: u64) -> Result<()> {
 
 impl<'a> Groups<'a> {
     pub fn new(facets: Facets, parts: Parts<'a>) -> Self {
-        let functions = Functions::new(parts.index, facets);
+        // A stack begins with the sampled address, so grouping by function would merge nothing more.
+        let functions = Functions::new(parts.index, facets).filter(|_| parts.stacks.is_none());
         let slots = if functions.is_some() { Slots::of_ranges() } else { Slots::of_addresses() };
         let has_aliases = functions.is_some() && parts.index.mappings.owner_count() > FEW_PROCESSES;
         let aliases = has_aliases.then(|| Aliases::new(parts.index));
         let branch_stacks = parts.branch_stacks.map(|stacks| &stacks.by_sample[..]);
         let stacks = parts.stacks.map(|stacks| &stacks.by_sample[..]).or(branch_stacks).unwrap_or_default();
         let (prefixes, (pending, members, sums, squares)) = (KeyPrefixes::new(facets, parts), Default::default());
-        Groups { facets, parts, prefixes, slots, functions, aliases, stacks, pending, members, sums, squares }
+        Groups { facets, prefixes, slots, functions, aliases, stacks, pending, members, sums, squares }
     }
 
     /// Whether groups are by function and not by stack. Few then share an address, so caching addresses would not pay.
     pub fn are_by_function_alone(&self) -> bool {
-        self.functions.is_some() && self.parts.stacks.is_none()
+        self.functions.is_some()
     }
 
     /// Whether it is time to [`Groups::drain`].

@@ -4,6 +4,7 @@ mod aliases;
 mod columns;
 mod functions;
 mod groups;
+mod keyed;
 mod payload;
 mod prefixes;
 mod reader;
@@ -13,12 +14,17 @@ mod totals;
 pub(super) use columns::{code_columns, event_columns, task_columns};
 use datafusion::common::Result;
 pub(super) use groups::check_total;
+pub(super) use keyed::KeyedSamples;
+pub(crate) use keyed::STACK_KEYS;
 pub(super) use prefixes::KeyPrefixes;
 pub(super) use reader::{Reader, Row, malformed_diagnostic};
 pub(super) use totals::SampleTotals;
-pub(crate) use totals::{LATENCY_MILLIS, LATENCY_SQUARES, PERIOD_SQUARES, SAMPLE_COUNT};
+pub(crate) use totals::{LATENCY_MILLIS, LATENCY_SQUARES, PERIOD_SQUARES};
 
 use crate::scan::{Columns, Reach, Scan, Sink, Table};
+
+/// The column of a table of totals that says how many samples a row stands for.
+pub(crate) const SAMPLE_COUNT: &str = "_samples";
 
 pub(super) struct Samples;
 

@@ -7,7 +7,7 @@ use perfql_perfdata::SampleTail;
 
 use crate::frame_columns::FrameColumns;
 use crate::profile::Profile;
-use crate::scan::{Facets, Scan, preload_symbols};
+use crate::scan::{Facets, Scan, preload_debug_info, preload_symbols};
 use perfql_profile::Diagnostic;
 use perfql_profile::index::{Block, EventRole, Index, Span};
 use perfql_profile::machine::EventInfo;
@@ -86,6 +86,9 @@ impl<'a> Reader<'a> {
                 is_in_time(row.time) && is_allowed[row.event]
             });
         }
+        if facets.has(Facets::STACK_INLINES) && scan.is_first_partition() {
+            preload_debug_info(index);
+        }
         let steps = if facets.has(Facets::OF_STEPS) { scan.steps()? } else { None };
         let stacks = facets.has(Facets::STACK).then(|| scan.stacks()).transpose()?;
         let detail = if facets.has(Facets::STACK_INLINES) { Detail::Source } else { Detail::Symbols };
@@ -98,13 +101,20 @@ impl<'a> Reader<'a> {
         scan.warn(stacks.and_then(|stacks| malformed_diagnostic(stacks.malformed)));
         scan.warn(branch_stacks.and_then(|stacks| malformed_diagnostic(stacks.malformed)));
         let parts = Parts { profile, index, stacks, frames, branch_stacks, steps };
-        let resolver = Resolver {
+        let mut resolver = Resolver {
             scan,
             parts: Rc::new(parts),
             code: AddressCache::new(index, facets.has(Facets::SYMBOLS), facets.has(Facets::SOURCE)),
             data: AddressCache::new(index, true, false),
             malformed: 0,
         };
+        let has_many_rows = facets.has(Facets::RECORD | Facets::STACK) || !scan.projects(super::SAMPLE_COUNT);
+        if has_many_rows
+            && facets.has(Facets::ADDRESS)
+            && !facets.has(Facets::OFFSET | Facets::UNNAMED_OFFSET | Facets::SOURCE)
+        {
+            resolver.code.ignore_offsets();
+        }
         Ok((Reader { scan, parts }, resolver))
     }
 

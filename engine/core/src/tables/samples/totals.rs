@@ -3,10 +3,9 @@
 use datafusion::common::Result;
 
 use super::groups::{Groups, squares};
-use super::{Reader, Row, Samples};
+use super::{KeyedSamples, Reader, Row, SAMPLE_COUNT, Samples};
 use crate::scan::{Columns, Facets, Reach, Rows, Scan, Sink, Table};
 
-pub(crate) const SAMPLE_COUNT: &str = "_samples";
 /// Latency in whole thousandths. Integers add exactly, so a sum does not depend on the order of its terms.
 pub(crate) const LATENCY_MILLIS: &str = "_latency_millis";
 pub(crate) const PERIOD_SQUARES: &str = "_period_squares";
@@ -24,7 +23,7 @@ impl Table for SampleTotals {
     type Row<'a> = Row<'a>;
 
     fn columns<'a>(columns: &mut Columns<'a, Row<'a>>) {
-        Samples::columns(columns);
+        KeyedSamples::columns(columns);
         columns
             .needing(Facets::default())
             .add(SAMPLE_COUNT, "How many samples the row stands for.", |row| row.weight.count);
