@@ -2,7 +2,6 @@
 
 use std::fmt;
 use std::sync::Arc;
-use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 
 use datafusion::arrow::array::{Array, AsArray, RecordBatch};
 use datafusion::arrow::datatypes::DataType;
@@ -10,7 +9,7 @@ use datafusion::common::tree_node::{Transformed, TreeNode, TreeNodeRecursion};
 use datafusion::common::utils::memory::RecordBatchMemoryCounter;
 use datafusion::common::{DataFusionError, Result};
 use datafusion::config::ConfigOptions;
-use datafusion::execution::memory_pool::{MemoryConsumer, MemoryLimit};
+use datafusion::execution::memory_pool::MemoryConsumer;
 use datafusion::execution::{SendableRecordBatchStream, TaskContext};
 use datafusion::physical_expr::PhysicalExpr;
 use datafusion::physical_optimizer::PhysicalOptimizerRule;
@@ -38,34 +37,22 @@ impl PhysicalOptimizerRule for CountHeldRows {
     }
 
     fn optimize(&self, plan: Plan, _: &ConfigOptions) -> Result<Plan> {
-        // The nodes below a network boundary run on workers, which do not know `ReserveExec`.
-        let above_workers = |node: Plan| {
-            let next = if node.name() == "NetworkCoalesceExec" {
-                TreeNodeRecursion::Jump
-            } else {
-                TreeNodeRecursion::Continue
-            };
-            Ok(Transformed::new(node, false, next))
-        };
-        let counted = plan.transform_down_up(above_workers, |node| {
-            let partitions = node.properties().partitioning.partition_count();
+        let counted = plan.transform_down(|node| {
             let holder = match node.downcast_ref::<UnnestExec>() {
                 Some(unnest) => {
                     Holder::Unnest(unnest.list_column_indices().iter().map(|it| it.index_in_input_schema).collect())
                 }
                 None if node.is::<WindowAggExec>() => Holder::Window,
-                None if node.is::<BoundedWindowAggExec>() => {
-                    Holder::Frames((0..partitions).map(|_| 0.into()).collect())
+                None if node.is::<BoundedWindowAggExec>() => Holder::Frames,
+                // The nodes below run on workers, which do not know `ReserveExec`.
+                None if node.name() == "NetworkCoalesceExec" => {
+                    return Ok(Transformed::new(node, false, TreeNodeRecursion::Jump));
                 }
                 None => return Ok(Transformed::no(node)),
             };
-            let input = Arc::new(ReserveExec { input: node.children()[0].clone(), holder: holder.clone() });
-            let node =
-                node.replace_children(vec![input], ReplaceChildrenOptions::new(ChildrenPropertiesMode::Recompute))?;
-            Ok(Transformed::yes(match holder {
-                Holder::Frames(given) => Arc::new(ReserveExec { input: node, holder: Holder::AfterFrames(given) }),
-                _ => node,
-            }))
+            let input = Arc::new(ReserveExec { input: node.children()[0].clone(), holder });
+            node.replace_children(vec![input], ReplaceChildrenOptions::new(ChildrenPropertiesMode::Recompute))
+                .map(Transformed::yes)
         });
         Ok(counted?.data)
     }
@@ -75,10 +62,8 @@ impl PhysicalOptimizerRule for CountHeldRows {
 enum Holder {
     /// A window that buffers all its rows, and then copies them into one batch.
     Window,
-    /// A window that buffers only its open frames, and copies them with each new batch. It holds the rows that it has
-    /// not yet given, which [`Holder::AfterFrames`] counts for each partition.
-    Frames(Arc<[AtomicUsize]>),
-    AfterFrames(Arc<[AtomicUsize]>),
+    /// A window that buffers only its open frames. Their size is unknown here, but an aborted query still stops.
+    Frames,
     /// An unnest of the lists in these columns. It copies a row's other columns for every item, all at once.
     Unnest(Arc<[usize]>),
 }
@@ -146,31 +131,18 @@ impl ExecutionPlan for ReserveExec {
     fn execute(&self, partition: usize, context: Arc<TaskContext>) -> Result<SendableRecordBatchStream> {
         let (holder, mut kept) = (self.holder.clone(), RecordBatchMemoryCounter::new());
         let advice = match holder {
+            Holder::Window | Holder::Frames => "a window holds its rows: aggregate before it, or select fewer columns",
             Holder::Unnest(_) => "unnest copies the other columns for each item: select fewer",
-            _ => "a window holds its rows: aggregate before it, or select fewer columns",
         };
-        let (limit, mut rows_read) = (context.memory_pool().memory_limit(), 0);
         let reservation = MemoryConsumer::new(self.name()).register(context.memory_pool());
         let batches = self.input.execute(partition, context)?.map(move |batch| {
             let batch = batch?;
-            let copy: usize = batch.columns().iter().map(|column| copied_bytes(column)).sum();
             let granted = match &holder {
-                Holder::Window => reservation.try_grow(kept.count_batch(&batch) + copy),
-                // A sort below may have reserved the whole pool, so this reserves nothing until it is past the limit alone.
-                Holder::Frames(given) => {
-                    let held = rows_read - rows_read.min(given[partition].load(Relaxed));
-                    rows_read += batch.num_rows();
-                    let bytes = 2 * held * (copy / batch.num_rows().max(1));
-                    reservation.try_grow(if matches!(limit, MemoryLimit::Finite(limit) if bytes > limit) {
-                        bytes
-                    } else {
-                        0
-                    })
+                Holder::Window => {
+                    let copy: usize = batch.columns().iter().map(|column| copied_bytes(column)).sum();
+                    reservation.try_grow(kept.count_batch(&batch) + copy)
                 }
-                Holder::AfterFrames(given) => {
-                    given[partition].fetch_add(batch.num_rows(), Relaxed);
-                    Ok(())
-                }
+                Holder::Frames => reservation.try_grow(0),
                 Holder::Unnest(columns) => reservation.try_resize(unnested_bytes(&batch, columns).min(usize::MAX / 4)),
             };
             granted.map(|()| batch).map_err(|_| DataFusionError::ResourcesExhausted(advice.into()))

@@ -74,7 +74,7 @@ fn refuse_culprit(queries: &[Arc<Account>], heap: usize, small: usize) {
     queries.iter().filter(|query| !Arc::ptr_eq(query, culprit)).for_each(|query| query.growth.store(0, Relaxed));
 }
 
-/// Keeps this process's resident memory, excluding mapped files, within `bytes` plus 128 MiB for perfql itself. Above
+/// Keeps this process's resident memory, excluding mapped files, within `bytes` plus 128 MiB for perfql itself. Near
 /// that, idle profiles are closed, and then the largest query is aborted. Only the first call has an effect.
 ///
 /// `release_freed` makes the allocator give freed memory back to the system.
@@ -87,8 +87,9 @@ pub fn limit_heap(bytes: usize, release_freed: fn()) -> io::Result<()> {
 }
 
 impl Watch {
+    /// Where the watchdog acts. That is below what is promised, since a query grows until its next batch.
     fn ceiling(&self) -> usize {
-        self.limit.saturating_add(OWN_BYTES)
+        self.limit.saturating_add(OWN_BYTES) - self.limit.min(OWN_BYTES) / 2
     }
 
     /// Whether operators that can spill should do so now. That is below the limit, since spilling takes memory too.
