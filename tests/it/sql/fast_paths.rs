@@ -251,7 +251,7 @@ fn text_keeps_few_buffers_through_several_sorts() {
     let db = Db::open([""; 0]);
     db.query("SET datafusion.execution.batch_size = 16");
     let sql = "SELECT s, [s] AS l, count(*) OVER (PARTITION BY s) AS n, rank() OVER (ORDER BY value) AS r \
-               FROM (SELECT value, arrow_cast('longer than a view ' || value % 7, 'Utf8View') AS s FROM range(500)) \
+               FROM (SELECT value, arrow_cast('longer than a view ' || (value % 7), 'Utf8View') AS s FROM range(500)) \
                ORDER BY s, r";
     assert_ways_agree(std::slice::from_ref(&db), "PackedSortExec", [sql]);
     let batches = block_on(async { db.session.context().sql(sql).await.unwrap().collect().await.unwrap() });
