@@ -77,6 +77,8 @@ impl Session {
         config.options_mut().optimizer.enable_round_robin_repartition = false;
         // Interleaving the branches of a UNION ALL loses their order, so `_steps` would be sorted again.
         config.options_mut().optimizer.prefer_existing_union = true;
+        // Rows that are split by profile need no new split to be grouped, and one that keeps their order buffers them all.
+        config.options_mut().optimizer.subset_repartition_threshold = 2;
         config.options_mut().optimizer.use_statistics_registry = true;
         if let Some(partitions) = options.partitions {
             config = config.with_target_partitions(partitions.max(1));
