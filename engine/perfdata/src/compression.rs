@@ -2,8 +2,7 @@
 //! can straddle chunks, so they are expanded in one pass.
 
 use std::io::{self, Write};
-use std::sync::Arc;
-use std::sync::mpsc::{self, SyncSender};
+use std::sync::{Arc, mpsc};
 use std::thread;
 
 use zstd::stream::raw::{Decoder, InBuffer, Operation, OutBuffer};
@@ -19,6 +18,8 @@ const MAX_RATIO: usize = 4096;
 /// Holds a record cut short and a zstd block, and stays in the cache.
 const BUFFER_SIZE: usize = 256 << 10;
 const BUFFERS_UNDER_WAY: usize = 32;
+/// Compressed bytes. Less is decoded in about the time that a thread takes to start.
+const WORTH_A_THREAD: usize = 256 << 10;
 
 /// Kernel records are either all compressed or none, so the first sample decides.
 pub(crate) fn is_compressed(segment: &Segment) -> bool {
@@ -30,38 +31,55 @@ pub(crate) fn is_compressed(segment: &Segment) -> bool {
 pub(crate) fn expand(segment: &Segment) -> Result<Segment, Error> {
     let spill = Error::spill(&segment.path);
     let mut spool = Spool::new().map_err(&spill)?;
-    let (output, outputs) = mpsc::sync_channel::<Vec<u8>>(BUFFERS_UNDER_WAY);
-    let decoder = Decoder::new().map_err(&spill)?;
-    let allowance = segment.len().saturating_mul(MAX_RATIO);
-    let expander =
-        Expander { decoder, pending: Vec::with_capacity(BUFFER_SIZE), output, allowance, endian: segment.endian };
-    // Writing to fresh memory takes half as long as decoding, so another thread decodes.
-    let (flaws, written) = thread::scope(|scope| {
-        let decoding = thread::Builder::new().spawn_scoped(scope, || expander.run(segment))?;
-        let written = outputs.into_iter().try_for_each(|bytes| spool.write_all(&bytes));
-        io::Result::Ok((decoding.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic)), written))
-    })
-    .map_err(&spill)?;
-    let storage = Arc::new(written.and_then(|()| spool.finish()).map_err(&spill)?);
+    let flaws = match segment.len() < WORTH_A_THREAD {
+        true => decode(segment, |bytes| spool.write_all(&bytes)),
+        false => decode_beside(segment, &mut spool),
+    };
+    let (flaws, storage) = flaws.and_then(|flaws| Ok((flaws, Arc::new(spool.finish()?)))).map_err(&spill)?;
     Ok(Segment { range: 0..storage.len(), storage, flaws, ..segment.clone() })
 }
 
-struct Expander {
+/// Writing to fresh memory takes half as long as decoding, so another thread decodes.
+fn decode_beside(segment: &Segment, spool: &mut Spool) -> io::Result<Vec<Flaw>> {
+    let (output, outputs) = mpsc::sync_channel::<Vec<u8>>(BUFFERS_UNDER_WAY);
+    thread::scope(|scope| {
+        let send = move |bytes| output.send(bytes).map_err(io::Error::other);
+        let decoding = thread::Builder::new().spawn_scoped(scope, || decode(segment, send))?;
+        outputs.into_iter().try_for_each(|bytes| spool.write_all(&bytes))?;
+        decoding.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic))
+    })
+}
+
+/// Gives `store` whole records. It fails only if `store` does.
+fn decode(segment: &Segment, mut store: impl FnMut(Vec<u8>) -> io::Result<()>) -> io::Result<Vec<Flaw>> {
+    let mut failure = None;
+    let expander = Expander {
+        decoder: Decoder::new()?,
+        pending: Vec::with_capacity(BUFFER_SIZE),
+        send: &mut |records| store(records).map_err(|error| failure.insert(error).to_string()),
+        allowance: segment.len().saturating_mul(MAX_RATIO),
+        endian: segment.endian,
+    };
+    let flaws = expander.run(segment);
+    failure.map_or(Ok(flaws), Err)
+}
+
+struct Expander<'a> {
     decoder: Decoder<'static>,
     /// Output that is not yet a whole record.
     pending: Vec<u8>,
-    output: SyncSender<Vec<u8>>,
+    send: &'a mut dyn FnMut(Vec<u8>) -> Result<(), String>,
     allowance: usize,
     endian: Endian,
 }
 
-impl Expander {
+impl Expander<'_> {
     fn run(mut self, segment: &Segment) -> Vec<Flaw> {
         let mut records = segment.records(0..segment.len());
         let damage = records.by_ref().find_map(|record| {
             let outcome = match record.kind.is_compressed() {
                 true => self.chunk(&record),
-                false => self.send(segment.bytes()[record.offset..][..record.size()].to_vec()),
+                false => (self.send)(segment.bytes()[record.offset..][..record.size()].to_vec()),
             };
             Some((segment.range.start + record.offset, outcome.err()?))
         });
@@ -83,11 +101,6 @@ impl Expander {
         }
     }
 
-    /// Fails if the output could not be stored. The output's own error then takes precedence over this one.
-    fn send(&self, records: Vec<u8>) -> Result<(), String> {
-        self.output.send(records).map_err(|error| error.to_string())
-    }
-
     /// The error says how the input is damaged.
     fn chunk(&mut self, record: &Record) -> Result<(), String> {
         let payload = payload(record).ok_or("its data is longer than the record")?;
@@ -106,7 +119,7 @@ impl Expander {
                 rest.extend_from_slice(&self.pending[whole..]);
                 let mut records = std::mem::replace(&mut self.pending, rest);
                 records.truncate(whole);
-                self.send(records)?;
+                (self.send)(records)?;
             }
             outcome.map_err(|cause| format!("zstd: {cause}"))?;
             if is_unsteppable(&self.pending, 0, self.endian) || is_full && whole == 0 {

@@ -229,6 +229,15 @@ fn stacks_are_compared_by_key() {
 }
 
 #[test]
+fn a_name_is_sought_in_the_call_tree() {
+    let queries = [
+        "SELECT array_has(stack, 'mix'), array_has(stack, 'no such'), count(*) FROM samples GROUP BY 1, 2",
+        "SELECT seq FROM samples WHERE NOT array_has(call_stack, 'mix')",
+    ];
+    assert_ways_agree(&profiles(&Scratch::new(), 1), "stack_has", queries);
+}
+
+#[test]
 fn totals_pass_through_joins_and_unnest() {
     let queries = [
         "SELECT f, event, count(*), sum(period) FROM (SELECT unnest(stack) AS f, event, period FROM samples) GROUP BY ALL",

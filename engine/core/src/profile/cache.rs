@@ -21,6 +21,8 @@ use crate::options::SessionOptions;
 /// Profiles stay open until one of these three is reached, so that a command that scans a fleet several times fetches
 /// and indexes it once. The heap is measured, because a file's size says little about its symbols and stacks.
 const MOST_HEAP: usize = 1 << 30;
+/// Added to that for each open profile. A small one and a query's rows of it take this much, however many there are.
+const HEAP_OF_EACH: usize = 192 << 10;
 const MOST_TEMPORARY_BYTES: usize = 8 << 30;
 /// Each takes up to three of the 65,530 mappings that Linux allows by default.
 const MOST_OPEN: usize = 16_384;
@@ -220,7 +222,8 @@ impl ProfileCache {
         let now = open.uses;
         slot.last_use.store(now, Relaxed);
         open.by_last_use.insert(now, opened);
-        let most_heap = self.options().memory_limit.map_or(MOST_HEAP, |limit| MOST_HEAP.min(limit / 2));
+        let allowed = MOST_HEAP + HEAP_OF_EACH * open.by_last_use.len();
+        let most_heap = self.options().memory_limit.map_or(allowed, |limit| allowed.min(limit / 2));
         let closed = if open.is_full(most_heap) { open.take_spare() } else { Vec::new() };
         // Unmapping is slow, so it happens outside the lock.
         drop(open);

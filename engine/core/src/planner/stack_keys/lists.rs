@@ -1,10 +1,10 @@
-//! From a stack's key back to its list of names, or to its place in the order of those lists.
+//! From a stack's key back to its list of names, to its place in the order of those lists, or to whether it has a name.
 
 use std::fmt;
 use std::hash::{Hash, Hasher};
 use std::sync::{Arc, OnceLock};
 
-use datafusion::arrow::array::{Array, ArrayRef, AsArray, Int64Array, ListArray, UInt32Array, new_empty_array};
+use datafusion::arrow::array::{Array, ArrayRef, AsArray, BooleanArray, Int64Array, ListArray, UInt32Array, new_empty_array};
 use datafusion::arrow::buffer::OffsetBuffer;
 use datafusion::arrow::compute::{interleave, take};
 use datafusion::arrow::datatypes::{DataType, Field, Int64Type};
@@ -13,10 +13,10 @@ use datafusion::logical_expr::{
     ColumnarValue, Expr, ScalarFunctionArgs, ScalarUDF, ScalarUDFImpl, Signature, Volatility,
 };
 use itertools::Itertools;
-use parking_lot::RwLock;
+use parking_lot::{Mutex, RwLock};
 use perfql_profile::resolve::Detail;
 use rayon::prelude::*;
-use rustc_hash::FxHashMap;
+use rustc_hash::{FxHashMap, FxHashSet};
 
 use crate::cell::list_of;
 use crate::error::Error;
@@ -28,8 +28,8 @@ type Source<P> = (Arc<P>, Detail);
 /// The stacks of one query.
 pub(super) struct StackLists {
     known: RwLock<Known>,
-    /// Ranks are of all stacks at once, so they are only worth it with one source.
-    has_one_source: bool,
+    /// Ranks and searches are of all stacks at once, so they are only worth it with one source.
+    only_source: Option<Source<ProfileHandle>>,
     ranks: OnceLock<FxHashMap<i64, u32>>,
 }
 
@@ -66,20 +66,36 @@ fn frames_of((profile, detail): &Source<Profile>) -> Result<impl Fn(u32, &mut Ve
 impl StackLists {
     pub fn new(profiles: Vec<Arc<ProfileHandle>>, details: impl Iterator<Item = Detail>) -> StackLists {
         let unread = details.cartesian_product(profiles).map(|(detail, profile)| (profile, detail)).collect_vec();
-        let has_one_source = unread.len() == 1;
+        let only_source = unread.iter().exactly_one().ok().cloned();
         let known = RwLock::new(Known { unread, sources: Vec::new(), by_key: FxHashMap::default() });
-        StackLists { known, has_one_source, ranks: OnceLock::new() }
+        StackLists { known, only_source, ranks: OnceLock::new() }
     }
 
     pub fn list_of(self: &Arc<Self>, key: Expr) -> Expr {
-        self.call("stack_of", list_of(DataType::Utf8View), StackLists::lists, key)
+        self.call("stack_of".into(), list_of(DataType::Utf8View), Box::new(StackLists::lists), key)
     }
 
     pub fn rank_of(self: &Arc<Self>, key: Expr) -> Option<Expr> {
-        self.has_one_source.then(|| self.call("stack_rank", DataType::Int64, StackLists::ranks, key))
+        self.only_source.as_ref()?;
+        Some(self.call("stack_rank".into(), DataType::Int64, Box::new(StackLists::ranks), key))
     }
 
-    fn call(self: &Arc<Self>, name: &'static str, result: DataType, run: Lookup, key: Expr) -> Expr {
+    /// `array_has(stack, name)`, from one pass over the call tree and with no list.
+    pub fn has_name(self: &Arc<Self>, key: Expr, name: &str) -> Option<Expr> {
+        let (source, sought, found) = (self.only_source.clone()?, name.to_owned(), Mutex::new(None));
+        let search = move |_: &StackLists, keys: &ArrayRef| {
+            let mut found = found.lock();
+            let with_name = match &*found {
+                Some(keys) => Arc::clone(keys),
+                None => found.insert(Arc::new(keys_with_name(&source, &sought)?)).clone(),
+            };
+            drop(found);
+            Ok(Arc::new(BooleanArray::from_unary(keys.as_primitive::<Int64Type>(), |key| with_name.contains(&key))) as _)
+        };
+        Some(self.call(format!("stack_has[{name}]"), DataType::Boolean, Box::new(search), key))
+    }
+
+    fn call(self: &Arc<Self>, name: String, result: DataType, run: Lookup, key: Expr) -> Expr {
         let signature = Signature::any(1, Volatility::Immutable);
         ScalarUDF::from(ByKey { name, signature, result, lists: self.clone(), run }).call(vec![key])
     }
@@ -138,7 +154,7 @@ impl StackLists {
 fn rank_all(known: &Known) -> Result<FxHashMap<i64, u32>> {
     let source @ (profile, detail) = &known.sources[0];
     let (labels, add_frames) = (profile.stack_frames(*detail)?.label().as_string_view(), frames_of(source)?);
-    let names = labels.iter().collect::<rustc_hash::FxHashSet<_>>().into_iter().sorted_unstable();
+    let names = labels.iter().collect::<FxHashSet<_>>().into_iter().sorted_unstable();
     let name_ranks: FxHashMap<_, u32> = names.zip(0..).collect();
     let frame_ranks = labels.iter().map(|name| name_ranks[&name]).collect_vec();
     let (mut stacks, mut ranks) = (known.by_key.iter().map(|(&key, &(_, node))| (node, key)).collect_vec(), Vec::new());
@@ -157,10 +173,24 @@ fn rank_all(known: &Known) -> Result<FxHashMap<i64, u32>> {
     Ok(sorted.into_iter().map(|(.., key)| key).zip(0..).collect())
 }
 
-type Lookup = fn(&StackLists, &ArrayRef) -> Result<ArrayRef>;
+/// The keys of the sampled stacks that have a frame called `name`.
+fn keys_with_name((handle, detail): &Source<ProfileHandle>, name: &str) -> Result<FxHashSet<i64>> {
+    let profile = handle.get().map_err(Error::File)?;
+    let (stacks, frames) = (profile.stacks().map_err(Error::File)?, profile.stack_frames(*detail)?);
+    let is_named = frames.label().as_string_view().iter().map(|label| label == Some(name)).collect_vec();
+    let mut has_name = vec![false; stacks.tree.node_count()];
+    for number in 1..has_name.len() {
+        let node = stacks.tree.node(number as u32);
+        has_name[number] = has_name[node.parent as usize] || frames.of(node.frame).any(|it| is_named[it as usize]);
+    }
+    let keys = profile.stack_keys(*detail)?;
+    Ok(stacks.sampled.iter().filter(|&&node| has_name[node as usize]).map(|&node| keys[node as usize].id()).collect())
+}
+
+type Lookup = Box<dyn Fn(&StackLists, &ArrayRef) -> Result<ArrayRef> + Send + Sync>;
 
 struct ByKey {
-    name: &'static str,
+    name: String,
     signature: Signature,
     result: DataType,
     lists: Arc<StackLists>,
@@ -169,7 +199,7 @@ struct ByKey {
 
 impl ScalarUDFImpl for ByKey {
     fn name(&self) -> &str {
-        self.name
+        &self.name
     }
 
     fn signature(&self) -> &Signature {
@@ -187,7 +217,7 @@ impl ScalarUDFImpl for ByKey {
 
 impl fmt::Debug for ByKey {
     fn fmt(&self, out: &mut fmt::Formatter) -> fmt::Result {
-        out.write_str(self.name)
+        out.write_str(&self.name)
     }
 }
 

@@ -265,6 +265,14 @@ impl Rewriter<'_> {
                     Expr::BinaryExpr(BinaryExpr { left, op: Eq | NotEq | IsDistinctFrom | IsNotDistinctFrom, right }),
                     _,
                 ) if self.is_key(left) && self.is_key(right) => (part, true, false),
+                (Expr::ScalarFunction(call), Some(_))
+                    if call.name() == "array_has"
+                        && let [stack, Expr::Literal(name, _)] = &call.args[..]
+                        && let Some(Some(name)) = name.try_as_str().filter(|_| self.is_key(stack))
+                        && let Some(search) = self.lists.has_name(stack.clone(), name) =>
+                {
+                    (search, true, true)
+                }
                 (_, Some(key)) if !part.get_type(&self.schema)?.is_nested() => {
                     let lists = self.lists.clone();
                     (

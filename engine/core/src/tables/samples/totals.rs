@@ -45,7 +45,8 @@ impl Table for SampleTotals {
         }
         let (reader, mut resolver) = Reader::new(scan)?;
         let mut groups = Groups::new(scan.facets, reader.parts);
-        resolver.code.is_caching = !groups.are_by_function_alone();
+        // Few groups share an address, so a cache of addresses costs more than it saves, unless lines are looked up.
+        resolver.code.is_caching = !groups.are_by_function_alone() && scan.facets.has(Facets::SOURCE | Facets::OFFSET);
         let mut emit = |groups: &mut Groups<'a>| {
             groups.drain(scan, |sample, weight, squares| out.push(Row { squares, ..resolver.row(sample, weight) }))
         };
