@@ -1,3 +1,3 @@
 -- The samples of perfql export, by thread and time.
 CREATE FUNCTION _firefox_samples() RETURNS TABLE AS
-SELECT utid, pid, tid, command, process, time, stack_id, period FROM samples ORDER BY utid, pid, tid, time, seq;
+SELECT utid, pid, tid, command, process, time, stack_id, period, sample_count FROM samples ORDER BY utid, pid, tid, time, seq;

@@ -30,13 +30,14 @@ WITH _members AS (
   GROUP BY 1, 2, 3, 4, 5, 6, 7, 8, 9
 ), _sides AS (
   SELECT *, CASE WHEN is_new THEN new_runs ELSE old_runs END AS runs, ratio(amount, sum(amount) OVER side) AS share,
+         bool_and(samples IS NOT NULL) OVER pair AS is_counted,
          sum(amount) OVER side AS total, sum(squares) OVER side AS all_squares, sum(by_total) OVER side AS totals_squared,
          sum(CASE WHEN is_new THEN 0 ELSE amount END) OVER pair / old_runs AS old_total,
          sum(CASE WHEN is_new THEN amount ELSE 0 END) OVER pair / new_runs AS new_total
   FROM _sums
   WINDOW side AS (PARTITION BY group_key, event_name, is_latency, is_new), pair AS (PARTITION BY group_key, event_name, is_latency)
 ), _pairs AS (
-  SELECT group_key, event_name, is_latency, is_controlled, keys, max(old_total) AS old_total, max(new_total) AS new_total,
+  SELECT group_key, event_name, is_latency, is_controlled, keys, bool_and(is_counted) AS is_counted, max(old_total) AS old_total, max(new_total) AS new_total,
          old_runs + new_runs - 2 AS freedom, ratio(1 / old_runs + 1 / new_runs, old_runs + new_runs - 2) AS pooling,
          sum(CASE WHEN is_new THEN 0 ELSE samples END) AS old_samples, sum(CASE WHEN is_new THEN samples ELSE 0 END) AS new_samples,
          sum(CASE WHEN is_new THEN 0 ELSE amount END) / old_runs AS old_amount,
@@ -58,7 +59,7 @@ WITH _members AS (
     )
   )
 ), _growths AS (
-  SELECT * EXCLUDE (noise), new_share - old_share AS delta, CASE WHEN freedom IS NOT NULL THEN noise END AS share_noise,
+  SELECT * EXCLUDE (noise), new_share - old_share AS delta, CASE WHEN freedom IS NOT NULL AND is_counted THEN noise END AS share_noise,
          new_amount - old_amount AS change, amount_sampling AS sampling, amount_deviations * pooling AS spread,
          sqrt(2 * ln(1000.0 * candidates)) AS sigmas
   FROM _with_noise('_shares')
@@ -70,12 +71,12 @@ WITH _members AS (
 ), _verdicts AS (
   SELECT *, CASE WHEN (abs(delta) > greatest(share_noise, $threshold) AND change * signum(delta) > noise
                        OR is_controlled AND abs(change) > greatest(amount_noise, $threshold / 100 * old_total))
-                  AND (NOT regexp_like($sort, 'symbol|src', 'i') OR objects IS NULL)
+                  AND is_counted AND (NOT regexp_like($sort, 'symbol|src', 'i') OR objects IS NULL)
                  THEN CASE WHEN change > 0 THEN 'regression' ELSE 'improvement' END END AS verdict
   FROM _lost_names($old, $new) CROSS JOIN _with_noise('_confirmations')
 )
 SELECT group_key, event_name, is_latency, keys, old_samples, new_samples, old_share, new_share, delta, share_noise AS noise,
-       old_amount, new_amount, change, noise AS change_noise, old_total, new_total, verdict,
+       old_amount, new_amount, change, CASE WHEN is_counted THEN noise END AS change_noise, old_total, new_total, verdict,
        CAST(row_number() OVER (
          PARTITION BY group_key, event_name, is_latency
          ORDER BY verdict DESC NULLS LAST, round(abs(delta), 9) DESC, new_amount DESC, old_amount DESC, keys

@@ -5,6 +5,7 @@ WITH named AS (
 ), recordings AS (
   SELECT n.profile, count(*) AS recordings, bool_and(has_switches) AS has_switches, bool_and(has_command) AS has_command,
          max(cpus_online) AS cpus, min(path) AS path, min(safe_cmdline) AS cmdline, count(DISTINCT hostname) AS hosts,
+         min(nullif(format, 'perf')) AS other_format,
          min(nullif(concat_ws(', ', hostname, cpu_desc, cpus_online || ' CPUs', os_release), '')) AS machine
   FROM named n JOIN profiles p ON p.profile = member JOIN runs r ON r.profile = member
   GROUP BY 1

@@ -2,7 +2,7 @@
 CREATE FUNCTION _samples_by_stack(weight TEXT) RETURNS TABLE AS
 SELECT profile, event_name, comm, stack_id,
        CASE WHEN $weight = 'period' THEN CAST(sum(period) AS DOUBLE) WHEN $weight = 'latency' THEN sum(latency)
-            ELSE CAST(count(*) AS DOUBLE) END AS weight,
+            ELSE CAST(sum(sample_count) AS DOUBLE) END AS weight,
        CAST(NULL AS TEXT) AS leaf
 FROM samples
 WHERE $weight IN ('period', 'latency', 'samples')

@@ -6,7 +6,7 @@ WITH _chosen AS (
 ), _paths AS (
   SELECT profile, event, is_shown, samples, period, 'branches' AS kind, path
   FROM (
-    SELECT profile, event, is_shown, branch_stack_id, count(*) AS samples, sum(period) AS period
+    SELECT profile, event, is_shown, branch_stack_id, sum(sample_count) AS samples, sum(period) AS period
     FROM _chosen WHERE branch_stack_id IS NOT NULL GROUP BY 1, 2, 3, 4
   ) JOIN (
     SELECT branch_stack_id, stream_of(entries, $depth, $key, $aliases) AS path
@@ -15,7 +15,7 @@ WITH _chosen AS (
   UNION ALL
   SELECT profile, event, is_shown, samples, period, 'stacks' AS kind, path
   FROM (
-    SELECT profile, event, is_shown, stack_id, count(*) AS samples, sum(period) AS period FROM _chosen GROUP BY 1, 2, 3, 4
+    SELECT profile, event, is_shown, stack_id, sum(sample_count) AS samples, sum(period) AS period FROM _chosen GROUP BY 1, 2, 3, 4
   ) JOIN (
     SELECT stack_id, stream_of(entries, $depth, $key, $aliases) AS path
     FROM stacks WHERE in_profiles(profile, $old) OR in_profiles(profile, $new)

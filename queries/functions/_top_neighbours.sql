@@ -1,7 +1,7 @@
 -- The reports callers and callees. Without a symbol, it takes the function that ran most or whose direct callees did.
 CREATE FUNCTION _top_neighbours(symbol TEXT, top BIGINT, direction TEXT, pooled BOOLEAN) RETURNS TABLE AS
 WITH _weights AS (
-  SELECT pooled_profile(profile, $pooled) AS profile, event_name AS event, stack_id, sum(period) AS period, count(*) AS samples
+  SELECT pooled_profile(profile, $pooled) AS profile, event_name AS event, stack_id, sum(period) AS period, sum(sample_count) AS samples
   FROM samples GROUP BY 1, 2, 3
 ), _hottest AS (
   SELECT profile, event, name, sum(total_period) AS period
@@ -21,7 +21,7 @@ WITH _weights AS (
   FROM _neighbours('_weights', '_roots', $direction)
 )
 SELECT 100 * ratio(period, sum(period) OVER (PARTITION BY profile, event)) AS percent,
-       samples, neighbour, symbol, event AS event_name, profile
+       nullif(samples, 0) AS samples, neighbour, symbol, event AS event_name, profile
 FROM _sums
-WHERE samples > 0
+WHERE samples > 0 OR period > 0
 QUALIFY row_number() OVER (PARTITION BY profile, event ORDER BY period DESC, neighbour) <= $top;

@@ -8,7 +8,7 @@ SELECT min(fault) AS fault FROM (
   UNION ALL
   SELECT CASE WHEN NOT is_whole THEN profile || ' is cut short or damaged'
               WHEN 20 * lost > sample_records THEN profile || ' lost ' || lost || ' records; record with a larger buffer (-m)'
-              WHEN coalesce(length, 0) = 0 THEN profile || ' is empty'
+              WHEN coalesce(length, CASE WHEN may_have_command THEN sample_records END, 0) = 0 THEN profile || ' is empty'
               WHEN $by <> '' AND max(group_key) OVER () = '' THEN 'no profile has the label ' || $by
               WHEN $old <> $new AND count(*) OVER (PARTITION BY profile) > 1 THEN profile || ' is on both sides'
               WHEN bool_and(is_new) OVER per_group OR bool_and(NOT is_new) OVER per_group THEN

@@ -2,7 +2,7 @@
 -- the rows of samples, so a WITH clause of that name filters it.
 CREATE FUNCTION _with_changes(weights TEXT, old TEXT, new TEXT, event TEXT, latency BOOLEAN, normalize BOOLEAN) RETURNS TABLE AS
 WITH compared_samples AS (
-  SELECT profile, event_name, period, latency, parallelism, comm, process, pid, tid, cpu, mode, cgroup,
+  SELECT profile, event_name, sample_count, period, latency, parallelism, comm, process, pid, tid, cpu, mode, cgroup,
          dso, symbol, signature, srcfile, srcline, CAST(NULL AS TEXT) AS label, true AS is_shown
   FROM samples
 ), _changed AS (

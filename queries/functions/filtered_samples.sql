@@ -5,7 +5,8 @@
 -- filter drops.
 --
 --   Hiding    comms, dsos (by name or path), symbols (by name or hex address), pid, tid, socket_filter, parallelism,
---             symbol_filter (part of a name), exclude_other (unless a frame matches the regex parent)
+--             symbol_filter (part of a name), exclude_other (unless a frame matches the regex parent),
+--             tags (as 'key=value'; a sample must have one of the values of each key)
 --   Dropping  cpu, hide_unresolved, time (seconds such as '12.5,13', or percentages of each profile such as '10%/2')
 --
 --   *: As in samples.
@@ -15,7 +16,7 @@ CREATE FUNCTION filtered_samples(
   symbol_filter TEXT DEFAULT NULL, parallelism TEXT DEFAULT NULL, socket_filter BIGINT DEFAULT NULL,
   parent TEXT DEFAULT '^sys_|^do_page_fault', exclude_other BOOLEAN DEFAULT false,
   cpu TEXT DEFAULT NULL, time TEXT DEFAULT NULL, hide_unresolved BOOLEAN DEFAULT false,
-  percentage TEXT DEFAULT 'absolute'
+  percentage TEXT DEFAULT 'absolute', tags ANY DEFAULT NULL
 ) RETURNS TABLE AS
 SELECT * FROM (
   SELECT *, (
@@ -28,6 +29,7 @@ SELECT * FROM (
     AND ($symbol_filter IS NULL OR strpos(signature, $symbol_filter) > 0)
     AND ($parallelism IS NULL OR in_cpu_list(parallelism, $parallelism))
     AND ($socket_filter IS NULL OR socket = $socket_filter)
+    AND ($tags IS NULL OR _has_tags(map_keys(tags), map_values(tags), name_list($tags)))
     AND ($exclude_other IS NOT TRUE OR innermost_match(call_stack, $parent) IS NOT NULL)
   ) IS TRUE AS is_shown
   FROM samples

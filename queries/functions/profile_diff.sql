@@ -12,7 +12,8 @@
 --   old_overhead, new_overhead: Percent of the event's period. NULL where the side lacks the event.
 --   delta: new_overhead - old_overhead.
 --   ratio: new_period / old_period.
---   noise: How large a delta chance can make, in any of the event's rows, in 999 of 1000 comparisons.
+--   noise: How large a delta chance can make, in any of the event's rows, in 999 of 1000 comparisons. NULL, and no
+--     verdict, if sample_count is.
 --   old_period, new_period: The period of one run.
 --   change: new_period - old_period.
 --   verdict: regression, improvement, or NULL for neither.

@@ -16,6 +16,7 @@
 --   verdict: regression or improvement, if the change is beyond threshold percent and the noise, or is so confirmed, and there is no doubt.
 --   doubt: Why there can be no verdict. drift: all functions changed alike, and the sides did not take turns.
 --     length: the user chose how long to record, and for CPU time the lengths differ.
+--     count: the format does not say how many samples were taken.
 --   took_turns: Whether the sides' runs alternated in time.
 --   shortest_percent: The change from the old side's shortest run to the new side's.
 --   group_label: The value of the label by.
@@ -23,11 +24,12 @@ CREATE FUNCTION run_diff(old TEXT, new TEXT, threshold DOUBLE DEFAULT 1, by TEXT
 RETURNS TABLE AS
 WITH _sampled AS (
   SELECT profile, event_name, bool_and(role = 'time' AND unit = 'ns') AS is_clock,
-         CAST(coalesce(sum(period), 0) AS DOUBLE) AS period, coalesce(sum(squares), 0) AS squares
-  FROM (SELECT * FROM events WHERE (in_profiles(profile, $old) OR in_profiles(profile, $new)) AND role IN ('time', 'count'))
+         CAST(coalesce(sum(period), 0) AS DOUBLE) AS period, coalesce(sum(squares), 0) AS squares,
+         bool_and(period IS NULL OR squares IS NOT NULL) AS is_counted
+  FROM (SELECT * FROM events WHERE (in_profiles(profile, $old) OR in_profiles(profile, $new)) AND role IN ('time', 'count', 'snapshot'))
   LEFT JOIN (
-    SELECT profile, event, sum(period) AS period, sum(CAST(period AS DOUBLE) * period) AS squares
-    FROM samples WHERE in_profiles(profile, $old) OR in_profiles(profile, $new) GROUP BY 1, 2
+    SELECT profile, event, sum(period) AS period, sum(CAST(period AS DOUBLE) * period) / sample_count AS squares
+    FROM samples WHERE in_profiles(profile, $old) OR in_profiles(profile, $new) GROUP BY profile, event, sample_count
   ) USING (profile, event)
   GROUP BY 1, 2
 ), _runs AS (
@@ -35,14 +37,15 @@ WITH _sampled AS (
   FROM _compared_runs($old, $new, $by)
   WINDOW per_group AS (PARTITION BY group_key)
 ), _values AS (
-  SELECT group_key, is_new, has_command, took_turns, runs, unnest([asleep, NULL]) AS asleep, unnest(['wall-clock time', 'CPU time']) AS measure,
+  SELECT group_key, is_new, has_command, seem_whole, true AS is_counted, took_turns, runs, unnest([asleep, NULL]) AS asleep, unnest(['wall-clock time', 'CPU time']) AS measure,
          CAST(unnest([length, CASE WHEN has_cpu_time THEN on_cpu END]) AS DOUBLE) AS value, 0.0 AS squares, 2e6 AS jitter
   FROM _runs
   UNION ALL
-  SELECT group_key, is_new, has_command, took_turns, runs, NULL, CASE WHEN is_clock THEN 'CPU time' ELSE event_name END, period, squares, 0.0
+  SELECT group_key, is_new, has_command, seem_whole, is_counted, took_turns, runs, NULL, CASE WHEN is_clock THEN 'CPU time' ELSE event_name END, period, squares, 0.0
   FROM _runs JOIN _sampled USING (profile) WHERE NOT has_cpu_time
 ), _sides AS (
   SELECT group_key, measure, bool_and(has_command) AS has_command, bool_and(took_turns) AS took_turns, max(jitter) AS jitter,
+         bool_and(seem_whole) AS seem_whole, bool_and(is_counted) AS is_counted,
          count(*) FILTER (WHERE NOT is_new) AS old_runs, count(*) FILTER (WHERE is_new) AS new_runs,
          avg(value) FILTER (WHERE NOT is_new) AS old_mean, avg(value) FILTER (WHERE is_new) AS new_mean,
          var_pop(CASE WHEN NOT is_new THEN value END) AS old_variance, var_pop(CASE WHEN is_new THEN value END) AS new_variance,
@@ -83,14 +86,15 @@ WITH _sampled AS (
   -- A machine may be half as fast on another day. With one dominant function nothing shows that all changed alike, so
   -- only the noise of a single run is allowed for.
   SELECT *, CASE
-      WHEN NOT has_command AND (measure = 'wall-clock time' OR abs(wall_percent) > 5) THEN 'length'
+      WHEN NOT is_counted THEN 'count'
+      WHEN NOT has_command AND (measure = 'wall-clock time' OR abs(wall_percent) > 5 AND NOT seem_whole) THEN 'length'
       WHEN NOT took_turns AND abs(change) > noise AND abs(percent) > $threshold AND 2 * ratio(work_percent, percent) > 1
            AND size < CASE WHEN largest > 90 THEN 30 ELSE 90 END AND 2 * unlike < 100 * size / (100 + size)
            AND 2 * coalesce(abs(explained), 0) < size THEN 'drift'
     END AS doubt
   FROM _judged
 )
-SELECT measure, old_runs, new_runs, old_mean, new_mean, change, percent, noise,
+SELECT measure, old_runs, new_runs, old_mean, new_mean, change, percent, CASE WHEN is_counted THEN noise END AS noise,
        CASE WHEN (abs(change) > noise AND coalesce(abs(percent) > $threshold, true) OR is_confirmed) AND doubt IS NULL
             THEN CASE WHEN change > 0 THEN 'regression' ELSE 'improvement' END
        END AS verdict,

@@ -7,19 +7,23 @@
 --   profile: The profile's name.
 -- If empty: no profile could be read.
 WITH weights AS (
-  SELECT profile, stack_id, count(*) AS samples, count(*) - count(symbol) AS unnamed FROM samples GROUP BY 1, 2
+  -- A row counts as one where its format does not say.
+  SELECT profile, stack_id, count(*) * coalesce(sample_count, 1) AS samples, (count(*) - count(symbol)) * coalesce(sample_count, 1) AS unnamed,
+         sample_count IS NULL AS is_uncounted
+  FROM samples GROUP BY profile, stack_id, sample_count
 ), counts AS (
   SELECT profile, coalesce(sum(samples), 0) AS total, coalesce(sum(unnamed), 0) AS unnamed,
-         coalesce(sum(samples) FILTER (WHERE truncated), 0) AS cut
+         coalesce(sum(samples) FILTER (WHERE truncated), 0) AS cut, bool_and(is_uncounted) AS is_uncounted
   FROM (SELECT profile FROM profiles) LEFT JOIN (
-    SELECT profile, samples, unnamed, truncated FROM weights LEFT JOIN stacks USING (profile, stack_id)
+    SELECT profile, samples, unnamed, truncated, is_uncounted FROM weights LEFT JOIN stacks USING (profile, stack_id)
   ) USING (profile)
   GROUP BY 1
 ), checks AS (
   SELECT profile, unnest(['samples', 'unnamed_samples', 'cut_stacks']) AS kind, unnest([total, unnamed, cut]) AS count,
-         unnest([total >= 1000, unnamed = 0, cut = 0]) AS is_fine,
+         unnest([total >= 1000 AND NOT is_uncounted, unnamed = 0, cut = 0]) AS is_fine,
          unnest([false, 2 * unnamed > total, false]) AS is_grave,
-         unnest(['under 1000 samples make shares noisy; record for longer, or with a higher -F',
+         unnest([CASE WHEN is_uncounted THEN 'these are rows: the format does not say how many samples each stands for, so noise is unknown'
+                      ELSE 'under 1000 samples make shares noisy; record for longer, or with a higher -F' END,
                  unnamed || ' of ' || total || ' samples have no function name',
                  cut || ' of ' || total || ' samples are known to lack their outer frames']) AS message
   FROM counts

@@ -10,7 +10,7 @@
 --   profile: The profile's name.
 -- If empty: the profile has no samples.
 SELECT 100 * ratio(sum(period), sum(sum(period)) OVER (PARTITION BY profile, event_name)) AS percent,
-       count(*) AS samples, comm, pid, tid, event_name, profile
+       sum(sample_count) AS samples, comm, pid, tid, event_name, profile
 FROM samples
 GROUP BY profile, event_name, comm, pid, tid
 QUALIFY row_number() OVER (PARTITION BY profile, event_name ORDER BY sum(period) DESC, comm, pid, tid) <= $top

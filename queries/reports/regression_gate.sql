@@ -35,11 +35,13 @@ WITH measures AS (
          max(CASE WHEN is_wall AND doubt IS NULL THEN 100 * ratio(noise, old_mean) END) AS noise_percent,
          array_agg(words ORDER BY NOT is_wall, percent DESC) FILTER (WHERE verdict = 'regression') AS slower,
          min(CASE
-           WHEN doubt = 'length' THEN CASE WHEN NOT is_wall THEN 'the recordings are of running programs, and differ in length' END
+           WHEN doubt = 'length' THEN CASE WHEN NOT is_wall THEN 'the recordings differ in length, and may not be of whole runs' END
            WHEN change <= 0 OR percent <= $max_percent THEN NULL
            WHEN doubt = 'drift' THEN words || ', but all functions slowed alike and the sides did not take turns, so the machine may have drifted'
            WHEN verdict IS NULL AND (least(old_runs, new_runs) < 3 OR percent > 30) THEN words || ', which is within the noise of so few or so uneven runs'
-         END || '; record four or more runs a side in turns, as perfql compare does') AS unsure
+         END || '; record four or more runs a side in turns, as perfql compare does') AS unsure,
+         CASE WHEN bool_and(doubt IS NOT DISTINCT FROM 'count') FILTER (WHERE NOT is_wall)
+              THEN 'the profiles do not say how many samples they stand for, so noise cannot be told from change' END AS uncounted
   FROM counted
 ), grown AS (
   SELECT *, name || ' +' || round(growth_percent, 1) || '%' AS words
@@ -50,7 +52,7 @@ WITH measures AS (
     -- Other events explain nothing of time, and count only where there is no time to judge.
     WHERE old_total > 0 AND new_total > 0 AND event_name IN (
       SELECT event_name FROM events JOIN profiles USING (profile)
-      WHERE in_profiles(profile, $new) AND (role = 'time' OR role = 'count' AND NOT has_switches)
+      WHERE in_profiles(profile, $new) AND (role = 'time' OR role IN ('count', 'snapshot') AND NOT has_switches)
       QUALIFY role = 'time' OR NOT bool_or(role = 'time') OVER ())
   )
 ), functions AS (
@@ -78,7 +80,7 @@ WITH measures AS (
       WHEN $function_percent > 0 AND objects IS NOT NULL THEN 'one side lacks the names of ' || objects
       WHEN $function <> '' AND $function_percent <= 0 THEN 'a function is named, but function_percent gives it no budget'
       WHEN $function <> '' AND has_function IS NOT TRUE THEN 'neither side has samples in ' || $function
-      ELSE unsure
+      ELSE coalesce(uncounted, unsure)
     END AS undecided
   FROM whole CROSS JOIN functions CROSS JOIN events CROSS JOIN _lost_names($old, $new) CROSS JOIN _unsound_runs($old, $new, $by)
 )

@@ -11,7 +11,7 @@ WITH named AS (
 ), functions AS (
   SELECT n.profile, event_name, event_role, name, sum(samples) AS samples, sum(period) AS period, sum(kernel) AS kernel
   FROM named n JOIN (
-    SELECT profile, event_name, event_role, coalesce(symbol, 'unnamed code in ' || dso, 'unknown code') AS name, count(*) AS samples,
+    SELECT profile, event_name, event_role, coalesce(symbol, 'unnamed code in ' || dso, 'unknown code') AS name, sum(sample_count) AS samples,
            sum(period) AS period, CASE WHEN mode = 'kernel' THEN sum(period) ELSE 0 END AS kernel
     FROM filtered_samples(time => nullif($time, '')) WHERE tid IS DISTINCT FROM 0
     GROUP BY profile, event_name, event_role, symbol, dso, mode
@@ -19,15 +19,21 @@ WITH named AS (
   GROUP BY 1, 2, 3, 4
 ), totals AS (
   SELECT profile, event_name, event_role, sum(samples) AS samples, ratio(sum(kernel), sum(period)) AS kernel,
-         first_value(name ORDER BY period DESC, name) AS hottest, ratio(max(period), sum(period)) AS hottest_share
-  FROM functions GROUP BY 1, 2, 3
+         first_value(name ORDER BY period DESC, name) AS hottest, ratio(max(period), sum(period)) AS hottest_share,
+         format_amount(sum(period) / max(snapshots), max(unit)) AS amount, bool_or(is_default) AS is_default
+  FROM (
+    SELECT n.profile, event_name, max(unit) AS unit, bool_or(is_default) AS is_default, CAST(greatest(sum(CAST(role = 'snapshot' AS BIGINT)), 1) AS DOUBLE) AS snapshots
+    FROM named n JOIN events e ON e.profile = member GROUP BY 1, 2
+  ) JOIN functions USING (profile, event_name)
+  GROUP BY 1, 2, 3
 ), sampled AS (
   SELECT profile, sum(samples) AS samples, max(CASE WHEN event_role = 'time' THEN kernel END) AS kernel,
-         first_value(event_role ORDER BY event_role <> 'time', samples DESC, event_name) AS role,
-         first_value(event_name ORDER BY event_role <> 'time', samples DESC, event_name) AS event_name,
-         first_value(hottest ORDER BY event_role <> 'time', samples DESC, event_name) AS hottest,
-         first_value(hottest_share ORDER BY event_role <> 'time', samples DESC, event_name) AS hottest_share,
-         array_agg(samples || ' of ' || event_name ORDER BY event_role <> 'time', samples DESC, event_name) AS events
+         first_value(event_role ORDER BY NOT is_default, event_role <> 'time', samples DESC, event_name) AS role,
+         first_value(event_name ORDER BY NOT is_default, event_role <> 'time', samples DESC, event_name) AS event_name,
+         first_value(hottest ORDER BY NOT is_default, event_role <> 'time', samples DESC, event_name) AS hottest,
+         first_value(hottest_share ORDER BY NOT is_default, event_role <> 'time', samples DESC, event_name) AS hottest_share,
+         first_value(amount ORDER BY NOT is_default, event_role <> 'time', samples DESC, event_name) AS amount,
+         array_agg(coalesce(samples || ' of ', 'an unknown number of ') || event_name ORDER BY NOT is_default, event_role <> 'time', samples DESC, event_name) AS events
   FROM totals GROUP BY 1
 ), kernels AS (
   -- Bit 5 is exclude_kernel.
@@ -54,7 +60,8 @@ WITH named AS (
          CAST(round(100 * ratio(at_least, length)) AS BIGINT) AS least_percent,
          CAST(round(100 * ratio(at_most, length)) AS BIGINT) AS most_percent,
          CASE WHEN recordings > 1 THEN 'these ' || recordings || ' runs' ELSE 'this run of ' || format_duration(length) END AS run,
-         CASE WHEN samples IS NULL AND coalesce(on_cpu, 0) = 0 THEN 'empty'
+         CASE WHEN amount IS NULL AND coalesce(on_cpu, 0) = 0 THEN 'empty'
+              WHEN other_format IS NOT NULL THEN 'other format'
               WHEN role <> 'time' AND NOT has_switches THEN 'counts'
               WHEN NOT has_command THEN 'no end'
               WHEN NOT has_switches THEN 'unknown'
@@ -77,6 +84,7 @@ WITH named AS (
 ), sentences AS (
   SELECT *, CASE bound
       WHEN 'empty' THEN concat('The recording is empty', ' at ' || nullif($time, ''), ': it has no samples, and no thread is known to have run.')
+      WHEN 'other format' THEN 'The ' || other_format || ' format has no context switches, so it cannot tell what bounds a run.'
       WHEN 'counts' THEN 'No event here measures time, so the recording cannot tell what bounds the run.'
       WHEN 'no end' THEN concat('This is ', format_duration(length), ' in the life of a machine or of running programs, so it has no end to bring forward.',
                                 ' On average ' || round(threads, 1) || ' threads were on a CPU.')
@@ -98,6 +106,8 @@ WITH named AS (
            || format_percent(all_busy) || ' of it.'
     END AS what_bounds, CASE
       WHEN bound = 'empty' THEN NULL
+      WHEN bound = 'other format' THEN
+        concat('Of ', event_name, ' (', amount, '), the largest share is in ', hottest, ': ', format_percent(hottest_share), '.')
       WHEN bound IN ('counts', 'no end') THEN
         'Most of ' || CASE WHEN role = 'time' THEN 'the CPU time' ELSE event_name END || ' is in ' || CASE WHEN role <> 'scheduler' THEN hottest END
         || ', ' || format_percent(hottest_share) || '.'
@@ -112,6 +122,10 @@ WITH named AS (
            || format_duration(at_least / recordings) || ' to ' || format_duration(at_most / recordings) || ').'
     END AS what_helps, CASE
       WHEN bound = 'empty' AND $time <> '' THEN invocation || ' -f summary, for the whole run'
+      WHEN bound = 'empty' AND other_format IS NOT NULL THEN 'record again, for longer'
+      WHEN bound = 'other format' THEN
+        concat(invocation, ' -f hot_functions', CASE WHEN recordings > 1 THEN ' --set pooled=true' END,
+               ', or perfql report --own-frames for the program''s own code')
       WHEN bound = 'empty' THEN 'perfql record -g -- COMMAND, for longer and with sampling on'
       WHEN basis = 'latency' AND blocked >= 0.2 AND has_command THEN 'sudo perfql record --off-cpu -g -- COMMAND, to see what it waits for'
       ELSE concat(invocation, ' -f ', CASE
@@ -123,26 +137,35 @@ WITH named AS (
         CASE WHEN recordings > 1 THEN ' --set pooled=true' END,
         CASE WHEN bound NOT IN ('counts', 'no end') THEN ' --set ''time=' || nullif($time, '') || '''' END,
         CASE WHEN bound = 'no end' AND has_switches THEN ', or -f stalls for slow requests' END)
-    END AS next_command
+    END AS next_command, CASE
+      WHEN other_format IS NOT NULL THEN NULL
+      WHEN regexp_like(hottest, '^_PyEval_EvalFrame|^unnamed code in (lib)?python') THEN
+        'Python''s interpreter leads. For Python''s functions, open the file from: py-spy record -f speedscope -o py.json -- COMMAND'
+      WHEN hottest = 'Interpreter' THEN
+        'The JVM''s interpreter leads. For Java''s methods, open the file from: java -XX:StartFlightRecording=filename=app.jfr,settings=profile'
+      WHEN regexp_like(hottest, '^Builtins_(\w+Handler|InterpreterEntry)|^BytecodeHandler:') THEN
+        'V8''s interpreter leads. For JavaScript''s functions, open the file from: node --cpu-prof'
+    END AS language
   FROM facts
 ), items AS (
-  SELECT profile, unnest([1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 12]) AS place,
-         unnest(['conclusion', 'next', 'wall-clock time', '  most of it', '  basis', 'CPU time', '  hottest', '  in the kernel',
+  SELECT profile, unnest([1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 12, 13]) AS place,
+         unnest(['conclusion', 'next', 'language', 'wall-clock time', '  most of it', '  basis', 'CPU time', '  hottest', '  in the kernel',
                  'samples', 'command', 'machine', 'context switches']) AS item,
          unnest([
            concat_ws(' ', what_bounds, what_helps),
            next_command,
+           language,
            format_duration(length) || ': ' || format_percent(running) || ' running, ' || format_percent(preempted)
              || ' waiting for a CPU, ' || format_percent(blocked) || ' blocked',
            costliest || ', ' || format_percent(costliest_share),
            CASE basis WHEN 'critical_path' THEN 'the critical path' WHEN 'latency' THEN 'latency, because wake-ups were not recorded' END,
-           coalesce(format_duration(on_cpu) || ', or ' || round(threads, 1) || ' threads on average', CASE WHEN role = 'time' THEN 'by ' || event_name END),
-           CASE WHEN role = 'time' THEN hottest || ', ' || format_percent(hottest_share) END,
-           CASE WHEN role <> 'time' THEN NULL WHEN lacks_kernel THEN 'not sampled: record as root, without :u' ELSE format_percent(kernel) END,
+           coalesce(format_duration(on_cpu) || ', or ' || round(threads, 1) || ' threads on average', CASE WHEN role = 'time' AND other_format IS NULL THEN 'by ' || event_name END),
+           CASE WHEN role = 'time' AND other_format IS NULL THEN hottest || ', ' || format_percent(hottest_share) END,
+           CASE WHEN role <> 'time' OR other_format IS NOT NULL THEN NULL WHEN lacks_kernel THEN 'not sampled: record as root, without :u' ELSE format_percent(kernel) END,
            concat(coalesce(array_to_string(array_slice(events, 1, 4), ', '), 'none'), CASE WHEN cardinality(events) > 4 THEN ', and more' END),
            CASE WHEN recordings = 1 THEN CASE WHEN length(cmdline) > 120 THEN left(cmdline, 119) || '…' ELSE cmdline END END,
            CASE WHEN hosts > 1 THEN hosts || ' hosts' ELSE machine END,
-           CASE WHEN NOT has_switches THEN 'not recorded: wall-clock time and latency need --switch-events' END
+           CASE WHEN NOT has_switches AND other_format IS NULL THEN 'not recorded: wall-clock time and latency need --switch-events' END
          ]) AS value
   FROM sentences
 )

@@ -9,5 +9,5 @@
 --   period: The sum of their periods.
 --   wall: The sum of their latencies.
 CREATE VIEW by_comm AS
-WITH _keyed AS (SELECT profile, event, comm, period, latency FROM samples)
+WITH _keyed AS (SELECT profile, event, comm, sample_count, period, latency FROM samples)
 SELECT * FROM _shares('_keyed') ORDER BY profile, event, period DESC;

@@ -10,5 +10,5 @@
 --   period: The sum of their periods.
 --   wall: The sum of their latencies.
 CREATE VIEW by_cpu AS
-WITH _keyed AS (SELECT profile, event, cpu, socket, period, latency FROM samples)
+WITH _keyed AS (SELECT profile, event, cpu, socket, sample_count, period, latency FROM samples)
 SELECT * FROM _shares('_keyed') ORDER BY profile, event, period DESC;

@@ -11,5 +11,5 @@
 --   period: The sum of their periods.
 --   wall: The sum of their latencies.
 CREATE VIEW by_line AS
-WITH _keyed AS (SELECT profile, event, dso, symbol, srcline, period, latency FROM samples)
+WITH _keyed AS (SELECT profile, event, dso, symbol, srcline, sample_count, period, latency FROM samples)
 SELECT * FROM _shares('_keyed') ORDER BY profile, event, period DESC;

@@ -12,5 +12,5 @@
 --   period: The sum of their periods.
 --   wall: The sum of their latencies.
 CREATE VIEW by_thread AS
-WITH _keyed AS (SELECT profile, event, pid, tid, utid, last_comm AS comm, period, latency FROM samples)
+WITH _keyed AS (SELECT profile, event, pid, tid, utid, last_comm AS comm, sample_count, period, latency FROM samples)
 SELECT * FROM _shares('_keyed') ORDER BY profile, event, period DESC;

@@ -37,7 +37,7 @@ pub struct Args {
     diff: bool,
 
     /// Draw a query of your own, which gives a stack and a weight: SQL, or a saved query
-    #[arg(long, value_name = "SQL|FILE", conflicts_with_all = ["weight", "latency", "event", "normalize", "no_inline", "sort", "show_sql"])]
+    #[arg(long, value_name = "SQL|FILE", conflicts_with_all = ["weight", "latency", "event", "normalize", "no_inline", "own_frames", "sort", "show_sql"])]
     query: Option<String>,
 
     /// Give $NAME a value in --query
@@ -98,8 +98,16 @@ pub async fn run(mut args: Args, options: &Options) -> Result<()> {
         }
         Some(saved) => Script { files: vec![saved.clone()], ..Script::default() },
         None => {
-            let Flamegraph { sql, subject } =
-                app.wait(&inquiry, Flamegraph::new(&inquiry, &sides, &args.graph)).await?;
+            let graph = app.wait(&inquiry, Flamegraph::new(&inquiry, &sides, &args.graph)).await?;
+            if options.output.format == Some(Format::Pprof) && graph.has_source() && !args.show_sql {
+                let mut out = Destination::open(&options.output)?;
+                if out.is_terminal() {
+                    return Err(UsageError::of("pprof is not for a terminal: name a file with -o"));
+                }
+                app.wait(&inquiry, graph.write_pprof(&inquiry, &mut out)).await?;
+                return out.commit();
+            }
+            let Flamegraph { sql, subject, .. } = graph;
             if args.show_sql {
                 return Destination::open(&options.output)?.put(&format!("{sql};\n"));
             }

@@ -94,7 +94,7 @@ async fn dispatch(cli: Cli) -> Result<ExitCode> {
         None => query::run(&profiles, &script, &options).await?,
         Some(Command::Report(args)) => report::run(*args, &options).await?,
         Some(Command::Browse(args)) => {
-            browse::run(args.profile.source(), &args.filters, args.no_children, &options).await?
+            browse::run(args.profile.source(), &args.filters, args.no_children, args.own_frames, &options).await?
         }
         Some(Command::Annotate(args)) => annotate::run(*args, &options).await?,
         Some(Command::Script(args)) => script::run(*args, &options).await?,

@@ -12,7 +12,7 @@ use perfql_engine::usage::UsageError;
 use perfql_perfdata::PerfFile;
 use perfql_perfdata::features::Arguments;
 use perfql_profile::resolve::{Detail, Frames};
-use perfql_profile::{FileError, Recording, Severity, WriteError, pack};
+use perfql_profile::{Recording, Severity, WriteError, pack};
 use perfql_symbols::Symbolizer;
 
 use crate::app::DEFAULT_PROFILE;
@@ -49,9 +49,10 @@ pub fn run(Args { profile, input, full_command_lines }: Args, options: &Options)
         Some(path) => path.clone(),
         None => packed_name(if is_piped { DEFAULT_PROFILE.as_ref() } else { &profile }),
     };
-    let file = if is_piped { PerfFile::from_reader(io::stdin().lock(), &profile) } else { PerfFile::open(&profile) };
+    let file =
+        if is_piped { perfql_profile::read(io::stdin().lock(), &profile) } else { perfql_profile::open(&profile) };
     let symbolizer = Arc::new(Symbolizer::new(options.session_options().symbols));
-    let recording = Recording::new(profile.display().to_string(), file.map_err(FileError::from)?, symbolizer.clone());
+    let recording = Recording::new(profile.display().to_string(), file?, symbolizer.clone());
     let size_before: u64 = recording.file().paths().filter_map(|path| Some(path.metadata().ok()?.len())).sum();
 
     let cannot_write = || format!("cannot write {}", target.display());

@@ -110,7 +110,14 @@ pub async fn run(mut args: Args, options: &Options) -> Result<()> {
     options.output.max_rows.get_or_insert(0);
     if args.tui {
         let [source] = &sources[..] else { return Err(UsageError::of("the browser takes one profile")) };
-        return crate::browse::run(source, &args.report.filters, args.report.no_children, &options).await;
+        return crate::browse::run(
+            source,
+            &args.report.filters,
+            args.report.no_children,
+            args.report.own_frames,
+            &options,
+        )
+        .await;
     }
     let app = App::open(&options, &sources).await?;
     let is_text = options.output.chosen_format().is_none();

@@ -158,6 +158,13 @@ impl Maker {
             labels: Some(Labels { version: 1, labels: vec![Label { key: "host".into(), value: "a=b".into() }] }),
             records_checksum: Some(m.u32()),
             sampled_times: Some(m.list(0, |m| SampleTime { first: m.u64(), last: m.u64() })),
+            converted_from: Some(ConvertedFrom {
+                version: 1,
+                format: "pprof".into(),
+                tag_texts: vec![Unpadded("key".into())],
+                tags: vec![vec![], vec![Tag { key: 0, value: 0 }]],
+                ..ConvertedFrom::default()
+            }),
             cpu_throttled: Some(m.u64()),
             packed_from: Some(PackedFrom { version: 1, flaws: Vec::new(), event_updates: Vec::new() }),
             command_lines: Some(CommandLines {

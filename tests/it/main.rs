@@ -5,6 +5,7 @@ mod comparing;
 mod decoder;
 mod embedding;
 mod engine;
+mod formats;
 mod header_round_trip;
 mod header_tables;
 mod host_events;

@@ -66,3 +66,8 @@ pub fn corpus(name: &str) -> PathBuf {
     let is_named = |path: &PathBuf| path.ends_with(name) || path.ends_with(format!("perf.data.{name}"));
     corpus_files().into_iter().find(is_named).unwrap_or_else(|| panic!("the corpus has no {name}"))
 }
+
+/// A public file of another profiler, such as `jfrs/profiler-multichunk.jfr`.
+pub fn public_formats(name: &str) -> PathBuf {
+    shared("formats").join(name)
+}

@@ -27,7 +27,7 @@ mod terminal;
 
 pub use daemon::{Daemon, eventually};
 pub use db::{Db, block_on, every_setting};
-pub use files::{Scratch, corpus, corpus_files, workspace};
+pub use files::{Scratch, corpus, corpus_files, public_formats, workspace};
 pub use program::Program;
 pub use rows::Rows;
 pub use run::{Output, Run};

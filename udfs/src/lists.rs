@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use datafusion::arrow::array::{Array, ArrayRef, AsArray, ListArray, ListBuilder, StringViewBuilder};
+use datafusion::arrow::array::{Array, ArrayRef, AsArray, BooleanArray, ListArray, ListBuilder, StringViewBuilder};
 use datafusion::arrow::compute::cast;
 use datafusion::arrow::datatypes::{DataType, UInt64Type};
 use datafusion::common::{Result, exec_err};
@@ -24,7 +24,30 @@ pub(crate) fn functions() -> Vec<Scalar> {
         "Those of the names that read as hex addresses.",
         "SELECT _hex_items(['main', '0xdead'])",
     );
-    vec![Scalar { declaration: names, run: name_list }, Scalar { declaration: addresses, run: hex_items }]
+    let tags = Declaration::new(
+        "_has_tags(keys, values, wanted)",
+        &[list_of(TEXT), list_of(TEXT), list_of(TEXT)],
+        DataType::Boolean,
+        "Whether, for each key among the wanted key=value, one of those with that key is there.",
+        "SELECT _has_tags(['a'], ['1'], ['a=1', 'a=2'])",
+    );
+    vec![
+        Scalar { declaration: names, run: name_list },
+        Scalar { declaration: addresses, run: hex_items },
+        Scalar { declaration: tags, run: has_tags },
+    ]
+}
+
+fn has_tags(arguments: &[ArrayRef]) -> Result<ArrayRef> {
+    let [keys, values, wanted] = [0, 1, 2].map(|at| arguments[at].as_list::<i32>());
+    let has = |row: usize| {
+        let lists = [keys, values, wanted].map(|lists| lists.value(row));
+        let [keys, values, wanted] = lists.each_ref().map(|list| list.as_string_view().iter().flatten());
+        let (own, wanted) =
+            (Vec::from_iter(keys.zip(values)), Vec::from_iter(wanted.filter_map(|tag| tag.split_once('='))));
+        wanted.iter().all(|(key, _)| own.iter().any(|tag| tag.0 == *key && wanted.contains(tag)))
+    };
+    Ok(Arc::new(BooleanArray::from_iter((0..keys.len()).map(|row| Some(has(row))))))
 }
 
 /// The items of a list with commas between them, trimmed. A C++ signature holds commas of its own.

@@ -24,6 +24,13 @@ pub(crate) fn functions() -> Vec<Scalar> {
         "A length of time in two or three digits, such as 1.2 s or 340 ms.",
         "SELECT format_duration(end_time - start_time) FROM runs",
     );
+    let amount = Declaration::new(
+        "format_amount(number, unit)",
+        &[DataType::Float64, TEXT],
+        TEXT,
+        "A sum of periods with the unit that events gives, such as 340 ms, 1.2 MB or 41 objects.",
+        "SELECT format_amount(sum(period), unit) FROM samples JOIN events USING (profile, event) GROUP BY event, unit",
+    );
     let percent = Declaration::new(
         "format_percent(fraction)",
         &[DataType::Float64],
@@ -47,6 +54,7 @@ pub(crate) fn functions() -> Vec<Scalar> {
     );
     vec![
         Scalar { declaration: duration, run: |arguments| map_number(arguments, format_duration) },
+        Scalar { declaration: amount, run: format_amounts },
         Scalar { declaration: percent, run: |arguments| map_number(arguments, |it| format!("{:.0}%", 100.0 * it)) },
         Scalar { declaration: pool, run: |arguments| map_text(arguments, |comm| Some(pool_name(comm))) },
         Scalar { declaration: file, run: |arguments| map_text(arguments, command_file) },
@@ -59,6 +67,29 @@ fn map_text(arguments: &[ArrayRef], map: fn(&str) -> Option<String>) -> Result<A
 
 fn map_number(arguments: &[ArrayRef], map: fn(f64) -> String) -> Result<ArrayRef> {
     Ok(Arc::new(StringViewArray::from_iter(arguments[0].as_primitive::<Float64Type>().iter().map(|it| it.map(map)))))
+}
+
+fn format_amounts(arguments: &[ArrayRef]) -> Result<ArrayRef> {
+    let pairs = arguments[0].as_primitive::<Float64Type>().iter().zip(arguments[1].as_string_view());
+    Ok(Arc::new(StringViewArray::from_iter(pairs.map(|(number, unit)| Some(format_amount(number?, unit))))))
+}
+
+/// A sum of periods in its event's unit, which may be unknown.
+pub fn format_amount(number: f64, unit: Option<&str>) -> String {
+    let plain = |number: f64| (number * 1e3).round() / 1e3;
+    match unit {
+        Some("ns") => format_duration(number),
+        Some("bytes") => {
+            let sizes = [("TB", 1e12), ("GB", 1e9), ("MB", 1e6), ("kB", 1e3)];
+            match sizes.into_iter().find(|(_, size)| number.abs() >= 0.9995 * size) {
+                Some((name, size)) => format!("{:.*} {name}", usize::from(number.abs() < 9.95 * size), number / size),
+                None => format!("{number:.0} B"),
+            }
+        }
+        Some("millionths") => plain(number / 1e6).to_string(),
+        Some(unit) => format!("{} {unit}", plain(number)),
+        None => plain(number).to_string(),
+    }
 }
 
 fn format_duration(nanoseconds: f64) -> String {

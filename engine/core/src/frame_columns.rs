@@ -59,18 +59,18 @@ columns! {
         let ids = frames.with_siblings().map(|(n, own)| frames.get(n).location.frame_id(own.end - 1 - n));
         Arc::new(Int64Array::from(Vec::from_iter(ids)))
     };
-    ip: ArrayRef = |frames| addresses(frames, |frame| Some(frame.location.ip));
+    ip: ArrayRef = |frames| addresses(frames, |frame| frame.ip());
     mode: ArrayRef = |frames| texts(frames, |frame| frame.location.mode.name());
-    dso: ArrayRef = |frames| texts(frames, |frame| Some(&frame.object?.name));
-    dso_path: ArrayRef = |frames| texts(frames, |frame| Some(&frame.object?.path));
-    dso_offset: ArrayRef = |frames| addresses(frames, |frame| frame.offset());
-    dso_size: ArrayRef = |frames| integers(frames, |frame| Some(frame.location.mapped?.mapping_size));
+    dso: ArrayRef = |frames| texts(frames, |frame| frame.object?.known_name());
+    dso_path: ArrayRef = |frames| texts(frames, |frame| frame.object?.known_path());
+    dso_offset: ArrayRef = |frames| addresses(frames, |frame| frame.offset().filter(|_| !frame.has_made_up_offset()));
+    dso_size: ArrayRef = |frames| integers(frames, |frame| frame.ip().and(Some(frame.location.mapped?.mapping_size)));
     symbol: ArrayRef = |frames| texts(frames, |frame| frame.name());
     signature: ArrayRef = |frames| texts(frames, |frame| frame.signature());
-    symbol_start: ArrayRef = |frames| addresses(frames, |frame| frame.own_start());
+    symbol_start: ArrayRef = |frames| addresses(frames, |frame| frame.own_start().filter(|_| !frame.has_made_up_offset()));
     function_address: ArrayRef = |frames| addresses(frames, |frame| frame.function_address());
     symbol_offset: ArrayRef = |frames| integers(frames, |frame| frame.symbol_offset());
-    symbol_size: ArrayRef = |frames| integers(frames, |frame| frame.range().map(|range| range.end - range.start));
+    symbol_size: ArrayRef = |frames| integers(frames, |frame| frame.range().filter(|_| !frame.has_made_up_offset()).map(|range| range.end - range.start));
     /// The symbol, or else `dso+0xoffset` or the address. Never NULL.
     label: ArrayRef = |frames| owned_text_array(frames.all().map(|frame| Some(frame.label())));
     srcfile: ArrayRef = |frames| texts(frames, |frame| Some(frame.line()?.basename()));

@@ -198,6 +198,10 @@ impl Encoder {
         &self.bytes
     }
 
+    pub fn clear(&mut self) {
+        self.bytes.clear();
+    }
+
     pub fn into_bytes(self) -> Vec<u8> {
         self.bytes
     }

@@ -64,6 +64,21 @@ impl PerfFile {
         PerfFile::new(spool.finish().map_err(Error::spill(path))?, path)
     }
 
+    /// The recording that `write` gives. It is kept in memory up to `memory_limit` bytes.
+    pub fn written(
+        path: &Path,
+        memory_limit: usize,
+        write: impl FnOnce(&mut Spool) -> io::Result<()>,
+    ) -> Result<PerfFile, Error> {
+        let mut spool = Spool::with_limit(memory_limit).map_err(Error::spill(path))?;
+        PerfFile::new(write(&mut spool).and_then(|()| spool.finish()).map_err(Error::spill(path))?, path)
+    }
+
+    /// Whether these are the first bytes of a recording.
+    pub fn has_magic(bytes: &[u8]) -> bool {
+        header::byte_order(bytes, Path::new("")).is_ok()
+    }
+
     /// Whether `path` is the directory of one recording, not a folder of several.
     pub fn is_directory_form(path: &Path) -> bool {
         path.join("data").is_file() && (path.join("data.0").is_file() || path.join("kcore_dir").is_dir())

@@ -29,11 +29,15 @@ impl Glance {
     fn at_native_file(path: &Path) -> Option<Glance> {
         let (file, mut head) = (File::open(path).ok()?, [0; 1024]);
         let length = file.read_at(&mut head, 0).ok()?;
-        let word = |at: u64| {
+        Glance::of_head(&head[..length], |at| {
             let mut bytes = [0; 8];
-            let further = || file.read_exact_at(&mut bytes, at).ok().map(|()| u64::from_ne_bytes(bytes));
-            Endian::NATIVE.u64(&head[..length], at.try_into().ok()?).or_else(further)
-        };
+            file.read_exact_at(&mut bytes, at).ok().map(|()| u64::from_ne_bytes(bytes))
+        })
+    }
+
+    /// From a file's first bytes. `further` reads a word past them.
+    pub fn of_head(head: &[u8], further: impl Fn(u64) -> Option<u64>) -> Option<Glance> {
+        let word = |at: u64| Endian::NATIVE.u64(head, at.try_into().ok()?).or_else(|| further(at));
         if (word(0)?, word(8)?) != (MAGIC, FILE_HEADER_SIZE) {
             return None;
         }

@@ -62,5 +62,5 @@ pub use prefetch::prefetch;
 pub use record::{Mode, Record, RecordKind, Records, misc};
 pub use sample::{Counter, Registers, Sample, SampleLayout, SampleTail, context};
 pub use segment::Segment;
-pub use storage::temporary_bytes;
+pub use storage::{Spool, temporary_bytes};
 pub use writer::{FileWriter, pipe_preamble};

@@ -15,7 +15,7 @@ pub(crate) const MAGIC: &[u8; 8] = b"PERFQL\0\0";
 pub(crate) const VERSION: u32 = 2;
 /// The directory has a slot for each number from this one on: an offset and a size, or zeros.
 const FIRST: Feature = Feature::COMMAND_LINES;
-const SLOT_COUNT: u32 = Feature::CPU_THROTTLED.0 - FIRST.0 + 1;
+const SLOT_COUNT: u32 = Feature::CONVERTED_FROM.0 - FIRST.0 + 1;
 const SLOT_SIZE: usize = 16;
 /// Where a file's header ends.
 pub(crate) const DIRECTORY_AT: usize = 104;

@@ -1,7 +1,7 @@
 //! Where a recording's bytes live: its own file, or a copy of piped or decompressed data.
 
 use std::fs::File;
-use std::io::{self, Write};
+use std::io::{self, Seek, SeekFrom, Write};
 use std::ops::Deref;
 use std::path::Path;
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
@@ -59,17 +59,23 @@ impl Deref for Storage {
 }
 
 /// Collects bytes in memory, and moves to an unnamed temporary file past a limit.
-pub(crate) enum Spool {
-    Memory { map: MmapMut, len: usize },
+pub enum Spool {
+    /// `at` is where the next bytes go.
+    Memory {
+        map: MmapMut,
+        len: usize,
+        at: usize,
+    },
     File(File),
 }
 
 impl Spool {
     pub(crate) fn new() -> io::Result<Spool> {
-        Spool::with_limit(MEMORY_LIMIT.saturating_sub(COPIED_BYTES[0].load(Relaxed)).max(1))
+        Spool::with_limit(MEMORY_LIMIT)
     }
 
-    fn with_limit(memory_limit: usize) -> io::Result<Spool> {
+    pub(crate) fn with_limit(memory_limit: usize) -> io::Result<Spool> {
+        let memory_limit = memory_limit.min(MEMORY_LIMIT.saturating_sub(COPIED_BYTES[0].load(Relaxed))).max(1);
         // Pages cost nothing until they are written, and nothing is ever moved to grow.
         let map = MmapMut::map_anon(memory_limit)?;
         // The start keeps small pages, or each small profile of a fleet would take a huge one.
@@ -77,14 +83,14 @@ impl Spool {
         if let Some(rest) = memory_limit.checked_sub(HUGE_PAGE) {
             let _hint_only = map.advise_range(memmap2::Advice::HugePage, HUGE_PAGE, rest);
         }
-        Ok(Spool::Memory { map, len: 0 })
+        Ok(Spool::Memory { map, len: 0, at: 0 })
     }
 
     pub(crate) fn finish(self) -> io::Result<Storage> {
         let total = &COPIED_BYTES[usize::from(matches!(self, Spool::File(_)))];
         let mut storage = match self {
             #[cfg_attr(not(target_os = "linux"), expect(unused_mut))]
-            Spool::Memory { mut map, len } => {
+            Spool::Memory { mut map, len, .. } => {
                 // The unused rest would count against a limit on address space, for each profile of a fleet.
                 #[cfg(target_os = "linux")]
                 // SAFETY: the map is anonymous, and only shrinks.
@@ -103,14 +109,16 @@ impl Write for Spool {
     fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
         match self {
             Spool::File(file) => file.write(bytes),
-            Spool::Memory { map, len } if bytes.len() <= map.len() - *len => {
-                map[*len..][..bytes.len()].copy_from_slice(bytes);
-                *len += bytes.len();
+            Spool::Memory { map, len, at } if bytes.len() <= map.len() - *at => {
+                map[*at..][..bytes.len()].copy_from_slice(bytes);
+                *at += bytes.len();
+                *len = (*len).max(*at);
                 Ok(bytes.len())
             }
-            Spool::Memory { map, len } => {
+            Spool::Memory { map, len, at } => {
                 let mut file = tempfile::tempfile()?;
                 file.write_all(&map[..*len])?;
+                file.seek(SeekFrom::Start(*at as u64))?;
                 *self = Spool::File(file);
                 self.write(bytes)
             }
@@ -119,6 +127,20 @@ impl Write for Spool {
 
     fn flush(&mut self) -> io::Result<()> {
         Ok(())
+    }
+}
+
+impl Seek for Spool {
+    fn seek(&mut self, to: SeekFrom) -> io::Result<u64> {
+        match self {
+            Spool::File(file) => file.seek(to),
+            Spool::Memory { map, len, at } => {
+                let mut written = io::Cursor::new(&map[..*len]);
+                written.set_position(*at as u64);
+                *at = (written.seek(to)? as usize).min(*len);
+                Ok(*at as u64)
+            }
+        }
     }
 }
 

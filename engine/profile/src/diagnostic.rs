@@ -1,5 +1,6 @@
 //! Trouble in a profile: a row of `diagnostics`, and a warning for the queries that it touches.
 
+use perfql_perfdata::features::ConversionWarning;
 use perfql_perfdata::{Flaw, FlawKind};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -39,5 +40,13 @@ impl From<&Flaw> for Diagnostic {
             FlawKind::BadFeature => "bad_feature",
         };
         Diagnostic::warning(kind, 1, flaw.message.clone())
+    }
+}
+
+impl From<&ConversionWarning> for Diagnostic {
+    fn from(warning: &ConversionWarning) -> Self {
+        let kind =
+            ["skipped_lines", "broken_stacks", "ambiguous_weights"].into_iter().find(|kind| *kind == warning.kind);
+        Diagnostic::warning(kind.unwrap_or("damaged"), warning.count, warning.message.clone())
     }
 }

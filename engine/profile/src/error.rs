@@ -24,6 +24,7 @@ pub enum FileErrorKind {
     Io(io::ErrorKind),
     /// The file has no bytes, or the folder has no profiles.
     Empty,
+    /// The file is of no format that perfql reads.
     NotPerfData,
     Damaged,
     /// Piped or decompressed data could not be kept in a temporary file.

@@ -1,4 +1,4 @@
-//! One `perf.data` recording, understood: its threads, address spaces, symbols and stacks.
+//! One recording, understood: its threads, address spaces, symbols and stacks.
 //!
 //! A [`Recording`] reads only the header. Its [`index`] comes from one pass over the records, after which
 //! [`resolve`] can tell the meaning of any sample without reading the others.
@@ -32,6 +32,7 @@ mod hash_index;
 pub mod index;
 mod kept_names;
 pub mod machine;
+mod opening;
 mod pack;
 pub mod parallelism;
 pub mod processes;
@@ -44,5 +45,6 @@ pub use diagnostic::{Diagnostic, Severity};
 pub use error::{FileError, FileErrorKind};
 pub use hash::StableHash;
 pub use kept_names::{Progress, WriteError, keep_names};
+pub use opening::{glance, open, read, read_with};
 pub use pack::pack;
 pub use recording::Recording;

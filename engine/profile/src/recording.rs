@@ -33,7 +33,7 @@ pub struct Recording {
 impl Recording {
     /// Opens a file or a `--threads` directory, and names it after its path.
     pub fn open(path: &Path, symbolizer: Arc<Symbolizer>) -> Result<Recording, FileError> {
-        Ok(Recording::new(path.display().to_string(), PerfFile::open(path)?, symbolizer))
+        Ok(Recording::new(path.display().to_string(), crate::open(path)?, symbolizer))
     }
 
     pub fn new(name: String, file: PerfFile, symbolizer: Arc<Symbolizer>) -> Recording {
@@ -71,6 +71,11 @@ impl Recording {
     /// Whether it has switch records, or tracepoints that stand in for them. It reads only the header.
     pub fn has_switches(&self) -> bool {
         self.header().records_switches() || Roles::of(self.header()).has(Role::Switch)
+    }
+
+    /// How to get context switches, as the end of a message.
+    pub fn how_to_get_switches(&self) -> String {
+        crate::index::how_to_get_switches(self.header())
     }
 
     /// Fails if the recording has shrunk or been overwritten since it was opened. Nothing read from it can then be trusted.

@@ -6,7 +6,7 @@ use inferno::flamegraph::{self, Options, TextTruncateDirection};
 use itertools::Itertools;
 
 use super::differential::Changes;
-use super::folded::{Folded, split_mark, unlike_weight};
+use super::folded::{Folded, split_mark, split_unit, unlike_weight};
 use crate::printable::printable;
 
 /// In percent. Narrower frames are not drawn.
@@ -65,10 +65,11 @@ fn color_of(name: &str) -> Option<(&'static str, Color)> {
 }
 
 fn amount(total: f64, unit: &str) -> String {
-    match unit.ends_with("_ns") {
-        true if total >= 1e9 => format!("{:.2} s", total / 1e9),
-        true => format!("{:.3} ms", total / 1e6),
-        false => format!("{} {unit}", (total * 1e3).round() / 1e3),
+    match split_unit(unit).1 {
+        Some("ns") if total >= 1e9 => format!("{:.2} s", total / 1e9),
+        Some("ns") => format!("{:.3} ms", total / 1e6),
+        Some(unit) => perfql_udfs::format_amount(total, Some(unit)),
+        None => format!("{} {unit}", (total * 1e3).round() / 1e3),
     }
 }
 

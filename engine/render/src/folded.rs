@@ -82,3 +82,11 @@ pub(super) fn unlike_weight(name: String) -> String {
 pub(super) fn split_mark(name: &str) -> (&str, &str) {
     name.split_at(name.strip_suffix("_[k]").or(name.strip_suffix("_[i]")).unwrap_or(name).len())
 }
+
+/// A weight's name without the ending that gives its unit, as in `cpu_ns`, and that unit.
+pub(super) fn split_unit(name: &str) -> (&str, Option<&str>) {
+    match name.rsplit_once('_') {
+        Some((bare, unit @ ("ns" | "bytes" | "millionths"))) => (bare, Some(unit)),
+        _ => (name, None),
+    }
+}

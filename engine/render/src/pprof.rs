@@ -1,115 +1,50 @@
-//! pprof's gzipped protocol buffer, as far as named frames need it.
-
-use std::io::Write;
+//! Any query's stacks as a pprof profile. They have only names.
 
 use anyhow::Result;
-use flate2::Compression;
-use flate2::write::GzEncoder;
-use prost::Message;
+use perfql_formats::pprof::proto::{Function, Line, Location, Mapping, Profile, Sample, ValueType};
 
-use super::folded::Folded;
+use super::folded::{Folded, split_unit};
 use crate::printable::printable;
-
-#[derive(Message)]
-struct Profile {
-    #[prost(message, repeated, tag = "1")]
-    sample_types: Vec<ValueType>,
-    #[prost(message, repeated, tag = "2")]
-    samples: Vec<Sample>,
-    #[prost(message, repeated, tag = "3")]
-    mappings: Vec<Mapping>,
-    #[prost(message, repeated, tag = "4")]
-    locations: Vec<Location>,
-    #[prost(message, repeated, tag = "5")]
-    functions: Vec<PprofFunction>,
-    #[prost(string, repeated, tag = "6")]
-    strings: Vec<String>,
-}
-
-#[derive(Message)]
-struct ValueType {
-    #[prost(int64, tag = "1")]
-    name: i64,
-    #[prost(int64, tag = "2")]
-    unit: i64,
-}
-
-#[derive(Message)]
-struct Sample {
-    /// Innermost first.
-    #[prost(uint64, repeated, tag = "1")]
-    location_ids: Vec<u64>,
-    #[prost(int64, repeated, tag = "2")]
-    values: Vec<i64>,
-}
-
-#[derive(Message)]
-struct Mapping {
-    #[prost(uint64, tag = "1")]
-    id: u64,
-    /// Tells a reader not to look for binaries.
-    #[prost(bool, tag = "7")]
-    has_functions: bool,
-}
-
-#[derive(Message)]
-struct Location {
-    #[prost(uint64, tag = "1")]
-    id: u64,
-    #[prost(uint64, tag = "2")]
-    mapping_id: u64,
-    #[prost(message, repeated, tag = "4")]
-    lines: Vec<Line>,
-}
-
-#[derive(Message)]
-struct Line {
-    #[prost(uint64, tag = "1")]
-    function_id: u64,
-}
-
-#[derive(Message)]
-struct PprofFunction {
-    #[prost(uint64, tag = "1")]
-    id: u64,
-    #[prost(int64, tag = "2")]
-    name: i64,
-}
 
 pub(super) fn write(folded: &Folded, out: &mut Vec<u8>) -> Result<()> {
     // String 0 is empty by rule, so frame `i` has the string, function and location `i + 1`.
-    let mut strings = vec![String::new()];
+    let mut strings = vec![Vec::new()];
     let mut add = |text: &str| {
-        strings.push(printable(text).into());
+        strings.push(printable(text).as_bytes().to_vec());
         strings.len() as i64 - 1
     };
-    let functions: Vec<PprofFunction> =
-        (1..).zip(&folded.frames).map(|(id, name)| PprofFunction { id, name: add(name) }).collect();
+    let function = |(id, name): (u64, &String)| Function { id, name: add(name), ..Function::default() };
+    let functions = Vec::from_iter((1..).zip(&folded.frames).map(function));
     let scales = Vec::from_iter((0..folded.weight_names.len()).map(|weight| folded.scale(weight..weight + 1)));
-    let sample_types = folded.weight_names.iter().zip(&scales).map(|(name, &scale)| match name.strip_suffix("_ns") {
-        _ if scale != 1.0 => ValueType { name: add(name), unit: add("millionths") },
-        Some(name) => ValueType { name: add(name), unit: add("nanoseconds") },
-        None => ValueType { name: add(name), unit: add("count") },
+    let sample_types = folded.weight_names.iter().zip(&scales).map(|(whole, &scale)| {
+        let (name, unit) = match split_unit(whole) {
+            _ if scale != 1.0 => (whole.as_str(), "millionths"),
+            (name, Some("ns")) => (name, "nanoseconds"),
+            (name, unit) => (name, unit.unwrap_or("count")),
+        };
+        ValueType { name: add(name), unit: add(unit) }
     });
     let samples = folded.stacks().into_iter().map(|stack| Sample {
         location_ids: folded.tree.path(stack).map(|frame| u64::from(frame) + 1).collect(),
-        values: folded
-            .weights
-            .iter()
-            .zip(&scales)
+        values: (folded.weights.iter().zip(&scales))
             .map(|(own, scale)| (own[stack as usize] * scale).round() as i64)
             .collect(),
+        labels: Vec::new(),
     });
-    let location = |&PprofFunction { id, .. }| Location { id, mapping_id: 1, lines: vec![Line { function_id: id }] };
+    let location = |&Function { id, .. }| Location {
+        id,
+        mapping_id: 1,
+        address: 0,
+        lines: vec![Line { function_id: id, line: 0 }],
+    };
     let profile = Profile {
         sample_types: sample_types.collect(),
         samples: samples.collect(),
-        mappings: vec![Mapping { id: 1, has_functions: true }],
+        mappings: vec![Mapping { id: 1, has_functions: true, ..Mapping::default() }],
         locations: functions.iter().map(location).collect(),
         functions,
         strings,
+        ..Profile::default()
     };
-    let mut gzip = GzEncoder::new(out, Compression::fast());
-    gzip.write_all(&profile.encode_to_vec())?;
-    Ok(gzip.try_finish()?)
+    Ok(profile.write(out)?)
 }

@@ -1,14 +1,15 @@
-//! The keys of `diff` and `flamegraph`: any column of `samples`, or else any sort key.
+//! The keys of `diff` and `flamegraph`: any column of `samples`, or else a tag, or else any sort key.
 
 use anyhow::Result;
 use datafusion::arrow::datatypes::DataType;
 use itertools::Itertools;
-use perfql_engine::Session;
 use perfql_engine::usage::{UsageError, did_you_mean};
 
+use crate::facts::Facts;
+use crate::inquiry::Inquiry;
 use crate::keys::Definitions;
 use crate::mode::Mode;
-use crate::sql::identifier;
+use crate::sql::{identifier, literal};
 
 /// The columns that may be abbreviated; the first match wins. `profile_diff` accepts them by name.
 pub const USUAL_COLUMNS: [&str; 12] =
@@ -20,7 +21,8 @@ pub struct ColumnKey {
     pub text: String,
 }
 
-pub async fn find(session: &Session, typed: &[String]) -> Result<Vec<ColumnKey>> {
+pub async fn find(inquiry: &Inquiry, typed: &[String]) -> Result<Vec<ColumnKey>> {
+    let session = inquiry.session();
     let schema = session.context().table_provider("samples").await?.schema();
     let of_column = |name: &str| {
         // As in a report, `command` shows an unnamed thread by its tid.
@@ -42,6 +44,11 @@ pub async fn find(session: &Session, typed: &[String]) -> Result<Vec<ColumnKey>>
             keys.push(key);
             continue;
         }
+        let facts = Facts::pooled(inquiry).await?;
+        if let Some(tag) = facts.tag_named(typed.trim()) {
+            keys.push(ColumnKey { name: typed.trim().into(), text: format!("tags[{}]", literal(tag)) });
+            continue;
+        }
         let sort_keys = Definitions::load(session, Mode::Normal, &[], &[]).await?.keys;
         let of_sort_key = |fits: &dyn Fn(&str) -> bool| {
             let key = sort_keys.iter().find(|key| fits(&key.name.to_lowercase()))?;
@@ -51,7 +58,12 @@ pub async fn find(session: &Session, typed: &[String]) -> Result<Vec<ColumnKey>>
         let key = of_sort_key(&|known| known == name).or_else(abbreviated).or_else(|| of_sort_key(&begins));
         keys.push(key.ok_or_else(|| {
             let columns = schema.fields().iter().map(|field| field.name().as_str());
-            let near = did_you_mean(name, columns.chain(sort_keys.iter().map(|key| key.name.as_str())));
+            let near = did_you_mean(
+                name,
+                columns
+                    .chain(facts.tag_keys.iter().map(String::as_str))
+                    .chain(sort_keys.iter().map(|key| key.name.as_str())),
+            );
             UsageError::of(format!(
                 "there is no sort key '{name}'; use dso, symbol or another column of samples or of sort_keys{near}"
             ))

@@ -115,14 +115,23 @@ fn default_keys(keys: &Keys) -> &'static str {
             "local_weight,mem,sym,dso,symbol_daddr,dso_daddr,snoop,tlb,locked,blocked,local_ins_lat,local_p_stage_cyc"
         }
         Mode::Normal if !events.is_empty() && events.iter().all(|event| !event.fields.is_empty()) => "trace",
-        Mode::Normal => "comm,dso,symbol",
+        Mode::Normal => match (keys.facts.has_threads, keys.facts.has_objects) {
+            (true, true) => "comm,dso,symbol",
+            (true, false) => "comm,symbol",
+            (false, true) => "dso,symbol",
+            (false, false) => "symbol",
+        },
     }
 }
 
 /// Parses a list of names. A name that is both a field and a key is the field in `-F`, and the key in `-s`.
 fn parse(list: &str, prefers_fields: bool, keys: &Keys) -> Result<Vec<Column>> {
     let mut columns = Vec::new();
-    for typed in list.split([',', ' ']).filter(|typed| !typed.is_empty()) {
+    // A tag's key may hold a space.
+    let words = list
+        .split(',')
+        .flat_map(|item| item.splitn(if keys.facts.tag_named(item).is_some() { 1 } else { usize::MAX }, ' '));
+    for typed in words.filter(|typed| !typed.is_empty()) {
         columns.extend(find(typed, prefers_fields, keys)?);
     }
     Ok(columns)
@@ -146,14 +155,20 @@ fn find(typed: &str, prefers_fields: bool, keys: &Keys) -> Result<Vec<Column>> {
     let lower = typed.to_lowercase();
     // An exact match beats a prefix, so that `mem` and `weight` are not read as `memory` and `weight1`.
     let whole = known.iter().find(|(name, _)| name.to_lowercase() == lower);
-    if let Some(key) = keys.of_tracepoint_field(typed).filter(|_| whole.is_none()) {
+    if let Some(key) = keys.of_field_or_tag(typed).filter(|_| whole.is_none()) {
         return Ok(vec![Column::Key(key)]);
     }
     match whole.or_else(|| known.iter().find(|(name, _)| name.starts_with(&lower))) {
         Some((name, true)) => Ok(fields::named(name, keys.mode, keys.facts)?.into_iter().map(Column::Field).collect()),
         Some((name, false)) => Ok(vec![Column::Key(keys.named(name)?)]),
         None => {
-            let tracepoint_fields = keys.facts.events.iter().flat_map(|event| &event.fields).map(String::as_str);
+            let tracepoint_fields = keys
+                .facts
+                .events
+                .iter()
+                .flat_map(|event| &event.fields)
+                .chain(&keys.facts.tag_keys)
+                .map(String::as_str);
             let near = did_you_mean(&lower, known.iter().map(|(name, _)| *name).chain(tracepoint_fields).unique());
             let advice = if near.is_empty() { "; `perfql report --help` lists them".into() } else { near };
             Err(UsageError::of(format!("no sort key or field is named '{typed}'{advice}")))

@@ -2,6 +2,7 @@
 
 use anyhow::{Result, bail};
 use perfql_perfdata::attr::flag;
+use perfql_render::printable;
 
 use crate::inquiry::Inquiry;
 use crate::sql::query;
@@ -16,6 +17,11 @@ pub struct Facts {
     pub has_branches: bool,
     pub has_cpus: bool,
     pub has_counters: bool,
+    pub has_threads: bool,
+    pub has_objects: bool,
+    /// `None` for perf.data.
+    pub other_format: Option<String>,
+    pub tag_keys: Vec<String>,
     pub cpus: Option<u32>,
     /// The events in header order, without bookkeeping events.
     pub events: Vec<EventFacts>,
@@ -30,6 +36,9 @@ pub struct EventFacts {
     pub role: String,
     /// Whether its period is in nanoseconds.
     pub is_clock: bool,
+    pub unit: Option<String>,
+    /// How many profiles' snapshots it stands for, or else 1.
+    pub snapshots: i64,
     pub has_stacks: bool,
     pub frequency: Option<i64>,
 }
@@ -50,8 +59,9 @@ impl Facts {
         let [header, events] =
             ["_header_facts", "_event_facts"].map(|function| query(function, &[("profile", &profile)]));
         let (header, events) = futures::try_join!(inquiry.rows(&header), inquiry.rows(&events))?;
-        let profile = profile.unwrap_or("a profile of the pool");
-        let Some(header) = rows_of(&header).next() else { bail!("{profile} cannot be read") };
+        let header = rows_of(&header).next();
+        let profile = profile.or_else(|| header?.text("only_profile")).unwrap_or("a profile of the pool");
+        let Some(header) = header else { bail!("{profile} cannot be read") };
         let event = |row: Row| {
             let text = |column| row.text(column).unwrap_or_default().to_owned();
             EventFacts {
@@ -60,6 +70,8 @@ impl Facts {
                 event_name: text("event_name"),
                 role: text("role"),
                 is_clock: row.text("unit") == Some("ns"),
+                unit: row.text("unit").map(String::from),
+                snapshots: row.integer("profiles").filter(|_| row.text("role") == Some("snapshot")).unwrap_or(1),
                 has_stacks: row.is("has_stacks"),
                 frequency: row.integer("sample_freq"),
             }
@@ -73,6 +85,10 @@ impl Facts {
             has_branches: header.is("has_branches"),
             has_cpus: header.is("has_cpus"),
             has_counters: header.is("has_counters"),
+            has_threads: header.is("has_threads"),
+            has_objects: header.is("has_objects"),
+            other_format: header.text("other_format").map(String::from),
+            tag_keys: header.text("tag_keys").unwrap_or_default().lines().map(String::from).collect(),
             cpus: header.integer("cpus").map(|count| count as u32),
             events: rows_of(&events).map(event).filter(|event| event.role != "bookkeeping").collect(),
         })
@@ -91,7 +107,7 @@ impl Facts {
     /// Fails if the profile has no context switches. `what` names the flag or key that needs them.
     pub fn require_switches(&self, what: &str) -> Result<()> {
         if !self.has_switches {
-            bail!("{what} needs context switches, and {} has none; record it with --switch-events", self.profile);
+            bail!("{what} needs context switches, and {} has none; {}", self.profile, self.remedy("--switch-events"));
         }
         Ok(())
     }
@@ -105,6 +121,32 @@ impl Facts {
                 return Ok((first as u64, last as u64));
             }
         }
-        bail!("--time needs samples with times, and {} has none; record it with -T", self.profile)
+        bail!("--time needs samples with times, and {} has none; {}", self.profile, self.remedy("-T"))
+    }
+
+    /// An event's unit, to follow a sum of its periods. perf prints none, so perf.data gets none.
+    pub fn unit_after(&self, event: &str) -> String {
+        let event = self.events.iter().find(|known| known.name == event).filter(|_| self.other_format.is_some());
+        event.and_then(|event| event.unit.as_ref()).map(|unit| format!(" {}", printable(unit))).unwrap_or_default()
+    }
+
+    /// The key of `samples.tags` that a sort key names, as `KEY` or `tag:KEY`.
+    pub fn tag_named<'k>(&self, typed: &'k str) -> Option<&'k str> {
+        [Some(typed), typed.strip_prefix("tag:")]
+            .into_iter()
+            .flatten()
+            .find(|key| self.tag_keys.iter().any(|known| known == key))
+    }
+
+    pub fn remedy(&self, flag: &str) -> String {
+        remedy(self.other_format.as_deref(), flag)
+    }
+}
+
+/// How to get what a profile lacks, which `flag` of `perfql record` gives.
+pub fn remedy(other_format: Option<&str>, flag: &str) -> String {
+    match other_format {
+        Some(format) => format!("it is a {format} profile, so record the program with `perfql record`"),
+        None => format!("record it with {flag}"),
     }
 }

@@ -44,6 +44,10 @@ pub struct Filters {
     #[arg(long, value_name = "TEXT")]
     pub symbol_filter: Option<String>,
 
+    /// Show only samples with this tag, such as a label of pprof. Values of one key are alternatives
+    #[arg(long = "tag", value_name = "KEY=VALUE", value_parser = parse_tag)]
+    pub tags: Vec<String>,
+
     /// Show only these levels of parallelism, such as 1-4,8
     #[arg(long, value_name = "LIST", allow_hyphen_values = true, value_parser = |text: &str| CpuList::parse_within(text, 1..=MAX_LEVEL))]
     pub parallelism: Option<CpuList>,
@@ -83,6 +87,10 @@ pub struct Filters {
 
 fn parse_id(text: &str) -> Result<i32, std::num::ParseIntError> {
     text.trim().parse()
+}
+
+fn parse_tag(text: &str) -> Result<String, &'static str> {
+    text.contains('=').then(|| text.into()).ok_or("write it as KEY=VALUE")
 }
 
 pub fn parse_percent(text: &str) -> Result<f64, String> {

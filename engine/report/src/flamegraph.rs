@@ -1,16 +1,19 @@
 //! A flame graph's query: stacks and weights, which `perfql_render` draws.
 
-use anyhow::{Context, Result, bail, ensure};
+use std::io::Write;
+
+use anyhow::{Context, Result, bail};
 use clap::ValueEnum;
 use itertools::Itertools;
 use perfql_engine::usage::{UsageError, did_you_mean};
 
 use crate::column_keys;
 use crate::diff::side;
-use crate::facts::{EventFacts, Facts};
+use crate::facts::{EventFacts, Facts, remedy};
 use crate::filters::Filters;
 use crate::inquiry::Inquiry;
 use crate::mode::Mode;
+use crate::pprof::{self, Weights};
 use crate::selection::Selection;
 use crate::sql::{Argument, Expression, call, identifier, literal, one_of, query};
 use crate::values::rows_of;
@@ -28,7 +31,7 @@ pub struct FlamegraphOptions {
     #[arg(long, conflicts_with = "weight")]
     pub latency: bool,
 
-    /// The event to draw [default: the one that measures time, or else the one with the most samples]
+    /// The event to draw [default: the format's own, or the one that measures time, or else the one with the most samples]
     #[arg(short, long, value_name = "NAME")]
     pub event: Option<String>,
 
@@ -40,7 +43,11 @@ pub struct FlamegraphOptions {
     #[arg(long)]
     pub no_inline: bool,
 
-    /// Split the graph at its root by these columns of samples or of sort_keys [default: comm]
+    /// Fold away the frames of runtimes, such as the JVM and libc
+    #[arg(long)]
+    pub own_frames: bool,
+
+    /// Split the graph at its root by these tags, or columns of samples or of sort_keys [default: comm]
     #[arg(short, long, value_name = "KEY,...", value_delimiter = ',')]
     pub sort: Vec<String>,
 
@@ -73,6 +80,8 @@ pub struct Flamegraph {
     pub sql: String,
     /// What the widths stand for, such as `CPU time`.
     pub subject: String,
+    /// `None` for two sides.
+    weights: Option<Weights>,
 }
 
 impl Flamegraph {
@@ -84,27 +93,42 @@ impl Flamegraph {
         if matches!(options.weight, Weight::Wall | Weight::OffCpu) {
             return Self::of_time(inquiry, sides, options).await;
         }
-        let by_command = ["comm".into()];
+        let facts = Facts::pooled(inquiry).await?;
+        let by_command = Vec::from_iter(facts.has_threads.then(|| "comm".into()));
         let roots =
-            column_keys::find(inquiry.session(), if options.sort.is_empty() { &by_command } else { &options.sort })
-                .await?;
+            column_keys::find(inquiry, if options.sort.is_empty() { &by_command } else { &options.sort }).await?;
         let profiles = sides.iter().flatten().cloned().collect();
-        let selection = Selection::of_profiles(inquiry, &options.filters, &profiles).await?;
+        let selection = Selection::of_profiles(inquiry, &options.filters, &profiles).await?.folding(options.own_frames);
         let weight = if options.latency { Weight::Latency } else { options.weight };
-        let event = chosen_event(inquiry, options.event.as_deref(), weight).await?;
+        let (is_perfs, has_tags) = (facts.other_format.is_none(), !facts.tag_keys.is_empty());
+        let event = chosen_event(inquiry, facts, options.event.as_deref(), weight).await?;
         let mut samples = selection.samples(Mode::Normal).narrowed([format!("event_name = {}", literal(&event.name))]);
         if !inquiry.readable_profiles().await?.is_subset(&profiles) {
             samples.drop.push(one_of("profile", profiles.iter().map(|name| literal(name))));
         }
-        let (sum, unit, subject) = match (weight, event.is_clock) {
-            (Weight::Cpu, true) => ("sum(period)", "cpu_ns", "CPU time".into()),
-            (Weight::Cpu, false) => ("sum(period)", event.name.as_str(), event.name.clone()),
-            (Weight::Latency, true) => ("sum(latency)", "wall_ns", "wall-clock time".into()),
-            (Weight::Latency, false) => ("sum(latency)", "latency", format!("latency of {}", event.name)),
-            _ => ("count(*)", "samples", format!("samples of {}", event.name)),
+        let (name, unit) = (event.name.as_str(), event.unit.as_deref());
+        let (sum, name, unit, mut subject) = match (weight, event.is_clock) {
+            (Weight::Cpu, true) if is_perfs || name == "cpu" => ("sum(period)", "cpu", unit, "CPU time".into()),
+            (Weight::Cpu, _) => ("sum(period)", name, unit, event.name.clone()),
+            (Weight::Latency, true) => ("sum(latency)", "wall", unit, "wall-clock time".into()),
+            (Weight::Latency, false) => ("sum(latency)", "latency", Some("events"), format!("latency of {name}")),
+            _ => ("sum(sample_count)", "samples", Some("samples"), format!("samples of {name}")),
         };
-        let bases = (1..).zip(&roots).map(|(number, root)| format!("{} AS base_{number}", root.text)).join(", ");
-        let weights = |keys| format!("SELECT {keys}{bases}, stack_id, {sum} AS weight FROM samples GROUP BY ALL");
+        if weight == Weight::Samples && !is_perfs && samples.total(inquiry, "samples").await?.is_none() {
+            bail!("the profile does not say how many samples {} stands for; leave out --weight samples", event.name);
+        }
+        let mut sum = sum.to_owned();
+        if sides.len() == 1 && event.snapshots > 1 {
+            (sum, subject) = (
+                format!("{sum} / {}.0", event.snapshots),
+                format!("{subject}, the mean of {} snapshots", event.snapshots),
+            );
+        }
+        let mut bases = (1..).zip(&roots).map(|(number, root)| format!("{} AS base_{number}, ", root.text)).join("");
+        if options.own_frames {
+            bases += "CASE WHEN symbol = '[runtime]' THEN symbol END AS leaf, ";
+        }
+        let weights = |keys| format!("SELECT {keys}{bases}stack_id, {sum} AS weight FROM samples GROUP BY ALL");
         let tables = match sides {
             [old, new] if options.marks_frames => {
                 let (old, new, is_latency) = (Expression(side(old)), Expression(side(new)), weight == Weight::Latency);
@@ -127,8 +151,24 @@ impl Flamegraph {
             [_, _] => format!("weights AS (\n  {}\n)", weights("profile, ")),
             _ => format!("weights AS (\n  {}\n)", weights("")),
         };
-        let sql = samples.around(&format!("WITH {tables}\n{}", options.select(unit, sides, options.marks_frames)));
-        Ok(Self { sql, subject })
+        let sql = samples
+            .around(&format!("WITH {tables}\n{}", options.select(&column_of(name, unit), sides, options.marks_frames)));
+        let tags = if has_tags { "map_keys(tags) AS tag_keys, map_values(tags) AS tag_values, " } else { "" };
+        let counted = samples.around(&format!(
+            "SELECT {tags}{bases}stack_id, CAST({sum} AS DOUBLE) AS weight, sum(sample_count) AS samples FROM samples GROUP BY ALL"
+        ));
+        let keys = roots.into_iter().map(|root| root.name).collect();
+        Ok(Self { sql, subject, weights: (sides.len() == 1).then(|| options.weights(counted, keys, name, unit)) })
+    }
+
+    /// Whether [`Flamegraph::write_pprof`] applies. Two sides have only names in common.
+    pub fn has_source(&self) -> bool {
+        self.weights.is_some()
+    }
+
+    /// Writes the stacks as pprof, with the files and lines that the rows of `sql` lack.
+    pub async fn write_pprof(&self, inquiry: &Inquiry, out: impl Write) -> Result<()> {
+        pprof::write(inquiry, self.weights.as_ref().context("a differential graph has no source lines")?, out).await
     }
 
     /// Builds the wall and off-cpu graphs. They sum intervals, not samples, so only thread and time filters apply.
@@ -147,11 +187,14 @@ impl Flamegraph {
             rows_of(&lacking).next().filter(|row| options.weight == Weight::Wall || !row.is("side_has_totals"))
         {
             let profile = row.text("profile").unwrap_or_default();
-            bail!("this weight needs context switches, and {profile} has none; record it with --switch-events");
+            bail!(
+                "this weight needs context switches, and {profile} has none; {}",
+                remedy(row.text("other_format"), "--switch-events")
+            );
         }
-        let (weight, unit, subject) = match options.weight {
-            Weight::Wall => ("wall", "wall_ns", "wall-clock time, with waits"),
-            _ => ("off_cpu", "off_cpu_ns", "time off a CPU"),
+        let (weight, subject) = match options.weight {
+            Weight::Wall => ("wall", "wall-clock time, with waits"),
+            _ => ("off_cpu", "time off a CPU"),
         };
         let ([comms, ..], time) = (filters.lists()?, filters.time.as_ref().map(ToString::to_string));
         let times = call(
@@ -162,15 +205,33 @@ impl Flamegraph {
         let weights = format!(
             "SELECT {key}comm AS base_1, stack_id, leaf, weight FROM {times}\n  WHERE in_profiles(profile, {profiles})"
         );
+        let summed = format!(
+            "SELECT base_1, stack_id, arrow_cast(leaf, 'Utf8View') AS leaf, CAST(sum(weight) AS DOUBLE) AS weight FROM ({weights}) GROUP BY ALL"
+        );
         Ok(Self {
-            sql: format!("WITH weights AS (\n  {weights}\n)\n{}", options.select(unit, sides, false)),
+            sql: format!(
+                "WITH weights AS (\n  {weights}\n)\n{}",
+                options.select(&column_of(weight, Some("ns")), sides, false)
+            ),
             subject: subject.into(),
+            weights: (sides.len() == 1).then(|| options.weights(summed, vec!["comm".into()], weight, Some("ns"))),
         })
     }
 }
 
-async fn chosen_event(inquiry: &Inquiry, wanted: Option<&str>, weight: Weight) -> Result<EventFacts> {
-    let Facts { mut events, has_switches, .. } = Facts::pooled(inquiry).await?;
+/// The name of a weight's column, whose ending tells a picture its unit.
+fn column_of(name: &str, unit: Option<&str>) -> String {
+    match unit {
+        Some(unit @ ("ns" | "bytes" | "millionths")) => format!("{name}_{unit}"),
+        _ => name.into(),
+    }
+}
+
+async fn chosen_event(inquiry: &Inquiry, facts: Facts, wanted: Option<&str>, weight: Weight) -> Result<EventFacts> {
+    if weight == Weight::Latency {
+        facts.require_switches("latency")?;
+    }
+    let mut events = facts.events;
     let name = match (wanted, events.as_slice()) {
         (Some(wanted), _) => wanted.into(),
         (None, [only]) => only.name.clone(),
@@ -188,10 +249,6 @@ async fn chosen_event(inquiry: &Inquiry, wanted: Option<&str>, weight: Weight) -
         let near = did_you_mean(&name, names.clone());
         bail!("there is no event {name}, only {}{near}", names.join(", "));
     };
-    ensure!(
-        weight != Weight::Latency || has_switches,
-        "latency needs a profile that was recorded with --switch-events"
-    );
     if !events[position].has_stacks {
         inquiry.note("call stacks were not recorded, so the graph is flat; record with -g");
     }
@@ -199,10 +256,16 @@ async fn chosen_event(inquiry: &Inquiry, wanted: Option<&str>, weight: Weight) -
 }
 
 impl FlamegraphOptions {
+    fn weights(&self, sql: String, keys: Vec<String>, name: &str, unit: Option<&str>) -> Weights {
+        let (inlined, own_frames, hide_unresolved) = (!self.no_inline, self.own_frames, self.filters.hide_unresolved);
+        Weights { sql, keys, name: name.into(), unit: unit.map(String::from), inlined, own_frames, hide_unresolved }
+    }
+
     /// The query's last SELECT, which reads the table `weights`.
     fn select(&self, unit: &str, sides: &[Vec<String>], has_changes: bool) -> String {
         let (inlined, marked) = (!self.no_inline, self.marks_frames);
-        let folding: [(&str, &dyn Argument); 4] = [
+        let folding: [(&str, &dyn Argument); 5] = [
+            ("own_frames", &self.own_frames.then_some(true)),
             ("weights", &"weights"),
             ("inlined", &inlined),
             ("marked", &marked),

@@ -38,6 +38,7 @@ mod inquiry;
 mod keys;
 mod mode;
 mod options;
+mod pprof;
 mod query;
 mod report;
 mod rows;

@@ -33,6 +33,10 @@ pub struct ReportOptions {
     #[arg(long)]
     pub no_children: bool,
 
+    /// Fold away the frames of runtimes, such as the JVM and libc, so that their cost counts for the program's functions
+    #[arg(long, conflicts_with_all = ["branch_stack", "mem_mode"])]
+    pub own_frames: bool,
+
     /// Nest each sort key under the one before
     #[arg(short = 'H', long, conflicts_with = "children")]
     pub hierarchy: bool,

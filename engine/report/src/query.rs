@@ -31,6 +31,8 @@ pub struct Children {
     pub functions: Vec<String>,
     pub max_stack: Option<MaxStack>,
     pub is_mangled: bool,
+    /// Whether the frames are those of `own_frames`.
+    pub own_frames: bool,
 }
 
 /// `--max-stack`: keeps `calls` real frames from one end of a stack, and always the sampled frame.
@@ -120,7 +122,8 @@ impl Query {
 
     fn own_sums(&self) -> Vec<Named> {
         let weights = self.weights().into_iter().zip([self.mode.weight(), self.mode.latency()]);
-        let mut sums = vec![Named::new("self_samples", "count(*)")];
+        let mut sums =
+            vec![Named::new("self_samples", if self.mode == Mode::Branch { "count(*)" } else { "sum(sample_count)" })];
         sums.extend(weights.map(|(name, weight)| Named::new(format!("self_{name}"), format!("sum({weight})"))));
         sums.extend(self.columns.fields().filter_map(|field| field.sum.clone()).unique_by(|sum| sum.name.clone()));
         sums
@@ -242,7 +245,10 @@ impl Query {
         };
         let list = select([format!("{once}stack_id")].into_iter().chain(items(&frame_parts)));
         let tests = where_all(children.functions.iter().chain(&test));
-        steps.push(("stack_rows", format!("{list}\nFROM {}{tests}", self.table("frames"))));
+        steps.push((
+            "stack_rows",
+            format!("{list}\nFROM {}{tests}", self.table(if children.own_frames { "own_frames" } else { "frames" })),
+        ));
 
         let keys: Vec<String> = event().chain(names(&self.parts())).collect();
         let list = select(keys.iter().cloned().chain(summed()));

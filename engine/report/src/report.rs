@@ -37,12 +37,12 @@ pub struct Report<'a> {
 
 fn mode_of(options: &ReportOptions, facts: &Facts) -> Result<Mode> {
     if options.branch_stack && !facts.has_branches {
-        bail!("--branch-stack needs branches, and {} has none; record it with -b", facts.profile);
+        bail!("--branch-stack needs branches, and {} has none; {}", facts.profile, facts.remedy("-b"));
     }
     if options.mem_mode {
         return Ok(Mode::Memory);
     }
-    Ok(if facts.has_branches && !options.no_branch_stack { Mode::Branch } else { Mode::Normal })
+    Ok(if facts.has_branches && !options.no_branch_stack && !options.own_frames { Mode::Branch } else { Mode::Normal })
 }
 
 /// The constants of the view `sort_keys` that the options replace.
@@ -105,6 +105,14 @@ impl<'a> Report<'a> {
             Some(_) => Selection::new(inquiry, filters, std::slice::from_ref(&facts)).await?,
             None => Selection::of_profiles(inquiry, filters, &inquiry.readable_profiles().await?).await?,
         };
+        let selection = selection.folding(options.own_frames);
+        let mut snapshots = facts.events.iter().filter(|event| event.snapshots > 1);
+        if let Some(event) = snapshots.next().filter(|_| columns.fields().any(|field| field.name == "period")) {
+            bail!(
+                "{} is a snapshot, so its periods do not add up across profiles; leave that column out, or use -f hot_functions --set pooled=true for the mean",
+                event.name
+            );
+        }
         let of_profile = profile.filter(|_| open.len() > 1).map(|profile| format!("profile = {}", literal(profile)));
         let event = if profile.is_some() { "event" } else { "event_name" };
         let own = |source: Source| source.narrowed(of_profile.clone());
@@ -114,6 +122,7 @@ impl<'a> Report<'a> {
             samples: own(selection.stacks()),
             functions: frame_tests.iter().filter(|(applies, _)| *applies).map(|(_, test)| test.to_string()).collect(),
             is_mangled: options.no_demangle,
+            own_frames: options.own_frames,
             max_stack: options
                 .max_stack
                 .map(|calls| MaxStack { calls: calls.into(), keeps_outermost: starts_at_caller }),
@@ -248,6 +257,12 @@ impl<'a> Report<'a> {
         Ok(Text {
             notes,
             events: self.facts.events.iter().map(|event| event.name.clone()).collect(),
+            units: self
+                .facts
+                .events
+                .iter()
+                .map(|event| (self.facts.unit_after(&event.name), event.snapshots))
+                .collect(),
             levels,
             is_hierarchy: self.options.hierarchy,
             graphs,

@@ -79,6 +79,8 @@ pub struct Selection<'a> {
     hides: Vec<String>,
     /// Whether the user has redefined `filtered_samples`, which may then filter even with no arguments.
     is_replaced: bool,
+    /// Whether the samples are those of `own_samples`.
+    own_frames: bool,
 }
 
 impl<'a> Selection<'a> {
@@ -96,6 +98,9 @@ impl<'a> Selection<'a> {
     pub async fn new(inquiry: &Inquiry, filters: &'a Filters, profiles: &[Facts]) -> Result<Self> {
         for facts in profiles {
             check(filters, facts)?;
+        }
+        if !filters.tags.is_empty() {
+            check_tags(&filters.tags, &Facts::pooled(inquiry).await?)?;
         }
         let time = match &filters.time {
             Some(ranges) => Some(time_argument(inquiry, ranges, profiles).await?),
@@ -115,6 +120,7 @@ impl<'a> Selection<'a> {
             ("tid", ids(&filters.tid)),
             ("dsos", name_list(&lists[1])),
             ("symbols", name_list(&lists[2])),
+            ("tags", name_list(&filters.tags)),
             ("parallelism", filters.parallelism.as_ref().map(|levels| literal(&levels.to_string()))),
             ("socket_filter", filters.socket_filter.map(|socket| socket.to_string())),
             ("exclude_other", filters.exclude_other.then(|| "true".into())),
@@ -122,12 +128,21 @@ impl<'a> Selection<'a> {
         ];
         let function = inquiry.session().table_functions().get("filtered_samples")?;
         let is_replaced = function.is_some_and(|own| own.statement().file() != Some("functions/filtered_samples.sql"));
-        Ok(Self { filters, lists, drops: arguments(drops), hides: arguments(hides), is_replaced })
+        Ok(Self { filters, lists, drops: arguments(drops), hides: arguments(hides), is_replaced, own_frames: false })
+    }
+
+    /// With `own_frames`, each sample counts for the program's innermost function, and the filters test that.
+    pub fn folding(self, own_frames: bool) -> Self {
+        Selection { own_frames, ..self }
     }
 
     /// Whether no filter applies, so that `samples` can be read directly.
     pub fn is_everything(&self) -> bool {
-        self.drops.is_empty() && self.hides.is_empty() && self.filters.symbol_filter.is_none() && !self.is_replaced
+        self.drops.is_empty()
+            && self.hides.is_empty()
+            && self.filters.symbol_filter.is_none()
+            && !self.is_replaced
+            && !self.own_frames
     }
 
     /// The samples or branches with every filter applied.
@@ -170,11 +185,19 @@ impl<'a> Selection<'a> {
     fn source(&self, mode: Mode, hides: &[String]) -> Source {
         let can_hide = !hides.is_empty() || self.is_replaced;
         if self.drops.is_empty() && !can_hide {
-            return Source { from: mode.table().into(), drop: Vec::new(), hide: Vec::new() };
+            return Source {
+                from: if self.own_frames { "own_samples" } else { mode.table() }.into(),
+                drop: Vec::new(),
+                hide: Vec::new(),
+            };
         }
         let relative = (self.is_relative() && can_hide).then(|| "percentage => 'relative'".to_owned());
         let hide = (can_hide && relative.is_none()).then(|| "is_shown".into()).into_iter().collect();
         let call = format!("filtered_samples({})", self.drops.iter().chain(hides).chain(&relative).format(", "));
+        if self.own_frames {
+            let from = format!("(WITH samples AS (SELECT * FROM own_samples) SELECT * FROM {call})");
+            return Source { from, drop: Vec::new(), hide };
+        }
         if mode != Mode::Branch {
             return Source { from: call, drop: Vec::new(), hide };
         }
@@ -202,7 +225,7 @@ fn name_list(names: &[String]) -> Option<String> {
 fn check(filters: &Filters, facts: &Facts) -> Result<()> {
     if let Some(cpus) = &filters.cpu {
         if !facts.has_cpus {
-            bail!("--cpu needs each sample's CPU, and {} has none; record it with --sample-cpu", facts.profile);
+            bail!("--cpu needs each sample's CPU, and {} has none; {}", facts.profile, facts.remedy("--sample-cpu"));
         }
         if let Some((cpu, count)) = cpus.iter().last().zip(facts.cpus).filter(|(cpu, count)| cpu >= count) {
             bail!("--cpu names CPU {cpu}, but the machine of {} had {count}, numbered from 0", facts.profile);
@@ -212,6 +235,17 @@ fn check(filters: &Filters, facts: &Facts) -> Result<()> {
         facts.require_switches("--parallelism")?;
     }
     Ok(())
+}
+
+fn check_tags(tags: &[String], facts: &Facts) -> Result<()> {
+    let mut keys = tags.iter().filter_map(|tag| tag.split_once('=')).map(|(key, _)| key);
+    match keys.find(|key| facts.tag_keys.iter().all(|known| known != key)) {
+        Some(key) if facts.tag_keys.is_empty() => {
+            bail!("--tag names {key}, but no sample has tags; they come from pprof's labels")
+        }
+        Some(key) => bail!("--tag names {key}, but the samples have only {}", facts.tag_keys.join(", ")),
+        None => Ok(()),
+    }
 }
 
 /// The SQL literal for `--time`. With one profile, percentages become seconds, so that its scan can skip blocks.

@@ -36,6 +36,8 @@ pub struct Subject {
     pub(crate) samples: Source,
     /// The samples whose callers get rows in a report. `--symbol-filter` tests those rows, and not the samples.
     pub(crate) stacks: Source,
+    /// Whether the browser folds away the frames of runtimes.
+    pub own_frames: bool,
     pub(crate) is_filtered: bool,
     pub(crate) is_filtered_beyond_time: bool,
     /// The ranges of `--time`, resolved to absolute times.
@@ -60,7 +62,7 @@ impl Subject {
         };
         let is_filtered = !selection.is_everything();
         let is_filtered_beyond_time = is_filtered && !Filters { time: None, ..filters.clone() }.is_empty();
-        Ok(Subject { facts, samples, stacks, is_filtered, is_filtered_beyond_time, time_ranges })
+        Ok(Subject { facts, samples, stacks, own_frames: false, is_filtered, is_filtered_beyond_time, time_ranges })
     }
 
     pub fn profile(&self) -> &str {

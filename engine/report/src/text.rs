@@ -22,6 +22,8 @@ pub struct Text {
     /// Comment lines for the top.
     pub(crate) notes: Vec<String>,
     pub(crate) events: Vec<String>,
+    /// For each of `events`: what follows its total, and what that is divided by.
+    pub(crate) units: Vec<(String, i64)>,
     /// One set of rows or, for a hierarchy, one for each of its levels.
     pub(crate) levels: Vec<Rows>,
     pub(crate) is_hierarchy: bool,
@@ -145,7 +147,15 @@ impl Text {
         let (samples, total) = (rows.total_samples[row].unwrap_or(0.0) as u64, rows.total_period(row));
         let counted = if rows.query.mode == Mode::Branch { "Branches" } else { "Samples" };
         let total_name = if rows.query.mode == Mode::Memory { "Total weight " } else { "Event count (approx.)" };
-        writeln!(out, "# {counted}: {} of event '{}'\n# {total_name}: {total}\n#", rounded(samples), printable(event))?;
+        let total = match self.events.iter().position(|known| known == event).map(|at| &self.units[at]) {
+            Some((unit, snapshots @ 2..)) => {
+                let mean = total.parse().unwrap_or(0.0) / *snapshots as f64;
+                format!("{mean:.0}{unit}, the mean of {snapshots} snapshots")
+            }
+            unit => format!("{total}{}", unit.map_or("", |(unit, _)| unit)),
+        };
+        let samples = if samples == 0 { "an unknown number".into() } else { rounded(samples) };
+        writeln!(out, "# {counted}: {samples} of event '{}'\n# {total_name}: {total}\n#", printable(event))?;
         let path = slots.iter().flatten().filter(|slot| slot.is_key).map(|slot| slot.header.trim()).join(" / ");
         let titles =
             slots[0].iter().map(|slot| if self.is_hierarchy && slot.is_key { path.as_str() } else { slot.header });

@@ -20,6 +20,11 @@ pub type Floats<'a> = Cells<'a, PrimitiveArray<Float64Type>>;
 impl<'a, A: 'static> Cells<'a, A> {
     pub fn of(batch: &'a RecordBatch, column: &str) -> Self {
         debug_assert!(batch.column_by_name(column).is_some(), "the query has no column {column}");
+        Self::if_any(batch, column)
+    }
+
+    /// A column that is missing reads as NULL.
+    pub fn if_any(batch: &'a RecordBatch, column: &str) -> Self {
         Cells(batch.column_by_name(column).and_then(|column| column.as_any().downcast_ref()))
     }
 }

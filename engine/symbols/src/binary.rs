@@ -65,7 +65,11 @@ impl Binary {
                 first_of(&local, others, |at| open(at).and_then(require_layout))?
             }
         };
-        Ok(Self::mapped(elf, Some(path)))
+        let mut binary = Self::mapped(elf, Some(path));
+        if let Some(first) = binary.elf.segments.first().filter(|_| evidence.counts_from_base) {
+            binary.layout = Layout::Shift(first.address);
+        }
+        Ok(binary)
     }
 
     pub fn find_vdso(sources: &Sources, origin: &Origin, id: Option<&BuildId>) -> Result<Self, Problem> {

@@ -20,6 +20,8 @@ pub struct Evidence {
     /// That mapping's address less its offset, if it lies in the first 4 GiB, as a program with fixed addresses does.
     /// Higher addresses are random, and would keep profiles from sharing the object.
     pub low_base: Option<u64>,
+    /// Whether offsets are addresses less that of the file's first segment, as in the Firefox format.
+    pub counts_from_base: bool,
     /// Processes that mapped it. A container's files are under `/proc/PID/root` while one of them runs.
     pub pids: Vec<u32>,
     /// For JIT code in memory that came with a fork: the pid and jitdump of each ancestor, the nearest first.

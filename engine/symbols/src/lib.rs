@@ -61,7 +61,7 @@ pub use crate::evidence::Evidence;
 pub use crate::jit::JitCode;
 pub use crate::kallsyms::parse_kallsyms;
 pub use crate::keeping::Lookup;
-pub use crate::kept::{KeptObject, KeptObjects, ObjectKey};
+pub use crate::kept::{KeptObject, KeptObjects, ListedCode, ObjectKey};
 pub use crate::margin::Margin;
 pub use crate::object::Object;
 pub use crate::options::{Announcer, SymbolOptions};

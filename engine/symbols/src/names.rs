@@ -5,7 +5,7 @@ use std::ops::Range;
 use std::sync::Arc;
 
 use crate::binary::Binary;
-use crate::jit::Jit;
+use crate::jit::{self, Jit};
 use crate::kallsyms::KallsymsFile;
 use crate::kept::KeptNames;
 use crate::layout::Layout;
@@ -85,15 +85,18 @@ impl Names {
         match (&self.table, self.in_table(symbol)) {
             (_, Some((table, symbol))) if with_parameters => table.signature(symbol),
             (_, Some((table, symbol))) => table.name(symbol),
-            (Table::Jit(jit), _) => jit.name(symbol),
+            (Table::Jit(jit), _) => jit::method_first(jit.name(symbol), with_parameters),
             (Table::Kept(kept), _) => kept.name(symbol, with_parameters),
             (Table::Single { name, .. }, _) => name,
             _ => "",
         }
     }
 
-    /// Kept names and those of JIT code are only known demangled.
+    /// Kept names are only known demangled.
     pub fn mangled(&self, symbol: SymbolId) -> Cow<'_, str> {
+        if let Table::Jit(jit) = &self.table {
+            return jit.name(symbol).into();
+        }
         self.in_table(symbol).map_or_else(|| self.name(symbol, true).into(), |(table, symbol)| table.mangled(symbol))
     }
 

@@ -35,6 +35,8 @@ pub enum ObjectSpec {
     Jit { pid: u32, jitdump: Option<PathBuf> },
     /// One symbol that the profile itself names (BPF programs, trampolines), covering `0..size`.
     Named { name: String, size: u64 },
+    /// The object of this number in a profile that was converted from another format. Only kept names can name it.
+    Listed { number: u64 },
 }
 
 impl ObjectSpec {
@@ -51,7 +53,7 @@ impl ObjectSpec {
                 build_id.is_none()
             }
             Self::Vdso { build_id } => BuildId::recorded(build_id).is_none(),
-            Self::Named { .. } => false,
+            Self::Named { .. } | Self::Listed { .. } => false,
             Self::Kernel { .. } | Self::Module { .. } | Self::Jit { .. } => true,
         };
         let mut origin = if needs_origin { origin.clone() } else { Origin::default() };

@@ -52,7 +52,8 @@ impl Symbolizer {
     /// As [`object`](Self::object), and only a file that fits `evidence` is used.
     pub fn object_with(&self, spec: &ObjectSpec, origin: &Origin, evidence: &Evidence) -> Arc<Object> {
         let (spec, origin) = spec.identity(origin);
-        let only_code = Evidence { code: evidence.code, low_base: evidence.low_base, ..Evidence::default() };
+        let Evidence { code, low_base, counts_from_base, .. } = *evidence;
+        let only_code = Evidence { code, low_base, counts_from_base, ..Evidence::default() };
         let deciding = match &spec {
             ObjectSpec::File { build_id: Some(_), .. } => only_code,
             // A copy under symfs has an inode and a time of its own.

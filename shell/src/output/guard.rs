@@ -14,7 +14,8 @@ use perfql_perfdata::PerfFile;
 const PROFILE: &str = "a profile";
 
 /// The magic numbers of files that cannot be regenerated, each with its description for the error message.
-const IRREPLACEABLE: [(&[u8], &str); 6] = [
+const IRREPLACEABLE: [(&[u8], &str); 7] = [
+    (b"FLR\0", PROFILE),
     (b"PERFILE2", PROFILE),
     (b"2ELIFREP", PROFILE),
     (b"PERFFILE", PROFILE),

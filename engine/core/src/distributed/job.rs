@@ -8,7 +8,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::options::SessionOptions;
 use crate::profile::{ObjectVersion, Skips};
-use crate::scan::{AnyTable, Filters, ScanPlan};
+use crate::scan::{AnyTable, Filters, RuntimeRules, ScanPlan};
 
 #[derive(Serialize, Deserialize)]
 pub(super) struct Job {
@@ -30,6 +30,7 @@ struct SentPlan {
     table: &'static AnyTable,
     projection: Vec<usize>,
     filters: Filters,
+    runtime_rules: Option<RuntimeRules>,
 }
 
 #[derive(Serialize, Deserialize)]

@@ -171,7 +171,7 @@ impl ProfileCache {
                 root.iter().try_for_each(|root| root.check(place)).and_then(|()| s3::fetch(&location, version))
             }
             (Some(root), None) => root.open(&location),
-            (None, None) => PerfFile::open(&location).map_err(FileError::from),
+            (None, None) => perfql_profile::open(&location),
         };
         let file = file.inspect_err(|error| *last_failure = Some((Instant::now(), error.clone())))?;
         let profile = self.profile(&place.name, &place.path, file);

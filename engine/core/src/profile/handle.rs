@@ -19,8 +19,8 @@ pub(crate) enum Skips {
     Unreadable,
 }
 
-/// Compressed profiles. They hold samples, so they are not skipped as non-profiles.
-const ARCHIVED: [&str; 5] = [".data.gz", ".data.zst", ".data.xz", ".data.bz2", ".data.zip"];
+/// Profiles in archives that are not read. They hold samples, so they are not skipped as non-profiles.
+const ARCHIVED: [&str; 3] = [".data.xz", ".data.bz2", ".data.zip"];
 
 /// A profile's name and path. It opens the profile on demand.
 pub(crate) struct ProfileHandle {

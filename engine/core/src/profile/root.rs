@@ -69,7 +69,7 @@ impl Root {
                 format!("{}: a worker cannot read a pipe or device", path.display()),
             ));
         }
-        let file = PerfFile::open(path)?;
+        let file = perfql_profile::open(path)?;
         file.paths().try_for_each(|part| self.check_file(part))?;
         Ok(file)
     }

@@ -5,7 +5,6 @@ use std::sync::Arc;
 
 use itertools::Itertools;
 use parking_lot::Mutex;
-use perfql_perfdata::PerfFile;
 use perfql_profile::FileError;
 use rustc_hash::{FxHashMap, FxHashSet};
 
@@ -175,12 +174,12 @@ impl ProfileSet {
         let cache = &self.cache;
         let added = match source {
             Source::Stdin(name) => {
-                let file = PerfFile::from_reader(std::io::stdin().lock(), "standard input".as_ref())?;
+                let file = perfql_profile::read(std::io::stdin().lock(), "standard input".as_ref())?;
                 vec![ProfileHandle::holding(cache, cache.profile(&name, "-".as_ref(), file))]
             }
             Source::One(place) if !counted.contains(&place) => Vec::new(),
             Source::One(ProfilePath { name, path, object: None, .. }) if !path.is_file() && !path.is_dir() => {
-                vec![ProfileHandle::holding(cache, cache.profile(&name, &path, PerfFile::open(&path)?))]
+                vec![ProfileHandle::holding(cache, cache.profile(&name, &path, perfql_profile::open(&path)?))]
             }
             Source::One(place) => {
                 let handle = ProfileHandle::new(cache, place);

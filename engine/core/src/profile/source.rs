@@ -116,7 +116,7 @@ pub(super) fn no_profiles_in(given: &Path) -> FileError {
     let beneath = path_of(split_name(&text).1).join("*");
     let advice = match profiles_matching(&beneath).is_ok_and(|found| !found.is_empty()) || matches_folder(&beneath) {
         true => format!("for those in the folders beneath, give '{}/**/*.data'", text.trim_end_matches('/')),
-        false => "name a perf.data file, or a folder or glob that has some".into(),
+        false => "name a profile, or a folder or glob that has some".into(),
     };
     FileError::new(FileErrorKind::Empty, given, format!("{text}: no profile is there; {advice}"))
 }

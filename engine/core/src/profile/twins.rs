@@ -101,7 +101,7 @@ impl Listed {
         }
         // Do not peek into a pipe, which can be read only once.
         let file = file.filter(|file| file.is_file() || file.is_dir());
-        let (bytes, glance) = file.map_or((0, None), |file| (file.size(), Glance::at(&location)));
+        let (bytes, glance) = file.map_or((0, None), |file| (file.size(), perfql_profile::glance(&location)));
         let (header, sample_hashes) = Default::default();
         Arc::new(Listed { place: place.clone(), version, bytes, glance, header, sample_hashes })
     }

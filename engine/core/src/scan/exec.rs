@@ -27,7 +27,7 @@ use super::own_steps::OwnSteps;
 use super::read_ahead::Prefetch;
 use super::sink::Emit;
 use super::threads::SCAN_THREADS;
-use super::{AnyTable, Facets, Filters, Reach, Scan, leaf};
+use super::{AnyTable, Facets, Filters, Reach, RuntimeRules, Scan, leaf};
 use crate::error::{Error, wire};
 use crate::memory::note_reading;
 use crate::profile::{Profile, ProfileHandle};
@@ -39,6 +39,8 @@ pub(crate) struct ScanPlan {
     pub table: &'static AnyTable,
     pub projection: Vec<usize>,
     pub filters: Filters,
+    /// Set if a column or a filter depends on them.
+    pub runtime_rules: Option<RuntimeRules>,
 }
 
 impl ScanPlan {
@@ -47,6 +49,8 @@ impl ScanPlan {
     pub fn facets(&self) -> Facets {
         let for_filters = [("parallelism", Facets::LATENCY), ("runnable", Facets::LATENCY | Facets::RUNNABLE)];
         let needed = for_filters.into_iter().filter(|(column, _)| self.filters.range(column).is_some());
+        let picks_leaves = [false, true].map(|flag| self.filters.allows_flag("is_own_leaf", flag)) != [true; 2];
+        let needed = needed.chain(picks_leaves.then_some(("is_own_leaf", Facets::RUNTIME | Facets::SYMBOLS)));
         needed.fold(self.table.facets(&self.projection), |facets, (_, more)| facets | more)
     }
 }
@@ -166,7 +170,7 @@ impl ScanExec {
         is_cancelled: &(dyn Fn() -> bool + Sync),
         emit: Emit,
     ) -> Result<()> {
-        let ScanPlan { table, projection, filters } = &*self.plan;
+        let ScanPlan { table, projection, filters, runtime_rules } = &*self.plan;
         let partitions = self.properties.partitioning.partition_count();
         let (part, count) = (if self.shared.is_some() { (partition, partitions) } else { (0, 1) }, self.profiles.len());
         let is_own = |&number: &usize| match &self.claims {
@@ -195,6 +199,8 @@ impl ScanExec {
                 batch_size: context.session_config().batch_size(),
                 context,
                 own_steps: self.own_steps.as_deref(),
+                runtime_rules: runtime_rules.as_ref(),
+                is_runtime: OnceLock::new(),
                 part,
                 claims: self.claims.as_ref().and(self.shared.as_ref()).map(|shared| &shared[number].blocks),
                 metrics: &self.metrics,

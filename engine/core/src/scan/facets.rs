@@ -42,6 +42,11 @@ impl Facets {
     pub const FRAME_SYMBOLS: Facets = Facets(1 << 22);
     pub const FRAME_SOURCE: Facets = Facets(1 << 23);
     pub const FRAME_OFFSET: Facets = Facets(1 << 24);
+    /// The view `runtime_rules`.
+    pub const RUNTIME: Facets = Facets(1 << 25);
+    /// How many samples a row stands for, and its tags. Only other formats than perf.data have either.
+    pub const COUNT: Facets = Facets(1 << 26);
+    pub const TAGS: Facets = Facets(1 << 27);
     /// Something that may differ in every record.
     pub const RECORD: Facets = Facets(1 << 31);
 

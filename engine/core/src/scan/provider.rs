@@ -20,7 +20,7 @@ use super::exec::ScanPlan;
 use super::filters::Constraint;
 use super::read_ahead::read_summaries;
 use super::threads::SCAN_THREADS;
-use super::{AnyTable, Facets, Filters, OwnStepsTable, ScanExec, labels};
+use super::{AnyTable, Facets, Filters, OwnStepsTable, RuntimeRules, ScanExec, labels};
 use crate::cell::text_array;
 use crate::profile::{ProfileHandle, ProfileSet};
 
@@ -189,7 +189,10 @@ impl TableProvider for ProfileTable {
             }
         }
         let projection = projection.cloned().unwrap_or_else(|| (0..self.schema().fields().len()).collect());
-        let plan = ScanPlan { table: self.table, projection, filters };
+        let mut plan = ScanPlan { table: self.table, projection, filters, runtime_rules: None };
+        if plan.facets().has(Facets::RUNTIME) {
+            plan.runtime_rules = Some(RuntimeRules::read(state).await?);
+        }
         let (config, needs_steps) = (state.config(), plan.facets().has(Facets::OF_STEPS));
         let partitions = SCAN_THREADS.partitions(config.target_partitions());
         // Workers know only the shipped views, so a scan that needs the user's `_steps` runs locally.

@@ -2,7 +2,7 @@
 
 use std::ops::Range;
 use std::path::Path;
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 
 use datafusion::arrow::datatypes::SchemaRef;
 use datafusion::common::{Result, exec_err};
@@ -17,8 +17,9 @@ use perfql_profile::{Diagnostic, Severity};
 use super::claims::Claims;
 use super::own_steps::OwnSteps;
 use super::threads::SCAN_THREADS;
-use super::{Facets, Filters};
+use super::{Facets, Filters, RuntimeRules};
 use crate::error::Error;
+use crate::frame_columns::FrameColumns;
 use crate::profile::Profile;
 use crate::warning;
 use perfql_sql::DataFiles;
@@ -34,6 +35,8 @@ pub(crate) struct Scan<'a> {
     pub(super) batch_size: usize,
     pub(super) context: &'a Arc<TaskContext>,
     pub(super) own_steps: Option<&'a OwnSteps>,
+    pub(super) runtime_rules: Option<&'a RuntimeRules>,
+    pub(super) is_runtime: OnceLock<Vec<bool>>,
     /// This partition's index, and the number of partitions that split the profile.
     pub(super) part: (usize, usize),
     /// The owners of the profile's blocks, if work stealing is on.
@@ -66,14 +69,27 @@ impl<'a> Scan<'a> {
     /// Each thread's time on and off a CPU. Warns if the recording lacks data for it.
     pub fn schedule(&self) -> Result<&'a Schedule> {
         let schedule = self.profile.schedule()?;
-        let message = "threads' states are not known, because switches were not recorded; record with --switch-events";
-        self.warn((!self.index()?.data.has_switches).then(|| Diagnostic::warning("no_switches", 1, message.into())));
+        let message = || {
+            format!(
+                "threads' states are not known, because switches were not recorded; {}",
+                self.profile.how_to_get_switches()
+            )
+        };
+        self.warn((!self.index()?.data.has_switches).then(|| Diagnostic::warning("no_switches", 1, message())));
         self.warn(schedule.diagnostics.iter().cloned());
         Ok(schedule)
     }
 
     pub fn stacks(&self) -> Result<&'a Stacks> {
         Ok(self.profile.stacks().map_err(Error::File)?)
+    }
+
+    /// By frame, whether it is a runtime's. Empty unless the scan needs that. A scan has only one set of frames.
+    pub fn is_runtime(&self, frames: &FrameColumns) -> Result<&[bool]> {
+        match (self.is_runtime.get(), self.runtime_rules) {
+            (None, Some(rules)) => rules.apply(frames).map(|flags| &self.is_runtime.get_or_init(|| flags)[..]),
+            (known, _) => Ok(known.map_or(&[], |flags| flags)),
+        }
     }
 
     pub fn branch_stacks(&self) -> Result<&'a BranchStacks> {

@@ -76,7 +76,7 @@ impl Table for CodeTimeList {
 }
 
 fn of_functions<'a>(scan: &'a Scan<'a>, run: &Run, detail: Detail) -> Result<(Vec<Subject<'a>>, Gains)> {
-    let StackNames { stacks, frames } = StackNames::read(scan, detail)?;
+    let StackNames { stacks, frames, .. } = StackNames::read(scan, detail)?;
     let functions = Functions::new(stacks, frames);
     let subject =
         |frame: Frame<'a>| Subject { symbol: frame.name(), dso: frame.object.map(|it| it.name.as_str()), upid: None };

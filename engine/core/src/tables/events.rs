@@ -14,7 +14,10 @@ use perfql_profile::machine::EventInfo;
 
 const ROLE: &str = "time for the event that measures time on a CPU: a clock, or else cycles, or else instructions. \
     bookkeeping for dummy and for the tracepoints that perfql record --off-cpu adds, which have no rows in samples. \
-    Otherwise scheduler (a sched: tracepoint), off_cpu (perf's offcpu-time) or count.";
+    Otherwise scheduler (a sched: tracepoint), off_cpu (perf's offcpu-time), snapshot (a state such as memory in use, or a total \
+    since the process began, which does not add up across profiles) or count.";
+const UNIT: &str =
+    "What a period counts, such as ns, cycles, events, samples, bytes or objects. NULL if the format does not say.";
 
 pub(super) struct Events;
 
@@ -23,6 +26,7 @@ pub(super) struct Row<'a> {
     event: &'a Event,
     info: &'a EventInfo,
     role: EventRole,
+    is_converted: bool,
     leader: Option<&'a EventInfo>,
     format: Option<&'a Format>,
 }
@@ -42,14 +46,14 @@ impl Table for Events {
             .add("event", EVENT, |row| row.info.name.as_str())
             .add("event_name", EVENT_NAME, |row| row.info.meaning.as_str())
             .add("role", ROLE, |row| row.role.name())
-            .add("unit", "What a period counts: ns, cycles or events.", |row| match &row.event.unit {
-                _ if row.event.attr.is_clock() || row.info.name == perfql_perfdata::body::OffCpu::EVENT_NAME => "ns",
-                Some(unit) if row.event.scale.is_none_or(|scale| scale == 1.0) => unit.as_str(),
-                _ if row.info.meaning.contains("cycles") => "cycles",
-                _ => "events",
+            .add("unit", UNIT, |row| row.info.unit.as_deref())
+            .add("is_default", "Whether its format shows it first. False in perf.data.", |row| {
+                row.is_converted && row.position == 0
             })
-            .add("type", "The attr's type.", |row| row.event.attr.kind)
-            .add("config", "The attr's config, as raw bits.", |row| Address(row.event.attr.config))
+            .add("type", "The attr's type.", |row| (!row.is_converted).then_some(row.event.attr.kind))
+            .add("config", "The attr's config, as raw bits.", |row| {
+                (!row.is_converted).then_some(Address(row.event.attr.config))
+            })
             .add("pmu", "The PMU that counted it.", |row| row.info.pmu.as_deref())
             .add("sample_period", "Events between samples, if that was fixed.", move |row| period(row, false))
             .add("sample_freq", "Samples a second, if that was asked for.", move |row| period(row, true))
@@ -80,6 +84,7 @@ impl Table for Events {
                 event,
                 info,
                 role: scan.profile.event_roles[position],
+                is_converted: scan.profile.header().conversion().is_some(),
                 format: tracing
                     .filter(|_| event.attr.kind == kind::TRACEPOINT)
                     .and_then(|tracing| tracing.format(event.attr.config)),

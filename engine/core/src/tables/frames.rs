@@ -12,6 +12,8 @@ use perfql_profile::resolve::{Detail, StackFrame};
 
 pub(super) const STACK_ID: &str = "A hash of the profile's name and the stack's addresses, as in samples. It is the node_id of its innermost node in stack_nodes.";
 
+const IS_RUNTIME: &str = "Whether it is the code of a runtime, such as the JVM or libc, by the view runtime_rules.";
+
 /// A column of [`FrameColumns`]: its name, description, type, dependencies and accessor.
 pub(super) type FrameColumn = (&'static str, &'static str, DataType, Facets, fn(&FrameColumns) -> &ArrayRef);
 
@@ -130,6 +132,13 @@ pub(super) fn add_columns<'a, R: 'a>(
     }
 }
 
+pub(super) fn add_is_runtime<'a, R: 'a>(columns: &mut Columns<'a, R>, of: impl Fn(&R) -> (StackNames<'a>, u32) + 'a) {
+    columns.needing(Facets::SYMBOLS | Facets::RUNTIME).add("is_runtime", IS_RUNTIME, move |row| {
+        let (names, frame) = of(row);
+        names.is_runtime[frame as usize]
+    });
+}
+
 /// Whether the filter on a boolean column allows false, and whether it allows true.
 pub(super) fn allowed(scan: &Scan, column: &str) -> [bool; 2] {
     [false, true].map(|flag| scan.filters.allows_flag(column, flag))
@@ -149,20 +158,21 @@ impl Table for Locations {
     const ROWS: Rows = Rows::OnePer(1 << 10);
     const FILTERED: &'static [&'static str] = &["inlined"];
 
-    type Row<'a> = (&'a FrameColumns, u32);
+    type Row<'a> = (StackNames<'a>, u32);
 
     fn columns<'a>(columns: &mut Columns<'a, Self::Row<'a>>) {
-        add_columns(columns, location_columns(), |row| *row);
+        add_columns(columns, location_columns(), |(names, frame)| (names.frames, *frame));
+        add_is_runtime(columns, |row| *row);
     }
 
     fn rows<'a>(scan: &'a Scan<'a>, out: &mut Sink<'a, '_, Self::Row<'a>>) -> Result<()> {
-        let StackNames { stacks, frames } = StackNames::read(scan, detail(scan, Facets::default()))?;
+        let names @ StackNames { stacks, frames, .. } = StackNames::read(scan, detail(scan, Facets::default()))?;
         let allows_inlined = allowed(scan, "inlined");
         for own in scan.share(stacks.locations.len()).map(|location| frames.of(location as u32)) {
             out.extend(
                 own.clone()
                     .filter(|frame| allows_inlined[usize::from(frame + 1 != own.end)])
-                    .map(|frame| (frames, frame)),
+                    .map(|frame| (names, frame)),
             )?;
         }
         Ok(())
@@ -180,6 +190,8 @@ pub(super) struct FrameRow<'a> {
     calls: u16,
     is_first: bool,
     is_first_copy: bool,
+    is_runtime: bool,
+    is_own_leaf: bool,
 }
 
 /// Picks one frame for each function in a stack, so that recursion counts once.
@@ -210,7 +222,7 @@ impl Table for FrameList {
         "One row for each frame of each distinct call stack. Join it to samples by stack_id.";
     const REACH: Reach = Reach::Records;
     const ROWS: Rows = Rows::OnePer(16);
-    const FILTERED: &'static [&'static str] = &["inlined", "is_first", "is_first_copy"];
+    const FILTERED: &'static [&'static str] = &["inlined", "is_first", "is_first_copy", "is_own_leaf"];
 
     type Row<'a> = FrameRow<'a>;
 
@@ -224,12 +236,15 @@ impl Table for FrameList {
             .add("calls", "The number of real frames in the whole stack.", |row| row.calls)
             .needing(Facets::SYMBOLS)
             .add("is_first", "True once for each function in a stack, so that recursion counts once. Real frames come before inlined ones.", |row| row.is_first)
-            .add("is_first_copy", "As is_first, but once for each compiled copy of a function, and once for its inlined frames.", |row| row.is_first_copy);
+            .add("is_first_copy", "As is_first, but once for each compiled copy of a function, and once for its inlined frames.", |row| row.is_first_copy)
+            .needing(Facets::SYMBOLS | Facets::RUNTIME)
+            .add("is_runtime", IS_RUNTIME, |row| row.is_runtime)
+            .add("is_own_leaf", "True once in each stack: for its innermost function that is not a runtime's or, if there is none, its innermost.", |row| row.is_own_leaf);
     }
 
     fn rows<'a>(scan: &'a Scan<'a>, out: &mut Sink<'a, '_, FrameRow<'a>>) -> Result<()> {
-        let [allows_inlined, allows_first, allows_first_copy] =
-            ["inlined", "is_first", "is_first_copy"].map(|column| allowed(scan, column));
+        let [allows_inlined, allows_first, allows_first_copy, allows_own_leaf] =
+            ["inlined", "is_first", "is_first_copy", "is_own_leaf"].map(|column| allowed(scan, column));
         let filters_firsts = [allows_first, allows_first_copy] != [[true; 2]; 2];
         let detail = detail(scan, if filters_firsts { Facets::SYMBOLS } else { Facets::default() });
         let names = StackNames::read(scan, detail)?;
@@ -247,13 +262,16 @@ impl Table for FrameList {
                 functions.claim(stack, own.end - 1, depth - 1);
             }
             let (stack_id, calls) = (named.id(), locations.len() as u16);
+            let own_leaf = (!names.is_runtime.is_empty()).then(|| named.own_leaf());
             frames.visit(
                 locations.iter().copied(),
                 #[inline(always)]
                 |StackFrame { frame, depth, call_depth, is_inlined }| -> Result<()> {
                     let is_first = needs_first && functions.claim(stack, frame, depth);
                     let is_first_copy = needs_first_copy && copies.claim(stack, frame, depth);
+                    let is_own_leaf = own_leaf == Some(depth);
                     if allows_inlined[usize::from(is_inlined)]
+                        & allows_own_leaf[usize::from(is_own_leaf)]
                         & allows_first[usize::from(is_first)]
                         & allows_first_copy[usize::from(is_first_copy)]
                     {
@@ -267,6 +285,8 @@ impl Table for FrameList {
                             calls,
                             is_first,
                             is_first_copy,
+                            is_runtime: names.is_runtime.get(frame as usize) == Some(&true),
+                            is_own_leaf,
                         })?;
                     }
                     Ok(())

@@ -15,6 +15,13 @@ pub(super) struct Row<'a> {
     object: &'a ObjectEntry,
 }
 
+impl Row<'_> {
+    /// `None` if its addresses are made up.
+    fn real(&self) -> Option<&Mapping> {
+        (!self.object.is_converted).then_some(self.mapping)
+    }
+}
+
 impl Table for Mappings {
     const NAME: &'static str = "mappings";
     const DESCRIPTION: &'static str = "One row for each mapping, as it was made. A later one hides what it overlaps, and a child inherits its parent's.";
@@ -26,11 +33,11 @@ impl Table for Mappings {
         columns
             .add("seq", SEQ, |row| row.mapping.moment.seq())
             .add("time", "NULL if it was made before the recording.", |row| known_time(Some(row.mapping.moment.time())))
-            .add("pid", "NULL for the kernel.", |row| row.mapping.pid)
-            .add("start_address", "The first address.", |row| Address(row.mapping.start))
-            .add("end_address", "The address after the last.", |row| Address(row.mapping.end))
-            .add("size", "In bytes.", |row| i64::try_from(row.mapping.end - row.mapping.start).ok())
-            .add("file_offset", "Where in the file it starts.", |row| Address(row.mapping.pgoff))
+            .add("pid", "NULL for the kernel, and 0 in another format than perf.data.", |row| row.mapping.pid)
+            .add("start_address", "The first address.", |row| row.real().map(|it| Address(it.start)))
+            .add("end_address", "The address after the last.", |row| row.real().map(|it| Address(it.end)))
+            .add("size", "In bytes.", |row| i64::try_from(row.real()?.end - row.mapping.start).ok())
+            .add("file_offset", "Where in the file it starts.", |row| row.real().map(|it| Address(it.pgoff)))
             .add("is_executable", "Whether it holds code.", |row| row.mapping.prot & Mmap::PROT_EXEC != 0)
             .add("dso", "The object's short name.", |row| row.object.name.as_str())
             .add("dso_path", "The object's path, as recorded.", |row| row.object.path.as_str())
@@ -44,7 +51,8 @@ impl Table for Mappings {
                 .mappings
                 .all()
                 .iter()
-                .filter_map(|mapping| Some(Row { mapping, object: index.objects.get(mapping.object?) })),
+                .filter_map(|mapping| Some(Row { mapping, object: index.objects.get(mapping.object?) }))
+                .filter(|row| row.object.known_name().is_some()),
         )
     }
 }

@@ -1,12 +1,15 @@
 //! `profiles`: what each recording's header says about the run.
 
 use datafusion::arrow::array::{ArrayBuilder, ArrayRef, MapBuilder, StringBuilder};
+use datafusion::arrow::datatypes::DataType;
 use datafusion::common::Result;
+use itertools::Itertools;
 use perfql_perfdata::Form;
 use perfql_perfdata::attr::field;
 use perfql_perfdata::features::Feature;
 
 use super::processes::SAFE_CMDLINE;
+use crate::cell::{list_array, list_of, owned_text_array};
 use crate::profile::{Profile, path_text};
 use crate::scan::{Columns, Reach, Scan, Sink, Table};
 use perfql_profile::index::{Role, Roles, known_time};
@@ -42,6 +45,9 @@ impl Table for Profiles {
                 header if header.kept_arguments().is_some() => Some(header.features.cmdline.as_ref()?.join(" ")),
                 header => Some(header.redacted_cmdline()?.join(" ")),
             })
+            .add("format", "perf, pprof, jfr, folded, v8, speedscope or firefox. Packing keeps it.", |profile| {
+                profile.header().conversion().map_or("perf", |conversion| &conversion.format)
+            })
             .add("form", "file, pipe or directory.", |profile| match profile.header().form {
                 Form::Pipe => "pipe",
                 Form::File if profile.features().dir_format.is_some() => "directory",
@@ -64,6 +70,12 @@ impl Table for Profiles {
             .add("has_branches", "Whether recent branches were recorded.", |profile| {
                 profile.header().events.iter().any(|event| event.attr.has_branches())
             })
+            .add("has_threads", "False if the format does not say which thread ran.", |profile| {
+                profile.header().conversion().is_none() || profile.header().events[0].attr.samples(field::TID)
+            })
+            .add("has_objects", "False if the format does not say which binary or script the code is in.", |profile| {
+                profile.header().conversion().is_none_or(|it| it.objects.iter().any(|object| !object.path.0.is_empty()))
+            })
             .add("has_cpus", "Whether samples say which CPU they ran on.", |profile| {
                 profile.header().events.iter().any(|event| event.attr.samples(field::CPU))
             })
@@ -80,12 +92,24 @@ impl Table for Profiles {
                 "From the key=value folders of its path, and from perfql record --label. See label().",
                 label_maps(&[]).data_type().clone(),
                 label_maps,
-            );
+            )
+            .array("tag_keys", "The keys in samples.tags.", list_of(DataType::Utf8View), tag_keys);
     }
 
     fn rows<'a>(scan: &'a Scan<'a>, out: &mut Sink<'a, '_, &'a Profile>) -> Result<()> {
         out.push(scan.profile)
     }
+}
+
+fn tag_keys(profiles: &[&Profile]) -> ArrayRef {
+    let push = |profile: &&Profile, keys: &mut Vec<String>| {
+        if let Some(conversion) = profile.header().conversion() {
+            let all = (0..conversion.tags.len() as u32).flat_map(|tags| conversion.tags_of(tags));
+            keys.extend(all.map(|(key, _)| key).unique().sorted().map(String::from));
+        }
+        true
+    };
+    list_array(profiles, push, |keys| owned_text_array(keys.into_iter().map(Some)))
 }
 
 fn label_maps(profiles: &[&Profile]) -> ArrayRef {

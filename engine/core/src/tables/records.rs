@@ -109,8 +109,11 @@ impl Table for Switches {
     fn rows<'a>(scan: &'a Scan<'a>, out: &mut Sink<'a, '_, Row<SwitchBody<'a>>>) -> Result<()> {
         let index = scan.index()?;
         if !scan.profile.header().records_switches() {
-            let message = "switches is empty, because switches were not recorded; record with --switch-events";
-            scan.warn([perfql_profile::Diagnostic::warning("no_switches", 1, message.into())]);
+            let message = format!(
+                "switches is empty, because switches were not recorded; {}",
+                scan.profile.how_to_get_switches()
+            );
+            scan.warn([perfql_profile::Diagnostic::warning("no_switches", 1, message)]);
         }
         let mut tasks = scan.facets.has(Facets::THREAD).then(|| Tasks::new(index));
         let is_switch = |kind| matches!(kind, RecordKind::SWITCH | RecordKind::SWITCH_CPU_WIDE);

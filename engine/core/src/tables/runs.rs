@@ -47,8 +47,11 @@ impl Table for Runs {
             .add("on_cpu", "The nanoseconds that all threads ran. NULL without switches.", |row| row.on_cpu)
             .add(
                 "has_command",
-                "Whether it is the run of a command, and not a stretch in the life of a server or a machine.",
-                |row| row.index.header().events.iter().any(|event| event.attr.has(flag::ENABLE_ON_EXEC)),
+                "Whether it is the run of a command, and not a stretch in the life of a server or a machine. NULL if the format does not say.",
+                |row| match row.index.header().conversion() {
+                    Some(conversion) => conversion.is_whole_run(),
+                    None => Some(row.index.header().events.iter().any(|event| event.attr.has(flag::ENABLE_ON_EXEC))),
+                },
             )
             .add(
                 "throttled",

@@ -1,7 +1,5 @@
 //! The columns that name a stack's frames, for any row that has a stack.
 
-use std::ops::Range;
-
 use datafusion::arrow::array::{ArrayRef, new_null_array};
 use datafusion::arrow::datatypes::DataType;
 use datafusion::common::Result;
@@ -19,6 +17,8 @@ use crate::scan::{Columns, Facets, Scan, preload_debug_info};
 pub(super) struct StackNames<'a> {
     pub stacks: &'a Stacks,
     pub frames: &'a FrameColumns,
+    /// By frame. Empty unless the scan has [`Facets::RUNTIME`].
+    pub is_runtime: &'a [bool],
 }
 
 #[derive(Clone, Copy)]
@@ -36,7 +36,7 @@ impl<'a> StackNames<'a> {
         let (stacks, frames) = (scan.stacks()?, scan.profile.stack_frames(detail)?);
         scan.warn(frames.diagnostics.iter().cloned().chain(malformed_diagnostic(stacks.malformed)));
         scan.check_stacks()?;
-        Ok(StackNames { stacks, frames })
+        Ok(StackNames { stacks, frames, is_runtime: scan.is_runtime(frames)? })
     }
 
     /// `None` if no projected column needs a stack.
@@ -71,6 +71,24 @@ impl<'a> NamedStack<'a> {
         StackSite::new(self.names.frames, self.path())
     }
 
+    /// The user frames from the program's first.
+    pub fn program(self) -> StackPart<'a> {
+        self.site().program(self.names.is_runtime)
+    }
+
+    /// The frame that its samples count for once the runtime's frames are folded away: of the innermost location with
+    /// any of the program's own, the outermost such. Else the innermost real frame. It gives the depth.
+    pub fn own_leaf(self) -> u32 {
+        let (StackNames { frames, is_runtime, .. }, mut depth) = (self.names, 0);
+        for own in self.path().map(|location| frames.of(location)) {
+            if let Some(frame) = own.clone().rfind(|frame| !is_runtime[*frame as usize]) {
+                return depth + frame - own.start;
+            }
+            depth += own.len() as u32;
+        }
+        self.path().next().map_or(0, |location| frames.of(location).len() as u32 - 1)
+    }
+
     /// The non-inlined frame of the first of `locations`.
     pub fn first_function(self, mut locations: impl Iterator<Item = u32>) -> Option<Frame<'a>> {
         Some(self.names.frames.get(self.names.frames.real_of(locations.next()?).start))
@@ -78,11 +96,11 @@ impl<'a> NamedStack<'a> {
 }
 
 /// For each row, the list of `column` values for the frames in the selected `part` of its stack.
-pub(super) fn frame_lists<'a, R, Part: Iterator<Item = u32>>(
+pub(super) fn frame_lists<'a, R, Part: Iterator<Item = u32>, Own: Iterator<Item = u32>>(
     rows: &[R],
     of: impl Fn(&R) -> Option<NamedStack<'a>>,
     part: impl Fn(NamedStack<'a>) -> Part,
-    frames_of: impl Fn(&Frames, u32) -> Range<u32>,
+    frames_of: impl Fn(&Frames, u32) -> Own,
     column: fn(&FrameColumns) -> &ArrayRef,
 ) -> ArrayRef {
     let Some(frames) = rows.iter().find_map(&of).map(|stack| stack.names.frames) else {
@@ -119,12 +137,14 @@ pub(super) fn add_site<'a, R: 'a>(columns: &mut Columns<'a, R>, of: impl Fn(&R) 
         .add("syscall", "The system call that the stack is inside, or page fault.", move |row| {
             of(row)?.site().system_call()
         })
+        .needing(Facets::STACK | Facets::SYMBOLS | Facets::RUNTIME)
         .array(
             "program_stack",
-            "The real user frames, from the first that is outside libc and similar system libraries.",
+            "The real user frames, from the first that is not a runtime's, such as libc's or the JVM's.",
             list_of(DataType::Utf8View),
-            real(|stack| stack.site().program()),
+            real(NamedStack::program),
         )
+        .needing(Facets::STACK | Facets::SYMBOLS)
         .array(
             "kernel_stack",
             "The kernel's real frames, without the innermost ones of tracing and the scheduler.",

@@ -5,7 +5,7 @@ use datafusion::common::Result;
 use perfql_profile::call_tree::{Node, ROOT};
 use perfql_profile::resolve::Frames;
 
-use super::frames::{add_columns, frame_columns};
+use super::frames::{add_columns, add_is_runtime, frame_columns};
 use super::stack_columns::{NamedStack, StackNames, frame_lists};
 use crate::cell::list_of;
 use crate::frame_columns::FrameColumns;
@@ -40,6 +40,15 @@ impl Table for StackNodes {
         let location_id =
             ("location_id", "As in locations.", DataType::Int64, Facets::default(), FrameColumns::ids as _);
         add_columns(columns, frame_columns().into_iter().chain([location_id]), real_frame);
+        add_is_runtime(columns, move |row| (row.stack.names, real_frame(row).1));
+        let own = |column| {
+            move |rows: &[Row<'a>]| {
+                let is_runtime = rows[0].stack.names.is_runtime;
+                let frames_of =
+                    |frames: &Frames, location| frames.of(location).filter(|frame| !is_runtime[*frame as usize]);
+                frame_lists(rows, |row| Some(row.stack), |it| it.path().take(1), frames_of, column)
+            }
+        };
         let with_inlined = |column| {
             move |rows: &[Row<'a>]| frame_lists(rows, |row| Some(row.stack), |it| it.path().take(1), Frames::of, column)
         };
@@ -55,7 +64,7 @@ impl Table for StackNodes {
             .array(
                 "marked_names",
                 "names, with _[i] after an inlined one and _[k] after one of the kernel, as flame graphs color them.",
-                names,
+                names.clone(),
                 with_inlined(FrameColumns::marked_label),
             )
             .array(
@@ -63,7 +72,10 @@ impl Table for StackNodes {
                 "The location_id of each of names.",
                 list_of(DataType::Int64),
                 with_inlined(FrameColumns::ids),
-            );
+            )
+            .needing(Facets::SOURCE | Facets::RUNTIME)
+            .array("own_names", "names, without those of a runtime.", names.clone(), own(FrameColumns::label))
+            .array("own_marked_names", "The same for marked_names.", names, own(FrameColumns::marked_label));
     }
 
     fn rows<'a>(scan: &'a Scan<'a>, out: &mut Sink<'a, '_, Row<'a>>) -> Result<()> {

@@ -5,7 +5,7 @@ use datafusion::common::Result;
 use super::{PID, TID};
 use crate::error::Error;
 use crate::scan::{Columns, Reach, Scan, Sink, Table};
-use perfql_profile::index::{Thread, known_id};
+use perfql_profile::index::{Thread, recorded_id};
 
 pub(super) struct Threads;
 
@@ -27,8 +27,8 @@ impl Table for Threads {
         columns
             .add("utid", "Unique in its profile, even when a tid is reused.", |row| row.utid)
             .add("upid", "The life of its process, as in processes.", |row| row.upid)
-            .add("pid", PID, |row| known_id(Some(row.thread.pid)))
-            .add("tid", TID, |row| known_id(Some(row.thread.tid)))
+            .add("pid", PID, |row| recorded_id(Some(row.thread.pid)))
+            .add("tid", TID, |row| recorded_id(Some(row.thread.tid)))
             .add("comm", "Its last name.", |row| row.name)
             .add("start_time", "NULL if it started before the recording.", |row| row.thread.start_time)
             .add("end_time", "NULL if it outlived the recording.", |row| row.thread.end_time)

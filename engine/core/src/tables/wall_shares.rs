@@ -43,7 +43,7 @@ impl<'a> Row<'a> {
         if self.share.state == State::Running {
             return stack.first_function(stack.path());
         }
-        stack.first_function(stack.site().program()).or_else(|| stack.first_function(stack.site().kernel()))
+        stack.first_function(stack.program()).or_else(|| stack.first_function(stack.site().kernel()))
     }
 }
 
@@ -76,6 +76,7 @@ impl Table for WallShares {
             .needing(Facets::STACK | Facets::SYMBOLS)
             .add("doubt", SAME, |row| row.share.doubt(row.spinning?).map(Doubt::name))
             .add("rival_symbol", SAME, |row| row.rival_function()?.name())
+            .needing(Facets::STACK | Facets::SYMBOLS | Facets::RUNTIME)
             .add("dso", SAME, |row| Some(row.function()?.object?.name.as_str()))
             .add("symbol", SAME, |row| row.function()?.name());
         add_stack(columns, SAME, |row| row.stack);

@@ -2,6 +2,7 @@
 
 mod codec;
 mod command_lines;
+mod conversion;
 mod packing;
 mod sections;
 mod simpleperf;
@@ -11,6 +12,7 @@ use std::fmt;
 
 use codec::Field;
 pub use command_lines::{Arguments, CommandLine, CommandLines};
+pub use conversion::{ConversionWarning, ConvertedEvent, ConvertedFrom, ConvertedObject, Tag, Unpadded};
 pub use packing::{KeptNames, PackedFrom};
 pub use sections::*;
 pub use simpleperf::{FileSymbol, OldSymbolFile, SymbolFile};
@@ -141,12 +143,13 @@ features! {
     218 SAMPLED_TIMES sampled_times: Vec<SampleTime>,
     /// The nanoseconds that a cgroup's CPU quota held the recorded tasks back, added up over the CPUs.
     219 CPU_THROTTLED cpu_throttled: u64,
+    220 CONVERTED_FROM converted_from: ConvertedFrom,
 }
 
 /// Some sections start with the version of their layout.
 fn has_unknown_layout(feature: Feature, mut reader: Reader) -> bool {
     match feature {
-        Feature::CACHE | Feature::CLOCK_DATA | Feature::PACKED_FROM | Feature::LABELS => {
+        Feature::CACHE | Feature::CLOCK_DATA | Feature::PACKED_FROM | Feature::LABELS | Feature::CONVERTED_FROM => {
             reader.u32().is_some_and(|version| version != 1)
         }
         Feature::COMMAND_LINES | Feature::KEPT_NAMES => reader.u32().is_some_and(|version| !matches!(version, 1 | 2)),

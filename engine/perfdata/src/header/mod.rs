@@ -12,7 +12,7 @@ use crate::attr::flag;
 use crate::bytes::{Endian, Reader, text};
 use crate::error::{Error, Flaw, FlawKind};
 use crate::events::{Event, EventIndex};
-use crate::features::{Feature, Features};
+use crate::features::{ConvertedFrom, Feature, Features};
 use crate::record::{Record, RecordKind, Records};
 use crate::tracepoint::TracingData;
 use crate::{attr, event_name};
@@ -52,6 +52,12 @@ impl Header {
         self.events.iter().any(|event| event.attr.has(flag::CONTEXT_SWITCH))
     }
 
+    /// `None` for a profile that was recorded as perf.data.
+    #[inline]
+    pub fn conversion(&self) -> Option<&ConvertedFrom> {
+        self.features.converted_from.as_ref()
+    }
+
     pub(crate) fn is_cut_short(&self) -> bool {
         self.flaws.iter().any(|flaw| matches!(flaw.kind, FlawKind::Unfinished | FlawKind::Truncated))
     }
@@ -59,20 +65,12 @@ impl Header {
 
 pub(crate) fn byte_order(bytes: &[u8], path: &Path) -> Result<Endian, Error> {
     let is_magic = |endian: &Endian| endian.u64(bytes, 0) == Some(MAGIC);
-    [Endian::Little, Endian::Big].into_iter().find(is_magic).ok_or_else(|| {
-        let found = match bytes {
-            [] => return Error::Empty { path: path.into() },
-            _ if bytes.starts_with(b"PERFFILE") || bytes.starts_with(b"ELIFFREP") => {
-                "the format of perf before Linux 3.4; convert it with `perf inject -i FILE -o NEW`"
-            }
-            [0x1f, 0x8b, ..]
-            | [0x28, 0xb5, 0x2f, 0xfd, ..]
-            | [0xfd, b'7', b'z', ..]
-            | [b'P', b'K', ..]
-            | [b'B', b'Z', b'h', ..] => "a compressed archive begins; unpack it first",
-            _ => "PERFILE2 is missing; name a file that `perfql record` or `perf record` wrote",
-        };
-        Error::Foreign { path: path.into(), found }
+    [Endian::Little, Endian::Big].into_iter().find(is_magic).ok_or_else(|| match bytes {
+        [] => Error::Empty { path: path.into() },
+        _ => Error::Foreign {
+            path: path.into(),
+            found: "PERFILE2 is missing; name a file that `perfql record` or `perf record` wrote",
+        },
     })
 }
 

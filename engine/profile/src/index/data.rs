@@ -115,6 +115,12 @@ pub fn known_id(id: Option<i32>) -> Option<i32> {
     id.filter(|&id| id != -1)
 }
 
+/// `None` also for the id that a conversion makes up for a thread that has only a name.
+#[inline]
+pub fn recorded_id(id: Option<i32>) -> Option<i32> {
+    id.filter(|&id| id >= 0)
+}
+
 #[inline]
 pub fn known_cpu(cpu: Option<u32>) -> Option<u32> {
     cpu.filter(|&cpu| cpu != u32::MAX)

@@ -20,15 +20,24 @@ pub enum EventRole {
     Scheduler,
     /// The recorder added it for its own ends, so it has no rows in `samples`.
     Bookkeeping,
+    /// A state at one moment, such as memory in use, or a total since the process began. Profiles do not add up.
+    Snapshot,
 }
 
 impl EventRole {
     pub fn name(self) -> &'static str {
-        ["time", "count", "off_cpu", "scheduler", "bookkeeping"][self as usize]
+        ["time", "count", "off_cpu", "scheduler", "bookkeeping", "snapshot"][self as usize]
     }
 
     /// The role of each event, in the header's order.
     pub fn of_events(header: &Header) -> Vec<EventRole> {
+        if let Some(conversion) = header.conversion() {
+            let role = |number: usize| {
+                let name = &conversion.events.get(number)?.role;
+                [EventRole::Time, EventRole::Snapshot].into_iter().find(|role| role.name() == name)
+            };
+            return (0..header.events.len()).map(|number| role(number).unwrap_or(EventRole::Count)).collect();
+        }
         let meanings = Vec::from_iter(header.events.iter().map(|event| event_name::meaning(&event.name, &event.attr)));
         let added = added_by_off_cpu(header, &meanings);
         let mut roles = Vec::from_iter(meanings.iter().enumerate().map(|(number, &meaning)| match meaning {

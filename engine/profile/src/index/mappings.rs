@@ -13,6 +13,9 @@ use rustc_hash::FxHashMap;
 use super::timeline::Timeline;
 use super::{Moment, ObjectId, Span};
 
+/// The owner of a converted profile's mappings, which hold in all its processes.
+pub const SHARED_PID: i32 = 0;
+
 /// An address space at some moment: 1 + the number of its newest mapping, or 0 if it is empty.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
 pub struct AddressSpace(u32);

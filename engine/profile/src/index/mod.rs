@@ -26,11 +26,11 @@ mod walk;
 use std::sync::{Arc, OnceLock};
 
 pub use block::Block;
-pub use data::{Data, known_cpu, known_id, known_time};
+pub use data::{Data, known_cpu, known_id, known_time, recorded_id};
 pub use event_roles::EventRole;
 pub use group_reads::Increase;
 pub use losses::{Loss, lost_count};
-pub use mappings::{AddressSpace, Mapping, Mappings};
+pub use mappings::{AddressSpace, Mapping, Mappings, SHARED_PID};
 pub use objects::{ObjectEntry, ObjectId, Objects};
 use perfql_perfdata::{Flaw, Header, PerfFile};
 use perfql_symbols::Symbolizer;
@@ -50,7 +50,7 @@ pub struct Index {
     pub mappings: Mappings,
     pub objects: Arc<Objects>,
     pub cgroups: FxHashMap<u64, String>,
-    /// The `seq` of the record that completes a call chain, by tid and cookie.
+    /// The `seq` of the record that completes a call chain, by tid and cookie. Those of tid -1 serve every thread.
     pub deferred_chains: FxHashMap<(i32, u64), u64>,
     /// The values of READ samples, by rising `seq`.
     pub increases: Vec<Increase>,
@@ -75,6 +75,7 @@ impl Index {
         let model = replay::replay(&data, header, &walk.side_band, walk.first_seen, &walk.followed);
         let losses = losses::read(&data, &model.loss_records);
         let mut diagnostics = walk.diagnostics;
+        diagnostics.extend(header.conversion().iter().flat_map(|it| &it.warnings).map(Diagnostic::from));
         diagnostics.extend(losses::diagnostic(&losses));
         let skipped = walk.blocks.iter().map(|block| block.unreadable).sum::<u64>() + model.unreadable;
         if skipped > 0 {
@@ -92,7 +93,10 @@ impl Index {
             file: file.clone(),
             increases: group_reads::increases(&data, header, &walk.blocks),
             sample_times: span(|block| block.sample_times.get()),
-            record_times: span(|block| block.times.get()),
+            record_times: match header.conversion().and_then(|conversion| conversion.span.first()) {
+                Some(span) => Some((span.first, span.last)),
+                None => span(|block| block.times.get()),
+            },
             threads: model.threads,
             mappings: model.mappings,
             objects: Arc::new(model.objects.finish(file, symbolizer, &mut diagnostics)),
@@ -133,5 +137,13 @@ impl Index {
 
     pub fn sample_count(&self) -> usize {
         self.blocks.last().map_or(0, |block| block.first_sample + block.samples)
+    }
+}
+
+/// The end of a message about a profile without context switches.
+pub(crate) fn how_to_get_switches(header: &Header) -> String {
+    match header.conversion() {
+        Some(conversion) => format!("the {} format has none, so record with `perfql record`", conversion.format),
+        None => "record with --switch-events".into(),
     }
 }

@@ -1,11 +1,11 @@
 //! Side-band records, applied in event order.
 
 use perfql_perfdata::body::{Cgroup, Comm, DeferredChain, Ksymbol, MappedFile, Mmap, Namespaces, Task};
-use perfql_perfdata::features::BuildId;
+use perfql_perfdata::features::{BuildId, ConvertedObject};
 use perfql_perfdata::{Header, Mode, Record, RecordKind, misc};
 use rustc_hash::{FxHashMap, FxHashSet};
 
-use super::mappings::{Mapping, Mappings};
+use super::mappings::{Mapping, Mappings, SHARED_PID};
 use super::objects::{ObjectList, is_anonymous};
 use super::walk::FirstSeen;
 use super::{Data, Moment, Threads};
@@ -51,6 +51,9 @@ pub(super) fn replay(
     let mut model = Model::default();
     for build_id in header.features.build_ids.iter().flat_map(|list| &list.0) {
         model.objects.add_build_id(build_id.clone());
+    }
+    for (number, object) in header.conversion().iter().flat_map(|conversion| conversion.objects.iter().enumerate()) {
+        model.map_converted(number, object);
     }
     let mut moments: Vec<(Moment, Option<(i32, i32)>)> = side_band.iter().map(|&moment| (moment, None)).collect();
     moments.extend(first_seen.into_iter().map(|(task, moment)| (moment, Some(task))));
@@ -129,6 +132,13 @@ impl Model {
         if mapping.object.is_some() {
             self.mappings.add(mapping);
         }
+    }
+
+    fn map_converted(&mut self, number: usize, object: &ConvertedObject) {
+        let (start, prot) = (ConvertedObject::first_address(number), Mmap::PROT_READ | Mmap::PROT_EXEC);
+        let map = Mmap { start, len: ConvertedObject::SIZE, pgoff: object.offset, prot, ..Mmap::default() };
+        let (pid, object) = ((object.is_kernel == 0).then_some(SHARED_PID), self.objects.converted(number, object));
+        self.mappings.add(Mapping { pid, object: Some(object), ..Mapping::of(&map, Moment::FIRST) });
     }
 
     fn new_process(&mut self, pid: i32, parent: Option<i32>, moment: Moment) {

@@ -2,7 +2,8 @@
 
 mod pmus;
 
-use perfql_perfdata::{CpuList, Features, Header, event_name};
+use perfql_perfdata::body::OffCpu;
+use perfql_perfdata::{CpuList, Event, Features, Header, event_name};
 use rustc_hash::FxHashMap;
 
 pub use self::pmus::PmuInfo;
@@ -31,6 +32,8 @@ pub struct EventInfo {
     /// What it measures, without PMU and modifiers.
     pub meaning: String,
     pub pmu: Option<String>,
+    /// What a period counts, if that is known.
+    pub unit: Option<String>,
     pub is_leader: bool,
 }
 
@@ -40,9 +43,15 @@ impl Machine {
         let mut uses: FxHashMap<&str, usize> = FxHashMap::default();
         let events = header.events.iter().enumerate().map(|(index, event)| {
             let count = uses.entry(&event.name).and_modify(|count| *count += 1).or_insert(1);
+            let meaning = event_name::meaning(&event.name, &event.attr);
+            let (meaning, unit) = match header.conversion() {
+                Some(conversion) => (&*event.name, conversion.events.get(index).map_or("", |event| &event.unit)),
+                None => (meaning, unit_of(event, meaning)),
+            };
             EventInfo {
                 name: if *count == 1 { event.name.clone() } else { format!("{}#{count}", event.name) },
-                meaning: event_name::meaning(&event.name, &event.attr).into(),
+                meaning: meaning.into(),
+                unit: (!unit.is_empty()).then(|| unit.into()),
                 pmu: pmus.name_of(event).map(String::from),
                 is_leader: event.group_leader.is_none_or(|leader| leader == index),
             }
@@ -53,6 +62,15 @@ impl Machine {
     #[inline]
     pub fn socket_of(&self, cpu: u32) -> Option<u32> {
         self.cpus.get(cpu as usize)?.socket
+    }
+}
+
+fn unit_of<'a>(event: &'a Event, meaning: &str) -> &'a str {
+    match &event.unit {
+        _ if event.attr.is_clock() || event.name == OffCpu::EVENT_NAME => "ns",
+        Some(unit) if event.scale.is_none_or(|scale| scale == 1.0) => unit,
+        _ if meaning.contains("cycles") => "cycles",
+        _ => "events",
     }
 }
 

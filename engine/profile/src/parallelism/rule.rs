@@ -6,7 +6,7 @@ use std::str::FromStr;
 use perfql_perfdata::attr::flag;
 
 use crate::diagnostic::Diagnostic;
-use crate::index::Index;
+use crate::index::{Index, how_to_get_switches};
 
 /// How the number of running threads is worked out from switch records.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -71,8 +71,10 @@ impl RuleChoice {
             (None, _) => Diagnostic::warning(
                 "no_switches",
                 1,
-                "parallelism and latency are NULL, because switches were not recorded; record with --switch-events"
-                    .into(),
+                format!(
+                    "parallelism and latency are NULL, because switches were not recorded; {}",
+                    how_to_get_switches(index.header())
+                ),
             ),
             _ if let Some(pid) =
                 self.only_pid.filter(|&pid| index.threads.all().iter().all(|thread| thread.pid != pid)) =>

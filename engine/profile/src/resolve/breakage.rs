@@ -114,7 +114,7 @@ fn has_user_stacks(attr: &Attr) -> bool {
 
 pub(crate) fn breakage(index: &Index) -> Option<Diagnostic> {
     let events = &index.header().events;
-    events.iter().find(|event| has_user_stacks(&event.attr))?;
+    events.iter().find(|event| has_user_stacks(&event.attr) && index.header().conversion().is_none())?;
     let (mut chains, mut locations) = (ChainReader::new(index), Locations::new(index, Grain::Address));
     let (mut endings, mut stack) = (Endings::new(index), Vec::new());
     let (mut samples, mut waits) = (Tally::default(), Tally::default());

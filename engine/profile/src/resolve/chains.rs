@@ -100,7 +100,7 @@ impl<'a> ChainReader<'a> {
 
     /// With `first_user_only`, the chain's user frames past the first are skipped: the branch call stack supplies them.
     #[inline]
-    fn add_chain(&self, stack: &mut StackBuilder, chain: Words, attr: &Attr, first_user_only: bool) {
+    fn add_chain(&self, stack: &mut StackBuilder, mut chain: Words<'a>, attr: &Attr, first_user_only: bool) {
         let (mut mode, mut is_return, mut count) = (Mode::User, false, 0);
         let mut entries = chain.iter();
         while let Some(entry) = entries.next() {
@@ -128,7 +128,8 @@ impl<'a> ChainReader<'a> {
                 context::USER_DEFERRED => {
                     let deferred = entries.next().and_then(|cookie| self.deferred_chain(stack.row, cookie));
                     stack.is_truncated |= deferred.is_none();
-                    entries = deferred.unwrap_or(Words::EMPTY).iter();
+                    chain = deferred.unwrap_or(Words::EMPTY);
+                    entries = chain.iter();
                     if entries.clone().any(|entry| entry == context::USER_DEFERRED) {
                         return;
                     }
@@ -144,7 +145,8 @@ impl<'a> ChainReader<'a> {
     }
 
     fn deferred_chain(&self, row: &SampleRow, cookie: u64) -> Option<Words<'a>> {
-        let seq = self.index.deferred_chains.get(&(row.task.tid.unwrap_or(-1), cookie))?;
+        let tid = row.task.tid.filter(|_| self.index.header().conversion().is_none());
+        let seq = self.index.deferred_chains.get(&(tid.unwrap_or(-1), cookie))?;
         Some(DeferredChain::read(&self.index.data.record(*seq)?)?.addresses)
     }
 

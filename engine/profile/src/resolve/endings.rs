@@ -31,6 +31,9 @@ impl<'a> Endings<'a> {
         let (&last, inner) = stack.split_last().filter(|_| self.has_stacks)?;
         let (outermost, callee) = (&locations[last as usize], inner.last().map(|&it| &locations[it as usize]));
         let index = self.index;
+        if index.header().conversion().is_some() {
+            return Some(was_cut);
+        }
         let known = self.reaches_start.entry((last, inner.last().copied()));
         match *known.or_insert_with(|| reaches_start(index, outermost, callee)) {
             // What a frame pointer leads to above the start means nothing.

@@ -19,6 +19,10 @@ pub struct SampleRow<'a> {
     pub sampled_event: usize,
     pub is_first_of_record: bool,
     pub period: u64,
+    /// How many samples the row stands for, or 0 if that is unknown.
+    pub count: u32,
+    /// An index of [`ConvertedFrom::tags`](perfql_perfdata::features::ConvertedFrom::tags). 0 is for none.
+    pub tags: u32,
     pub time: Option<u64>,
     pub cpu: Option<u32>,
     pub mode: Mode,
@@ -39,6 +43,8 @@ impl<'a> SampleRow<'a> {
             sampled_event,
             is_first_of_record: true,
             period,
+            count: 1,
+            tags: 0,
             time,
             cpu,
             mode,
@@ -95,6 +101,7 @@ enum Shape {
     Plain,
     GroupRead,
     OffCpu,
+    Converted,
 }
 
 pub struct SampleReader<'a> {
@@ -106,6 +113,7 @@ pub struct SampleReader<'a> {
 impl<'a> SampleReader<'a> {
     pub fn new(index: &'a Index) -> Self {
         let shapes = index.header().events.iter().map(|event| match event {
+            _ if index.header().conversion().is_some() => Shape::Converted,
             _ if event.attr.samples(field::READ) => Shape::GroupRead,
             _ if event.name == OffCpu::EVENT_NAME && event.attr.samples(field::RAW) => Shape::OffCpu,
             _ => Shape::Plain,
@@ -170,6 +178,12 @@ impl<'a> SampleReader<'a> {
         visit: &mut dyn FnMut(&SampleRow<'a>) -> Result<(), E>,
     ) -> Result<(), E> {
         row.streak = row.moment.seq();
+        if self.shapes[row.event] == Shape::Converted {
+            let count_and_tags = row.sample.stream_id().unwrap_or(0);
+            (row.count, row.tags) = ((count_and_tags >> 32) as u32, count_and_tags as u32);
+            row.ip = row.ip.filter(|ip| *ip != 0);
+            return visit(&row);
+        }
         if self.shapes[row.event] == Shape::OffCpu {
             self.take_off_cpu_fields(&mut row, record);
             return visit(&row);

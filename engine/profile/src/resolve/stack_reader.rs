@@ -58,7 +58,8 @@ pub(super) struct BlockOfStacks<'a> {
 impl<'a> BlockOfStacks<'a> {
     /// Hashes the block's call chains, which needs nothing of the tree.
     pub fn new(index: &Index, block: &'a Block, slots: &'a mut [u32]) -> Self {
-        let are_chains_final = !index.objects.any_reuses_addresses && index.deferred_chains.is_empty();
+        let has_chains_of_threads = !index.deferred_chains.is_empty() && index.header().conversion().is_none();
+        let are_chains_final = !index.objects.any_reuses_addresses && !has_chains_of_threads;
         let is_chain_alone = Vec::from_iter(index.header().events.iter().map(|it| are_chains_final && !needs_tail(it)));
         let mut keys = vec![None; slots.len()];
         if is_chain_alone.contains(&true) {

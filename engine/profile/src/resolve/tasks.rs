@@ -2,7 +2,7 @@
 
 use perfql_perfdata::Mode;
 
-use crate::index::{AddressSpace, Index, Moment, Span, ThreadState};
+use crate::index::{AddressSpace, Index, Moment, SHARED_PID, Span, ThreadState};
 
 /// A thread's state, its process's main thread and its address spaces, at some moment.
 #[derive(Clone, Copy, Debug, Default)]
@@ -69,10 +69,9 @@ fn look_up(index: &Index, pid: Option<i32>, tid: Option<i32>, moment: Moment) ->
         tid,
         thread: tid.and_then(|tid| index.threads.at(tid, moment, &mut span)),
         leader: pid.and_then(|pid| index.threads.at(pid, moment, &mut span)),
-        user: if pid.is_some() {
-            index.mappings.address_space(pid, moment, &mut span)
-        } else {
-            AddressSpace::default()
+        user: match index.header().conversion().map(|_| SHARED_PID).or(pid) {
+            Some(owner) => index.mappings.address_space(Some(owner), moment, &mut span),
+            None => AddressSpace::default(),
         },
         kernel: index.mappings.address_space(None, moment, &mut span),
     };

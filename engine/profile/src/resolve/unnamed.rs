@@ -21,8 +21,8 @@ pub fn unresolved_diagnostic(index: &Index, id: ObjectId, of_lines: bool) -> Opt
         severity: if kind == ProblemKind::Stripped && !matters() { Severity::Info } else { Severity::Warning },
         kind: kind.as_str(),
         count: 1,
-        message: format!("{} lacks {lacking}: {reason}; {fix}", entry.name),
-        dso: Some(entry.name.clone()),
+        message: format!("{} lacks {lacking}: {reason}; {fix}", entry.known_name().unwrap_or("its code")),
+        dso: entry.known_name().map(String::from),
     })
 }
 

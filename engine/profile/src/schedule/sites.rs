@@ -85,13 +85,17 @@ impl<'a> StackSite<'a> {
         self.after(self.kernel.clone(), is_scheduler)
     }
 
-    /// The user frames from the first that is outside the system's libraries or, if there is none, all of them.
-    pub fn program(&self) -> StackPart<'a> {
+    /// The user frames from the first that is the program's own. If there is none, from the first outside the system's
+    /// libraries, or else all of them. `is_runtime` is by frame.
+    pub fn program(&self, is_runtime: &[bool]) -> StackPart<'a> {
         // In code without frame pointers a chain goes on with data, which points into no object.
         let callers = self.user.skip(1).take_while(|location| self.frames.location(*location).mapped.is_some());
         let user = self.user.take(1 + callers.count());
-        let program = self.after(user.clone(), |frame| is_system(&frame));
-        if program.clone().next().is_some() { program } else { user }
+        let mut own = user.clone();
+        let is_folded = |location: u32| is_runtime[self.frames.real_of(location).start as usize];
+        own.by_ref().take(user.clone().take_while(|location| is_folded(*location)).count()).for_each(drop);
+        let parts = [own, self.after(user.clone(), |frame| is_system(&frame))];
+        parts.into_iter().find(|part| part.clone().next().is_some()).unwrap_or(user)
     }
 
     fn after(&self, mut part: StackPart<'a>, is_skipped: impl Fn(Frame) -> bool) -> StackPart<'a> {

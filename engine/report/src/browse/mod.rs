@@ -22,7 +22,7 @@ use crate::subject::Subject;
 use crate::values::{Floats, Integers, Numbering, Texts, number, rows_of};
 
 /// Pseudo-frames for time that belongs to no function. They take the first function indexes.
-const STATES: [&str; 3] = ["[not sampled]", "[blocked]", "[preempted]"];
+const STATES: [&str; 4] = ["[not sampled]", "[blocked]", "[preempted]", "[runtime]"];
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Measure {
@@ -54,13 +54,13 @@ pub struct Code {
 
 impl Code {
     pub async fn fetch(inquiry: &Inquiry, subject: &Subject) -> Result<Code> {
-        let locations = inquiry.rows(&subject.query("_browsed_frames", &[])).await?;
+        let locations = inquiry.rows(&subject.query("_browsed_frames", &[("own_frames", &subject.own_frames)])).await?;
         let mut functions = Numbering::from_iter(STATES.map(|state| (state, "", false)));
         let frames = Vec::from_iter(rows_of(&locations).map(|row| {
             let [name, dso] = ["name", "dso"].map(|column| row.text(column).unwrap_or_default());
             number(&mut functions, (name, dso, row.is("is_kernel")))
         }));
-        let stacks = read_stacks(inquiry, Some(subject.profile()), false, &locations, frames).await?;
+        let stacks = read_stacks(inquiry, Some(subject.profile()), subject.own_frames, &locations, frames).await?;
         let function =
             |(name, dso, is_kernel): (&str, &str, bool)| FunctionName { name: name.into(), dso: dso.into(), is_kernel };
         Ok(Code { functions: functions.into_iter().map(function).collect(), stacks })
@@ -119,10 +119,15 @@ impl Question {
 
     /// The query for the function list. `tests` are SQL conditions on `comm`, `dso`, `mode` and `name`.
     pub fn functions_sql(&self, subject: &Subject, tests: &[String], has_children: bool) -> String {
-        let (column, frames) = if has_children { ("children", "is_first") } else { ("self", "call_depth = 0") };
-        let tests = where_all([&format!("{frames} AND NOT inlined")].into_iter().chain(tests));
+        let (column, table, frames) = match (has_children, subject.own_frames) {
+            (true, false) => ("children", "frames", "is_first AND NOT inlined"),
+            (false, false) => ("self", "frames", "call_depth = 0 AND NOT inlined"),
+            (true, true) => ("children", "own_frames", "is_first"),
+            (false, true) => ("self", "own_frames", "is_own_leaf"),
+        };
+        let tests = where_all([&frames.to_owned()].into_iter().chain(tests));
         let select =
-            format!("SELECT sum(weight) AS {column}, comm, dso, name FROM stacked JOIN frames USING (stack_id)");
+            format!("SELECT sum(weight) AS {column}, comm, dso, name FROM stacked JOIN {table} USING (stack_id)");
         self.over_stacks(subject, &format!("{select}{tests}\nGROUP BY ALL ORDER BY 1 DESC;"))
     }
 
@@ -161,7 +166,8 @@ impl Question {
             let mut groups = Vec::new();
             for (row, node) in nodes.iter_mut().enumerate() {
                 groups.push(number(&mut comms, names.get(row).unwrap_or("[unknown]")));
-                let state = leaves.get(row).or((*node == ROOT).then_some(STATES[0]));
+                let state =
+                    leaves.get(row).or((*node == ROOT).then(|| STATES[if ids.get(row).is_some() { 3 } else { 0 }]));
                 if let Some(frame) = STATES.iter().position(|it| Some(*it) == state) {
                     *node = tree.push(Node { parent: *node, frame: frame as u32 });
                 }

@@ -11,6 +11,7 @@ use anyhow::{Result, bail};
 use itertools::Itertools;
 
 use crate::column_keys;
+use crate::facts::{Facts, remedy};
 use crate::filters::{Filters, parse_percent};
 use crate::inquiry::Inquiry;
 use crate::selection::Selection;
@@ -45,6 +46,10 @@ pub struct DiffOptions {
     #[arg(long, value_name = "LABEL", conflicts_with = "stream")]
     pub by: Option<String>,
 
+    /// Count each sample for the program's own innermost function, and not for a runtime such as the JVM or libc
+    #[arg(long, conflicts_with = "stream")]
+    pub own_frames: bool,
+
     /// Compare the paths that led to the samples
     #[arg(long, help_heading = "Streams")]
     pub stream: bool,
@@ -73,6 +78,7 @@ impl Default for DiffOptions {
             threshold: DEFAULT_THRESHOLD,
             top: None,
             by: None,
+            own_frames: false,
             stream: false,
             depth: None,
             key: None,
@@ -89,17 +95,20 @@ pub struct Diff<'a> {
     /// SQL for the old and new sides: the first two arguments of `profile_diff` and `stream_diff`.
     sides: String,
     has_switches: bool,
+    facts: Facts,
     with_clause: String,
 }
 
 impl<'a> Diff<'a> {
     /// Each side is a list of open profiles' names, or one label selector such as `version=1`.
     pub async fn new(inquiry: &'a Inquiry, old: &[String], new: &[String], options: &'a DiffOptions) -> Result<Self> {
-        let mut keys = column_keys::find(inquiry.session(), &options.sort).await?;
+        let mut keys = column_keys::find(inquiry, &options.sort).await?;
         // Rows are always grouped by event, so this key is redundant.
         keys.retain(|key| key.name != "event_name");
         let sides = format!("{}, {}", query::side(old), query::side(new));
         let has_switches = check_events(inquiry, &sides, options).await?;
+        let facts = Facts::pooled(inquiry).await?;
+        keys.retain(|key| key.name != "dso" || facts.has_objects || options.sort.join(",") != DEFAULT_SORT);
         let needs_names =
             !options.stream && keys.iter().any(|key| ["symbol", "srcline", "srcfile"].contains(&key.name.as_str()));
         if needs_names
@@ -109,7 +118,9 @@ impl<'a> Diff<'a> {
                     "functions get no verdict, because one side lacks the names of {objects}; give it its binaries with --symfs, or compare with -s dso"
                 ));
         }
-        let selection = Selection::of_profiles(inquiry, &options.filters, &inquiry.readable_profiles().await?).await?;
+        let selection = Selection::of_profiles(inquiry, &options.filters, &inquiry.readable_profiles().await?)
+            .await?
+            .folding(options.own_frames);
         let with_clause = query::compared_samples(&selection, &keys);
         Ok(Self {
             inquiry,
@@ -117,6 +128,7 @@ impl<'a> Diff<'a> {
             keys: keys.into_iter().map(|key| key.name).collect(),
             sides,
             has_switches,
+            facts,
             with_clause,
         })
     }
@@ -135,11 +147,17 @@ impl<'a> Diff<'a> {
         if self.options.stream {
             return Ok(stream_text::render(&rows, self.inquiry));
         }
+        let is_unjudged = |row: &&TextRow| row.number("delta").is_some() && row.number("noise").is_none();
+        for event in rows.iter().filter(is_unjudged).map(|row| row.text("event_name")).dedup() {
+            self.inquiry
+                .warn(format!("{event} gets no verdicts, because the files do not say how many samples it stands for"));
+        }
         // Filters do not apply to `run_diff`. It falls back on samples without switches, so a separate `Inquiry`
         // discards that warning.
         let query = format!("SELECT * FROM run_diff({}{})", self.sides, query::grouping(self.options));
         let runs = rows::of(&Inquiry::new(self.inquiry.session()).rows(&query).await?)?;
-        let table = |rows: &[TextRow], top| table_text::render(rows, &self.keys, self.options.latency, top);
+        let table =
+            |rows: &[TextRow], top| table_text::render(rows, &self.keys, self.options.latency, top, &self.facts);
         Ok(match &self.options.by {
             Some(label) => group_text::render(label, runs, rows, |rows| {
                 table(rows, self.options.top.map_or(Some(GROUP_ROWS), |_| self.top()))
@@ -176,9 +194,10 @@ async fn check_events(inquiry: &Inquiry, sides: &str, options: &DiffOptions) -> 
             false => format!("{name} of {profile} has no partner; to compare it, record both sides with -e {name}"),
         });
     }
-    match events.iter().find(|event| !event.is("has_switches")).map(|event| event.text("profile")) {
-        Some(profile) if options.latency => {
-            bail!("--latency needs context switches, and {profile} has none; record it with --switch-events")
+    match events.iter().find(|event| !event.is("has_switches")) {
+        Some(event) if options.latency => {
+            let remedy = remedy(Some(event.text("other_format")).filter(|it| !it.is_empty()), "--switch-events");
+            bail!("--latency needs context switches, and {} has none; {remedy}", event.text("profile"))
         }
         without => Ok(without.is_none()),
     }

@@ -13,6 +13,9 @@ pub(super) fn render(rows: &[TextRow]) -> String {
         let [old, new, change, noise] =
             ["old_mean", "new_mean", "change", "noise"].map(|it| row.number(it).unwrap_or(0.0) / 1e6);
         let percent = row.number("percent").map(|percent| format!(", {percent:+.1}%")).unwrap_or_default();
+        if row.text("doubt") == "count" {
+            return Some(format!("# {title:16} {old:.1} -> {new:.1} ms ({change:+.1} ms{percent})\n"));
+        }
         let verdict = match row.verdict() {
             "" => String::new(),
             verdict if change.abs() <= noise => format!(": {verdict}, which the shortest runs confirm"),

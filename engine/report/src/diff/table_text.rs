@@ -4,6 +4,7 @@ use itertools::Itertools;
 use unicode_width::UnicodeWidthStr;
 
 use super::rows::TextRow;
+use crate::facts::Facts;
 
 /// The names of `profile_diff`'s columns for one measure: overhead or latency.
 pub(super) struct Measure {
@@ -61,7 +62,7 @@ impl Measure {
 const FIGURES: [&str; 6] = ["Baseline", "New", "Delta", "Noise", "Ratio", "Change"];
 
 /// Formats one table for each event, with at most `top` rows.
-pub(super) fn render(rows: &[TextRow], keys: &[String], is_latency: bool, top: Option<u32>) -> String {
+pub(super) fn render(rows: &[TextRow], keys: &[String], is_latency: bool, top: Option<u32>, facts: &Facts) -> String {
     let measure = if is_latency { LATENCY } else { OVERHEAD };
     let block = |rows: &[TextRow]| {
         let titles = FIGURES.into_iter().chain(["Verdict"]).map(String::from).chain(keys.iter().map(|key| title(key)));
@@ -77,7 +78,11 @@ pub(super) fn render(rows: &[TextRow], keys: &[String], is_latency: bool, top: O
             &titles.collect_vec(),
             &rows.iter().take(top.map_or(usize::MAX, |top| top as usize)).map(cells).collect_vec(),
         );
-        format!("# Event '{event}'\n# Total {} of a run: {old} -> {new}\n#\n{table}", measure.title)
+        format!(
+            "# Event '{event}'\n# Total {} of a run: {old} -> {new}{}\n#\n{table}",
+            measure.title,
+            facts.unit_after(event)
+        )
     };
     rows.chunk_by(|a, b| a.text("event_name") == b.text("event_name")).map(block).join("\n")
 }

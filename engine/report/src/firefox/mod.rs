@@ -103,7 +103,14 @@ pub async fn write_firefox_profile(
     let interval =
         if is_clock { mean_period / 1e6 } else { about.frequency.map_or(1.0, |frequency| 1e3 / frequency as f64) };
     let categories = [("Other", "grey"), ("User", "yellow"), ("Kernel", "orange"), ("Waiting", "blue")];
+    let counts = Integers::of(&samples, "sample_count");
+    let period = [mean_period, 1e6, 1.0][weighing as usize];
+    let own_event = json!({
+        "name": about.event_name, "unit": about.unit, "role": about.role, "period": period,
+        "isCounted": all.clone().all(|row| counts.get(row) == Some(1)),
+    });
     let meta = json!({
+        "perfqlEvent": own_event,
         "product": format!("{}: {event}", subject.profile()), "importedFrom": "perfql", "interval": interval, "startTime": 0,
         "processType": 0, "stackwalk": 1, "symbolicated": true, "version": GECKO_VERSION, "preprocessedProfileVersion": FORMAT_VERSION,
         "usesOnlyOneStackType": true, "doesNotUseFrameImplementation": true, "sourceCodeIsNotOnSearchfox": true,
@@ -149,7 +156,7 @@ pub async fn write_firefox_profile(
                 json!(format!("{}.{earlier}", tid.unwrap_or(-1)))
             };
             let thread_json = json!({
-                "name": name, "processName": own.last().and_then(|&row| processes.get(row)).or(name),
+                "name": name.unwrap_or_default(), "processName": own.last().and_then(|&row| processes.get(row)).or(name).unwrap_or_default(),
                 "pid": pid.unwrap_or(-1).to_string(), "tid": unique_tid, "isMainThread": pid == tid,
                 "registerTime": life.and_then(|life| life.integer("start_time")).map_or(0.0, milliseconds),
                 "unregisterTime": life.and_then(|life| life.integer("end_time")).map(milliseconds),

@@ -50,7 +50,8 @@ impl GraphFrames {
         let as_caller = parts.iter().zip(0..).map(|(part, at)| format!("{} AS caller_{at}", part.sql));
         let as_sampled = parts.iter().zip(0..).map(|(part, at)| format!("{} AS sampled_{at}", part.sql));
         let described = format!("location_id, label, inlined, ({is_shown}) IS TRUE AS is_shown");
-        let callers = format!("SELECT *, 1 AS call_depth FROM {locations}");
+        let own = if shown.own_frames { " WHERE NOT is_runtime" } else { "" };
+        let callers = format!("SELECT *, 1 AS call_depth FROM {locations}{own}");
         let sampled = format!(
             "{}\nFROM ({callers})",
             select(["* REPLACE (0 AS call_depth)".into()].into_iter().chain(as_caller))

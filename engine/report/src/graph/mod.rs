@@ -68,7 +68,8 @@ impl Graphs {
 
         let keys = [query.event].into_iter().chain(sample_parts.iter().map(|part| part.sql.as_str()));
         let keys = keys.zip(0..).map(|(key, at)| format!("{key} AS key_{at}"));
-        let columns = select(["stack_id, count(*) AS samples, sum(period) AS period".into()].into_iter().chain(keys));
+        let columns =
+            select(["stack_id, sum(sample_count) AS samples, sum(period) AS period".into()].into_iter().chain(keys));
         let add = move |(by_id, sums): &mut (StacksById, StackSums), batch: RecordBatch| {
             let keys = RowKeys::with_prefix(&batch, "key_")?;
             let [ids, samples, periods] = ["stack_id", "samples", "period"].map(|name| Integers::of(&batch, name));

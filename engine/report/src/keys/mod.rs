@@ -77,8 +77,9 @@ impl Keys<'_> {
         self.definitions.keys.iter().map(|key| key.name.as_str()).filter(|name| looks::of(name).is_none()).collect()
     }
 
-    pub fn of_tracepoint_field(&self, typed: &str) -> Option<Key> {
-        special::tracepoint_field(typed, self.facts).filter(|_| self.mode != Mode::Branch)
+    pub fn of_field_or_tag(&self, typed: &str) -> Option<Key> {
+        let key = special::tracepoint_field(typed, self.facts).or_else(|| special::tag(typed, self.facts));
+        key.filter(|_| self.mode != Mode::Branch)
     }
 
     /// Looks up a key by its full name, not by an abbreviation.

@@ -57,3 +57,10 @@ pub fn tracepoint_field(typed: &str, facts: &Facts) -> Option<Key> {
         ..Key::default()
     })
 }
+
+pub fn tag(typed: &str, facts: &Facts) -> Option<Key> {
+    let (tag, name) = (facts.tag_named(typed)?, format!("\"{}\"", typed.replace('"', "\"\"")));
+    let part = Named::new(format!("\"tag {}", &name[1..]), format!("tags[{}]", literal(tag)));
+    let text = format!("coalesce({}, '[none]')", part.name);
+    Some(Key { name, header: tag.into(), text, value: part.name.clone(), parts: vec![part], ..Key::default() })
+}

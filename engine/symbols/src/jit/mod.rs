@@ -6,6 +6,8 @@ mod perf_map;
 use std::ops::Range;
 use std::path::{Path, PathBuf};
 
+pub(crate) use perf_map::method_first;
+
 use crate::binary::require_local;
 use crate::bytes;
 use crate::container;

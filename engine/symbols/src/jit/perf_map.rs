@@ -22,3 +22,19 @@ fn function(code: &mut JitCode, line: &[u8]) -> Option<JitFunction> {
     let (size, name) = text::hex_field(rest)?;
     Some(JitFunction { start, end: start.checked_add(size)?, name: code.add_name(name)?, ..JitFunction::default() })
 }
+
+/// The JVM names a method like `void Shop.settle(int)`. This drops the return type, and leaves other names as they are.
+pub(crate) fn method_first(name: &str, with_parameters: bool) -> &str {
+    let Some((before, _)) = name.split_once('(').filter(|_| name.ends_with(')')) else { return name };
+    let is_java = |word: &str| word.chars().all(|it| it.is_alphanumeric() || "._$<>[]/+".contains(it));
+    match before.split_once(' ') {
+        Some((returned, method)) if is_java(returned) && is_java(method) && method.contains('.') => {
+            if with_parameters {
+                &name[returned.len() + 1..]
+            } else {
+                method
+            }
+        }
+        _ => name,
+    }
+}

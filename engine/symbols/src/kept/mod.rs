@@ -1,6 +1,7 @@
 //! Answers that a profile carries in its own file, so that it needs no binaries.
 
 pub(crate) mod format;
+mod listed;
 mod listings;
 pub(crate) mod rules;
 mod texts;
@@ -8,6 +9,7 @@ mod texts;
 use std::ops::Range;
 
 pub use format::{KeptObject, KeptObjects, ObjectKey};
+pub use listed::ListedCode;
 pub(crate) use listings::KeptListings;
 pub(crate) use texts::TextWriter;
 use texts::Texts;

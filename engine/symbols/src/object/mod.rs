@@ -284,6 +284,11 @@ impl Object {
                 self.kernel().module_file(name, path.as_deref(), BuildId::recorded(build_id).as_ref())
             }
             ObjectSpec::Jit { .. } => Err(jit::no_lines()),
+            ObjectSpec::Listed { .. } => Err(Problem::new(
+                ProblemKind::Missing,
+                "the profile has only addresses, and no file to look them up in",
+                "group by dso instead, or have its profiler name them",
+            )),
             ObjectSpec::Named { .. } => Err(Problem::new(
                 ProblemKind::NoDebugInfo,
                 "the kernel generated this code, and the profile has only its name",
@@ -305,7 +310,7 @@ impl Object {
             Err(problem) => Names::none(problem.clone()),
         };
         match &self.spec {
-            ObjectSpec::File { .. } | ObjectSpec::Vdso { .. } => from_binary(),
+            ObjectSpec::File { .. } | ObjectSpec::Vdso { .. } | ObjectSpec::Listed { .. } => from_binary(),
             ObjectSpec::Kernel { reference } => self.kernel().names(reference.as_ref()),
             ObjectSpec::Module { name, start, .. } => {
                 self.kernel().listed_module(name, *start).unwrap_or_else(from_binary)

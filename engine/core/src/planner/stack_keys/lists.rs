@@ -4,7 +4,9 @@ use std::fmt;
 use std::hash::{Hash, Hasher};
 use std::sync::{Arc, OnceLock};
 
-use datafusion::arrow::array::{Array, ArrayRef, AsArray, BooleanArray, Int64Array, ListArray, UInt32Array, new_empty_array};
+use datafusion::arrow::array::{
+    Array, ArrayRef, AsArray, BooleanArray, Int64Array, ListArray, UInt32Array, new_empty_array,
+};
 use datafusion::arrow::buffer::OffsetBuffer;
 use datafusion::arrow::compute::{interleave, take};
 use datafusion::arrow::datatypes::{DataType, Field, Int64Type};
@@ -90,7 +92,8 @@ impl StackLists {
                 None => found.insert(Arc::new(keys_with_name(&source, &sought)?)).clone(),
             };
             drop(found);
-            Ok(Arc::new(BooleanArray::from_unary(keys.as_primitive::<Int64Type>(), |key| with_name.contains(&key))) as _)
+            Ok(Arc::new(BooleanArray::from_unary(keys.as_primitive::<Int64Type>(), |key| with_name.contains(&key)))
+                as _)
         };
         Some(self.call(format!("stack_has[{name}]"), DataType::Boolean, Box::new(search), key))
     }

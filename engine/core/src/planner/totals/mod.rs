@@ -144,6 +144,7 @@ fn over_totals(totals: &Totals, function: &AggregateFunction) -> Option<(Expr, F
             };
             Some((sum(squares?), |result| result))
         }
+        ("sum", [arg]) if let Some(samples) = totals.samples_of(arg) => Some((sum(samples), |result| result)),
         ("sum", [arg]) => match totals.role(arg)? {
             Role::Total(Weight::Latency) => Some((unchanged, |millis| millis / lit(1000.0))),
             Role::Total(_) => Some((unchanged, |result| result)),

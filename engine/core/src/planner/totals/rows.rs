@@ -6,7 +6,8 @@ use datafusion::arrow::datatypes::DataType;
 use datafusion::common::{Column, ScalarValue};
 use datafusion::datasource::provider_as_source;
 use datafusion::logical_expr::{
-    Aggregate, Expr, Filter, LogicalPlan, LogicalPlanBuilder, Projection, SubqueryAlias, TableScan, lit, when,
+    Aggregate, Expr, ExprSchemable, Filter, LogicalPlan, LogicalPlanBuilder, Projection, SubqueryAlias, TableScan, lit,
+    when,
 };
 
 use super::call_of;
@@ -141,6 +142,9 @@ impl Totals {
         let term = |expr: &Expr| {
             let call = call_of(expr).filter(|call| !call.params.distinct && call.params.filter.is_none())?;
             match (call.func.name(), call.params.args.as_slice()) {
+                ("sum", [arg]) if let Some(samples) = self.samples_of(arg) => {
+                    Some((samples, Role::Total(Weight::Count)))
+                }
                 ("sum", [arg]) => Some((arg.clone(), self.role(arg).filter(|role| matches!(role, Role::Total(_)))?)),
                 // The mixed-events check above then sees each sample's event, which is at least as strict.
                 ("min" | "max", [arg]) if is_carried_event(arg) => Some((arg.clone(), Role::Key)),
@@ -169,6 +173,13 @@ impl Totals {
     pub fn count_of(&self, key: &Expr) -> Option<Expr> {
         let count = self.carried(SAMPLE_COUNT).filter(|_| self.has_every_sample)?;
         if is_never_null(key) { Some(count) } else { when(key.clone().is_not_null(), count).end().ok() }
+    }
+
+    /// What a row adds to `sum(sample_count)`. Rows are grouped by that column, which has few values.
+    pub fn samples_of(&self, expr: &Expr) -> Option<Expr> {
+        let is_count = expr.try_as_col()?.name == "sample_count" && self.role(expr)? == Role::Key;
+        let is_integer = expr.get_type(self.plan.schema()).ok()? == DataType::Int64;
+        Some(expr.clone() * self.count_of(&lit(1)).filter(|_| is_count && is_integer)?)
     }
 
     /// The role of `expr`, or `None` if it cannot be evaluated on a row of totals.

@@ -63,12 +63,9 @@ pub(super) fn list(url: &str) -> Result<Vec<ProfilePath>, FileError> {
 pub(super) fn fetch(path: &Path, version: &ObjectVersion) -> Result<PerfFile, FileError> {
     let url = &*path.to_string_lossy();
     let file = on_own_thread(url, |bucket, runtime| {
-        PerfFile::from_reader(Download::new(runtime, bucket, split(url).1, version), path).map_err(
-            |error| match error {
-                perfql_perfdata::Error::Io { cause, .. } => failure(url, &cause),
-                other => other.into(),
-            },
-        )
+        perfql_profile::read_with(Download::new(runtime, bucket, split(url).1, version), path, |cause| {
+            failure(url, &cause)
+        })
     })?;
     if file.header().features.dir_format.is_some() {
         let advice = "this is the header of a --threads directory; make one file of it with perfql pack";

@@ -2,9 +2,10 @@
 
 use std::ops::Range;
 
-use datafusion::arrow::array::{ArrayRef, new_null_array};
+use datafusion::arrow::array::{ArrayBuilder, ArrayRef, MapBuilder, StringBuilder, new_null_array};
 use datafusion::arrow::datatypes::DataType;
 use perfql_profile::call_tree::ROOT;
+use perfql_profile::index::recorded_id;
 use perfql_profile::resolve::full_srcline;
 
 use super::Row;
@@ -12,6 +13,21 @@ use crate::cell::{Address, Timestamp, gather, list_array, list_of, owned_text_ar
 use crate::frame_columns::FrameColumns;
 use crate::scan::{Columns, Facets};
 use crate::tables::{COMM, CPU, EVENT, EVENT_NAME, PID, SEQ, TID, TIME, UTID};
+
+const SAMPLE_COUNT: &str = "How many samples the row stands for: 1 in perf.data, and NULL if the format does not say. Add it up, and not the rows.";
+const TAGS: &str = "pprof's labels, or the class of an object or a lock in JFR: tags['endpoint'].";
+
+fn tag_maps<'r, 'a: 'r>(rows: impl Iterator<Item = &'r Row<'a>>) -> ArrayRef {
+    let mut maps = MapBuilder::new(None, StringBuilder::new(), StringBuilder::new());
+    for row in rows {
+        for (key, value) in row.parts.profile.header().conversion().iter().flat_map(|it| it.tags_of(row.sample.tags)) {
+            maps.keys().append_value(key);
+            maps.values().append_value(value);
+        }
+        maps.append(true).expect("as many values as keys");
+    }
+    ArrayBuilder::finish(&mut maps)
+}
 
 pub(super) fn add<'a>(columns: &mut Columns<'a, Row<'a>>) {
     event_columns(columns, |row| row);
@@ -47,6 +63,10 @@ pub(crate) fn event_columns<'a, R: 'a>(columns: &mut Columns<'a, R>, of: impl Fn
         .add("period", "How many events the sample stands for: nanoseconds for clock events.", move |row| {
             of(row).weight.period
         })
+        .needing(Facets::COUNT)
+        .add("sample_count", SAMPLE_COUNT, move |row| Some(i64::from(of(row).sample.count)).filter(|count| *count > 0))
+        .needing(Facets::TAGS)
+        .array("tags", TAGS, tag_maps([].into_iter()).data_type().clone(), move |rows| tag_maps(rows.iter().map(of)))
         .needing(Facets::LEVEL)
         .add("parallelism", "How many threads were running, from 1 to the number of CPUs.", level)
         .needing(Facets::STEP | Facets::RUNNABLE)
@@ -75,7 +95,7 @@ pub(crate) fn task_columns<'a, R: 'a>(columns: &mut Columns<'a, R>, of: impl Fn(
         .needing(Facets::PID)
         .add("pid", PID, move |row| of(row).sample.task.pid)
         .needing(Facets::THREAD)
-        .add("tid", TID, move |row| of(row).sample.task.tid)
+        .add("tid", TID, move |row| recorded_id(of(row).sample.task.tid))
         .add("utid", UTID, move |row| Some(thread(row)?.utid))
         .add("last_comm", "The last name that the thread had.", move |row| {
             threads(row).last_name(&threads(row).all()[thread(row)?.utid as usize])
@@ -92,8 +112,9 @@ pub(crate) fn task_columns<'a, R: 'a>(columns: &mut Columns<'a, R>, of: impl Fn(
             if rows.iter().all(|row| name(row).is_some()) {
                 return text_array(rows.iter().map(name));
             }
-            let unnamed = |row| format!(":{}", of(row).sample.task.tid.unwrap_or(-1));
-            owned_text_array(rows.iter().map(|row| Some(name(row).map_or_else(|| unnamed(row), String::from))))
+            let is_perfs = of(&rows[0]).parts.profile.header().conversion().is_none();
+            let unnamed = |row| Some(format!(":{}", of(row).sample.task.tid.or(is_perfs.then_some(-1))?));
+            owned_text_array(rows.iter().map(|row| name(row).map(String::from).or_else(|| unnamed(row))))
         })
         .needing(Facets::PROCESS)
         .add("process", "The name of the process's main thread at that time.", move |row| {
@@ -116,19 +137,24 @@ pub(crate) fn task_columns<'a, R: 'a>(columns: &mut Columns<'a, R>, of: impl Fn(
 /// The columns of the sampled address, for any row that belongs to a sample.
 pub(crate) fn code_columns<'a, R: 'a>(columns: &mut Columns<'a, R>, of: impl Fn(&R) -> &Row<'a> + Copy + 'a) {
     let mapped = move |row: &R| of(row).mapped();
+    // A profile of another format has made-up addresses, and made-up offsets for the code that it names.
+    let has_addresses = move |row: &R| of(row).parts.profile.header().conversion().is_none();
+    let has_offsets = move |row: &R| mapped(row).is_none_or(|mapped| !mapped.object.has_made_up_offsets);
     columns
         .needing(Facets::ADDRESS | Facets::OFFSET)
-        .add("ip", "The sampled instruction's address.", move |row| of(row).sample.ip.map(Address))
+        .add("ip", "The sampled instruction's address.", move |row| {
+            of(row).sample.ip.filter(|_| has_addresses(row)).map(Address)
+        })
         .needing(Facets::ADDRESS)
-        .add("dso", "The short name of the object that holds ip.", move |row| Some(mapped(row)?.object.name.as_str()))
-        .add("dso_path", "The object's path, as recorded.", move |row| Some(mapped(row)?.object.path.as_str()))
+        .add("dso", "The short name of the object that holds ip.", move |row| mapped(row)?.object.known_name())
+        .add("dso_path", "The object's path, as recorded.", move |row| mapped(row)?.object.known_path())
         .add("build_id", "The object's build id, in hex.", move |row| mapped(row)?.object.build_id.as_deref())
         .needing(Facets::ADDRESS | Facets::OFFSET)
         .add("dso_offset", "The file offset of ip; for the kernel and JIT code, ip itself.", move |row| {
-            Some(Address(mapped(row)?.offset))
+            Some(Address(mapped(row).filter(|_| has_offsets(row))?.offset))
         })
         .add("dso_size", "The length of the mapping that holds ip.", move |row| {
-            mapped(row).map(|mapped| mapped.mapping.end - mapped.mapping.start)
+            mapped(row).filter(|_| has_addresses(row)).map(|mapped| mapped.mapping.end - mapped.mapping.start)
         })
         .needing(Facets::ADDRESS | Facets::SYMBOLS)
         .add("symbol", "The function, without C++ parameters or Rust's hash. Never an inlined one.", move |row| {
@@ -145,7 +171,7 @@ pub(crate) fn code_columns<'a, R: 'a>(columns: &mut Columns<'a, R>, of: impl Fn(
         .add(
             "symbol_start",
             "The dso_offset where the function starts, which keeps copies of one name apart.",
-            move |row| of(row).code.as_ref()?.symbol_start().map(Address),
+            move |row| of(row).code.as_ref().filter(|_| has_offsets(row))?.symbol_start().map(Address),
         )
         // Built in, because a SQL coalesce() would need `Facets::OFFSET` and so a group for each address.
         .needing(Facets::ADDRESS | Facets::SYMBOLS | Facets::UNNAMED_OFFSET)
@@ -153,16 +179,19 @@ pub(crate) fn code_columns<'a, R: 'a>(columns: &mut Columns<'a, R>, of: impl Fn(
             "symbol_address",
             "symbol_start, or else dso_offset, or else ip: what keeps the rows of a report by symbol apart.",
             move |row| {
-                let start = of(row).code.as_ref().and_then(|code| code.symbol_start());
+                let start =
+                    if has_offsets(row) { of(row).code.as_ref().and_then(|code| code.symbol_start()) } else { Some(0) };
                 start.or(mapped(row).map(|mapped| mapped.offset)).or(of(row).sample.ip).map(Address)
             },
         )
         .needing(Facets::ADDRESS | Facets::SYMBOLS | Facets::OFFSET)
         .add("symbol_offset", "Bytes from the start of the function to ip.", move |row| {
-            of(row).code.as_ref()?.symbol_offset()
+            of(row).code.as_ref().filter(|_| has_offsets(row))?.symbol_offset()
         })
         .needing(Facets::ADDRESS | Facets::SYMBOLS)
-        .add("symbol_size", "The function's length in bytes.", move |row| of(row).code.as_ref()?.symbol_size());
+        .add("symbol_size", "The function's length in bytes.", move |row| {
+            of(row).code.as_ref().filter(|_| has_offsets(row))?.symbol_size()
+        });
 }
 
 fn source_and_stack_columns<'a>(columns: &mut Columns<'a, Row<'a>>) {

@@ -15,8 +15,9 @@ pub(crate) struct KeyPrefix<'a> {
     pub attributes: u32,
 }
 
-/// A sample's event, thread, CPU, mode, step and branch stack, packed. Fields that the projection ignores are 0.
-type Attributes = (u64, u64, u64);
+/// A sample's event, thread, CPU, mode, step, branch stack, count and tags, packed. Fields that the projection ignores
+/// are 0.
+type Attributes = (u64, u64, u64, u64);
 
 pub(crate) struct KeyPrefixes<'a> {
     facets: Facets,
@@ -93,6 +94,7 @@ impl<'a> KeyPrefixes<'a> {
                 if facets.has(Facets::STEP) { weight.step } else { only(Facets::LEVEL, weight.level) },
                 self.branch_stacks().map_or(0, |stacks| stacks.by_sample[sample.ordinal]),
             ),
+            pair(only(Facets::COUNT, sample.count), only(Facets::TAGS, sample.tags)),
         )
     }
 

@@ -78,6 +78,7 @@ describe! {
     CommandLines: |it, out| it.lines.describe(out);
     CommandLine: |it, out| out.put("pid", it.pid).put("time", it.time).put("cmdline", &it.text);
     Labels: |it, out| out.each(&it.labels, |out, label| out.put(&label.key, &label.value));
+    ConvertedFrom: |it, out| out.put("format", &it.format);
     KeptNames: |it, out| out.put("size", it.0.len());
     PackedFrom: |it, out| out.each(&it.flaws, |out, flaw| out.put("flaw", &flaw.message));
     ToEnd<SymbolFile>: |it, out| it.0.describe(out);

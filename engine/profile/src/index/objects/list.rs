@@ -8,7 +8,7 @@ use std::time::{Duration, SystemTime};
 
 use perfql_perfdata::attr::flag;
 use perfql_perfdata::body::{Ksymbol, MappedFile, Mmap};
-use perfql_perfdata::features::BuildId;
+use perfql_perfdata::features::{BuildId, ConvertedObject};
 use perfql_perfdata::{Mode, PerfFile};
 use perfql_symbols::{Evidence, ObjectSpec, Origin, Symbolizer};
 use rustc_hash::{FxHashMap, FxHashSet};
@@ -62,6 +62,8 @@ impl ObjectList {
                 evidence: Evidence::default(),
                 first_mapped: 0,
                 has_namesake: false,
+                is_converted: false,
+                has_made_up_offsets: false,
                 symbols: OnceLock::new(),
             });
             id
@@ -135,8 +137,27 @@ impl ObjectList {
             evidence: Evidence { ancestors: ancestors.iter().map(|pid| (*pid, None)).collect(), ..Evidence::default() },
             first_mapped: 0,
             has_namesake: false,
+            is_converted: false,
+            has_made_up_offsets: false,
             symbols: OnceLock::new(),
         });
+        id
+    }
+
+    /// An object of a profile that was converted from another format.
+    pub fn converted(&mut self, number: usize, object: &ConvertedObject) -> ObjectId {
+        let (path, build_id) = (&object.path.0, Some(object.build_id.clone()).filter(|id| !id.is_empty()));
+        let spec = match object.addressing {
+            ConvertedObject::FILE_OFFSETS | ConvertedObject::FROM_BASE => {
+                ObjectSpec::File { path: path.into(), build_id: build_id.clone(), inode: None }
+            }
+            _ => ObjectSpec::Listed { number: number as u64 },
+        };
+        let id = self.add(|| path.rsplit('/').next().unwrap_or_default().into(), path, Some(spec));
+        let entry = &mut self.entries[id.0 as usize];
+        (entry.build_id, entry.is_converted) = (build_id.map(hex::encode), true);
+        entry.has_made_up_offsets = object.addressing == ConvertedObject::NAMED;
+        entry.evidence.counts_from_base = object.addressing == ConvertedObject::FROM_BASE;
         id
     }
 
@@ -258,7 +279,7 @@ impl ObjectList {
                     }
                 }
                 Some(ObjectSpec::Jit { pid, jitdump }) => *jitdump = self.jitdumps.get(pid).cloned(),
-                Some(ObjectSpec::Named { .. }) | None => {}
+                Some(ObjectSpec::Named { .. } | ObjectSpec::Listed { .. }) | None => {}
             }
         }
         let mut names = FxHashSet::default();

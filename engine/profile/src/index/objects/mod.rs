@@ -26,6 +26,10 @@ pub struct ObjectEntry {
     pub build_id: Option<String>,
     /// Whether an earlier object with code has the same path and build id.
     pub(crate) has_namesake: bool,
+    /// Whether it comes from another format than perf.data, so that its addresses are made up.
+    pub is_converted: bool,
+    /// Whether that format gave names and no offsets.
+    pub has_made_up_offsets: bool,
     /// `None` for memory with no file or code behind it.
     spec: Option<ObjectSpec>,
     /// For a file whose maps have no build id.
@@ -37,11 +41,22 @@ pub struct ObjectEntry {
 }
 
 impl ObjectEntry {
+    /// `None` where the format has no objects.
+    #[inline]
+    pub fn known_name(&self) -> Option<&str> {
+        Some(&*self.name).filter(|name| !name.is_empty() || !self.is_converted)
+    }
+
+    #[inline]
+    pub fn known_path(&self) -> Option<&str> {
+        self.known_name().and(Some(&self.path))
+    }
+
     /// The offset of `address` in this object, as its symbols count. The mapping begins at `start` and `pgoff`.
     #[inline]
     pub fn offset(&self, address: u64, start: u64, pgoff: u64) -> u64 {
         match self.spec {
-            Some(ObjectSpec::File { .. }) => (address - start).wrapping_add(pgoff),
+            Some(ObjectSpec::File { .. } | ObjectSpec::Listed { .. }) => (address - start).wrapping_add(pgoff),
             Some(ObjectSpec::Module { .. } | ObjectSpec::Vdso { .. } | ObjectSpec::Named { .. }) => address - start,
             Some(ObjectSpec::Kernel { .. } | ObjectSpec::Jit { .. }) | None => address,
         }
@@ -63,6 +78,7 @@ impl ObjectEntry {
                 .chain(self.evidence.ancestors.iter().map(|(pid, _)| pid))
                 .map(|pid| (*pid).into())
                 .collect(),
+            ObjectSpec::Listed { number } => vec![*number],
             ObjectSpec::Named { .. } => return None,
         };
         Some(ObjectKey { path: self.path.clone(), build_id: self.build_id.clone(), variant })
@@ -93,7 +109,7 @@ impl ObjectEntry {
 
     /// Whether it is a file that was never mapped as code, such as a database.
     pub fn is_data_file(&self) -> bool {
-        self.is_file() && self.evidence.code.is_none()
+        self.is_file() && self.evidence.code.is_none() && !self.is_converted
     }
 
     pub fn is_kernel(&self) -> bool {

@@ -53,7 +53,17 @@ impl<'a> Frame<'a> {
 
     /// Where the function starts or, if it has no symbol, the frame's own offset or address. `None` if it is inlined.
     pub fn function_address(&self) -> Option<u64> {
-        (!self.is_inlined).then(|| self.own_start().or(self.offset()).unwrap_or(self.location.ip))
+        let real = self.own_start().or(self.offset()).unwrap_or(self.location.ip);
+        (!self.is_inlined).then_some(if self.has_made_up_offset() { 0 } else { real })
+    }
+
+    pub fn has_made_up_offset(&self) -> bool {
+        self.object.is_some_and(|object| object.has_made_up_offsets)
+    }
+
+    /// `None` where the format has no addresses.
+    pub fn ip(&self) -> Option<u64> {
+        self.object.is_none_or(|object| !object.is_converted).then_some(self.location.ip)
     }
 
     #[inline]
@@ -78,6 +88,7 @@ impl<'a> Frame<'a> {
     pub fn label(&self) -> String {
         match (self.name(), self.object.zip(self.offset())) {
             (Some(name), _) => name.into(),
+            (None, Some((object, offset))) if object.known_name().is_none() => format!("{offset:#x}"),
             (None, Some((object, offset))) => format!("{}+{offset:#x}", object.name),
             (None, None) => format!("{:#x}", self.location.ip),
         }
@@ -95,7 +106,7 @@ impl<'a> Frame<'a> {
 
     #[inline]
     pub fn symbol_offset(&self) -> Option<u64> {
-        self.offset()?.checked_sub(self.range()?.start)
+        self.offset().filter(|_| !self.has_made_up_offset())?.checked_sub(self.range()?.start)
     }
 
     #[inline]
