@@ -14,7 +14,7 @@
 --   pid: The process.
 --   doubt: What makes the critical path mislead in this run, as in wall_time.
 --   profile: The profile's name.
--- If empty: the profile has no samples of time.
+-- If empty: the profile has no samples of time, or is another profiler's.
 SELECT round(100 * ratio(at_least, length), 1) AS at_least, round(100 * ratio(at_most, length), 1) AS at_most,
        name AS symbol, CAST(round(100 * ratio(waiting, active)) AS BIGINT) AS waiting, dso, pid, doubt, profile
 FROM _ranked_gains(CASE WHEN $by IN ('process', 'command', 'thread') THEN $by ELSE 'function' END, $factor, $time, $pooled, $callers)

@@ -33,7 +33,7 @@ WITH named AS (
          first_value(hottest ORDER BY NOT is_default, event_role <> 'time', samples DESC, event_name) AS hottest,
          first_value(hottest_share ORDER BY NOT is_default, event_role <> 'time', samples DESC, event_name) AS hottest_share,
          first_value(amount ORDER BY NOT is_default, event_role <> 'time', samples DESC, event_name) AS amount,
-         array_agg(coalesce(samples || ' of ', 'an unknown number of ') || event_name ORDER BY NOT is_default, event_role <> 'time', samples DESC, event_name) AS events
+         array_agg(coalesce(CAST(samples AS TEXT), amount) || ' of ' || event_name ORDER BY NOT is_default, event_role <> 'time', samples DESC, event_name) AS events
   FROM totals GROUP BY 1
 ), kernels AS (
   -- Bit 5 is exclude_kernel.

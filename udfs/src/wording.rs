@@ -87,6 +87,7 @@ pub fn format_amount(number: f64, unit: Option<&str>) -> String {
             }
         }
         Some("millionths") => plain(number / 1e6).to_string(),
+        Some(unit @ ("samples" | "objects" | "events")) if number == 1.0 => format!("1 {}", unit.trim_end_matches('s')),
         Some(unit) => format!("{} {unit}", plain(number)),
         None => plain(number).to_string(),
     }

@@ -107,7 +107,7 @@ fn noise_follows_the_count_and_not_the_rows() {
         let mut side = cpu(if is_split { 1 } else { samples });
         (1..if is_split { samples } else { 1 }).for_each(|_| add(&mut side, &[30, 7], &[1, 10_000_000], &[]));
         let db = Db::open([write(&scratch, "a", &side), write(&scratch, "b", &side)]);
-        db.query("SELECT max(noise) FROM profile_diff('*/a', '*/b')").value()
+        db.query("SELECT max(noise) FROM profile_diff('a', 'b')").value()
     };
     assert!((noise(1000, false) - noise(1000, true)).abs() < 1e-6);
     // Half of 2,000 samples has a standard error of 1.1 points, and a difference of two such 1.6.

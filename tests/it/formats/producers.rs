@@ -170,16 +170,15 @@ fn the_jdks_recording_agrees_with_jfr_print_and_gives_away_no_secret() {
 #[ignore = "needs a JDK and ../shared"]
 fn async_profilers_recordings_agree_with_jfr_summary() {
     let scratch = Scratch::new();
-    for (name, event) in [("jfrs/profiler-multichunk.jfr", "cpu"), ("jfr-parser/wall.jfr.gz", "wall")] {
+    for name in ["jfrs/profiler-multichunk.jfr", "jfr-parser/wall.jfr.gz"] {
         let plain = Run::tool("gzip").arg("-dcf").arg(public_formats(name)).succeeds().stdout_bytes;
         let summary = Run::tool("jfr").arg("summary").arg(scratch.write("plain.jfr", plain)).succeeds().stdout;
         let counts = summary.lines().map(|line| line.split_whitespace().collect_vec());
         let sampled =
             counts.filter(|cells| matches!(cells[..], ["jdk.ExecutionSample" | "profiler.WallClockSample", ..]));
         let db = Db::open([public_formats(name)]);
-        let rows = db.count("SELECT count(*) FROM samples WHERE event IN ('cpu', 'wall')");
+        let rows = db.count("SELECT count(*) FROM samples WHERE event = 'wall'");
         assert_eq!(rows, sampled.map(|cells| cells[1].parse::<i64>().unwrap()).sum::<i64>(), "{name}");
-        assert!(db.count(&format!("SELECT count(*) FROM samples WHERE event = '{event}'")) > 0, "{name}");
     }
 }
 
@@ -246,7 +245,7 @@ fn samplys_import_has_the_totals_of_the_recording() {
     let app = Program::c(&scratch, "app", source, &["-O0", "-fuse-ld=lld", "-Wl,--build-id=sha1"]);
     let recorded = perf::record(scratch.join("a.data"), "-e cpu-clock:u -g", [&app.path]);
     Run::new("samply").dir(&scratch).words("import a.data --save-only -o a.json.gz").succeeds();
-    let sql = "SELECT symbol, sum(sample_count) FROM samples JOIN events USING (profile, event)
+    let sql = "SELECT symbol, sum(sample_count) FROM samples
                WHERE dso = 'app' AND (event = 'samples' OR event_name = 'cpu-clock') GROUP BY 1";
     let imported = scratch.join("a.json.gz");
     assert_eq!(Db::open([&imported]).sorted_lines(sql), Db::open([recorded]).sorted_lines(sql));

@@ -57,8 +57,13 @@ impl Table for CodeTimeList {
 
     fn rows<'a>(scan: &'a Scan<'a>, out: &mut Sink<'a, '_, Row<'a>>) -> Result<()> {
         let (windows, has_switches) = (windows_of(scan)?, scan.index()?.data.has_switches);
-        if has_switches {
+        // Another profiler's file has no trustworthy times of samples, so even a range would be a guess.
+        let is_converted = scan.index()?.header().conversion().is_some();
+        if has_switches || is_converted {
             scan.schedule()?;
+        }
+        if is_converted {
+            return Ok(());
         }
         let (run, length) = (scan.profile.run(&windows, true)?, windows.length());
         let scopes = ["function", "source_function", "process", "command", "thread"];

@@ -91,7 +91,7 @@ impl Locations {
         }
         // As in pprof, a dropped frame takes its callees with it, unless only dropped frames lie outside it.
         let from_outside = ids.iter().map(|id| self.by_id[id]).enumerate().rev();
-        let mut past_start = from_outside.skip_while(|(_, entry)| entry.is_dropped);
+        let mut past_start = from_outside.skip_while(|(_, entry)| entry.is_dropped && entry.outer_part.is_none());
         if let Some((at, entry)) = past_start.find(|(_, entry)| entry.is_dropped) {
             stack.splice(..=at, entry.outer_part);
         }

@@ -58,6 +58,12 @@ impl CompiledFunction {
         typed: Option<&str>,
         dso: Option<&str>,
     ) -> Result<CompiledFunction> {
+        if let Some(format) = &subject.facts.other_format {
+            bail!(
+                "{} is in the {format} format, which has no machine code to annotate\nhint: -f hot_lines gives the source lines that it has",
+                subject.profile()
+            );
+        }
         let is_in_dso = |function: &CompiledFunction| dso.is_none_or(|dso| function.dso == dso);
         let mut all = CompiledFunction::all(inquiry, subject, event, false).await?;
         all.retain(is_in_dso);

@@ -285,7 +285,7 @@ impl Object {
             }
             ObjectSpec::Jit { .. } => Err(jit::no_lines()),
             ObjectSpec::Listed { .. } => Err(Problem::new(
-                ProblemKind::Missing,
+                ProblemKind::Stripped,
                 "the profile has only addresses, and no file to look them up in",
                 "group by dso instead, or have its profiler name them",
             )),

@@ -2,6 +2,7 @@
 
 mod branches;
 mod cases;
+mod formats;
 mod growth;
 mod host;
 mod measure;
@@ -33,7 +34,7 @@ use measure::{Contender, Timing};
 #[derive(Parser)]
 struct Options {
     /// The cases to run; all by default.
-    #[arg(value_parser = CASES.iter().map(|case| case.name).chain(host::CASES).chain([growth::NAME, memory::NAME, natural::NAME, shell::BROWSE, what_if::NAME, verdicts::NAME]).chain(shell::CASES.map(|(name, ..)| name)).chain(serving::CASES.iter().map(|case| case.0)).collect_vec())]
+    #[arg(value_parser = CASES.iter().map(|case| case.name).chain(host::CASES).chain([formats::NAME, growth::NAME, memory::NAME, natural::NAME, shell::BROWSE, what_if::NAME, verdicts::NAME]).chain(shell::CASES.map(|(name, ..)| name)).chain(serving::CASES.iter().map(|case| case.0)).collect_vec())]
     cases: Vec<String>,
     /// Where the profiles are kept. Missing ones are recorded, which needs root and a quiet machine.
     #[arg(long, default_value = "target/bench")]
@@ -157,6 +158,9 @@ fn main() -> Result<ExitCode> {
     }
     if is_chosen(natural::NAME) {
         print!("\n{}", natural::run(&bench).context(natural::NAME)?);
+    }
+    if is_chosen(formats::NAME) {
+        print!("\n{}", formats::run_all(&bench).context(formats::NAME)?);
     }
     if is_chosen(growth::NAME) {
         print!("\n{}", growth::run(&bench).context(growth::NAME)?);

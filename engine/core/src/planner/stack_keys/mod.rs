@@ -254,6 +254,14 @@ impl Rewriter<'_> {
         Ok(expr)
     }
 
+    /// What stands for `array_has(stack, 'name')`.
+    fn name_search(&self, expr: &Expr) -> Option<Expr> {
+        let Expr::ScalarFunction(call) = expr else { return None };
+        let [stack, Expr::Literal(name, _)] = &call.args[..] else { return None };
+        let name = name.try_as_str()?.filter(|_| call.name() == "array_has" && self.is_key(stack))?;
+        self.lists.has_name(stack.clone(), name)
+    }
+
     /// An expression that must keep its value.
     fn value(&mut self, expr: Expr) -> Result<Expr> {
         use Operator::{Eq, IsDistinctFrom, IsNotDistinctFrom, NotEq};
@@ -265,13 +273,9 @@ impl Rewriter<'_> {
                     Expr::BinaryExpr(BinaryExpr { left, op: Eq | NotEq | IsDistinctFrom | IsNotDistinctFrom, right }),
                     _,
                 ) if self.is_key(left) && self.is_key(right) => (part, true, false),
-                (Expr::ScalarFunction(call), Some(_))
-                    if call.name() == "array_has"
-                        && let [stack, Expr::Literal(name, _)] = &call.args[..]
-                        && let Some(Some(name)) = name.try_as_str().filter(|_| self.is_key(stack))
-                        && let Some(search) = self.lists.has_name(stack.clone(), name) =>
-                {
-                    (search, true, true)
+                (_, Some(_)) if let Some(search) = self.name_search(&part) => (search, true, true),
+                (_, Some(_)) if part.exists(|inner| Ok(self.name_search(inner).is_some()))? => {
+                    return Ok(Transformed::no(part));
                 }
                 (_, Some(key)) if !part.get_type(&self.schema)?.is_nested() => {
                     let lists = self.lists.clone();
