@@ -9,5 +9,5 @@
 --   period: The sum of their periods.
 --   wall: The sum of their latencies.
 CREATE VIEW parallelism_histogram AS
-WITH _keyed AS (SELECT profile, event, parallelism, period, latency FROM samples)
+WITH _keyed AS (SELECT profile, event, parallelism, sample_count, period, latency FROM samples)
 SELECT * FROM _shares('_keyed') ORDER BY profile, event, parallelism;

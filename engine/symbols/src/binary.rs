@@ -10,7 +10,7 @@ use crate::elf::Elf;
 use crate::evidence::Evidence;
 use crate::go;
 use crate::host::{self, Recorded};
-use crate::layout::Layout;
+use crate::layout::{Layout, Segment};
 use crate::matching::{has_id, open_matching};
 use crate::problem::{Problem, ProblemKind, SUPPLY_FILE};
 use crate::search::{self, DebugLink};
@@ -67,7 +67,10 @@ impl Binary {
         };
         let mut binary = Self::mapped(elf, Some(path));
         if let Some(first) = binary.elf.segments.first().filter(|_| evidence.counts_from_base) {
-            binary.layout = Layout::Shift(first.address);
+            // Only code is placed, so that an address that samply got wrong has no name, and not that of some data.
+            let code = binary.elf.segments.iter().filter(|segment| segment.executable);
+            let from_base = |it: &Segment| Segment { offset: it.address.wrapping_sub(first.address), ..*it };
+            binary.layout = Layout::Segments(code.map(from_base).collect());
         }
         Ok(binary)
     }

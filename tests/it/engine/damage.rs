@@ -46,9 +46,9 @@ fn a_file_that_cannot_be_read_gets_an_error_that_names_it() {
     let patched = |offset: usize, value: u64| [&whole[..offset], &value.to_le_bytes(), &whole[offset + 8..]].concat();
     let cases = [
         (Vec::new(), "empty"),
-        (b"comm,dso\nls,libc.so\n".to_vec(), "not a perf.data file"),
-        (b"\x7fELF\x02\x01\x01\0\0\0\0\0".to_vec(), "not a perf.data file"),
-        (b"\x1f\x8b\x08\0\0\0\0\0\0".to_vec(), "unpack"),
+        (b"comm,dso\nls,libc.so\n".to_vec(), "not a profile"),
+        (b"\x7fELF\x02\x01\x01\0\0\0\0\0".to_vec(), "this is a program"),
+        (b"\x1f\x8b\x08\0\0\0\0\0\0".to_vec(), "cannot be unpacked"),
         (whole[..50].to_vec(), "byte 50"),
         (patched(8, 77), "byte 8"),
         (patched(16, 0), "byte 16"),

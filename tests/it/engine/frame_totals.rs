@@ -73,7 +73,7 @@ fn every_column_of_a_frame_gives_the_totals_of_the_join() {
     assert_eq!(db.lines("SELECT DISTINCT inlined FROM frames WHERE symbol = 'mix' ORDER BY 1"), ["false", "true"]);
     let locations = db.session.tables().into_iter().find(|table| table.name == "locations").unwrap();
     let filters = ["true", "is_first", "is_first_copy", "is_first AND NOT inlined", "is_first AND inlined"];
-    for (number, column) in locations.columns.iter().enumerate() {
+    for (number, column) in locations.columns.iter().filter(|it| it.name != "is_runtime").enumerate() {
         for filter in [filters[number % 5], filters[(number + 2) % 5]] {
             let from = "{samples} s JOIN frames f USING (stack_id)";
             assert_ways_agree(

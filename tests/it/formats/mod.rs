@@ -4,7 +4,7 @@ mod damage;
 mod folded;
 mod json;
 mod own_frames;
-mod pprof;
+pub mod pprof;
 mod producers;
 mod round_trip;
 

@@ -236,7 +236,8 @@ fn py_spys_two_formats_have_its_sample_count() {
 #[ignore = "needs perf, samply and lld"]
 fn samplys_import_has_the_totals_of_the_recording() {
     let scratch = Scratch::new();
-    let source = "volatile long sink;
+    // samply misplaces code that shares the file's first page, so the table moves it on.
+    let source = "volatile long sink; const char table[8192] = {1};
         __attribute__((noinline)) void inner(void) { for (long i = 0; i < 200000000; i++) sink += i; }
         __attribute__((noinline)) void middle(void) { inner(); sink++; }
         __attribute__((noinline)) void outer(void) { middle(); for (long i = 0; i < 40000000; i++) sink += i; }

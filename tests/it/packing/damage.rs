@@ -43,7 +43,7 @@ fn the_output_is_replaced_only_on_success() {
     fixtures::busy(&fixtures::app(&scratch), 2, 2000).write(scratch.join("test.data"));
     let (output, files) = (scratch.write("out.data", "earlier"), || fs::read_dir(&*scratch).unwrap().count());
     let count = files();
-    assert!(perfql().dir(&scratch).words("pack app -o out.data").exits_with(1).stderr.contains("not a perf.data"));
+    assert!(perfql().dir(&scratch).words("pack app -o out.data").exits_with(1).stderr.contains("not a profile"));
     let script = "ulimit -f 1; exec \"$0\" pack test.data -o out.data";
     let full = Run::new("sh").dir(&scratch).args(["-c", script, env!("CARGO_BIN_EXE_perfql-under-test")]).exits_with(1);
     assert!(full.stderr.contains("make room"), "{}", full.stderr);

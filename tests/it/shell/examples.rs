@@ -5,6 +5,7 @@ use std::os::unix::fs::symlink;
 use std::path::PathBuf;
 
 use perfql_tests::{Run, Scratch, workspace};
+use prost::Message;
 
 use crate::perfql;
 
@@ -70,6 +71,9 @@ fn stand_ins() -> Scratch {
     }
     for version in [1, 2] {
         scratch.write(format!("fleet/host=a/version={version}/1.data"), &packed);
+    }
+    for name in ["cpu", "old", "new"] {
+        scratch.write(format!("{name}.pprof"), crate::formats::pprof::cpu(100).encode_to_vec());
     }
     scratch.write("slow.csv", "tid,start,end\n1,0,1\n");
     scratch.write("token", "a-token-that-is-long-enough");

@@ -191,7 +191,7 @@ impl TableProvider for ProfileTable {
         let projection = projection.cloned().unwrap_or_else(|| (0..self.schema().fields().len()).collect());
         let mut plan = ScanPlan { table: self.table, projection, filters, runtime_rules: None };
         if plan.facets().has(Facets::RUNTIME) {
-            plan.runtime_rules = Some(RuntimeRules::read(state).await?);
+            plan.runtime_rules = Some(RuntimeRules::read(state, |table| table.is::<Self>()).await?);
         }
         let (config, needs_steps) = (state.config(), plan.facets().has(Facets::OF_STEPS));
         let partitions = SCAN_THREADS.partitions(config.target_partitions());

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use datafusion::arrow::array::AsArray;
 use datafusion::arrow::compute::cast;
 use datafusion::arrow::datatypes::DataType;
-use datafusion::catalog::{Session, default_table_source::source_as_provider};
+use datafusion::catalog::{Session, TableProvider, default_table_source::source_as_provider};
 use datafusion::common::tree_node::TreeNodeRecursion;
 use datafusion::common::{Result, plan_datafusion_err, plan_err};
 use datafusion::execution::SessionState;
@@ -16,7 +16,6 @@ use parking_lot::Mutex;
 use regex::Regex;
 use serde::{Deserialize, Serialize};
 
-use super::ProfileTable;
 use crate::frame_columns::FrameColumns;
 
 const ADVICE: &str = "define it with the text columns mode, dso_path and symbol, or start a new session";
@@ -28,17 +27,15 @@ pub(crate) struct RuntimeRules(Vec<[Option<String>; 3]>);
 type Compiled = Vec<[Option<Regex>; 3]>;
 
 impl RuntimeRules {
-    /// Runs the view as it is defined now.
-    pub async fn read(state: &dyn Session) -> Result<RuntimeRules> {
+    /// Runs the view as it is defined now. It may not read a table that `is_of_profiles`.
+    pub async fn read(state: &dyn Session, is_of_profiles: fn(&dyn TableProvider) -> bool) -> Result<RuntimeRules> {
         let Some(state) = state.as_any().downcast_ref::<SessionState>() else { return Ok(RuntimeRules::default()) };
         let view = state.create_logical_plan("SELECT mode, dso_path, symbol FROM runtime_rules").await;
         let view = view.map_err(|cause| {
             plan_datafusion_err!("runtime_rules cannot be read: {}; {ADVICE}", cause.strip_backtrace())
         })?;
         view.apply_with_subqueries(|node| match node {
-            LogicalPlan::TableScan(scan)
-                if source_as_provider(&scan.source).is_ok_and(|it| it.is::<ProfileTable>()) =>
-            {
+            LogicalPlan::TableScan(scan) if source_as_provider(&scan.source).is_ok_and(|it| is_of_profiles(&*it)) => {
                 plan_err!("runtime_rules holds for all profiles, so it cannot read {}; {ADVICE}", scan.table_name)
             }
             _ => Ok(TreeNodeRecursion::Continue),

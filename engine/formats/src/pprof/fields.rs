@@ -1,6 +1,5 @@
 //! Steps over the fields of the outer message. That gives damage an offset, and lets samples be decoded one at a time.
 
-use crate::detect::HEAD_BYTES;
 use crate::error::Error;
 
 pub(super) const SAMPLE: u8 = 2;
@@ -55,7 +54,7 @@ pub(super) fn fields(bytes: &[u8]) -> impl Iterator<Item = Result<Field<'_>, Err
 pub(crate) fn could_begin(head: &[u8]) -> bool {
     const TELLING_FIELDS: usize = 8;
     let sound = Vec::from_iter(fields(head).map_while(Result::ok).take(TELLING_FIELDS));
-    let is_all = sound.last().is_some_and(|last| last.offset + last.whole.len() == head.len().min(HEAD_BYTES));
+    let is_all = sound.last().is_some_and(|last| last.offset + last.whole.len() == head.len());
     // Any message has an id or an index, whose key is a byte that text lacks.
     let has_message = sound.iter().any(|field| field.number <= 11 && field.content.first() == Some(&8));
     let starts_with_strings = sound.first().is_some_and(|first| first.whole == b"\x32\0");
