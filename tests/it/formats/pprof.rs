@@ -80,6 +80,13 @@ fn a_count_and_a_time_are_one_event_with_lines_inlines_and_tags() {
 }
 
 #[test]
+fn samples_may_come_before_all_else() {
+    let (scratch, samples) = (Scratch::new(), Profile { samples: cpu(3).samples, ..Profile::default() });
+    let path = scratch.write("cpu", [samples.encode_to_vec().repeat(9), cpu(3).encode_to_vec()].concat());
+    assert_eq!(Db::open([path]).count("SELECT sum(sample_count) FROM samples"), 10_030);
+}
+
+#[test]
 fn tags_sort_filter_and_compare() {
     let scratch = Scratch::new();
     write(&scratch, "old", &cpu(1000));

@@ -55,8 +55,9 @@ pub(crate) fn could_begin(head: &[u8]) -> bool {
     const TELLING_FIELDS: usize = 8;
     let sound = Vec::from_iter(fields(head).map_while(Result::ok).take(TELLING_FIELDS));
     let is_all = sound.last().is_some_and(|last| last.offset + last.whole.len() == head.len());
-    // Any message has an id or an index, whose key is a byte that text lacks.
-    let has_message = sound.iter().any(|field| field.number <= 11 && field.content.first() == Some(&8));
+    // Text lacks the key of a message's id or index, and that of a sample, which may begin with a packed list instead.
+    let has_message =
+        sound.iter().any(|field| matches!((field.number, field.content.first()), (..=11, Some(8)) | (2, Some(10))));
     let starts_with_strings = sound.first().is_some_and(|first| first.whole == b"\x32\0");
     let starts_with_type =
         sound.len() > 1 && sound.iter().any(|it| it.number == 1 && matches!(it.content, [8, _, 16, _]));

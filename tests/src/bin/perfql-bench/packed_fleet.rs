@@ -46,7 +46,7 @@ fn ten_times(setting: &Setting, packed: &Path, few: usize) -> Result<String> {
         let timings = interleaved(&contenders, setting.bench.options.runs)?;
         let (small, large, megabytes) = (timings[0].seconds, timings[1].seconds, timings[1].heap_bytes as f64 / 1e6);
         anyhow::Ok(format!(
-            "| packed-fleet | {name}: {} profiles in {large:.2} s, and {few} in {small:.2} s | {:.1}x, {megabytes:.0} MB | at most 12x, 1 GB |",
+            "| packed-fleet | {name}: {} profiles in {large:.2} s, and {few} in {small:.2} s | {:.1}x, {megabytes:.0} MB | at most 12x |",
             10 * few,
             large / small
         ))

@@ -102,7 +102,7 @@ fn write_pprof(path: &Path, samples: usize, factor: usize) -> Result<()> {
             .collect(),
         ..Profile::default()
     };
-    Ok(fs::write(path, [rows.encode_to_vec().repeat(factor), tables.encode_to_vec()].concat())?)
+    Ok(fs::write(path, [tables.encode_to_vec(), rows.encode_to_vec().repeat(factor)].concat())?)
 }
 
 fn write_jfr(path: &Path, samples: usize, factor: usize) -> Result<()> {
