@@ -23,7 +23,7 @@ WITH weights AS (
          unnest([total >= 1000 AND NOT is_uncounted, unnamed = 0, cut = 0]) AS is_fine,
          unnest([false, 2 * unnamed > total, false]) AS is_grave,
          unnest([CASE WHEN is_uncounted THEN 'these are rows: the format does not say how many samples each stands for, so noise is unknown'
-                      ELSE 'under 1000 samples make shares noisy; record for longer, or with a higher -F' END,
+                      ELSE 'under 1000 samples make shares noisy; record for longer, or sample more often' END,
                  unnamed || ' of ' || total || ' samples have no function name',
                  cut || ' of ' || total || ' samples are known to lack their outer frames']) AS message
   FROM counts

@@ -33,6 +33,7 @@ const REPORT_FLAGS: &[(&[&str], &str)] = &[
         &["-M", "--disassembler-style", "--source", "--no-source", "--percent-type"],
         "use `perfql annotate`, which takes -M and --no-source",
     ),
+    (&["--event"], "leave it out: a report has a table for each event"),
     (&["--asm-raw"], "query the table instructions"),
     (&["--prefix", "--prefix-strip"], "use --source-dir, which tries each ending of a recorded path"),
     (

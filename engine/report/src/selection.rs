@@ -138,11 +138,12 @@ impl<'a> Selection<'a> {
 
     /// Whether no filter applies, so that `samples` can be read directly.
     pub fn is_everything(&self) -> bool {
-        self.drops.is_empty()
-            && self.hides.is_empty()
-            && self.filters.symbol_filter.is_none()
-            && !self.is_replaced
-            && !self.own_frames
+        !self.is_filtered() && !self.own_frames
+    }
+
+    /// Whether the samples come from `filtered_samples`.
+    pub fn is_filtered(&self) -> bool {
+        !self.drops.is_empty() || !self.hides.is_empty() || self.filters.symbol_filter.is_some() || self.is_replaced
     }
 
     /// The samples or branches with every filter applied.

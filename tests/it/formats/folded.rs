@@ -9,6 +9,23 @@ use super::{assert_has, folded_stacks, in_folder};
 const CLEAN: &str = "main;parse;lex 3\nmain;draw 5\nmain;parse;lex 2\n";
 
 #[test]
+fn a_sample_without_a_stack_lends_nothing_to_others() {
+    let scratch = Scratch::new();
+    let lines = ["thread (1): T 4\n", "thread (1): T;main;a 6\n", "thread (1): T;main;b 5\n"];
+    for first in 0..3 {
+        let db =
+            Db::open([scratch.write(format!("{first}.folded"), [&lines[first..], &lines[..first]].concat().concat())]);
+        for keys in ["symbol", "symbol, srcline", "symbol, stack_id"] {
+            let totals = db.sorted_lines(&format!("SELECT symbol, sum(period) FROM samples GROUP BY {keys}"));
+            assert_eq!(totals, ["NULL 4", "a 6", "b 5"], "{first} {keys}");
+        }
+        let children =
+            "SELECT f.symbol, sum(period) FROM samples JOIN frames f USING (stack_id) GROUP BY 1 HAVING f.symbol < 'z'";
+        assert_eq!(db.sorted_lines(children), ["a 6", "b 5", "main 11"]);
+    }
+}
+
+#[test]
 fn every_way_to_save_a_file_gives_the_same_stacks() {
     let utf16 = |to_bytes: fn(u16) -> [u8; 2]| format!("\u{feff}{CLEAN}").encode_utf16().flat_map(to_bytes).collect();
     let mut gzip = flate2::write::GzEncoder::new(Vec::new(), flate2::Compression::fast());

@@ -58,6 +58,8 @@ fn a_runtimes_cost_counts_for_the_function_that_called_it() {
             in_folder(&scratch, "flamegraph a.folded --own-frames --format folded").words(flags).succeeds().stdout;
         assert_eq!(folded, "Shop.serve 6\nShop.serve;Key.hashCode 1\n[runtime] 3\n");
     }
+    let diff = in_folder(&scratch, "diff a.folded a.folded --own-frames -s symbol").csv();
+    assert_eq!(diff.column::<String>("symbol").into_iter().max().unwrap(), "[runtime]");
     let tree = in_folder(&scratch, "a.folded").query("SELECT name, self FROM call_tree(own_frames => true)");
     assert_eq!(tree.lines(), ["Shop.serve 6", "Key.hashCode 1", "[runtime] 3"]);
     assert_eq!(

@@ -96,6 +96,11 @@ fn tags_sort_filter_and_compare() {
     assert_eq!(report("-s sym --tag endpoint=/home --tag endpoint=/none"), ["cpu 1000 other"]);
     assert_eq!(report("-s sym --tag endpoint=/cart --tag user=a,b"), [""; 0]);
     assert_has(&in_folder(&scratch, "report new --tag path=/").exits_with(1).stderr, "only endpoint, user");
+    for (folder, samples) in [("fleet/v=1/cpu", 1000), ("fleet/v=2/cpu", 2000)] {
+        write(&scratch, folder, &cpu(samples));
+    }
+    let filtered = in_folder(&scratch, "diff fleet --old v=1 --new v=2 --tag endpoint=/home").succeeds().stdout;
+    assert_has(&filtered, "The times are of whole runs, without the filters.\n# CPU time:");
     let diff = in_folder(&scratch, "diff old new -s endpoint").csv();
     assert_eq!(
         (diff.column::<String>("endpoint")[0].as_str(), diff.column::<String>("verdict")[0].as_str()),

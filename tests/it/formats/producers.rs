@@ -117,7 +117,12 @@ fn jfr_totals(file: &Path, event: &str, field: Option<&str>) -> Vec<String> {
     let printed =
         Run::tool("jfr").words("print --json --stack-depth 1 --events").arg(event).arg(file).succeeds().stdout;
     let mut totals = BTreeMap::<String, (u64, u64)>::new();
-    for event in serde_json::from_str::<Value>(&printed).unwrap()["recording"]["events"].as_array().unwrap() {
+    let mut events = serde_json::from_str::<Value>(&printed).unwrap()["recording"]["events"].take();
+    let events = events.as_array_mut().unwrap();
+    events.retain(|event| event["values"]["eventThread"]["javaName"] == "main" || field.is_none());
+    events.sort_by_cached_key(|event| event["values"]["startTime"].to_string());
+    // The main thread's first sample of allocations has those from before the recording.
+    for event in &events[usize::from(field.is_some())..] {
         let method = &event["values"]["stackTrace"]["frames"][0]["method"];
         let class = method["type"]["name"].as_str().unwrap_or_default().replace('/', ".");
         let name = method["name"].as_str().map_or("NULL".into(), |name| format!("{class}.{name}"));
@@ -143,7 +148,7 @@ fn the_jdks_recording_agrees_with_jfr_print_and_gives_away_no_secret() {
     let (path, db) = (scratch.join("a.jfr"), Db::open([scratch.join("a.jfr")]));
     let ours = |event: &str| {
         db.sorted_lines(&format!(
-            "SELECT symbol, count(*), sum(period) FROM samples WHERE event = '{event}' GROUP BY 1"
+            "SELECT symbol, count(*), sum(period) FROM samples WHERE event = '{event}' AND (event = 'cpu-samples' OR comm = 'main') GROUP BY 1"
         ))
     };
     assert_eq!(ours("cpu-samples"), jfr_totals(&path, "jdk.ExecutionSample", None));

@@ -157,8 +157,16 @@ pub(super) struct Value<'a> {
 }
 
 impl<'a> Value<'a> {
-    pub fn is_whole(mut self) -> bool {
-        self.chunk.skip_value(self.class, &mut self.cursor, 0).is_some()
+    /// Several numbers or keys in one pass. `slots` has each field's place among them. `None` if the value is cut short.
+    pub fn integers<const N: usize>(mut self, slots: &[Option<usize>]) -> Option<[Option<i64>; N]> {
+        let mut found = [None; N];
+        for (field, slot) in self.chunk.metadata.classes[self.class].fields.iter().zip(slots) {
+            match slot {
+                Some(slot) => found[*slot] = Some(self.cursor.integer()?),
+                None => self.chunk.skip_field(field, &mut self.cursor, 0)?,
+            }
+        }
+        Some(found)
     }
 
     fn find(mut self, name: &str) -> Option<(&'a Field, Cursor<'a>)> {

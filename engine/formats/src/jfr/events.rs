@@ -1,7 +1,8 @@
 //! Which of JFR's events are samples, and what each weighs. No other event is read, so the environment variables and
 //! system properties in a recording go no further.
 
-use rustc_hash::FxHashMap;
+use itertools::Itertools;
+use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::chunk::{Chunk, Value};
 use crate::model::{Role, unit};
@@ -19,6 +20,8 @@ pub(super) struct Recorder {
     /// In milliseconds since 1970.
     pub jvm_start: Option<i64>,
     pub has_shutdown: bool,
+    /// The Java ids of the threads that began in the recording, or that have had a sample of allocations.
+    counted_threads: FxHashSet<i64>,
 }
 
 pub(super) struct Weight {
@@ -57,7 +60,8 @@ impl Recorder {
     pub fn note(&mut self, chunk: &Chunk) {
         let classes = &chunk.metadata.classes;
         let is_async_profiler = classes.iter().any(|class| class.name.starts_with("profiler."));
-        for (_, event) in chunk.events() {
+        let tells = Vec::from_iter(classes.iter().map(|class| !is_sample(&class.name)));
+        for (_, event) in chunk.events().filter(|(_, event)| tells[event.class]) {
             match classes[event.class].name.as_str() {
                 "jdk.ActiveSetting" if is_async_profiler => {
                     let name = event.text("name").unwrap_or_default();
@@ -67,10 +71,24 @@ impl Recorder {
                 "jdk.JVMInformation" => {
                     (self.pid, self.jvm_start) = (event.integer("pid"), event.integer("jvmStartTime"))
                 }
+                // The JVM tells of its main thread too, long after that began.
+                "jdk.ThreadStart" if event.get("parentThread").is_some() => {
+                    self.counted_threads.extend(java_id(event, "thread"))
+                }
                 "jdk.Shutdown" => self.has_shutdown = true,
                 _ => {}
             }
         }
+    }
+
+    /// The offsets of the samples of allocations that are their threads' first. One weighs all that its thread
+    /// allocated before, perhaps for days, and elsewhere. Events do not lie in the order of time.
+    pub fn first_allocations(&mut self, chunk: &Chunk) -> FxHashSet<usize> {
+        let class = chunk.metadata.classes.iter().position(|class| class.name == "jdk.ObjectAllocationSample");
+        let samples = chunk.events().filter(|(_, event)| Some(event.class) == class);
+        let by_time = samples.sorted_by_cached_key(|(_, event)| event.integer("startTime"));
+        let mut is_first = |event| java_id(event, "eventThread").is_some_and(|id| self.counted_threads.insert(id));
+        by_time.filter(|(_, event)| is_first(*event)).map(|(offset, _)| offset).collect()
     }
 
     fn setting(&self, name: &str) -> Option<&str> {
@@ -135,6 +153,10 @@ impl Recorder {
             _ => None,
         }
     }
+}
+
+fn java_id(event: Value, thread_field: &str) -> Option<i64> {
+    event.get(thread_field)?.integer("javaThreadId")
 }
 
 fn counted(name: &'static str, role: Role, count: i64) -> Weight {

@@ -9,6 +9,7 @@ mod stacks;
 
 use chunk::Chunk;
 use events::{BUFFER_ALLOCATIONS, Recorder, SAMPLED_ALLOCATIONS, is_sample};
+use metadata::Field;
 use stacks::Resolved;
 
 use crate::error::Error;
@@ -16,6 +17,9 @@ use crate::model::{Format, Profile, Role, Sample, WarningKind, unit};
 
 /// A recording that begins within this time of the JVM's start was asked for on its command line.
 const START_UP_MILLISECONDS: i64 = 5000;
+
+/// The fields that are read of every sample.
+const COMMON_FIELDS: [&str; 5] = ["startTime", "duration", "stackTrace", "sampledThread", "eventThread"];
 
 pub(crate) fn read(bytes: &[u8]) -> Result<Profile, Error> {
     let (mut profile, mut recorder, mut at) = (Profile::new(Format::Jfr), Recorder::default(), 0);
@@ -52,19 +56,30 @@ fn add_chunk(chunk: &Chunk, recorder: &mut Recorder, profile: &mut Profile) -> R
     let start = chunk.start as i64 - *profile.epoch.get_or_insert(chunk.start) as i64;
     let end = start.saturating_add(chunk.duration as i64).max(1) as u64;
     profile.span = Some((1, profile.span.map_or(end, |(_, last)| last.max(end))));
-    let is_wanted = Vec::from_iter(chunk.metadata.classes.iter().map(|class| is_sample(&class.name)));
-    let mut resolved = Resolved::default();
-    for (offset, event) in chunk.events().filter(|(_, event)| is_wanted[event.class]) {
-        let weight = recorder.weigh(chunk, event).filter(|_| event.is_whole());
-        let weight = weight.ok_or_else(|| Error::at(offset, "an event lacks some of its fields"))?;
+    let slots = Vec::from_iter(chunk.metadata.classes.iter().map(|class| {
+        let slot = |field: &Field| COMMON_FIELDS.iter().position(|name| *name == field.name && !field.is_array);
+        is_sample(&class.name).then(|| Vec::from_iter(class.fields.iter().map(slot)))
+    }));
+    let (mut resolved, first_allocations) = (Resolved::default(), recorder.first_allocations(chunk));
+    for (offset, event) in chunk.events() {
+        let Some(slots) = &slots[event.class] else { continue };
+        if first_allocations.contains(&offset) {
+            continue;
+        }
+        let Some((weight, [began, duration, stack, sampled_thread, thread])) =
+            recorder.weigh(chunk, event).zip(event.integers(slots))
+        else {
+            return Err(Error::at(offset, "an event lacks some of its fields"));
+        };
+        let thread = sampled_thread.map(|key| ("sampledThread", key)).or(thread.map(|key| ("eventThread", key)));
         // A wait counts when it ends, since it may have begun before the recording.
-        let ticks = event.integer("startTime").unwrap_or(0).wrapping_add(event.integer("duration").unwrap_or(0));
+        let ticks = began.unwrap_or(0).wrapping_add(duration.unwrap_or(0));
         let sample = Sample {
             time: start.saturating_add(chunk.time_of(ticks)).max(1) as u64,
             period: weight.period.max(0) as u64,
             count: weight.count.try_into().unwrap_or(0),
-            stack: resolved.stack(event, profile)?,
-            thread: resolved.thread(event, recorder.pid, profile),
+            stack: stack.map_or(Ok(0), |key| resolved.stack(event, key, profile))?,
+            thread: thread.map_or(0, |keyed| resolved.thread(event, keyed, recorder.pid, profile)),
             tags: weight.class_field.map_or(0, |field| resolved.tags(event, field, profile)),
             event: profile.add_event(weight.event.0, Some(weight.event.1), weight.event.2),
         };

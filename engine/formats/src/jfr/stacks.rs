@@ -18,8 +18,7 @@ pub(super) struct Resolved {
 }
 
 impl Resolved {
-    pub fn stack(&mut self, event: Value, profile: &mut Profile) -> Result<u32, Error> {
-        let Some(key) = event.integer("stackTrace") else { return Ok(0) };
+    pub fn stack(&mut self, event: Value, key: i64, profile: &mut Profile) -> Result<u32, Error> {
         if let Some(known) = self.stacks.get(&key) {
             return Ok(*known);
         }
@@ -33,9 +32,7 @@ impl Resolved {
     }
 
     /// A virtual thread has no id of the system, and often no name.
-    pub fn thread(&mut self, event: Value, pid: Option<i64>, profile: &mut Profile) -> u32 {
-        let keyed = ["sampledThread", "eventThread"].into_iter().find_map(|field| Some((field, event.integer(field)?)));
-        let Some((field, key)) = keyed else { return 0 };
+    pub fn thread(&mut self, event: Value, (field, key): (&str, i64), pid: Option<i64>, profile: &mut Profile) -> u32 {
         *self.threads.entry(key).or_insert_with(|| {
             let thread = event.get(field);
             let name = thread.and_then(|it| it.text("javaName").filter(|name| !name.is_empty()).or(it.text("osName")));

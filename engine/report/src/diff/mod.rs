@@ -158,12 +158,14 @@ impl<'a> Diff<'a> {
         let runs = rows::of(&Inquiry::new(self.inquiry.session()).rows(&query).await?)?;
         let table =
             |rows: &[TextRow], top| table_text::render(rows, &self.keys, self.options.latency, top, &self.facts);
-        Ok(match &self.options.by {
+        let text = match &self.options.by {
             Some(label) => group_text::render(label, runs, rows, |rows| {
                 table(rows, self.options.top.map_or(Some(GROUP_ROWS), |_| self.top()))
             }),
             None => run_text::render(&runs) + &table(&rows, self.top()),
-        })
+        };
+        let has_caveat = !self.options.filters.is_empty() && text.contains(" time:");
+        Ok(if has_caveat { format!("# The times are of whole runs, without the filters.\n{text}") } else { text })
     }
 
     fn top(&self) -> Option<u32> {
@@ -191,7 +193,7 @@ async fn check_events(inquiry: &Inquiry, sides: &str, options: &DiffOptions) -> 
         let (name, profile) = (event.text("event_name"), event.text("profile"));
         inquiry.warn(match event.is("has_partner") {
             true => format!("{name} is left out; for its streams, record it with -g, or with -b, on both sides"),
-            false => format!("{name} of {profile} has no partner; to compare it, record both sides with -e {name}"),
+            false => format!("{name} of {profile} has no partner; to compare it, record that event on both sides"),
         });
     }
     match events.iter().find(|event| !event.is("has_switches")) {

@@ -32,7 +32,7 @@ pub(super) fn compared_samples(selection: &Selection, keys: &[ColumnKey]) -> Str
         return String::new();
     }
     let label = if others.is_empty() { "CAST(NULL AS TEXT)".into() } else { format!("concat_ws(chr(31), {others})") };
-    let shown = if selection.is_everything() { ", true AS is_shown" } else { "" };
+    let shown = if selection.is_filtered() { "" } else { ", true AS is_shown" };
     let samples = selection.samples(Mode::Normal).counted();
     format!("WITH compared_samples AS (\n  SELECT *, {label} AS label{shown}\n  {samples}\n)\n")
 }

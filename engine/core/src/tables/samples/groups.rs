@@ -193,14 +193,16 @@ impl<'a> Groups<'a> {
         // Each partition starts at a different group. They meet the same functions in the same order, and would
         // otherwise wait for one another to demangle each name.
         order.rotate_left(scan.share(self.sums.len()).start);
-        let sums_periods = scan.projects("period");
+        let (sums_periods, is_converted) = (scan.projects("period"), scan.index()?.header().conversion().is_some());
         for group in order {
             let (member, Sums { count, period, latency_millis }) = (self.members[group], self.sums[group]);
             if sums_periods {
                 check_total(count, period)?;
             }
             let KeyPrefix { sample, weight, .. } = &mut self.prefixes.all[member.key.prefix as usize];
-            (sample.ip, sample.ordinal) = (sample.ip.and(Some(member.key.ip)), member.ordinal);
+            // A key has 0 for an address that is unknown, and the prefix's own sample may be the only one without.
+            let is_known = member.key.ip != 0 || sample.ip.is_some() && !is_converted;
+            (sample.ip, sample.ordinal) = (is_known.then_some(member.key.ip), member.ordinal);
             visit(sample, Weight { count, period, latency_millis, ..*weight }, self.squares.get(group).copied())?;
         }
         self.members.clear();
