@@ -16,6 +16,11 @@ pub fn numbers(batch: &RecordBatch, column: usize) -> Result<Vec<Option<f64>>> {
     floats(batch.column(column))
 }
 
+/// The columns of a result as a table shows them, with `None` for NULL.
+pub fn readable_texts(batch: &RecordBatch) -> Result<Vec<Vec<Option<String>>>> {
+    readable(batch, &hex_columns(batch))
+}
+
 fn floats(column: &dyn Array) -> Result<Vec<Option<f64>>> {
     Ok(cast(column, &DataType::Float64)?.as_primitive::<Float64Type>().iter().collect())
 }

@@ -6,8 +6,8 @@ use inferno::flamegraph::color::Color;
 use itertools::Itertools;
 
 use super::folded::{Folded, split_mark};
+use crate::palette::{GREW, SHRANK, UNCHANGED, color};
 
-const UNCHANGED: u8 = 225;
 const NAMED_AS_GONE: usize = 3;
 
 /// By frame, in percent of the old total. It is 0 where the query says that noise explains the change.
@@ -45,12 +45,12 @@ impl Changes {
     }
 
     pub fn color(&self, frame: usize) -> Color {
-        let pale = (200.0 - 120.0 * self.percents[frame].abs() / self.largest) as u8;
-        match self.percents[frame] {
-            0.05.. => Color::new(255, pale, pale),
-            ..=-0.05 => Color::new(pale, pale, 255),
-            _ => Color::new(UNCHANGED, UNCHANGED, UNCHANGED),
-        }
+        let shades = match self.percents[frame] {
+            0.05.. => GREW,
+            ..=-0.05 => SHRANK,
+            _ => UNCHANGED,
+        };
+        color(shades[(self.percents[frame].abs() / self.largest * (shades.len() - 1) as f64).round() as usize])
     }
 
     /// `names` have their labels.
@@ -61,6 +61,6 @@ impl Changes {
             .take(NAMED_AS_GONE);
         let gone = gone.map(|frame| split_mark(&names[frame]).0).join(", ");
         let gone = if gone.is_empty() { gone } else { format!(" Gone: {gone}.") };
-        format!("Widths are new. Red functions grew and blue ones shrank, by a share of the old total.{gone}")
+        format!("Widths are new. Orange functions grew and blue ones shrank, by a share of the old total.{gone}")
     }
 }

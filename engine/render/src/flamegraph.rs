@@ -1,12 +1,13 @@
 //! A flame graph as SVG, drawn by inferno.
 
 use anyhow::{Result, ensure};
-use inferno::flamegraph::color::{Color, PaletteMap};
+use inferno::flamegraph::color::PaletteMap;
 use inferno::flamegraph::{self, Options, TextTruncateDirection};
 use itertools::Itertools;
 
 use super::differential::Changes;
 use super::folded::{Folded, split_mark, split_unit, unlike_weight};
+use crate::palette::{CODE, INLINED, KERNEL, Shades, UNCHANGED, WAITING, color, shade_of};
 use crate::printable::printable;
 
 /// In percent. Narrower frames are not drawn.
@@ -28,11 +29,12 @@ pub(super) fn write(folded: &Folded, title: Option<&str>, out: &mut Vec<u8>) -> 
         }
         legend.push(changes.legend(&names));
     }
-    for (name, (meaning, color)) in names.iter().filter(|_| drawn == 0).filter_map(|name| Some((name, color_of(name)?)))
-    {
-        palette.insert(name, color);
-        legend.push(meaning.into());
+    for name in names.iter().filter(|_| drawn == 0) {
+        let (meaning, shades) = kind_of(name);
+        palette.insert(name, shade_of(split_mark(name).0, shades));
+        legend.extend(meaning.map(String::from));
     }
+    palette.insert("", color(UNCHANGED[0]));
     let mut options = Options::default();
     options.palette_map = Some(&mut palette);
     options.title = printable(title.unwrap_or("Flame graph")).into();
@@ -54,13 +56,13 @@ pub(super) fn write(folded: &Folded, title: Option<&str>, out: &mut Vec<u8>) -> 
     Ok(flamegraph::from_lines(&mut options, lines.iter().map(String::as_str), out)?)
 }
 
-/// With its sentence of the legend. Other frames have inferno's reds and yellows.
-fn color_of(name: &str) -> Option<(&'static str, Color)> {
+/// A frame's sentence of the legend, and its colors.
+fn kind_of(name: &str) -> (Option<&'static str>, Shades) {
     match split_mark(name) {
-        (_, "_[k]") => Some(("Green is the kernel.", Color::new(120, 200, 110))),
-        (_, "_[i]") => Some(("Aqua is inlined.", Color::new(110, 215, 215))),
-        ("[blocked]" | "[preempted]", _) => Some(("Blue is waiting.", Color::new(130, 150, 245))),
-        _ => None,
+        (_, "_[k]") => (Some("Violet is the kernel."), KERNEL),
+        (_, "_[i]") => (Some("Pale yellow is inlined."), INLINED),
+        ("[blocked]" | "[preempted]", _) => (Some("Blue is waiting."), WAITING),
+        _ => (None, CODE),
     }
 }
 

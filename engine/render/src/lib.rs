@@ -20,6 +20,8 @@ mod folded;
 mod format;
 mod json;
 mod markdown;
+#[doc(hidden)]
+pub mod palette;
 mod pprof;
 mod printable;
 mod stacks;
@@ -27,7 +29,7 @@ mod table;
 pub mod timeline;
 
 use anyhow::Result;
-pub use cells::{numbers, texts};
+pub use cells::{numbers, readable_texts, texts};
 pub use columnar::{convert, map_types, portable};
 use datafusion::arrow::array::RecordBatch;
 use datafusion::arrow::datatypes::SchemaRef;
