@@ -2,7 +2,8 @@
 --
 --   weight      'period', 'latency' or 'samples'; or the time of 'wall' or 'off_cpu', as for a flame graph
 --   event       By default the format's own, or the one that measures time, or else the first that was recorded
---   direction   'callees' goes from the outermost frame inward; 'callers' is the inverted tree
+--   direction   'callees' goes from the outermost frame inward; 'callers' is the inverted tree; 'flat' has each
+--               function once, at depth 0, and counts recursion once
 --   root        Only this function, with its callees or callers. A stack counts from its innermost call of it,
 --               and direct recursion is one call
 --   min_percent Leaves out smaller nodes, whose weight stays in their parents' totals
@@ -10,6 +11,9 @@
 --   pooled      Whether all profiles count as one. Events of different names still have a tree each, and snapshots give
 --               their mean
 --   own_frames  true folds away the frames of runtime_rules
+--   under       A list of names from the top. Only they and the nodes beneath the last are given, and min_percent is of that one
+--   offsets     false names a frame that has no function by its object alone
+--   marked      true adds _[i] to the names of inlined frames, and _[k] to the kernel's
 --
 -- The other arguments are those of filtered_samples. 'wall' and 'off_cpu' take only comms, pid, tid and time.
 --
@@ -29,7 +33,7 @@ CREATE FUNCTION call_tree(
   symbol_filter TEXT DEFAULT NULL, parallelism TEXT DEFAULT NULL, socket_filter BIGINT DEFAULT NULL,
   parent TEXT DEFAULT '^sys_|^do_page_fault', exclude_other BOOLEAN DEFAULT false,
   cpu TEXT DEFAULT NULL, time TEXT DEFAULT NULL, hide_unresolved BOOLEAN DEFAULT false, tags ANY DEFAULT NULL,
-  own_frames BOOLEAN DEFAULT false
+  own_frames BOOLEAN DEFAULT false, under ANY DEFAULT NULL, offsets BOOLEAN DEFAULT true, marked BOOLEAN DEFAULT false
 ) RETURNS TABLE AS
 WITH _weights AS (
   WITH samples AS (
@@ -50,7 +54,7 @@ SELECT profile, event_name, node_id, parent_id, depth, name,
        CAST(round(self_weight) AS BIGINT) AS self, CAST(round(total_weight) AS BIGINT) AS total,
        100 * ratio(total_weight, whole_weight) AS percent
 FROM _merge_stacks(
-  (SELECT * FROM _named_nodes($inlined, hide_unresolved => $hide_unresolved, own_frames => $own_frames)),
+  (SELECT * FROM _named_nodes($inlined, $marked, $hide_unresolved, $own_frames)),
   (SELECT pooled_profile(profile, $pooled) AS profile, event_name, stack_id,
           CASE WHEN $own_frames AND leaf IS NULL AND is_runtime THEN '[runtime]' ELSE leaf END AS leaf,
           CASE WHEN $pooled THEN weight / coalesce(snapshots, 1) ELSE weight END AS weight
@@ -58,7 +62,7 @@ FROM _merge_stacks(
    LEFT JOIN (SELECT stack_id, is_runtime FROM frames WHERE $own_frames AND is_own_leaf) USING (stack_id)
    LEFT JOIN (SELECT event_name, snapshots FROM _event_scales(true) WHERE $pooled) USING (event_name)),
   (SELECT pooled_profile(profile, $pooled) AS profile, CASE WHEN $weight NOT IN ('wall', 'off_cpu') THEN event_name END AS event_name,
-          $direction AS direction, _function_name($root) AS root, $min_percent AS min_percent
+          $direction AS direction, _function_name($root) AS root, $min_percent AS min_percent, $under AS under, $offsets AS offsets
    FROM (SELECT count(*) AS chosen FROM _chosen) LEFT JOIN _chosen ON true
    WHERE _refuse(CASE
      WHEN coalesce($weight, '') NOT IN ('period', 'latency', 'samples', 'wall', 'off_cpu')

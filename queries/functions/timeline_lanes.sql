@@ -20,16 +20,9 @@ WITH stretches AS (
 ), sums AS (
   SELECT profile, utid, slice, state, sum(least(ends, (slice + 1) * width) - greatest(starts, slice * width)) AS overlap
   FROM pieces GROUP BY 1, 2, 3, 4
-), owners AS (
-  SELECT t.profile, utid,
-         CASE WHEN $lanes = 'thread' THEN utid ELSE t.upid END AS lane,
-         CASE WHEN $lanes = 'thread' THEN tid ELSE t.pid END AS id,
-         CASE WHEN $lanes = 'thread' THEN t.comm ELSE coalesce(safe_cmdline, p.comm) END AS name
-  FROM processes p JOIN threads t ON t.profile = p.profile AND t.upid = p.upid
-  WHERE _refuse(CASE WHEN $lanes NOT IN ('process', 'thread') THEN 'lanes are process or thread, not ' || $lanes END)
 )
 SELECT profile, lane, id, name, slice,
        sum(CASE WHEN state = 'running' THEN overlap ELSE 0 END) AS on_cpu,
        sum(CASE WHEN state = 'preempted' THEN overlap ELSE 0 END) AS preempted
-FROM owners JOIN sums USING (profile, utid)
+FROM _lane_owners($lanes) JOIN sums USING (profile, utid)
 GROUP BY 1, 2, 3, 4, 5;

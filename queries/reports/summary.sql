@@ -5,6 +5,7 @@
 --   item: What the row tells.
 --   value: The answer, as text.
 --   profile: The profile's name.
+-- Explains warnings: no_switches
 -- If empty: no profile could be read.
 WITH named AS (
   SELECT * FROM _pools($pooled)

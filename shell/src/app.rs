@@ -5,7 +5,7 @@ use std::path::Path;
 
 use anyhow::Result;
 use parking_lot::Mutex;
-use perfql_engine::sql::{self, Parameters, Statement};
+use perfql_engine::sql::{self, Header, Parameters, Statement};
 use perfql_engine::{Error, Session, SessionOptions, SourceAccess};
 use perfql_report::{Inquiry, Message};
 
@@ -28,18 +28,24 @@ pub struct App {
 impl App {
     /// Opens each PROFILE argument and loads the user's saved queries.
     pub async fn open(options: &Options, profiles: &[String]) -> Result<Self> {
-        Self::open_with(options, profiles, true).await
+        Self::open_with(options, profiles, true, true).await
     }
 
-    /// Opens a session for clients' queries, which may not read files, even through the user's views.
-    pub async fn for_serving(options: &Options) -> Result<Self> {
-        Self::open_with(options, &[], false).await
+    /// Opens a session for clients' queries, which may not read files, even through the user's views. Source
+    /// files are read under `--source-dir` and, if `reads_recorded_paths`, where the profiles say.
+    pub async fn for_serving(options: &Options, reads_recorded_paths: bool) -> Result<Self> {
+        Self::open_with(options, &[], false, reads_recorded_paths).await
     }
 
-    async fn open_with(options: &Options, profiles: &[String], reads_files: bool) -> Result<Self> {
+    async fn open_with(
+        options: &Options,
+        profiles: &[String],
+        reads_files: bool,
+        reads_recorded_paths: bool,
+    ) -> Result<Self> {
         options.check_symbol_paths()?;
         options.limit_heap()?;
-        let source = SourceAccess { folder: options.source_dir.clone(), reads_recorded_paths: reads_files };
+        let source = SourceAccess { folder: options.source_dir.clone(), reads_recorded_paths };
         let session = Session::new(SessionOptions { reads_files, source, ..options.session_options() })?;
         let opened: HashSet<_> = session.open_all(profiles)?.into_iter().collect();
         if let Some(twin) = profiles.iter().find(|path| !opened.contains(*path) && Path::new(path).is_file()) {
@@ -135,7 +141,9 @@ impl App {
                 _ => error.into(),
             }),
         };
-        warnings.iter().for_each(|warning| self.warn(warning.to_string()));
+        let explained = Header::parse(&statement.comment()).explains;
+        let unexplained = warnings.iter().filter(|warning| !explained.iter().any(|kind| *kind == *warning.kind));
+        unexplained.for_each(|warning| self.warn(warning.to_string()));
         ended.map(|()| rows)
     }
 

@@ -9,13 +9,14 @@ use crate::perf_habits;
 const EXAMPLES: &str = "\
 Examples:
   perfql perf.data                      Open the SQL shell
+  perfql ui perf.data                   Explore it in a web browser
   perfql perf.data -f hot_functions     Run a report; `perfql reports` lists them
   perfql perf.data -c \"SELECT symbol, sum(latency) FROM samples GROUP BY 1 ORDER BY 2 DESC LIMIT 5\"
   perfql flamegraph perf.data -o flame.svg
 
 Exit status: 0 success, 1 error, 2 usage, 3 a failed assert() or gate, 4 a gate that could not judge.";
 
-/// SQL over Linux perf.data profiles
+/// SQL over profiles: perf.data, pprof, JFR and others
 #[derive(Debug, Parser)]
 #[command(name = "perfql", bin_name = "perfql", version, after_help = EXAMPLES, max_term_width = 110, args_override_self = true)]
 pub struct Cli {
@@ -41,13 +42,15 @@ pub struct Cli {
 pub enum Command {
     /// Answer what perf report answers, from the same flags
     Report(Box<crate::report::Args>),
+    /// Explore profiles in a web browser
+    Ui(Box<crate::ui::Args>),
     /// Explore a profile in the terminal, with perf's keys
     Browse(Box<crate::browse::Args>),
     /// Show which instructions and source lines of a function are hot
     Annotate(Box<crate::annotate::Args>),
     /// Print each sample as perf script does
     Script(Box<crate::script::Args>),
-    /// Write a profile for the Firefox Profiler
+    /// Write the page of `ui` as one HTML file, or a profile for the Firefox Profiler
     Export(Box<crate::export::Args>),
     /// Record a profile of a command, of running processes or of the whole machine
     Record(Box<crate::record::Args>),

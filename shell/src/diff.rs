@@ -107,15 +107,15 @@ fn open_sides(app: &App, old: &str, new: &str) -> Result<(Vec<String>, Vec<Strin
 }
 
 /// Expands a folder with `KEY=VALUE` subfolders into a recursive glob, since those subfolders' names are labels.
-fn with_subfolders(source: &str) -> String {
+pub fn with_subfolders(source: &str) -> String {
     let entries = std::fs::read_dir(source).into_iter().flatten().flatten();
     match entries.into_iter().any(|entry| entry.path().is_dir() && entry.file_name().to_string_lossy().contains('=')) {
-        true => format!("{}/**/*.data", glob::Pattern::escape(source.trim_end_matches('/'))),
+        true => format!("{}/**", glob::Pattern::escape(source.trim_end_matches('/'))),
         false => source.into(),
     }
 }
 
-fn parse_labels(text: &str) -> Result<String, &'static str> {
+pub fn parse_labels(text: &str) -> Result<String, &'static str> {
     text.split(',')
         .all(|label| label.contains('='))
         .then(|| text.into())

@@ -20,6 +20,7 @@ mod network;
 mod options;
 mod output;
 mod pack;
+mod page_profiles;
 mod perf_habits;
 mod query;
 mod record;
@@ -33,6 +34,7 @@ mod serve;
 mod subject;
 mod timeline;
 mod tui;
+mod ui;
 
 use std::io::{self, Write};
 use std::process::ExitCode;
@@ -96,6 +98,7 @@ async fn dispatch(cli: Cli) -> Result<ExitCode> {
         Some(Command::Browse(args)) => {
             browse::run(args.profile.source(), &args.filters, args.no_children, args.own_frames, &options).await?
         }
+        Some(Command::Ui(args)) => ui::run(*args, &options).await?,
         Some(Command::Annotate(args)) => annotate::run(*args, &options).await?,
         Some(Command::Script(args)) => script::run(*args, &options).await?,
         Some(Command::Export(args)) => export::run(*args, &options).await?,

@@ -35,13 +35,8 @@ pub struct Args {
     #[command(flatten)]
     tls: TlsFiles,
 
-    /// Cancel a query whose result has not been fully read within this time
-    #[arg(long, value_name = "SECONDS", default_value_t = 300, value_parser = value_parser!(u32).range(1..))]
-    query_timeout: u32,
-
-    /// Refuse a query while this many are running
-    #[arg(long, value_name = "N", default_value_t = 64, value_parser = value_parser!(u16).range(1..))]
-    max_queries: u16,
+    #[command(flatten)]
+    limits: QueryLimits,
 
     /// Prepared statements that one connection may keep open
     #[arg(long, value_name = "N", default_value_t = 1000, value_parser = value_parser!(u16).range(1..))]
@@ -67,7 +62,28 @@ pub struct WorkerArgs {
 }
 
 #[derive(Debug, clap::Args)]
-struct TlsFiles {
+pub struct QueryLimits {
+    /// Cancel a query whose result has not been fully read within this time
+    #[arg(long, value_name = "SECONDS", default_value_t = 300, value_parser = value_parser!(u32).range(1..))]
+    query_timeout: u32,
+
+    /// Refuse a query while this many are running
+    #[arg(long, value_name = "N", default_value_t = 64, value_parser = value_parser!(u16).range(1..))]
+    max_queries: u16,
+}
+
+impl QueryLimits {
+    pub fn timeout(&self) -> Duration {
+        Duration::from_secs(self.query_timeout.into())
+    }
+
+    pub fn max_queries(&self) -> usize {
+        self.max_queries.into()
+    }
+}
+
+#[derive(Debug, clap::Args)]
+pub struct TlsFiles {
     /// Speak TLS, with this certificate chain in PEM
     #[arg(long, value_name = "FILE", requires = "tls_key")]
     tls_cert: Option<PathBuf>,
@@ -80,14 +96,14 @@ struct TlsFiles {
 pub async fn run(mut args: Args, options: &Options) -> Result<()> {
     args.profiles.append(&mut args.input);
     let listener = bind(&args.listen, args.tls, options)?;
-    let app = App::for_serving(&with_memory_limit(options)).await?;
+    let app = App::for_serving(&with_memory_limit(options), false).await?;
     app.session.watch_all(&args.profiles)?;
     if app.session.profile_names().is_empty() {
         messages::note("no profile is there yet; for those in folders beneath a folder, give 'FOLDER/**/*.data'");
     }
     let limits = ServerOptions {
-        query_timeout: Duration::from_secs(args.query_timeout.into()),
-        max_queries: args.max_queries.into(),
+        query_timeout: args.limits.timeout(),
+        max_queries: args.limits.max_queries(),
         max_prepared: args.max_prepared.into(),
         host_tables: args.host_tables,
         log: Arc::new(|line| messages::warning(line)),
@@ -105,7 +121,7 @@ pub async fn run_worker(args: WorkerArgs, options: &Options) -> Result<()> {
     run_until_signalled(Server::worker(listener, &args.root, options.session_options())?).await
 }
 
-fn bind(address: &str, files: TlsFiles, options: &Options) -> Result<Listener> {
+pub fn bind(address: &str, files: TlsFiles, options: &Options) -> Result<Listener> {
     let (token, waives_tls) = (options.network.token.clone(), options.network.no_tls);
     Listener::bind(address, &ListenOptions { token, tls: files.tls_cert.zip(files.tls_key), waives_tls })
 }
@@ -135,6 +151,6 @@ async fn run_until_signalled(server: Server) -> Result<()> {
 }
 
 /// Applies the default memory limit if none was given, since a process that runs clients' queries always needs one.
-fn with_memory_limit(options: &Options) -> Options {
+pub fn with_memory_limit(options: &Options) -> Options {
     Options { memory_limit: Some(options.memory_limit.unwrap_or_else(memory_cap::default_limit)), ..options.clone() }
 }

@@ -15,6 +15,7 @@ mod layout;
 mod memory;
 mod mutations;
 mod packing;
+mod page;
 mod record;
 mod released;
 mod report;

@@ -1,4 +1,4 @@
-//! `perfql serve` or `perfql worker`, running in the background on a free port of the loopback.
+//! `perfql serve`, `worker` or `ui`, running in the background on a free port of the loopback.
 
 use std::ffi::OsStr;
 use std::fs::{self, File};
@@ -25,7 +25,7 @@ pub fn eventually<T>(what: &str, mut probe: impl FnMut() -> Option<T>) -> T {
 
 /// It is killed when dropped.
 pub struct Daemon {
-    /// `grpc://127.0.0.1:PORT`, or `grpc+tls://` and the same.
+    /// As it printed it, such as `grpc://127.0.0.1:PORT`.
     pub url: String,
     child: Child,
     home: Scratch,

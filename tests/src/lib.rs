@@ -11,6 +11,7 @@
 //! assert_eq!(Db::open([&path]).lines("SELECT symbol, period FROM samples"), ["work 250"]);
 //! ```
 
+pub mod browser;
 mod daemon;
 mod db;
 mod files;

@@ -20,7 +20,7 @@ use crate::memory::{CountHeldRows, runtime_with_unnamed_spills};
 use crate::options::SessionOptions;
 use crate::planner::{NeededProfiles, Planner, StreamRunningWindows, reads, statistics_registry};
 use crate::profile::{ProfileCache, ProfileSet};
-use crate::scan::{Reach, TableDoc, label_function, read_ahead};
+use crate::scan::{Among, Reach, TableDoc, label_function, read_ahead};
 use crate::sought::{Sought, names_in};
 use crate::writing::refuse_writing;
 use perfql_sql::{
@@ -174,6 +174,13 @@ impl Session {
     /// As [`Session::watch`] for each, but a run that several local folders or globs hold counts once.
     pub fn watch_all(&self, sources: &[impl AsRef<str>]) -> Result<()> {
         self.profiles.watch_all(&Vec::from_iter(sources.iter().map(AsRef::as_ref)))
+    }
+
+    /// This session, but its queries see only the profiles of these names. All else is shared, with their indexes.
+    pub fn among(&self, names: impl IntoIterator<Item = String>) -> Session {
+        let mut state = self.context.state();
+        state.config_mut().set_extension(Arc::new(Among(names.into_iter().collect())));
+        Session { context: SessionContext::new_with_state(state), ..self.clone() }
     }
 
     /// Starts to index a profile in the background and, if `with_symbols`, to load the symbols that its samples need

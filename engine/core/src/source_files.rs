@@ -14,6 +14,11 @@ pub struct SourceAccess {
 }
 
 impl SourceAccess {
+    /// Whether any source file may be read.
+    pub fn allows_any(&self) -> bool {
+        self.reads_recorded_paths || self.folder.is_some()
+    }
+
     pub(crate) fn find(&self, recorded: &Path, symbols: &SymbolOptions) -> Option<PathBuf> {
         let names = Vec::from_iter(
             recorded.components().filter(|part| matches!(part, Component::Normal(_) | Component::ParentDir)),

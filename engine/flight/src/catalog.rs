@@ -24,14 +24,6 @@ pub(super) fn defaults(session: &Session) -> (String, String) {
     (options.default_catalog.clone(), options.default_schema.clone())
 }
 
-/// The host tables read this machine's sysfs, which is not what was served.
-pub(super) fn hide_host_tables(session: &Session) -> anyhow::Result<()> {
-    if let Some(catalog) = session.context().catalog(&defaults(session).0) {
-        catalog.deregister_schema("host", true)?;
-    }
-    Ok(())
-}
-
 /// The public tables, views and reports, each with its schema's name and its own.
 fn listed(session: &Session) -> Result<Vec<(String, String, Relation)>, Status> {
     let (_, default_schema) = defaults(session);

@@ -9,7 +9,7 @@ use perfql_engine::Session;
 use tonic::Status;
 
 use super::catalog::defaults;
-use super::statement::status;
+use perfql_serving::status;
 
 /// Every key starts with `profile`.
 const PRIMARY: &[(&str, &[&str])] = &[

@@ -12,17 +12,12 @@
 //! # }
 //! ```
 
-mod access;
 mod catalog;
-mod connection;
 mod encoding;
 mod keys;
-mod listener;
 mod parameters;
-mod peer;
 mod prepared;
 mod queries;
-mod read_only;
 mod service;
 mod sql_info;
 mod statement;
@@ -31,12 +26,13 @@ use std::path::Path;
 use std::sync::Arc;
 use std::time::Duration;
 
-use access::AccessCheck;
 use anyhow::Result;
 use arrow_flight::flight_service_server::FlightServiceServer;
-pub use listener::{ListenOptions, Listener};
-pub use peer::is_own_user_or_root;
 use perfql_engine::{Session, SessionOptions};
+use perfql_serving::access::AccessCheck;
+#[doc(inline)]
+pub use perfql_serving::{ListenOptions, Listener, is_own_user_or_root};
+use perfql_serving::{Protocol, read_only};
 use prepared::PreparedStatements;
 use queries::Queries;
 use service::Service;
@@ -80,14 +76,8 @@ pub struct Server {
 
 impl Server {
     pub fn flight_sql(listener: Listener, session: Session, options: &ServerOptions) -> Result<Server> {
-        anyhow::ensure!(
-            !session.options().reads_files,
-            "clients could read any file of this machine; give the server a session without SessionOptions::reads_files"
-        );
-        if !options.host_tables {
-            catalog::hide_host_tables(&session)?;
-        }
-        let token = listener.token.clone();
+        read_only::confine(&session, options.host_tables)?;
+        let token = listener.token().cloned();
         let prepared = PreparedStatements::new(options.max_prepared);
         let service = Service { queries: Queries::new(options)?, prepared, session, token: token.clone() };
         let server = FlightServiceServer::new(service).max_decoding_message_size(MAX_MESSAGE_BYTES);
@@ -98,7 +88,7 @@ impl Server {
     pub fn worker(listener: Listener, root: &Path, options: SessionOptions) -> Result<Server> {
         let server =
             perfql_engine::worker(root, options)?.into_worker_server().max_decoding_message_size(MAX_TASK_BYTES);
-        let routes = Routes::new(InterceptedService::new(server, AccessCheck(listener.token.clone())));
+        let routes = Routes::new(InterceptedService::new(server, AccessCheck(listener.token().cloned())));
         Ok(Server { listener, routes })
     }
 
@@ -108,6 +98,6 @@ impl Server {
 
     /// Serves until `stop` is ready, and then until the calls in progress have ended.
     pub async fn run(self, stop: impl Future<Output = ()>) -> Result<()> {
-        self.listener.serve(self.routes, stop).await
+        self.listener.serve(Protocol::Grpc, self.routes, stop).await
     }
 }

@@ -13,8 +13,8 @@ use futures::{StreamExt, TryStreamExt};
 use prost::Message;
 use tonic::Status;
 
-use super::read_only::MAX_STATEMENT_BYTES;
 use perfql_render::{convert, portable};
+use perfql_serving::read_only::MAX_STATEMENT_BYTES;
 
 /// Two messages and not an Arrow stream, whose reader allocates whatever length a ticket states.
 #[derive(Clone, Message)]

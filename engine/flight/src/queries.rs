@@ -1,32 +1,25 @@
-//! Running clients' queries: how many, how long, cancelling, and their warnings.
-//!
-//! Queries have a runtime of their own, so that a busy one delays no timer, cancellation or new call.
+//! Running clients' queries: their streams, cancelling, and their warnings.
 
 use std::collections::{HashMap, VecDeque};
 use std::net::SocketAddr;
 use std::sync::Arc;
-use std::time::Duration;
 
 use anyhow::Result;
 use arrow_flight::FlightData;
 use datafusion::arrow::array::{ArrayRef, RecordBatch, StringArray};
 use datafusion::arrow::datatypes::SchemaRef;
-use datafusion::common::runtime::SpawnedTask;
 use futures::{StreamExt, TryStreamExt, stream};
 use parking_lot::Mutex;
 use perfql_engine::{Session, Warning};
+use perfql_serving::{Runner, engine_status, status};
 use prost::bytes::Bytes;
-use tokio::runtime::Runtime;
-use tokio::sync::{Semaphore, mpsc, oneshot};
+use tokio::sync::{mpsc, oneshot};
 use tonic::Status;
 
 use super::encoding::{Messages, encode, messages_of};
-use super::statement::{BoundStatement, engine_status, status};
+use super::statement::BoundStatement;
 use crate::{Log, ServerOptions};
 use perfql_render::{convert, printable};
-
-/// Plans are walked by recursion. Only the pages that are touched cost anything.
-const STACK_BYTES: usize = 64 << 20;
 
 /// How many connections' warnings, and how many cancellations, are remembered.
 const REMEMBERED: usize = 1024;
@@ -40,21 +33,9 @@ pub(super) fn random_id() -> Bytes {
 
 #[derive(Clone)]
 pub(super) struct Queries {
-    runtime: Arc<QueryRuntime>,
+    pub runner: Runner,
     log: Log,
-    slots: Arc<Semaphore>,
-    pub max_running: usize,
-    pub timeout: Duration,
     ledger: Arc<Mutex<Ledger>>,
-}
-
-/// Ends without waiting for the work of cancelled queries.
-struct QueryRuntime(Option<Runtime>);
-
-impl Drop for QueryRuntime {
-    fn drop(&mut self) {
-        self.0.take().into_iter().for_each(Runtime::shutdown_background);
-    }
 }
 
 #[derive(Default)]
@@ -77,49 +58,13 @@ fn cancelled() -> Status {
 
 impl Queries {
     pub fn new(options: &ServerOptions) -> Result<Queries> {
-        let mut runtime = tokio::runtime::Builder::new_multi_thread();
-        runtime.thread_stack_size(STACK_BYTES).enable_all();
-        Ok(Queries {
-            runtime: Arc::new(QueryRuntime(Some(runtime.build()?))),
-            log: options.log.clone(),
-            slots: Arc::new(Semaphore::new(options.max_queries)),
-            max_running: options.max_queries,
-            timeout: options.query_timeout,
-            ledger: Arc::default(),
-        })
+        let runner = Runner::new(options.max_queries, options.query_timeout)?;
+        Ok(Queries { runner, log: options.log.clone(), ledger: Arc::default() })
     }
 
     pub fn log(&self, peer: Peer, message: &str) {
         let client = peer.map_or("a client".into(), |address| address.to_string());
         (self.log)(&format!("{client}: {}", printable(message)));
-    }
-
-    /// Runs `work` within the limits. Dropping the future cancels it.
-    pub async fn run<T: Send + 'static>(
-        &self,
-        work: impl Future<Output = Result<T, Status>> + Send + 'static,
-    ) -> Result<T, Status> {
-        let slot = self.slots.clone().try_acquire_owned().map_err(|_| {
-            let limit = self.max_running;
-            Status::resource_exhausted(format!(
-                "{limit} queries are running; try again, or raise the server's --max-queries"
-            ))
-        })?;
-        let task = {
-            let _on_query_threads = self.runtime.0.as_ref().map(Runtime::enter);
-            SpawnedTask::spawn(async move {
-                let _slot = slot;
-                work.await
-            })
-        };
-        match tokio::time::timeout(self.timeout, task).await {
-            Ok(Ok(outcome)) => outcome,
-            Ok(Err(_)) => Err(Status::internal("the query stopped on a fault in perfql; the server's log has more")),
-            Err(_) => Err(Status::deadline_exceeded(format!(
-                "the query took more than {} seconds; narrow it, or raise the server's --query-timeout",
-                self.timeout.as_secs()
-            ))),
-        }
     }
 
     /// Starts a query. It runs only as fast as its messages are taken, and ends when they are dropped.
@@ -139,7 +84,7 @@ impl Queries {
         let queries = self.clone();
         tokio::spawn(async move {
             let outcome = tokio::select! {
-                outcome = queries.run(send_rows(session, statement, sender.clone())) => outcome,
+                outcome = queries.runner.run(send_rows(session, statement, sender.clone())) => outcome,
                 _ = cancellation => Err(cancelled()),
                 () = sender.closed() => Err(Status::cancelled("the client has gone")),
             };

@@ -19,17 +19,17 @@ use futures::StreamExt;
 use futures::future::BoxFuture;
 use futures::stream::{self, BoxStream};
 use perfql_engine::{Session, Token};
+use perfql_serving::{Remote, read_only, status};
 use prost::Message;
 use prost::bytes::Bytes;
 use tonic::{Request, Response, Status, Streaming};
 
-use super::connection::Remote;
 use super::encoding::{Messages, encode, wants_decimals};
 use super::parameters::only_row;
 use super::prepared::PreparedStatements;
 use super::queries::{Peer, Queries, random_id};
-use super::statement::{BoundStatement, status};
-use super::{catalog, keys, read_only, sql_info};
+use super::statement::BoundStatement;
+use super::{catalog, keys, sql_info};
 
 const ACTIONS: [(&str, &str); 7] = [
     ("CreatePreparedStatement", "Prepares a statement."),
@@ -92,7 +92,7 @@ impl Service {
             Command::CommandGetCatalogs(request) => catalog::catalogs(session, request),
             Command::CommandGetDbSchemas(request) => catalog::schemas(session, request),
             Command::CommandGetTables(request) => {
-                self.queries.run(catalog::tables(session.clone(), request, wants_decimals)).await
+                self.queries.runner.run(catalog::tables(session.clone(), request, wants_decimals)).await
             }
             Command::CommandGetTableTypes(request) => catalog::table_types(request),
             Command::CommandGetXdbcTypeInfo(request) => sql_info::types(request),
@@ -120,7 +120,7 @@ impl Service {
                 let statement = BoundStatement { id: random_id(), ..statement };
                 let ticket = TicketStatementQuery { statement_handle: statement.encode_to_vec().into() };
                 let session = self.session.clone();
-                let planning = self.queries.run(async move { Ok(statement.plan(&session).await?.1) });
+                let planning = self.queries.runner.run(async move { Ok(statement.plan(&session).await?.1) });
                 (planning.await.inspect_err(|error| self.queries.log(caller.peer, error.message()))?, pack(&ticket))
             }
         };
@@ -134,7 +134,7 @@ impl Service {
             return Ok((self.queries.last_warnings(peer)?.schema(), Arc::new(Schema::empty())));
         }
         let session = self.session.clone();
-        let planning = self.queries.run(async move { statement.describe(&session).await });
+        let planning = self.queries.runner.run(async move { statement.describe(&session).await });
         planning.await.inspect_err(|error| self.queries.log(peer, error.message()))
     }
 

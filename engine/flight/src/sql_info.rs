@@ -15,8 +15,8 @@ use perfql_engine::Session;
 use tonic::Status;
 
 use super::queries::Queries;
-use super::read_only::MAX_STATEMENT_BYTES;
 use perfql_engine::describe::functions;
+use perfql_serving::read_only::MAX_STATEMENT_BYTES;
 
 const TRUE: &[SqlInfo] = &[
     FlightSqlServerReadOnly,
@@ -99,9 +99,10 @@ pub(super) fn facts(session: &Session, queries: &Queries, request: CommandGetSql
     FLAGS.iter().for_each(|&(name, flags)| facts.append(name, flags));
     TEXTS.iter().for_each(|&(name, text)| facts.append(name, text));
     facts.append(SqlMaxStatementLength, MAX_STATEMENT_BYTES as i64);
-    facts.append(SqlMaxStatements, queries.max_running as i64);
+    facts.append(SqlMaxStatements, queries.runner.max_running as i64);
     facts.append(SqlDefaultTransactionIsolation, 0i64);
-    facts.append(FlightSqlServerStatementTimeout, i32::try_from(queries.timeout.as_millis()).unwrap_or(i32::MAX));
+    facts
+        .append(FlightSqlServerStatementTimeout, i32::try_from(queries.runner.timeout.as_millis()).unwrap_or(i32::MAX));
     facts.append(FlightSqlServerTransaction, SqlSupportedTransaction::None as i32);
     facts.append(SqlIdentifierCase, SqlSupportedCaseSensitivity::SqlCaseSensitivityLowercase as i32);
     facts.append(SqlQuotedIdentifierCase, SqlSupportedCaseSensitivity::SqlCaseSensitivityUnknown as i32);

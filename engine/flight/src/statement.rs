@@ -7,20 +7,17 @@ use datafusion::arrow::array::RecordBatch;
 use datafusion::arrow::datatypes::{DataType, Field, Schema, SchemaRef, TimeUnit};
 use datafusion::common::ScalarValue;
 use datafusion::common::tree_node::{TreeNode, TreeNodeRecursion};
-use datafusion::error::DataFusionError;
 use datafusion::logical_expr::{Expr, LogicalPlan};
 use perfql_engine::sql::{Parameters, Statement};
-use perfql_engine::{Answer, Error, Session};
+use perfql_engine::{Answer, Session};
+use perfql_serving::read_only::{self, plan};
+use perfql_serving::{engine_status, status};
 use prost::bytes::Bytes;
-use tonic::{Code, Status};
+use tonic::Status;
 
 use super::encoding::sent_schema;
 use super::parameters::BoundRow;
-use super::read_only;
 use perfql_render::portable;
-
-/// gRPC carries an error in a header, and clients drop a long one.
-const MAX_ERROR_BYTES: usize = 2000;
 
 /// The encoded statement is also the ticket for the rows, so a statement that is never fetched leaves nothing on the server.
 #[derive(Clone, prost::Message)]
@@ -157,30 +154,4 @@ fn placeholder_types(plan: &LogicalPlan) -> HashMap<String, Option<DataType>> {
         })
     });
     types
-}
-
-async fn plan(session: &Session, statement: &Statement, parameters: &Parameters) -> Result<LogicalPlan, Status> {
-    let plan = session.plan(statement, parameters).await.map_err(engine_status)?;
-    read_only::check_plan(&plan)?;
-    Ok(plan)
-}
-
-pub(super) fn status(error: impl Into<DataFusionError>) -> Status {
-    engine_status(error.into().into())
-}
-
-pub(super) fn engine_status(error: Error) -> Status {
-    let code = match &error {
-        Error::File(_) | Error::Worker { .. } | Error::Assertion(_) | Error::Inconclusive(_) => {
-            Code::FailedPrecondition
-        }
-        Error::Query(error) => match error.find_root() {
-            DataFusionError::ResourcesExhausted(_) => Code::ResourceExhausted,
-            DataFusionError::Internal(_) => Code::Internal,
-            _ => Code::InvalidArgument,
-        },
-        _ => Code::InvalidArgument,
-    };
-    let message = error.to_string();
-    Status::new(code, &message[..message.floor_char_boundary(MAX_ERROR_BYTES)])
 }

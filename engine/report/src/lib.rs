@@ -44,12 +44,14 @@ mod report;
 mod rows;
 mod script;
 mod selection;
-mod sql;
+#[doc(hidden)]
+pub mod sql;
 mod stacks;
 mod subject;
 mod text;
 mod timeline;
-mod values;
+#[doc(hidden)]
+pub mod values;
 
 use std::sync::Arc;
 

@@ -21,6 +21,8 @@ pub struct Header {
     pub columns: Vec<(String, String)>,
     /// Why there may be no rows.
     pub if_empty: Option<String>,
+    /// The kinds of warning that its rows make needless.
+    pub explains: Vec<String>,
 }
 
 #[derive(Clone, Debug)]
@@ -48,6 +50,8 @@ impl Header {
                 header.parameters.push(parameter);
             } else if let Some(reason) = words.strip_prefix("If empty:") {
                 header.if_empty = Some(reason.trim().into());
+            } else if let Some(kinds) = words.strip_prefix("Explains warnings:") {
+                header.explains.extend(kinds.split(',').map(|kind| kind.trim().into()));
             } else if let Some((names, meaning)) = column {
                 header.columns.extend(names.split(", ").map(|name| (name.into(), meaning.trim().into())));
             } else if open_columns > 0 && is_indented {

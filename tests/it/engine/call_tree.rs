@@ -101,3 +101,37 @@ fn a_pool_keeps_a_profile_whose_time_is_measured_by_another_event() {
     let sql = "SELECT event_name, sum(self) FROM call_tree(pooled => true) GROUP BY 1 ORDER BY 1";
     assert_eq!(db.lines(sql), ["cpu-clock 10", "cycles 5"]);
 }
+
+#[test]
+fn a_flat_tree_counts_each_function_once_in_a_stack() {
+    let scratch = Scratch::new();
+    let db = tangled(&scratch);
+    let sums = "SELECT name, sum(CASE WHEN name = stack[1] THEN period ELSE 0 END), sum(period)
+                FROM (SELECT *, unnest(array_distinct(coalesce(stack, ['[unknown]']))) AS name FROM samples WHERE event_role = 'time')
+                WHERE name <> '[unknown]' GROUP BY 1";
+    let flat =
+        db.sorted_lines("SELECT name, self, total FROM call_tree(direction => 'flat') WHERE name <> '[unknown]'");
+    assert!(flat.len() > 5 && flat == db.sorted_lines(sums), "{flat:?}");
+}
+
+#[test]
+fn under_gives_a_path_and_what_is_large_beneath_it() {
+    let scratch = Scratch::new();
+    let db = tangled(&scratch);
+    for direction in ["callees", "callers"] {
+        let whole = from_call_tree(&db, &format!("direction => '{direction}'"));
+        for (path, [_, total]) in whole.iter().filter(|(path, _)| path.len() == 2).take(4) {
+            let under = path.iter().map(|name| format!("'{name}'")).join(", ");
+            let is_kept = |other: &Vec<String>, weight: u64| {
+                path.starts_with(other) || other.starts_with(path) && 10 * weight >= *total
+            };
+            let totals = |tree: &Tree| Vec::from_iter(tree.iter().map(|(path, [_, total])| (path.clone(), *total)));
+            let part =
+                from_call_tree(&db, &format!("direction => '{direction}', under => [{under}], min_percent => 10"));
+            assert_eq!(
+                totals(&part),
+                totals(&whole).into_iter().filter(|(other, weight)| is_kept(other, *weight)).collect_vec()
+            );
+        }
+    }
+}

@@ -61,7 +61,7 @@ impl MergeStacksExec {
     async fn run(self, context: Arc<TaskContext>) -> Result<impl Iterator<Item = Result<RecordBatch>>> {
         let settings = collect(self.inputs[2].clone(), context.clone()).await?;
         let reservation = MemoryConsumer::new("MergeStacks").register(context.memory_pool());
-        let mut gatherer = Gatherer::new(self.shape)?;
+        let mut gatherer = Gatherer::new(self.shape, &settings)?;
         for (input, add) in self.inputs.into_iter().zip([Gatherer::add_nodes, Gatherer::add_weights]) {
             let mut batches = execute_stream(input, context.clone())?;
             while let Some(batch) = batches.try_next().await? {

@@ -11,7 +11,7 @@ use datafusion::physical_plan::aggregates::group_values::{GroupValues, new_group
 use datafusion::physical_plan::aggregates::order::GroupOrdering;
 use indexmap::IndexSet;
 use itertools::Itertools;
-use perfql_profile::call_tree::{Node, ROOT, StackSums, StacksById, Weight, WeightedStacks};
+use perfql_profile::call_tree::{Node, ROOT, StackSums, StacksById, Weight, WeightedStacks, without_offset};
 use rustc_hash::FxBuildHasher;
 
 use super::shape::Shape;
@@ -50,6 +50,7 @@ pub(super) struct Forest {
 pub(super) struct Gatherer {
     shape: Shape,
     names: Names,
+    keeps_offsets: bool,
     stacks: StacksById,
     /// Numbers the distinct values of [`Shape::texts`]. `None` if there are no such columns.
     texts: Option<Box<dyn GroupValues>>,
@@ -58,11 +59,12 @@ pub(super) struct Gatherer {
 }
 
 impl Gatherer {
-    pub fn new(shape: Shape) -> Result<Gatherer> {
+    pub fn new(shape: Shape, settings: &[RecordBatch]) -> Result<Gatherer> {
+        let offsets = settings.iter().find_map(|it| it.column_by_name("offsets")?.as_boolean_opt()?.iter().next()?);
         let fields = shape.texts().map(|name| Field::new(name, DataType::Utf8View, true)).collect_vec();
         let texts = (!fields.is_empty()).then(|| new_group_values(Arc::new(Schema::new(fields)), &GroupOrdering::None));
         let (names, stacks, sums) = Default::default();
-        Ok(Gatherer { shape, names, stacks, texts: texts.transpose()?, sums })
+        Ok(Gatherer { shape, names, keeps_offsets: offsets != Some(false), stacks, texts: texts.transpose()?, sums })
     }
 
     /// An estimate of the memory in use.
@@ -100,9 +102,14 @@ impl Gatherer {
     }
 
     pub fn finish(self) -> Result<Forest> {
-        let Gatherer { shape, mut names, stacks, texts, sums } = self;
+        let Gatherer { shape, mut names, keeps_offsets, stacks, texts, sums } = self;
         // The braces free the indexes now.
         let (mut tree, mut all, count) = ({ stacks }.tree, { sums }.all, texts.as_ref().map_or(1, |texts| texts.len()));
+        if !keeps_offsets {
+            let whole = std::mem::take(&mut names).0;
+            let frames = Vec::from_iter(whole.iter().map(|name| names.frame(Some(&without_offset(name)))));
+            tree.replace_frames(&frames);
+        }
         let columns = texts.map(|mut texts| texts.emit(EmitTo::All)).transpose()?.unwrap_or_default();
         let (mut bases, mut keys) = (IndexSet::new(), IndexSet::new());
         let frames_around = |group: usize| {

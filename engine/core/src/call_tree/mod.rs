@@ -13,7 +13,8 @@
 //!
 //! | Setting | Meaning |
 //! |---|---|
-//! | `direction`, `root` | As in `call_tree` |
+//! | `direction`, `root`, `under` | As in `call_tree` |
+//! | `offsets` | As in `call_tree`. Only the first row's counts |
 //! | `min_percent`, `levels` | The tree is cut at smaller nodes, and after so many levels. A stack ends where it is cut |
 //! | `heaviest` | Only so many stacks, and their ties |
 //!

@@ -7,7 +7,7 @@ use datafusion::common::Result;
 use indexmap::IndexSet;
 use itertools::Itertools;
 use perfql_profile::StableHash;
-use perfql_profile::call_tree::{ROOT, Weight, WeightedBuilder, WeightedTree};
+use perfql_profile::call_tree::{Cut, ROOT, Weight, WeightedBuilder, WeightedTree};
 
 use super::gather::Forest;
 use super::settings::Settings;
@@ -52,7 +52,7 @@ impl Output {
             let Some(settings) = &mut settings[key] else { continue };
             settings.cut.least = settings.cut.least.max(wholes[key].first() * settings.min_percent / 100.0);
             let base = builder.nodes.descend(ROOT, base.iter().copied());
-            settings.add(&mut builder, base, &stacks, &stacks.all[range]);
+            settings.add(&mut builder, base, &stacks, range);
         }
         drop(stacks);
         let mut tree = builder.finish();
@@ -77,7 +77,9 @@ impl Output {
                 tree.children.walk(outermost, (0, seed), |node, (depth, parent_id)| {
                     let id = parent_id.and(name_hashes[tree.frame(node) as usize]);
                     let weight = if shape.gives_nodes { tree.total(node) } else { tree.own(node) };
-                    if weight != Weight::ZERO && cut.is_none_or(|cut| weight.first() >= cut.least) {
+                    let is_kept =
+                        |cut: &Cut| weight.first() >= cut.least && !cut.leaves_path(depth as usize, tree.frame(node));
+                    if weight != Weight::ZERO && cut.is_none_or(is_kept) {
                         rows.push(Row { node, key, depth, id, parent_id });
                     } else if shape.gives_nodes {
                         return None;

@@ -26,7 +26,7 @@ pub(crate) use filters::Filters;
 pub(crate) use labels::{keys_in, label_function};
 pub(crate) use leaf::leaf;
 pub(crate) use own_steps::{OwnStepsTable, STEP_TABLES};
-pub(crate) use provider::{ProfileTable, has_subquery};
+pub(crate) use provider::{Among, ProfileTable, has_subquery};
 pub(crate) use read_ahead::{preload_debug_info, preload_symbols, read_ahead};
 pub(crate) use reading::Scan;
 pub(crate) use runtime_rules::RuntimeRules;

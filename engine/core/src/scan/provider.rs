@@ -35,6 +35,9 @@ pub(crate) struct ProfileTable {
 /// A session config extension that may plan a scan to run on workers.
 pub(crate) struct Placement(pub PlaceScan);
 
+/// A session config extension with the names of the only profiles to scan.
+pub(crate) struct Among(pub BTreeSet<String>);
+
 /// Returns `None` to run the scan in this process.
 type PlaceScan = fn(&ScanPlan, &[Arc<ProfileHandle>], &SessionConfig) -> Result<Option<Arc<dyn ExecutionPlan>>>;
 
@@ -169,7 +172,8 @@ impl TableProvider for ProfileTable {
         pushed: &[Expr],
         _limit: Option<usize>,
     ) -> Result<Arc<dyn ExecutionPlan>> {
-        let mut profiles = self.profiles.handles();
+        let (mut profiles, among) = (self.profiles.handles(), state.config().get_extension::<Among>());
+        profiles.retain(|handle| among.as_ref().is_none_or(|among| among.0.contains(handle.name())));
         let on_profiles = Vec::from_iter(pushed.iter().filter_map(|filter| self.profile_test(filter)));
         // Apply first the filters that paths alone can answer, so that the others read fewer headers.
         let headers_needed = |test: &&Expr| {

@@ -17,6 +17,7 @@ mod by_id;
 mod stack_weights;
 mod weighted;
 
+use std::borrow::Cow;
 use std::ops::AddAssign;
 
 pub use builder::TreeBuilder;
@@ -73,6 +74,11 @@ impl CallTree {
     /// `frame_of` gets a node's number and its frame so far.
     pub(crate) fn map_frames(&mut self, frame_of: impl Fn(usize, u32) -> u32) {
         self.nodes.iter_mut().enumerate().skip(1).for_each(|(number, node)| node.frame = frame_of(number, node.frame));
+    }
+
+    /// Gives each node the frame that `frames` has at its present one.
+    pub fn replace_frames(&mut self, frames: &[u32]) {
+        self.nodes.iter_mut().skip(1).for_each(|node| node.frame = frames[node.frame as usize]);
     }
 
     /// Each node's own weight together with that of all the nodes beneath it.
@@ -150,4 +156,11 @@ impl ChildLists {
             }
         }
     }
+}
+
+/// A frame's name, with only the object where it is like `libz.so.1+0x3f10`. The kernel's mark stays.
+pub fn without_offset(name: &str) -> Cow<'_, str> {
+    let (bare, mark) = name.strip_suffix("_[k]").map_or((name, ""), |bare| (bare, "_[k]"));
+    let unnamed = bare.rsplit_once("+0x").filter(|(_, offset)| u64::from_str_radix(offset, 16).is_ok());
+    unnamed.map_or(name.into(), |(object, _)| format!("{object}{mark}").into())
 }

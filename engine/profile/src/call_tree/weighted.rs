@@ -2,8 +2,9 @@
 
 use std::cmp::Reverse;
 use std::collections::BinaryHeap;
+use std::ops::Range;
 
-use super::{CallTree, ChildLists, Node, StackWeight, TreeBuilder, Weight, WeightedStacks};
+use super::{CallTree, ChildLists, Node, ROOT, StackWeight, TreeBuilder, Weight, WeightedStacks};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Direction {
@@ -53,12 +54,21 @@ pub struct Cut {
     pub levels: Option<usize>,
     /// At nodes too light to lead to one of so many heaviest stacks. `least` rises as those are found.
     pub top: Option<usize>,
+    /// At nodes that leave this path of frames from the top.
+    pub path: Vec<u32>,
+    /// At nodes that weigh less than this share of the path's last node. `least` rises when that is reached.
+    pub share_of_path: f64,
     heaviest: BinaryHeap<Reverse<u64>>,
 }
 
 impl Cut {
     pub fn below(least: f64) -> Cut {
         Cut { least, ..Cut::default() }
+    }
+
+    /// Whether a node at this depth, whose parent is on the path or beneath it, is off the path.
+    pub fn leaves_path(&self, depth: usize, frame: u32) -> bool {
+        self.path.get(depth).is_some_and(|wanted| *wanted != frame)
     }
 
     fn note_stack(&mut self, weight: f64) {
@@ -76,9 +86,22 @@ impl Cut {
 pub struct WeightedBuilder {
     pub nodes: TreeBuilder,
     own: Vec<Weight>,
+    /// The totals of the nodes that stand for a function with all that it calls.
+    flat_totals: Vec<(u32, Weight)>,
 }
 
 impl WeightedBuilder {
+    /// Adds a child of `base` for each function in one group of `source`. Recursion counts once.
+    pub fn add_functions(&mut self, base: u32, source: &WeightedStacks, group: Range<usize>) {
+        for (frame, calls) in source.outermost_calls(group.clone(), Some) {
+            self.flat_totals.push((self.nodes.child(base, frame), source.total(&calls)));
+        }
+        self.own.resize(self.nodes.tree.node_count(), Weight::ZERO);
+        for stack in source.all[group].iter().filter(|it| it.stack != ROOT) {
+            self.own[self.nodes.child(base, source.tree.node(stack.stack).frame) as usize] += stack.weight;
+        }
+    }
+
     /// Adds stacks beneath `base`, which has no children yet. Each start is a node of `source`, or the root, and some
     /// stacks through it in their order; they begin at that node. `frame_of` gives `None` to leave a frame out.
     pub fn add_callees<'s>(
@@ -166,9 +189,12 @@ impl WeightedBuilder {
             let Some((next, next_level, own_parts)) = pending.pop() else { return };
             parts.truncate(own_parts.end);
             (node, level, first_branch, own) = (next, next_level, own_parts.end, Weight::ZERO);
-            let is_last = cut.levels == Some(level);
-            if is_last || cut.least > 0.0 {
+            let is_last = cut.levels == Some(level) || cut.leaves_path(level - 1, self.nodes.tree.node(node).frame);
+            if is_last || cut.least > 0.0 || level == cut.path.len() {
                 parts[own_parts.clone()].iter().for_each(|(_, part)| own += weight_of(*part));
+            }
+            if !is_last && level == cut.path.len() {
+                cut.least = own.first() * cut.share_of_path;
             }
             if !is_last && own.first() >= cut.least {
                 own = Weight::ZERO;
@@ -180,6 +206,8 @@ impl WeightedBuilder {
     pub fn finish(self) -> WeightedTree {
         let (tree, mut own) = (self.nodes.tree, self.own);
         own.resize(tree.node_count(), Weight::ZERO);
-        WeightedTree { totals: tree.totals(&own), children: ChildLists::of(&tree), own, tree }
+        let mut totals = tree.totals(&own);
+        self.flat_totals.into_iter().for_each(|(node, total)| totals[node as usize] = total);
+        WeightedTree { totals, children: ChildLists::of(&tree), own, tree }
     }
 }

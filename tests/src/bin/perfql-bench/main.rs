@@ -9,6 +9,7 @@ mod measure;
 mod memory;
 mod natural;
 mod packed_fleet;
+mod page;
 mod profiles;
 mod serving;
 mod shell;
@@ -34,7 +35,7 @@ use measure::{Contender, Timing};
 #[derive(Parser)]
 struct Options {
     /// The cases to run; all by default.
-    #[arg(value_parser = CASES.iter().map(|case| case.name).chain(host::CASES).chain([formats::NAME, growth::NAME, memory::NAME, natural::NAME, shell::BROWSE, what_if::NAME, verdicts::NAME]).chain(shell::CASES.map(|(name, ..)| name)).chain(serving::CASES.iter().map(|case| case.0)).collect_vec())]
+    #[arg(value_parser = CASES.iter().map(|case| case.name).chain(host::CASES).chain([formats::NAME, growth::NAME, memory::NAME, natural::NAME, page::NAME, shell::BROWSE, what_if::NAME, verdicts::NAME]).chain(shell::CASES.map(|(name, ..)| name)).chain(serving::CASES.iter().map(|case| case.0)).collect_vec())]
     cases: Vec<String>,
     /// Where the profiles are kept. Missing ones are recorded, which needs root and a quiet machine.
     #[arg(long, default_value = "target/bench")]
@@ -57,7 +58,7 @@ struct Options {
     /// The folder of the small programs that the case what-if changes, with their build.sh.
     #[arg(long, default_value = "../shared/experiments")]
     experiments: PathBuf,
-    /// Only this program, in the cases that have several.
+    /// Only this program or profile, in the cases that have several.
     #[arg(long)]
     program: Option<String>,
     /// Run the cases of servers, fleets, workers and growth on tiny profiles, only to see that they work.
@@ -161,6 +162,9 @@ fn main() -> Result<ExitCode> {
     }
     if is_chosen(formats::NAME) {
         print!("\n{}", formats::run_all(&bench).context(formats::NAME)?);
+    }
+    if is_chosen(page::NAME) {
+        print!("\n{}", page::run(&bench).context(page::NAME)?);
     }
     if is_chosen(growth::NAME) {
         print!("\n{}", growth::run(&bench).context(growth::NAME)?);

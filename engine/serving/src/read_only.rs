@@ -7,19 +7,22 @@ use datafusion::execution::context::SQLOptions;
 use datafusion::logical_expr::LogicalPlan;
 use datafusion::sql::parser::Statement as Tree;
 use datafusion::sql::sqlparser::ast::{self, ObjectName, Query, Visit, Visitor};
-use perfql_engine::sql::{self, Statement};
+use perfql_engine::Session;
+use perfql_engine::sql::{self, Parameters, Statement};
 use tonic::Status;
 
-pub(super) const MAX_STATEMENT_BYTES: usize = 1 << 20;
+use crate::runner::engine_status;
+
+pub const MAX_STATEMENT_BYTES: usize = 1 << 20;
 
 /// Planning cannot be interrupted, and `WITH` tables that each read the last one twice double its work.
 const MAX_TABLE_READS: usize = 500;
 
-pub(super) fn refusal() -> Status {
+pub fn refusal() -> Status {
     Status::permission_denied("this server is read-only: it runs SELECT, EXPLAIN, DESCRIBE and SHOW")
 }
 
-pub(super) fn parse(text: &str) -> Result<Statement, Status> {
+pub fn parse(text: &str) -> Result<Statement, Status> {
     if text.len() > MAX_STATEMENT_BYTES {
         let message = format!("the statement is {} bytes long, and the limit is {MAX_STATEMENT_BYTES}", text.len());
         return Err(Status::invalid_argument(message));
@@ -37,10 +40,25 @@ pub(super) fn parse(text: &str) -> Result<Statement, Status> {
     Ok(statement)
 }
 
-/// Catches what looks like a query but is none, such as `SELECT INTO`.
-pub(super) fn check_plan(plan: &LogicalPlan) -> Result<(), Status> {
+/// Makes a session fit for clients. `host.*` reads this machine's sysfs, which is not what was served.
+pub fn confine(session: &Session, keeps_host_tables: bool) -> anyhow::Result<()> {
+    anyhow::ensure!(
+        !session.options().reads_files,
+        "clients could read any file of this machine; give the server a session without SessionOptions::reads_files"
+    );
+    let catalog = session.context().catalog(&session.context().copied_config().options().catalog.default_catalog);
+    if let Some(catalog) = catalog.filter(|_| !keeps_host_tables) {
+        catalog.deregister_schema("host", true)?;
+    }
+    Ok(())
+}
+
+/// Refuses what looks like a query but is none, such as `SELECT INTO`.
+pub async fn plan(session: &Session, statement: &Statement, parameters: &Parameters) -> Result<LogicalPlan, Status> {
+    let plan = session.plan(statement, parameters).await.map_err(engine_status)?;
     let options = SQLOptions::new().with_allow_ddl(false).with_allow_dml(false).with_allow_statements(false);
-    options.verify_plan(plan).map_err(|_| refusal())
+    options.verify_plan(&plan).map_err(|_| refusal())?;
+    Ok(plan)
 }
 
 fn reading_part(tree: &Tree) -> Option<&ast::Statement> {

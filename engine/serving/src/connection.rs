@@ -14,7 +14,7 @@ use crate::peer::is_own_user_or_root;
 pub(crate) struct Connection(pub TcpStream);
 
 #[derive(Clone)]
-pub(crate) struct Remote {
+pub struct Remote {
     pub addresses: TcpConnectInfo,
     is_trusted: Arc<OnceLock<bool>>,
 }

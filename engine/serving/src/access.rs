@@ -12,7 +12,7 @@ use crate::connection::Remote;
 /// Lets a call through if it shows the token, as a bearer token or as the password of a basic login. With no token,
 /// the caller must be the server's own user or root, who could read the profiles anyway.
 #[derive(Clone)]
-pub(super) struct AccessCheck(pub Option<Token>);
+pub struct AccessCheck(pub Option<Token>);
 
 impl Interceptor for AccessCheck {
     fn call(&mut self, request: Request<()>) -> Result<Request<()>, Status> {
@@ -30,13 +30,18 @@ impl Interceptor for AccessCheck {
             ));
         };
         match header.to_str().ok().and_then(shown_token) {
-            Some(shown) if shown.ct_eq(token.reveal().as_bytes()).into() => Ok(request),
+            Some(shown) if is_token(&shown, token) => Ok(request),
             _ => Err(Status::unauthenticated("the token is wrong: give the one in the server's --token-file")),
         }
     }
 }
 
-fn shown_token(header: &str) -> Option<Vec<u8>> {
+/// It takes the same time wherever they differ.
+pub fn is_token(shown: &[u8], token: &Token) -> bool {
+    shown.ct_eq(token.reveal().as_bytes()).into()
+}
+
+pub fn shown_token(header: &str) -> Option<Vec<u8>> {
     let (scheme, value) = header.trim().split_once(' ')?;
     match scheme.to_ascii_lowercase().as_str() {
         "bearer" => Some(value.trim().into()),

@@ -29,12 +29,21 @@ pub struct ListenOptions {
     pub waives_tls: bool,
 }
 
+#[doc(hidden)]
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Protocol {
+    Grpc,
+    /// Any HTTP that a browser speaks.
+    Web,
+}
+
 /// A bound socket.
 pub struct Listener {
     server: Server,
     incoming: TcpIncoming,
     url: String,
-    pub(crate) token: Option<Token>,
+    address: SocketAddr,
+    token: Option<Token>,
 }
 
 impl Listener {
@@ -62,8 +71,9 @@ impl Listener {
         }
         let incoming = TcpIncoming::bind(address)
             .with_context(|| format!("cannot listen on {address}; choose another address with --listen"))?;
-        let url = format!("{scheme}://{}", incoming.local_addr()?);
-        Ok(Listener { server, incoming: incoming.with_nodelay(Some(true)), url, token: options.token.clone() })
+        let address = incoming.local_addr()?;
+        let url = format!("{scheme}://{address}");
+        Ok(Listener { server, incoming: incoming.with_nodelay(Some(true)), url, address, token: options.token.clone() })
     }
 
     /// Such as `grpc://127.0.0.1:50051`.
@@ -71,8 +81,18 @@ impl Listener {
         &self.url
     }
 
-    pub(crate) async fn serve(mut self, routes: Routes, stop: impl Future<Output = ()>) -> Result<()> {
-        Ok(self.server.add_routes(routes).serve_with_incoming_shutdown(self.incoming.map_ok(Connection), stop).await?)
+    pub fn address(&self) -> SocketAddr {
+        self.address
+    }
+
+    pub fn token(&self) -> Option<&Token> {
+        self.token.as_ref()
+    }
+
+    #[doc(hidden)]
+    pub async fn serve(self, protocol: Protocol, routes: Routes, stop: impl Future<Output = ()>) -> Result<()> {
+        let mut server = self.server.accept_http1(protocol == Protocol::Web);
+        Ok(server.add_routes(routes).serve_with_incoming_shutdown(self.incoming.map_ok(Connection), stop).await?)
     }
 }
 
