@@ -43,7 +43,7 @@ WITH named AS (
   WHERE of_time = coalesce($time, '') AND has_switches
   GROUP BY 1
 ), busiest AS (
-  SELECT n.profile, sum(on_cpu) AS busiest_on_cpu, min(comm) AS busiest
+  SELECT n.profile, sum(on_cpu) AS busiest_on_cpu, CASE WHEN min(comm) = max(comm) THEN min(comm) END AS busiest
   FROM named n JOIN (
     SELECT profile, max(on_cpu) AS on_cpu, first_value(utid ORDER BY on_cpu DESC, utid) AS utid FROM _thread_work
     WHERE of_time = coalesce($time, '') AND profile IN (SELECT profile FROM profiles WHERE has_switches) GROUP BY 1

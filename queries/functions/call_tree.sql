@@ -15,7 +15,8 @@
 --   offsets     false names a frame that has no function by its object alone
 --   marked      true adds _[i] to the names of inlined frames, and _[k] to the kernel's
 --
--- The other arguments are those of filtered_samples. 'wall' and 'off_cpu' take only comms, pid, tid and time.
+-- The other arguments are those of filtered_samples. 'wall' and 'off_cpu' take only comms, pid, tid and time. 'wall'
+-- leaves out glibc's outermost frames, such as clone3, which only the stacks of waits would have.
 --
 --   profile: The profile's name.
 --   event_name: The event. NULL for 'wall' and 'off_cpu'.
@@ -54,7 +55,7 @@ SELECT profile, event_name, node_id, parent_id, depth, name,
        CAST(round(self_weight) AS BIGINT) AS self, CAST(round(total_weight) AS BIGINT) AS total,
        100 * ratio(total_weight, whole_weight) AS percent
 FROM _merge_stacks(
-  (SELECT * FROM _named_nodes($inlined, $marked, $hide_unresolved, $own_frames)),
+  (SELECT * FROM _named_nodes($inlined, $marked, $hide_unresolved, $own_frames, $weight <> 'wall')),
   (SELECT pooled_profile(profile, $pooled) AS profile, event_name, stack_id,
           CASE WHEN $own_frames AND leaf IS NULL AND is_runtime THEN '[runtime]' ELSE leaf END AS leaf,
           CASE WHEN $pooled THEN weight / coalesce(snapshots, 1) ELSE weight END AS weight

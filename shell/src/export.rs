@@ -53,7 +53,7 @@ async fn write_page(args: Args, options: &Options) -> Result<()> {
     let destination = Destination::open(&options.output)?;
     let options = Options { source_dir: options.source_dir.clone().filter(|_| args.with_source), ..options.clone() };
     let app = App::for_serving(&options, args.with_source).await?;
-    let subject = args.profiles.open(&app.session)?;
+    let subject = args.profiles.open(&app.session, options.output.title.clone()).await?;
     let exported = app.wait(&app.inquiry(), perfql_web::export(&app.session, &subject)).await?;
     destination.put(&exported.html)?;
     let (warnings, notes) = (exported.warnings.into_iter(), exported.notes.into_iter());

@@ -40,7 +40,7 @@ impl PageProfiles {
         self.old.is_some()
     }
 
-    pub fn open(&self, session: &Session) -> Result<Subject> {
+    pub async fn open(&self, session: &Session, title: Option<String>) -> Result<Subject> {
         let (sources, labels) = (self.sources(), self.old.clone().zip(self.new.clone()));
         let listed = Vec::from_iter(sources.iter().map(|source| with_subfolders(source)));
         let sides = match (labels, &sources[..]) {
@@ -57,10 +57,12 @@ impl PageProfiles {
             }
         };
         ensure!(!session.profile_names().is_empty(), "{} has no profile", sources[0]);
-        let title = match sources[..] {
+        let title = title.unwrap_or_else(|| match sources[..] {
             [first, _, _, ..] => format!("{first} and {} more", sources.len() - 1),
             _ => sources.join(" to "),
-        };
-        Ok(Subject { title, sides })
+        });
+        let subject = Subject { title, sides };
+        subject.check(session).await?;
+        Ok(subject)
     }
 }

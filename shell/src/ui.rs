@@ -39,7 +39,7 @@ pub async fn run(args: Args, options: &Options) -> Result<()> {
     let (address, is_shared) = (listener.address(), listener.token().is_some());
     // A profile can name any file as a source, so other users get only those under --source-dir.
     let app = App::for_serving(&with_memory_limit(options), !is_shared).await?;
-    let subject = args.profiles.open(&app.session)?;
+    let subject = args.profiles.open(&app.session, options.output.title.clone()).await?;
     let server = PageServer::new(listener, app.session, subject, args.limits.max_queries(), args.limits.timeout())?;
     messages::note(format!("listening on {}", server.url()));
     match ssh_server() {

@@ -198,7 +198,9 @@ impl Session {
 
     /// The names of the open profiles, in the order in which they were opened.
     pub fn profile_names(&self) -> Vec<String> {
-        self.profiles.handles().iter().map(|handle| handle.name().to_owned()).collect()
+        let among = self.context.state_ref().read().config().get_extension::<Among>();
+        let names = self.profiles.handles().into_iter().map(|handle| handle.name().to_owned());
+        names.filter(|name| among.as_ref().is_none_or(|among| among.0.contains(name))).collect()
     }
 
     /// Where each open profile is: a path, `-` or a URL.

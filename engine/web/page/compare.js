@@ -62,7 +62,10 @@ export function compareTab(source, choices) {
     return { side, select };
   });
   fill(panel.tools, pickers[0].select, "to", pickers[1].select);
-  fill(panel.body, table.element);
+  const caveat = element("p", { className: "note" });
+  caveat.textContent =
+    "One run a side cannot tell noise from change under 30%: record several in turns, with perfql compare.";
+  fill(panel.body, table.element, caveat);
   return {
     element: box("beside verdicts", panel.element, flame.element),
     update(view, scope) {
@@ -73,6 +76,7 @@ export function compareTab(source, choices) {
       flame.element.hidden = !view.old || !view.new;
       if (flame.element.hidden)
         return panel.explain("Choose the old and the new side: a profile, or all with a label.");
+      caveat.hidden = scope.facts.profiles > 1;
       const sides = { old: view.old, new: view.new, own: view.own };
       panel.load([{ question: "verdicts", ...sides }], ([{ rows }]) => {
         if (!rows.length) return panel.sayInstead("The sides have no measure in common.");

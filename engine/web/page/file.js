@@ -73,7 +73,7 @@ export function fileSource(stored) {
       const { question, of = "", event = "", lanes = "", own = false } = asked;
       if (["tree", "compared_tree", "functions", "callers", "callees"].includes(question)) {
         const { byNode, warnings } = chosenWeights(stored.scopes[of], asked);
-        const rows = addUp(stacksOf(stored, byNode, own), asked);
+        const rows = addUp(stacksOf(stored, byNode, asked), asked);
         const { sql, warnings: general } = stored.answers[JSON.stringify([of, "weights", `${asked.weight} ${event}`])];
         const stable = new Map(Object.entries(stored.stableNames));
         for (const row of rows) row.function = stable.get(row.name) ?? row.name;

@@ -188,7 +188,7 @@ export class FlameCanvas {
       context.fillStyle = isMuted ? muted : look.colorOf(frame);
       context.fillRect(x, y, width > 2 ? width - 1 : width * 0.8, FRAME_HEIGHT - 1);
       context.fillStyle = isMuted ? text : "#1c1917";
-      const label = frame.parent ? name : `all, ${formatAmount(frame.total, look.unit)}`;
+      const label = frame === top || isCaller ? `${name}, ${formatAmount(frame.total, look.unit)}` : name;
       if (width > 24) drawLabel(context, label, x + 4, y + FRAME_HEIGHT / 2, width - 9);
     }
     this.#drawNarrowFrames(context);

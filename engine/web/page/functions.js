@@ -4,6 +4,7 @@ import { wholeOf } from "./answers.js";
 import { box, element, fill, span } from "./dom.js";
 import { formatAmount } from "./format.js";
 import { Panel } from "./panel.js";
+import { reasonForNothing } from "./scope.js";
 import { nameCell, shareCell, Table } from "./table.js";
 import { setView } from "./view.js";
 
@@ -17,8 +18,7 @@ function pickFunction(row) {
  * @returns {TableColumn}
  */
 function gainColumn(gains) {
-  // Functions of one name in several objects have a row each, and the most promising is first.
-  const byName = new Map(gains.toReversed().map((row) => [row.name, row]));
+  const byName = new Map(gains.map((row) => [row.name, row]));
   return {
     title: "Would save",
     hint: "The least and the most of the run's length that it would save, if it and its callees were twice as fast",
@@ -59,12 +59,12 @@ function functionList(source) {
       panel.load([{ question: "functions", ...scope.filters, search: view.search }, ...gains], ([{ rows }, saved]) => {
         const whole = wholeOf(rows);
         fill(panel.tools, span("note", saved?.isOfWholeRun ? "This file has savings only for the whole run" : reason));
-        if (!rows.length) return panel.sayInstead("No function passes the search and the filters.");
+        if (!rows.length) return panel.sayInstead(reasonForNothing(view, scope));
         /** @type {TableColumn[]} */
         const columns = [
           { title: "Self", isNumber: true, order: (row) => row.self, cell: (row) => shareCell(row.self, whole) },
           { title: "Total", isNumber: true, order: (row) => row.total, cell: (row) => shareCell(row.total, whole) },
-          { title: "Amount", hint: "The total", isNumber: true, cell: (row) => formatAmount(row.total, scope.unit) },
+          { title: "In total", isNumber: true, cell: (row) => formatAmount(row.total, scope.unit) },
           ...(saved && !saved.isOfWholeRun ? [gainColumn(saved.rows)] : []),
           { title: "Function", order: (row) => row.name, cell: (row) => nameCell(row.name) },
         ];
@@ -85,6 +85,8 @@ function functionList(source) {
  */
 function neighbours(source, question, name) {
   const [panel, table] = [new Panel(source, name), new Table()];
+  // The name came from the table, where it may be an object's, or a state such as [blocked].
+  panel.isRelevant = (warning) => !warning.includes("no stack has a function named");
   fill(panel.body, table.element);
   return {
     element: panel.element,
@@ -109,6 +111,7 @@ function neighbours(source, question, name) {
  */
 function sourceLines(source) {
   const [panel, table] = [new Panel(source, "Source", "source"), new Table()];
+  panel.isRelevant = (warning, { rows }) => rows.some((row) => warning.includes(row.path));
   fill(panel.body, table.element);
   return {
     element: panel.element,

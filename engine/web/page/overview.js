@@ -69,7 +69,11 @@ export function overview(source) {
       [axis.shown, axis.run, axis.view] = [run, run, view];
       const hint = view.range ? describeRange(view.range, run[0]) : "Drag a range";
       const clear = view.range && button("Whole run", () => setView({ range: null }));
-      fill(panel.tools, span("note", `Samples of ${event.event_name}. ${hint}`), clear);
+      fill(
+        panel.tools,
+        span("note", `Samples of ${event.event_name}${view.thread ? " in all threads" : ""}. ${hint}`),
+        clear,
+      );
       panel.load([{ question: "activity", of: view.of, event: event.event_name }], ([{ rows }]) => {
         slices = merged(rows, run[0]);
         draw();

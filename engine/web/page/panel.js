@@ -19,6 +19,8 @@ function hideRepeatedWarnings() {
 export class Panel {
   /** Whether it asks only once the others have their answers, so that a slow query of its own delays none of them. */
   isPatient = false;
+  /** Whether a warning concerns what the panel shows. @type {(warning: string, answer: Answer) => boolean} */
+  isRelevant = () => true;
   /** @type {Answer[] | null} */
   #answers = null;
   /** @type {Question[]} */
@@ -128,7 +130,9 @@ export class Panel {
     if (!this.#answers) return;
     fill(this.#message);
     [this.body.hidden, this.#sql.disabled] = [false, false];
-    const warnings = new Set(this.#answers.flatMap((answer) => answer.warnings));
+    const warnings = new Set(
+      this.#answers.flatMap((answer) => answer.warnings.filter((it) => this.isRelevant(it, answer))),
+    );
     fill(this.#warnings, ...Array.from(warnings, (text) => element("p", {}, text)));
     hideRepeatedWarnings();
     this.#draw(this.#answers);

@@ -13,6 +13,17 @@ export function reasonForNoWeight(weight, { has_switches, has_off_cpu, format })
 }
 
 /**
+ * @param {View} view
+ * @param {Scope} scope
+ */
+export function reasonForNothing({ search, thread }, { weight }) {
+  if (search) return "No function passes the search and the filters.";
+  if (thread && weight === "wall")
+    return "The run did not wait for this thread here. CPU and Off-CPU show its own time.";
+  return "Nothing has this weight under these filters.";
+}
+
+/**
  * @param {Source} source
  * @param {View} view
  * @param {AbortSignal} signal

@@ -4,6 +4,15 @@ import { element, fill, span } from "./dom.js";
 import { Panel } from "./panel.js";
 
 /**
+ * The summary takes a range, and no other filter.
+ * @param {Partial<View>} filters
+ */
+function prefixOf({ range, thread }) {
+  const parts = [range && "the range as a run", thread && "all threads"].filter(Boolean);
+  return parts.length ? `Of ${parts.join(", and ")}: ` : "";
+}
+
+/**
  * @param {Source} source
  * @returns {Part}
  */
@@ -15,7 +24,7 @@ export function summary(source) {
     element: panel.element,
     update(view, scope) {
       panel.load([{ question: "summary", of: view.of, range: scope.filters.range }], ([{ rows, isOfWholeRun }]) => {
-        const of = isOfWholeRun ? "Of the whole run: " : view.thread && "Of all threads: ";
+        const of = isOfWholeRun ? "Of the whole run: " : prefixOf(scope.filters);
         fill(conclusion, span("note", of), rows[0]?.value);
         fill(items, ...rows.slice(1).flatMap((row) => [element("dt", {}, row.item), element("dd", {}, row.value)]));
       });

@@ -4,19 +4,23 @@ import { unmarked } from "./format.js";
 
 /** @typedef {{ names: string[], weight: number }} Stack Its names are outermost first. */
 
+/** As in _named_nodes.sql. */
+const ENTRY = /^(_start|_*(GI___)?clone3?|__libc_start_main.*)$/;
+
 /**
  * @param {Stored} stored
  * @param {Map<number, number>} weights By node.
- * @param {boolean} own
+ * @param {Question} question
  * @returns {Stack[]}
  */
-export function stacksOf({ names, areRuntime, parents, frames }, weights, own) {
+export function stacksOf({ names, areRuntime, parents, frames }, weights, { own, weight: measure }) {
   return Array.from(weights, ([innermost, weight]) => {
     const path = [];
     for (let node = innermost; node > 0; node -= parents[node]) {
       if (!(own && areRuntime[frames[node]])) path.push(names[frames[node]]);
     }
-    return { names: path.length ? path.reverse() : [innermost ? "[runtime]" : "[unknown]"], weight };
+    while (measure === "wall" && ENTRY.test(path.at(-1) ?? "")) path.pop();
+    return { names: path.length ? path.reverse() : [innermost && own ? "[runtime]" : "[unknown]"], weight };
   });
 }
 
@@ -93,7 +97,12 @@ export function functionRows(stacks) {
       rows.set(name, row);
     });
   }
-  return Array.from(rows.values(), ({ name, self, total }) => ({ name, self, total, percent: (100 * total) / whole }));
+  return Array.from(rows.values(), ({ name, self, total }) => ({
+    name,
+    self,
+    total,
+    percent: (100 * total) / whole,
+  })).sort((a, b) => b.self - a.self || b.total - a.total);
 }
 
 /**

@@ -1,5 +1,6 @@
 // The timeline's tab: lanes, above the flame graph of their range.
 
+import { boot } from "./boot.js";
 import { box, element, fill, legendItem, setOptions, span } from "./dom.js";
 import { FlamePanel } from "./flame.js";
 import { LanesCanvas } from "./lanes_canvas.js";
@@ -49,7 +50,10 @@ export function timelineTab(source) {
       const { facts, span: run } = scope;
       flame.update(view, scope);
       panel.tools.hidden = !run;
-      if (facts.profiles > 1) return panel.explain("A timeline is of one profile. Choose one above.");
+      if (facts.profiles > 1)
+        return panel.explain(
+          `A timeline is of one profile. ${boot.stored ? "This file has only pools." : "Choose one above."}`,
+        );
       if (!run) return panel.explain(`This ${facts.format} profile does not say when its samples were taken.`);
       setOptions(kind, LANE_KINDS, view.lanes);
       const asked = { of: view.of, range: view.range, lanes: view.lanes };

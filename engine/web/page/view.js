@@ -5,7 +5,8 @@ import { boot } from "./boot.js";
 /** @type {View} */
 const DEFAULT_VIEW = {
   tab: "",
-  of: "",
+  // Old and new in one pool would describe neither.
+  of: boot.sides?.[1] ?? "",
   old: boot.sides?.[0] ?? "",
   new: boot.sides?.[1] ?? "",
   side: "new",

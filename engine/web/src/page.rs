@@ -3,9 +3,12 @@
 use std::sync::LazyLock;
 
 use itertools::Itertools;
+use perfql_engine::Session;
 use perfql_render::palette;
 use regex::Regex;
 use serde_json::json;
+
+use crate::questions::Scope;
 
 macro_rules! modules {
     ($($name:literal)*) => { [$(include_str!(concat!("../page/", $name, ".js"))),*] };
@@ -30,6 +33,16 @@ pub struct Subject {
     pub title: String,
     /// The old and the new side of the comparison that it opens on, as `in_profiles()` takes them.
     pub sides: Option<[String; 2]>,
+}
+
+impl Subject {
+    /// Fails if a side has no profile.
+    pub async fn check(&self, session: &Session) -> anyhow::Result<()> {
+        for side in self.sides.iter().flatten() {
+            Scope::of(session, side).await?;
+        }
+        Ok(())
+    }
 }
 
 pub(crate) fn random_word() -> String {

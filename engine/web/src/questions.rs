@@ -167,7 +167,8 @@ impl Question {
                 )
             }
             Topic::Gains => format!(
-                "SELECT replace(symbol, 'unnamed code in ', '') AS name, at_least, at_most, doubt\nFROM {}",
+                "SELECT replace(symbol, 'unnamed code in ', '') AS name, sum(at_least) AS at_least, sum(at_most) AS at_most,\n       \
+                 max(doubt) AS doubt\nFROM {}\nGROUP BY 1",
                 call(
                     "reports.gains",
                     &[("top", &MOST_FUNCTIONS), ("callers", &true), ("pooled", &pooled), ("time", &time)]

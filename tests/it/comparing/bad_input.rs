@@ -27,7 +27,7 @@ fn the_command_says_what_to_record() {
     assert_says(&diff(&calls, &calls).words("--depth 3").exits_with(2).stderr, &["--stream"]);
 
     let rows = diff(&flat, &calls).csv();
-    assert!(rows.warns_of("page-faults of") && rows.warns_of("-e page-faults"), "{rows:?}");
+    assert!(rows.warns_of("page-faults of") && rows.warns_of("on both sides"), "{rows:?}");
     assert_eq!(rows.rows.last().unwrap()[..6], ["page-faults", "app", "render", "100.0", "NULL", "NULL"]);
 }
 

@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, HashMap};
 
 use itertools::Itertools;
-use perfql_tests::{Db, Event, Profile, Scratch};
+use perfql_tests::{Db, Event, Profile, Program, Scratch};
 
 use super::frame_totals::tangled;
 
@@ -134,4 +134,19 @@ fn under_gives_a_path_and_what_is_large_beneath_it() {
             );
         }
     }
+}
+
+#[test]
+#[ignore = "needs root"]
+fn waits_and_work_of_one_function_are_one_node_of_wall_clock_time() {
+    let scratch = Scratch::new();
+    let source = "#include <pthread.h>
+        #include <unistd.h>
+        volatile long sink;
+        void *both(void *unused) { usleep(50000); for (long i = 0; i < 50000000; i++) sink += i; return 0; }
+        int main(void) { pthread_t thread; pthread_create(&thread, 0, both, 0); return pthread_join(thread, 0); }";
+    let app = Program::c(&scratch, "app", source, &["-O0", "-fno-omit-frame-pointer", "-pthread"]);
+    crate::perfql().dir(&scratch).words("record --off-cpu -g --").arg(&app.path).succeeds();
+    let sql = "SELECT self > 0, total - self >= 50e6 FROM call_tree(weight => 'wall') WHERE name = 'both'";
+    assert_eq!(Db::open([scratch.join("perf.data")]).lines(sql), ["true true"]);
 }

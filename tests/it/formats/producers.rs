@@ -283,6 +283,8 @@ fn a_waits_place_is_the_java_method() {
         "-XX:+UnlockDiagnosticVMOptions -XX:+DumpPerfMapAtExit -XX:+PreserveFramePointer -Xcomp -XX:TieredStopAtLevel=1
                  -XX:CompileCommand=quiet -XX:CompileCommand=compileonly,Shop::* -XX:CompileCommand=dontinline,Shop::*";
     in_folder(&scratch, "record --off-cpu -g -o a.data -- java").words(flags).arg("Shop").succeeds();
-    let longest = "SELECT symbol FROM wall_time WHERE state = 'blocked' GROUP BY 1 ORDER BY sum(wall) DESC LIMIT 1";
-    assert_eq!(Db::open([scratch.join("a.data")]).lines(longest), ["Shop.backOff"]);
+    // Only the sleep is asked for. On a busy machine, the JVM's own threads may hold up its exit for longer.
+    let sleep = "SELECT DISTINCT program_stack[1] FROM waits JOIN stacks USING (stack_id)
+                 WHERE is_exact AND duration >= 600e6 AND array_has(waits.stack, 'Shop.main')";
+    assert_eq!(Db::open([scratch.join("a.data")]).lines(sleep), ["Shop.backOff"]);
 }

@@ -70,6 +70,7 @@ fn the_token_the_host_and_the_origin_must_all_be_right() {
     assert_eq!([post("/query", ""), post(&format!("/query?token={token}"), "")], [403; 2]);
     let stderr = perfql().words("ui --listen 0.0.0.0:0").args(pipeline()).exits_with(2).stderr;
     assert!(stderr.contains("it needs a token"), "{stderr}");
+    assert!(perfql().words("ui --old v=1 --new v=2").args(pipeline()).exits_with(1).stderr.contains("is among v=1"));
 }
 
 #[test]

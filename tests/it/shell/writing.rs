@@ -110,7 +110,7 @@ fn copy_writes_as_the_output_option_does() {
 fn an_ending_that_no_format_has_is_refused() {
     let scratch = folder();
     for command in ["-c|SELECT 1", "report", "script", "flamegraph", "timeline", "export", "diff|p.data"] {
-        for file in ["x.html", "x.XLSX"] {
+        for file in ["x.docx", "x.XLSX"] {
             perfql().dir(&scratch).args(command.split('|')).args(["p.data", "-o", file]).exits_with(2);
             assert!(!scratch.join(file).exists());
         }
