@@ -2,10 +2,10 @@
 
 #[derive(Debug, PartialEq, Eq, thiserror::Error)]
 pub enum Error {
-    /// It is some other kind of file, which a folder of profiles may well hold.
+    /// The file is of some other kind, which a folder of profiles may well hold.
     #[error("not a profile: {0}")]
     NotAProfile(String),
-    /// It is a profile, but of a kind or size that is not read.
+    /// The file is a profile, but of a kind or size that is not read.
     #[error("{0}")]
     Unsupported(String),
     /// The offset counts unpacked bytes. JSON that is well formed has none, and `what` then names the entry.

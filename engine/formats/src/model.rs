@@ -43,7 +43,7 @@ pub mod unit {
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Role {
-    /// It says where running time went.
+    /// The event says where running time went.
     Time,
     Count,
     /// A state at one moment, or a total since the process began, so that several files do not add up.

@@ -137,7 +137,7 @@ impl StackEncoder {
 
 /// The object in a label such as `libz.so.1+0x3f10`, without any brackets of its own.
 fn unnamed_object(label: &str) -> Option<&str> {
-    let (object, _) = label.rsplit_once("+0x").filter(|(_, offset)| u64::from_str_radix(offset, 16).is_ok())?;
+    let object = perfql_profile::call_tree::object_in_label(label)?;
     Some(object.strip_prefix('[').and_then(|inner| inner.strip_suffix(']')).unwrap_or(object))
 }
 

@@ -15,7 +15,7 @@ use crate::values::{Floats, Integers, Numbering, Row, Texts, number, number_of, 
 
 /// What a pprof export is made from.
 pub(crate) struct Weights {
-    /// Its rows have `stack_id`, `weight`, and a `base_N` for each of `keys`. They may have `samples`, `leaf` and tags.
+    /// A query whose rows have `stack_id`, `weight`, a `base_N` for each of `keys`, and perhaps `samples`, `leaf` and tags.
     pub sql: String,
     pub keys: Vec<String>,
     pub name: String,

@@ -36,7 +36,7 @@ impl Interceptor for AccessCheck {
     }
 }
 
-/// It takes the same time wherever they differ.
+/// Compares in constant time, so that timing does not tell how much of a guess is right.
 pub fn is_token(shown: &[u8], token: &Token) -> bool {
     shown.ct_eq(token.reveal().as_bytes()).into()
 }

@@ -62,20 +62,9 @@ pub async fn plan(session: &Session, statement: &Statement, parameters: &Paramet
 }
 
 fn reading_part(tree: &Tree) -> Option<&ast::Statement> {
-    use ast::Statement::{ExplainTable, Query, ShowColumns, ShowCreate, ShowFunctions, ShowTables, ShowVariable};
     match tree {
         Tree::Explain(explain) => reading_part(&explain.statement),
-        Tree::Statement(statement) => matches!(
-            **statement,
-            Query(_)
-                | ExplainTable { .. }
-                | ShowColumns { .. }
-                | ShowCreate { .. }
-                | ShowFunctions { .. }
-                | ShowTables { .. }
-                | ShowVariable { .. }
-        )
-        .then_some(statement),
+        Tree::Statement(statement) => Statement::is_reading(statement).then_some(statement),
         _ => None,
     }
 }

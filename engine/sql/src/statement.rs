@@ -85,22 +85,26 @@ impl Statement {
 
     /// Whether the statement is run for its rows: a query, `EXECUTE`, `EXPLAIN`, `DESCRIBE` or `SHOW`.
     pub fn gives_rows(&self) -> bool {
-        use ast::Statement::{ExplainTable, Query, ShowColumns, ShowCreate, ShowFunctions, ShowTables, ShowVariable};
         match self.tree() {
             Some(Tree::Explain(_)) => true,
-            Some(Tree::Statement(statement)) => matches!(
-                **statement,
-                Query(_)
-                    | ExplainTable { .. }
-                    | ShowColumns { .. }
-                    | ShowCreate { .. }
-                    | ShowFunctions { .. }
-                    | ShowTables { .. }
-                    | ShowVariable { .. }
-                    | ast::Statement::Execute { .. }
-            ),
+            Some(Tree::Statement(it)) => Self::is_reading(it) || matches!(**it, ast::Statement::Execute { .. }),
             _ => false,
         }
+    }
+
+    /// Whether a parsed statement is a query, `DESCRIBE` or `SHOW`. A server runs only these, and `EXPLAIN` of them.
+    pub fn is_reading(statement: &ast::Statement) -> bool {
+        use ast::Statement::{ExplainTable, Query, ShowColumns, ShowCreate, ShowFunctions, ShowTables, ShowVariable};
+        matches!(
+            statement,
+            Query(_)
+                | ExplainTable { .. }
+                | ShowColumns { .. }
+                | ShowCreate { .. }
+                | ShowFunctions { .. }
+                | ShowTables { .. }
+                | ShowVariable { .. }
+        )
     }
 
     /// The parts of a `COPY ... TO`, which the caller carries out, since the engine writes no files.

@@ -13,7 +13,7 @@ fn string(profile: &mut Profile, text: &str) -> i64 {
     profile.strings.len() as i64 - 1
 }
 
-/// Its locations are 30 (`inner`, inlined in `middle`), 7 (`outer`) and 900 (`other`). All have the address 0.
+/// A profile with the locations 30 (`inner`, inlined in `middle`), 7 (`outer`) and 900 (`other`), all at address 0.
 pub fn profile(types: &[(&str, &str)]) -> Profile {
     let mut profile = Profile { strings: vec![Vec::new()], ..Profile::default() };
     for (name, unit) in types {

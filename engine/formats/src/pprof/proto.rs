@@ -89,7 +89,7 @@ pub struct Mapping {
     pub file_name: i64,
     #[prost(int64, tag = "6")]
     pub build_id: i64,
-    /// These four tell a reader not to look for binaries.
+    /// The four `has_` flags tell a reader not to look for binaries.
     #[prost(bool, tag = "7")]
     pub has_functions: bool,
     #[prost(bool, tag = "8")]

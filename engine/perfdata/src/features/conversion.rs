@@ -27,7 +27,7 @@ sequences! {
         format: String,
         /// In the header's order. The first is the format's default.
         events: Vec<ConvertedEvent>,
-        /// They stand in for mappings, which are the same in all processes.
+        /// The objects stand in for mappings, which are the same in all processes.
         objects: Vec<ConvertedObject>,
         tag_texts: Vec<Unpadded>,
         tags: Vec<Vec<Tag>>,
@@ -54,12 +54,12 @@ sequences! {
 }
 
 impl ConvertedObject {
-    /// Its offsets are made up, and the kept names hold all that is known of it.
+    /// The object's offsets are made up, and the kept names hold all that is known of it.
     pub const NAMED: u8 = 0;
     pub const FILE_OFFSETS: u8 = 1;
-    /// Its offsets count from the address of the file's first segment.
+    /// The object's offsets count from the address of the file's first segment.
     pub const FROM_BASE: u8 = 2;
-    /// No file can name its offsets.
+    /// No file can name the object's offsets.
     pub const OPAQUE: u8 = 3;
 
     /// Each object has so many addresses.

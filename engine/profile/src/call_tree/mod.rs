@@ -161,6 +161,10 @@ impl ChildLists {
 /// A frame's name, with only the object where it is like `libz.so.1+0x3f10`. The kernel's mark stays.
 pub fn without_offset(name: &str) -> Cow<'_, str> {
     let (bare, mark) = name.strip_suffix("_[k]").map_or((name, ""), |bare| (bare, "_[k]"));
-    let unnamed = bare.rsplit_once("+0x").filter(|(_, offset)| u64::from_str_radix(offset, 16).is_ok());
-    unnamed.map_or(name.into(), |(object, _)| format!("{object}{mark}").into())
+    object_in_label(bare).map_or(name.into(), |object| format!("{object}{mark}").into())
+}
+
+/// The object in the label of a frame that has no function, such as `libz.so.1+0x3f10`.
+pub fn object_in_label(label: &str) -> Option<&str> {
+    label.rsplit_once("+0x").filter(|(_, offset)| u64::from_str_radix(offset, 16).is_ok()).map(|(object, _)| object)
 }

@@ -38,13 +38,14 @@ pub(super) fn convert(profile: Profile, first_id: u64, size: usize, path: &Path)
         ..Attr::default()
     };
     let order = (0..profile.events.len()).sorted_by_key(|event| *event != profile.default_event).collect_vec();
+    let mut ids = vec![0; order.len()];
+    (first_id..).zip(&order).for_each(|(id, &event)| ids[event] = id);
     let events = Vec::from_iter(order.iter().map(|&event| Event {
         attr: attr.clone(),
-        ids: vec![first_id + position_of(&order, event)],
+        ids: vec![ids[event]],
         name: profile.events[event].name.clone(),
         ..Event::default()
     }));
-    let ids = (0..order.len()).map(|event| first_id + position_of(&order, event)).collect();
     let Code { objects, addresses, names } = Code::of(&profile);
     let times = profile.samples.first().zip(profile.samples.last()).filter(|(first, _)| first.time > 0);
     let features = Features {
@@ -61,10 +62,6 @@ pub(super) fn convert(profile: Profile, first_id: u64, size: usize, path: &Path)
         drop(profile);
         file.finish(&features).map(drop)
     })
-}
-
-fn position_of(order: &[usize], event: usize) -> u64 {
-    order.iter().take_while(|other| **other != event).count() as u64
 }
 
 fn description(profile: &Profile, order: &[usize], objects: Vec<ConvertedObject>) -> ConvertedFrom {

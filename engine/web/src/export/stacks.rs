@@ -19,7 +19,7 @@ pub(super) struct KeptStacks {
     all: StacksById,
     /// Each frame's name, and whether it is a runtime's.
     frames: IndexSet<(String, bool)>,
-    /// Its frames are indexes of `kept_frames`, so that a name that no kept stack has is not written.
+    /// The file's tree. Its frames are indexes of `kept_frames`, so that only the names of kept stacks are written.
     kept: TreeBuilder,
     kept_frames: IndexSet<u32>,
 }

@@ -1,4 +1,4 @@
-//! Who is answered. A browser also runs other sites' scripts, which can reach the loopback.
+//! Decides which requests the page's server answers. A browser also runs other sites' scripts, which can reach the loopback.
 
 use std::net::IpAddr;
 
