@@ -4,10 +4,11 @@ use std::ops::ControlFlow;
 
 use datafusion::sql::sqlparser::ast::{
     Expr, GroupByExpr, Ident, ObjectName, OrderBy, Query, Select, SelectItem, SetExpr, TableAlias, TableFactor,
-    TableWithJoins, VisitMut, VisitorMut,
+    TableWithJoins, VisitorMut,
 };
 
 use super::statement::normalized;
+use super::walk::{Node, walk};
 
 pub(super) fn alias_of(name: Ident) -> TableAlias {
     TableAlias { explicit: true, name, columns: Vec::new(), at: None }
@@ -64,7 +65,7 @@ pub(super) fn tables_of(from: &mut [TableWithJoins]) -> Vec<&mut TableFactor> {
 type ExprVisit<'a, B> = &'a mut dyn FnMut(&mut Expr) -> ControlFlow<B>;
 
 /// Visits the expressions of a clause from the inside out, but not those of its subqueries, which have their own tables.
-pub(super) fn visit_exprs<B>(clause: &mut impl VisitMut, visit: ExprVisit<B>) -> ControlFlow<B> {
+pub(super) fn visit_exprs<B>(clause: &mut dyn Node, visit: ExprVisit<B>) -> ControlFlow<B> {
     struct Own<'a, B> {
         visit: ExprVisit<'a, B>,
         subqueries: usize,
@@ -88,7 +89,7 @@ pub(super) fn visit_exprs<B>(clause: &mut impl VisitMut, visit: ExprVisit<B>) ->
         }
     }
 
-    clause.visit(&mut Own { visit, subqueries: 0 })
+    walk(clause, &mut Own { visit, subqueries: 0 })
 }
 
 /// As [`visit_exprs`], for every clause but FROM.

@@ -11,9 +11,7 @@ use std::ops::ControlFlow;
 use std::sync::Arc;
 
 use datafusion::sql::parser::Statement as Tree;
-use datafusion::sql::sqlparser::ast::{
-    self, DataType, Expr, FunctionArg, FunctionArgExpr, Ident, Query, visit_expressions,
-};
+use datafusion::sql::sqlparser::ast::{self, DataType, Expr, FunctionArg, FunctionArgExpr, Ident, Query};
 use parking_lot::Mutex;
 use perfql_queries::SqlFile;
 
@@ -24,6 +22,7 @@ use super::parameters::{cast, guessed, text};
 use super::reports::{REPORT_SCHEMA, Reports};
 use super::saved::SavedQuery;
 use super::statement::{Body, Statement, normalized, parse};
+use super::walk::walk_exprs;
 
 /// A table function, and the statement that made it.
 #[derive(Clone, Debug)]
@@ -129,7 +128,7 @@ impl TableFunction {
 /// The first column that `argument` names. Once inlined, it would wrongly resolve against the body's tables.
 fn column_in(argument: &Expr) -> Option<Ident> {
     let mut first = None;
-    let has_subquery = visit_expressions(argument, |expr| {
+    let has_subquery = walk_exprs(&mut argument.clone(), &mut |expr| {
         match expr {
             Expr::Subquery(_) | Expr::InSubquery { .. } | Expr::Exists { .. } => return ControlFlow::Break(()),
             Expr::Identifier(name) => first = first.take().or(Some(name.clone())),

@@ -34,13 +34,14 @@ mod tokens;
 pub mod usage;
 mod using;
 mod views;
+mod walk;
 mod written;
 
 use std::sync::Arc;
 
 use datafusion::execution::SessionState;
 use datafusion::logical_expr::LogicalPlan;
-use datafusion::sql::sqlparser::ast::{VisitMut, VisitorMut};
+use datafusion::sql::sqlparser::ast::VisitorMut;
 use futures::future::BoxFuture;
 
 pub use advice::in_plain_words;
@@ -56,13 +57,14 @@ pub use saved::{SavedQuery, read_sql};
 pub use statement::{CopyTo, Statement, parse, parse_part};
 pub use usage::near_names;
 pub use views::{ViewSource, Views, created_view};
+pub use walk::rewritten;
 pub use written::NamedArguments;
 pub use written::Writers;
 
 use statement::visit;
 
 /// Rewrites and plans a statement. `CREATE FUNCTION` and `DROP FUNCTION` take effect at once and return `None`.
-// Boxed, or each crate that awaits it would compile the visitors of the whole syntax tree again.
+// Boxed, or each crate that awaits it would compile DataFusion's planning again.
 pub fn plan<'a>(
     state: &'a SessionState,
     statement: &'a Statement,
@@ -81,6 +83,15 @@ pub fn plan_with<'a>(
     writers: &'a dyn Writers,
 ) -> BoxFuture<'a, Result<Option<LogicalPlan>, SqlError>> {
     Box::pin(rewrite_and_plan(state, statement, parameters, functions, Some(writers)))
+}
+
+/// Plans perfql's own SQL with none of the rewrites.
+// DataFusion's planner is generic, so a direct call would compile all of it again in the caller's crate.
+pub fn plan_unchanged<'a>(
+    state: &'a SessionState,
+    text: &'a str,
+) -> BoxFuture<'a, datafusion::error::Result<LogicalPlan>> {
+    Box::pin(state.create_logical_plan(text))
 }
 
 async fn rewrite_and_plan(
@@ -124,6 +135,6 @@ async fn rewrite_and_plan(
     }
 }
 
-fn visit_node(node: &mut impl VisitMut, visitor: &mut impl VisitorMut<Break = SqlError>) -> Result<(), SqlError> {
-    node.visit(visitor).break_value().map_or(Ok(()), Err)
+fn visit_node(node: &mut dyn walk::Node, visitor: &mut dyn VisitorMut<Break = SqlError>) -> Result<(), SqlError> {
+    walk::walk(node, visitor).break_value().map_or(Ok(()), Err)
 }

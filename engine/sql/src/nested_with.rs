@@ -3,11 +3,12 @@
 
 use std::ops::ControlFlow;
 
-use datafusion::sql::sqlparser::ast::{Ident, Query, TableFactor, VisitMut, VisitorMut};
+use datafusion::sql::sqlparser::ast::{Ident, Query, TableFactor, VisitorMut};
 
 use super::clauses::alias_of;
 use super::error::SqlError;
 use super::statement::normalized;
+use super::walk::walk;
 
 /// Renames each shadowing `WITH` table, innermost first, so that no deeper table still has the old name.
 #[derive(Default)]
@@ -37,9 +38,9 @@ impl VisitorMut for RenameInner {
             let mut with = query.with.take().expect("it has a table");
             with.cte_tables[position].alias.name = reads.new.clone();
             for table in &mut with.cte_tables[position + usize::from(!with.recursive)..] {
-                table.query.visit(&mut reads)?;
+                walk(&mut *table.query, &mut reads)?;
             }
-            query.visit(&mut reads)?;
+            walk(query, &mut reads)?;
             query.with = Some(with);
         }
         ControlFlow::Continue(())

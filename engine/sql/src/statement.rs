@@ -264,7 +264,7 @@ fn parse_body(tokens: &[TokenWithSpan]) -> Result<Body, DataFusionError> {
 }
 
 /// Runs `visitor` over a statement, including the kinds that DataFusion adds to sqlparser's.
-pub(super) fn visit(tree: &mut Tree, visitor: &mut impl VisitorMut<Break = SqlError>) -> Result<(), SqlError> {
+pub(super) fn visit(tree: &mut Tree, visitor: &mut dyn VisitorMut<Break = SqlError>) -> Result<(), SqlError> {
     match tree {
         Tree::Statement(statement) => visit_node(statement, visitor),
         Tree::Explain(explain) => visit(&mut explain.statement, visitor),

@@ -2,6 +2,7 @@
 
 use std::cmp::Ordering;
 use std::fmt;
+use std::hash::{Hash, Hasher};
 use std::sync::Arc;
 
 use datafusion::common::{DFSchema, DFSchemaRef, Result, plan_err};
@@ -11,7 +12,7 @@ use datafusion::sql::sqlparser::ast::{self, FunctionArg, FunctionArgExpr, TableF
 
 use super::shape::Shape;
 
-#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+#[derive(Clone, Debug, PartialEq, Eq)]
 pub(crate) struct MergeStacks {
     /// The NODES, WEIGHTS and optional SETTINGS queries.
     pub inputs: Vec<LogicalPlan>,
@@ -19,9 +20,16 @@ pub(crate) struct MergeStacks {
     schema: DFSchemaRef,
 }
 
+// Hash and order leave out the inputs, or this crate would compile both for every plan, expression and SQL statement.
+impl Hash for MergeStacks {
+    fn hash<H: Hasher>(&self, state: &mut H) {
+        self.shape.hash(state);
+    }
+}
+
 impl PartialOrd for MergeStacks {
     fn partial_cmp(&self, other: &Self) -> Option<Ordering> {
-        (&self.inputs, &self.shape).partial_cmp(&(&other.inputs, &other.shape))
+        self.shape.partial_cmp(&other.shape).filter(|order| order.is_ne() || self == other)
     }
 }
 

@@ -30,7 +30,7 @@ impl RuntimeRules {
     /// Runs the view as it is defined now. It may not read a table that `is_of_profiles`.
     pub async fn read(state: &dyn Session, is_of_profiles: fn(&dyn TableProvider) -> bool) -> Result<RuntimeRules> {
         let Some(state) = state.as_any().downcast_ref::<SessionState>() else { return Ok(RuntimeRules::default()) };
-        let view = state.create_logical_plan("SELECT mode, dso_path, symbol FROM runtime_rules").await;
+        let view = perfql_sql::plan_unchanged(state, "SELECT mode, dso_path, symbol FROM runtime_rules").await;
         let view = view.map_err(|cause| {
             plan_datafusion_err!("runtime_rules cannot be read: {}; {ADVICE}", cause.strip_backtrace())
         })?;

@@ -3,8 +3,9 @@
 use anyhow::Result;
 use datafusion::sql::sqlparser::ast::{Expr, FunctionArg, FunctionArgExpr, FunctionArguments};
 use perfql_engine::Session;
+use perfql_engine::sql::rewritten;
 
-use super::view::{Inliner, Layer, column, column_name, parse_expr, rewritten};
+use super::view::{Inliner, Layer, column, column_name, parse_expr};
 use crate::mode::Mode;
 
 /// The columns of `sort_keys` and `branch_keys` that are not keys.

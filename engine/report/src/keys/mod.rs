@@ -12,8 +12,9 @@ pub use definitions::Definitions;
 use definitions::{Definition, NOT_KEYS};
 use looks::{LOOKS, Spelling};
 use perfql_engine::sql::Header;
+use perfql_engine::sql::rewritten;
 use perfql_engine::usage::UsageError;
-use view::{column, column_name, parse_expr, rewritten, verbatim};
+use view::{column, column_name, parse_expr, verbatim};
 
 use crate::facts::Facts;
 use crate::mode::Mode;

@@ -3,16 +3,15 @@
 //! A report cannot simply select from the view. It applies a key to callers' frames and to branches as well as to
 //! samples, and it groups by a key's parts.
 
-use std::ops::ControlFlow;
-
 use anyhow::{Context, Result, anyhow, bail, ensure};
 use datafusion::sql::sqlparser::ast::{
     ExcludeSelectItem, Expr, GroupByExpr, Ident, ObjectName, Query, Select, SelectItem, SetExpr, TableAlias,
-    TableFactor, Value, VisitMut, VisitorMut, WildcardAdditionalOptions,
+    TableFactor, Value, WildcardAdditionalOptions,
 };
 use datafusion::sql::sqlparser::dialect::GenericDialect;
 use datafusion::sql::sqlparser::parser::Parser;
 use perfql_engine::Session;
+use perfql_engine::sql::rewritten;
 
 use crate::sql::{identifier, literal};
 
@@ -39,43 +38,6 @@ pub fn normalized(name: &Ident) -> String {
 
 fn last_part(name: &ObjectName) -> String {
     name.0.last().and_then(|part| part.as_ident()).map(normalized).unwrap_or_default()
-}
-
-/// The only visitor type, because each one monomorphizes the walk of the whole syntax tree again.
-struct Rewriter<'a> {
-    replacement: &'a mut dyn FnMut(&Expr) -> Option<Expr>,
-    /// A replacement held until `post_visit_expr`, so that the walk does not descend into it.
-    pending: Option<Expr>,
-    depth_in_pending: usize,
-}
-
-impl VisitorMut for Rewriter<'_> {
-    type Break = ();
-
-    fn pre_visit_expr(&mut self, expr: &mut Expr) -> ControlFlow<()> {
-        if self.pending.is_some() {
-            self.depth_in_pending += 1;
-        } else {
-            self.pending = (self.replacement)(expr);
-        }
-        ControlFlow::Continue(())
-    }
-
-    fn post_visit_expr(&mut self, expr: &mut Expr) -> ControlFlow<()> {
-        if self.depth_in_pending > 0 {
-            self.depth_in_pending -= 1;
-        } else if let Some(replacement) = self.pending.take() {
-            *expr = replacement;
-        }
-        ControlFlow::Continue(())
-    }
-}
-
-/// Replaces each outermost subexpression for which `replacement` returns `Some`.
-pub fn rewritten(expr: &Expr, replacement: &mut dyn FnMut(&Expr) -> Option<Expr>) -> Expr {
-    let mut expr = expr.clone();
-    let _never_breaks = expr.visit(&mut Rewriter { replacement, pending: None, depth_in_pending: 0 });
-    expr
 }
 
 pub struct Inliner<'a> {

@@ -5,12 +5,12 @@ use std::ops::ControlFlow;
 
 use datafusion::sql::sqlparser::ast::{
     Expr, Ident, ObjectName, OrderBy, Select, SelectItem, SelectItemQualifiedWildcardKind, TableFactor,
-    visit_expressions_mut,
 };
 use itertools::Itertools;
 
 use crate::clauses::{alias_of, name_parts, tables_of};
 use crate::statement::normalized;
+use crate::walk::walk_exprs;
 
 pub(crate) fn tell_apart(select: &mut Select, order_by: Option<&mut OrderBy>) {
     let unaliased = tables_of(&mut select.from).into_iter().filter_map(|table| match table {
@@ -33,15 +33,15 @@ pub(crate) fn tell_apart(select: &mut Select, order_by: Option<&mut OrderBy>) {
             *name = alias_for(name_parts(name)).map_or(name.clone(), ObjectName::from);
         }
     }
-    let rename = |expr: &mut Expr| {
+    let mut rename = |expr: &mut Expr| {
         if let Expr::CompoundIdentifier(names) = expr
             && let Some((column, table)) = names.split_last()
             && let Some(alias) = alias_for(table.iter().map(normalized).collect())
         {
             *names = vec![alias, column.clone()];
         }
-        ControlFlow::<()>::Continue(())
+        ControlFlow::Continue(())
     };
-    _ = visit_expressions_mut(select, rename);
-    _ = order_by.map(|order_by| visit_expressions_mut(order_by, rename));
+    _ = walk_exprs(select, &mut rename);
+    _ = order_by.map(|order_by| walk_exprs(order_by, &mut rename));
 }

@@ -6,8 +6,7 @@ use std::ops::ControlFlow;
 use datafusion::common::{DFSchema, DataFusionError, SchemaError};
 use datafusion::logical_expr::planner::RelationPlannerContext;
 use datafusion::sql::sqlparser::ast::{
-    Expr, GroupByExpr, Ident, Query, Select, SelectItem, SetExpr, TableFactor, VisitMut, VisitorMut, With,
-    visit_expressions,
+    Expr, GroupByExpr, Ident, Query, Select, SelectItem, SetExpr, TableFactor, VisitorMut, With,
 };
 use datafusion::sql::sqlparser::dialect::GenericDialect;
 use datafusion::sql::sqlparser::parser::Parser;
@@ -15,6 +14,7 @@ use datafusion::sql::sqlparser::parser::Parser;
 use super::shown::{Shown, merged, spell_out};
 use crate::clauses::{tables_of, visit_exprs};
 use crate::statement::normalized;
+use crate::walk::{Node, walk, walk_exprs};
 
 /// The columns of the outer query, which its correlated subqueries may read.
 pub(super) struct OuterRow<'a> {
@@ -24,7 +24,7 @@ pub(super) struct OuterRow<'a> {
 }
 
 /// Visits the outermost queries in `node`, but not those nested in them.
-fn for_each_subquery(node: &mut impl VisitMut, visit: &mut dyn FnMut(&mut Query)) {
+fn for_each_subquery(node: &mut dyn Node, visit: &mut dyn FnMut(&mut Query)) {
     struct Outermost<'a> {
         visit: &'a mut dyn FnMut(&mut Query),
         depth: usize,
@@ -47,11 +47,11 @@ fn for_each_subquery(node: &mut impl VisitMut, visit: &mut dyn FnMut(&mut Query)
         }
     }
 
-    _ = node.visit(&mut Outermost { visit, depth: 0 });
+    _ = walk(node, &mut Outermost { visit, depth: 0 });
 }
 
 impl OuterRow<'_> {
-    pub fn spell_out_in_subqueries(&mut self, node: &mut impl VisitMut) {
+    pub fn spell_out_in_subqueries(&mut self, node: &mut dyn Node) {
         let shown = self.shown;
         for_each_subquery(node, &mut |query| {
             for name in shown.iter().map(Shown::name).filter(|name| merged(shown, name).is_some()) {
@@ -63,8 +63,9 @@ impl OuterRow<'_> {
     /// `withs` are the WITH clauses between the outer row and `query`, outermost first.
     fn in_query(&mut self, query: &mut Query, name: &str, withs: &[With]) {
         let is_name = |expr: &Expr| matches!(expr, Expr::Identifier(own) if normalized(own) == name);
-        let stop_at_name = |expr: &Expr| if is_name(expr) { ControlFlow::Break(()) } else { ControlFlow::Continue(()) };
-        if visit_expressions(&*query, stop_at_name).is_continue() {
+        let mut stop_at_name =
+            |expr: &mut Expr| if is_name(expr) { ControlFlow::Break(()) } else { ControlFlow::Continue(()) };
+        if walk_exprs(query, &mut stop_at_name).is_continue() {
             return;
         }
         let with_own = |query: &Query| Vec::from_iter(withs.iter().chain(&query.with).cloned());
