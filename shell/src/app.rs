@@ -2,27 +2,33 @@
 
 use std::collections::HashSet;
 use std::path::Path;
+use std::sync::Arc;
 
-use anyhow::Result;
+use anyhow::{Context, Result};
+use clap::ValueEnum;
 use parking_lot::Mutex;
-use perfql_engine::sql::{self, Header, Parameters, Statement};
+use perfql_engine::sql::{self, CopyTo, Header, Parameters, Statement};
 use perfql_engine::{Error, Session, SessionOptions, SourceAccess};
+use perfql_render::Format;
 use perfql_report::{Inquiry, Message};
 
+use crate::folders::with_home;
 use crate::messages;
 use crate::options::Options;
-use crate::output::{Output, Sink};
+use crate::output::{Output, OutputOptions, Sink};
 use crate::running::{Progress, Running, Step};
-use crate::saved::SavedQueries;
+use crate::saved::{SavedQueries, SavedQuery};
 
 /// The profile that is opened when none is named.
 pub const DEFAULT_PROFILE: &str = "perf.data";
 
 pub struct App {
     pub session: Session,
-    pub library: SavedQueries,
+    pub library: Arc<SavedQueries>,
     options: Options,
     warned: Mutex<HashSet<String>>,
+    /// The warnings and notes so far, if they are kept for a client instead of printed.
+    kept: Option<Mutex<Vec<Message>>>,
 }
 
 impl App {
@@ -47,15 +53,10 @@ impl App {
         options.limit_heap()?;
         let source = SourceAccess { folder: options.source_dir.clone(), reads_recorded_paths };
         let session = Session::new(SessionOptions { reads_files, source, ..options.session_options() })?;
-        let opened: HashSet<_> = session.open_all(profiles)?.into_iter().collect();
-        if let Some(twin) = profiles.iter().find(|path| !opened.contains(*path) && Path::new(path).is_file()) {
-            messages::note(format!(
-                "a run counts once, so {twin} is left out; to open several files of one run, give each as NAME=PATH"
-            ));
-        }
         // Leak the session: exiting the process is faster than freeing a profile's index.
         std::mem::forget(session.clone());
         let app = Self::new(options, session, SavedQueries::load(options.library.as_deref())?);
+        app.open_profiles(profiles)?;
         let (guard, definitions) = (&options.output.guard, app.library.define(&app.session).await);
         guard.watch(&app.session);
         definitions.into_iter().filter_map(Statement::file).for_each(|file| guard.protect(file));
@@ -70,7 +71,31 @@ impl App {
 
     fn new(options: &Options, session: Session, library: SavedQueries) -> Self {
         perfql_report::install(&session);
-        Self { session, library, options: options.clone(), warned: Mutex::default() }
+        Self { session, library: library.into(), options: options.clone(), warned: Mutex::default(), kept: None }
+    }
+
+    /// The same session, but warnings and notes wait for [`App::take_messages`].
+    pub fn keeping_messages(&self) -> Self {
+        let (session, library, options) = (self.session.clone(), self.library.clone(), self.options.clone());
+        Self { session, library, options, warned: Mutex::default(), kept: Some(Mutex::default()) }
+    }
+
+    pub fn take_messages(&self) -> Vec<Message> {
+        self.kept.as_ref().map(|kept| std::mem::take(&mut *kept.lock())).unwrap_or_default()
+    }
+
+    pub fn options(&self) -> &Options {
+        &self.options
+    }
+
+    pub fn open_profiles(&self, profiles: &[String]) -> Result<()> {
+        let opened: HashSet<_> = self.session.open_all(profiles)?.into_iter().collect();
+        if let Some(twin) = profiles.iter().find(|path| !opened.contains(*path) && Path::new(path).is_file()) {
+            self.note(format!(
+                "a run counts once, so {twin} is left out; to open several files of one run, give each as NAME=PATH"
+            ));
+        }
+        Ok(())
     }
 
     /// Opens `./perf.data` if it exists. The user did not name it, so a failure is only a warning.
@@ -78,7 +103,7 @@ impl App {
         if Path::new(DEFAULT_PROFILE).exists()
             && let Err(error) = self.session.open(DEFAULT_PROFILE)
         {
-            messages::warning(error);
+            self.warn(error.to_string());
         }
     }
 
@@ -99,7 +124,7 @@ impl App {
         for message in messages {
             match message {
                 Message::Warning(text) => self.warn(text),
-                Message::Note(text) => messages::note(text),
+                Message::Note(text) => self.note(text),
             }
         }
     }
@@ -147,10 +172,45 @@ impl App {
         ended.map(|()| rows)
     }
 
-    /// Prints a warning, unless the same text was printed before.
+    /// Runs a `COPY`, writing its rows through the same code as `-o`.
+    pub async fn copy(&self, copy: CopyTo, parameters: &Parameters, options: &OutputOptions) -> Result<usize> {
+        let format = match &copy.stored_as {
+            Some(name) => Format::from_str(name, true).ok(),
+            None => Format::of_file(copy.path.as_ref()),
+        };
+        let format = match format.context("COPY needs an ending or a STORED AS, such as CSV, JSON, PARQUET or ARROW")? {
+            // As in other engines, COPY writes JSON with one object on each line.
+            Format::Json => Format::Ndjson,
+            other => other,
+        };
+        let path = Some(with_home(&copy.path));
+        let mut output = Output::open(&OutputOptions { format: Some(format), path, ..options.clone() })?;
+        let rows = self.run(&copy.query, parameters, &mut output).await?;
+        output.commit().map(|()| rows)
+    }
+
+    /// Notes why a saved query gave no rows, if its header says.
+    pub fn explain_if_empty(&self, saved: &SavedQuery, rows: usize) {
+        if let (0, Some(reason)) = (rows, &saved.header.if_empty) {
+            let has_profile = !self.session.profile_names().is_empty();
+            self.note(format!("no rows: {}", if has_profile { reason } else { "no profile is open." }));
+        }
+    }
+
+    /// Gives a warning, unless the same text was given before.
     fn warn(&self, text: String) {
         if self.warned.lock().insert(text.clone()) {
-            messages::warning(text);
+            match &self.kept {
+                Some(kept) => kept.lock().push(Message::Warning(text)),
+                None => messages::warning(text),
+            }
+        }
+    }
+
+    fn note(&self, text: String) {
+        match &self.kept {
+            Some(kept) => kept.lock().push(Message::Note(text)),
+            None => messages::note(text),
         }
     }
 

@@ -74,6 +74,8 @@ pub enum Command {
     Reference(crate::reference::Args),
     /// Print a completion script for a shell
     Completions { shell: clap_complete::Shell },
+    #[command(hide = true)]
+    PythonSession,
 }
 
 impl Cli {

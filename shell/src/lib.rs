@@ -22,6 +22,7 @@ mod output;
 mod pack;
 mod page_profiles;
 mod perf_habits;
+mod python;
 mod query;
 mod record;
 mod reference;
@@ -110,6 +111,7 @@ async fn dispatch(cli: Cli) -> Result<ExitCode> {
         Some(Command::Timeline(args)) => timeline::run(args, &options).await?,
         Some(Command::Serve(args)) => serve::run(args, &options).await?,
         Some(Command::Worker(args)) => serve::run_worker(args, &options).await?,
+        Some(Command::PythonSession) => python::run(&options).await?,
         Some(Command::Reports) => listings::print_reports(&options)?,
         Some(Command::Reference(args)) => reference::run(args, &options).await?,
         Some(Command::Completions { shell }) => {

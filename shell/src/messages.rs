@@ -9,6 +9,11 @@ use perfql_render::printable_lines;
 use ratatui::crossterm::terminal::is_raw_mode_enabled;
 
 pub fn error(error: &anyhow::Error) {
+    say("error", AnsiColor::Red, describe(error));
+}
+
+/// An error's message, with those of its causes.
+pub fn describe(error: &anyhow::Error) -> String {
     let mut text = error.to_string();
     // Many errors repeat their source in their own message.
     for cause in error.chain().skip(1).map(ToString::to_string) {
@@ -16,7 +21,7 @@ pub fn error(error: &anyhow::Error) {
             text = format!("{text}: {cause}");
         }
     }
-    say("error", AnsiColor::Red, text);
+    text
 }
 
 pub fn warning(message: impl Display) {

@@ -13,17 +13,21 @@ use crate::options::{Options, Script};
 pub const GATE: &str = "regression_gate";
 
 pub async fn run(profiles: &[String], script: &Script, options: &Options) -> Result<()> {
-    open_and_run(profiles, script, options).await.map_err(|error| match error.downcast_ref() {
+    let outcome = open_and_run(profiles, script, options).await;
+    if script.files == [GATE] { outcome.map_err(as_verdict) } else { outcome }
+}
+
+/// An error of the gate, as its user should see it.
+pub fn as_verdict(error: anyhow::Error) -> anyhow::Error {
+    match error.downcast_ref() {
         // An unreadable side makes the gate inconclusive (status 4) instead of an ordinary error.
-        Some(cause @ (Error::File(_) | Error::Worker { .. })) if script.files == [GATE] => {
-            Error::Inconclusive(cause.to_string()).into()
-        }
+        Some(cause @ (Error::File(_) | Error::Worker { .. })) => Error::Inconclusive(cause.to_string()).into(),
         // Strip the `file:line` context: the position in the gate's SQL is of no use with a verdict.
-        Some(Error::Assertion(_) | Error::Inconclusive(_)) if script.files == [GATE] => {
+        Some(Error::Assertion(_) | Error::Inconclusive(_)) => {
             error.downcast::<Error>().map_or_else(|it| it, Into::into)
         }
         _ => error,
-    })
+    }
 }
 
 async fn open_and_run(profiles: &[String], script: &Script, options: &Options) -> Result<()> {

@@ -6,8 +6,8 @@ use anyhow::{Result, ensure};
 use perfql_engine::sql::Parameters;
 use perfql_engine::usage::UsageError;
 use perfql_render::Format;
-use perfql_render::timeline::{svg, text};
-use perfql_report::{TimelineOptions, TimelineQuery};
+use perfql_render::timeline::{Timeline, svg, text};
+use perfql_report::{Inquiry, TimelineOptions, TimelineQuery};
 
 use crate::app::App;
 use crate::options::Options;
@@ -33,7 +33,7 @@ pub async fn run(args: Args, options: &Options) -> Result<()> {
         return Err(UsageError::of("a timeline has no stacks: try perfql flamegraph"));
     }
     let app = App::open(options, &[args.profile.source().into()]).await?;
-    let [name] = &app.session.profile_names()[..] else { return Err(UsageError::of("a timeline shows one profile")) };
+    let name = only_profile(app.session.profile_names())?;
     let mut destination = Destination::open(&options.output)?;
     let fitting = match format {
         Format::Svg => svg::SLICES,
@@ -46,13 +46,29 @@ pub async fn run(args: Args, options: &Options) -> Result<()> {
         return app.print(&query.sql(), &Parameters::default()).await;
     }
 
-    let title = options.output.title.clone().unwrap_or_else(|| format!("Threads running in {name}"));
-    let timeline = app.wait(&inquiry, query.run(&title)).await?;
-    ensure!(!timeline.slices.is_empty(), "there is nothing to draw: no thread of {name} is known to have run");
+    let timeline = fetch(&app, &inquiry, query, &name, options.output.title.clone()).await?;
     let picture = match format {
         Format::Svg => svg::draw(&timeline)?,
         _ => text::draw(&timeline, destination.wants_color())?,
     };
     destination.write_all(picture.as_bytes())?;
     destination.commit()
+}
+
+pub fn only_profile(names: Vec<String>) -> Result<String> {
+    let [name] = names.try_into().map_err(|_| UsageError::of("a timeline shows one profile"))?;
+    Ok(name)
+}
+
+pub async fn fetch(
+    app: &App,
+    inquiry: &Inquiry,
+    query: TimelineQuery<'_>,
+    profile: &str,
+    title: Option<String>,
+) -> Result<Timeline> {
+    let title = title.unwrap_or_else(|| format!("Threads running in {profile}"));
+    let timeline = app.wait(inquiry, query.run(&title)).await?;
+    ensure!(!timeline.slices.is_empty(), "there is nothing to draw: no thread of {profile} is known to have run");
+    Ok(timeline)
 }

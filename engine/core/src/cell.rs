@@ -60,13 +60,26 @@ fn split_nulls<T: Default>(cells: impl ExactSizeIterator<Item = Option<T>>) -> (
     let (rows, mut valid) = (cells.len(), Vec::new());
     let values = cells.enumerate().map(|(row, cell)| {
         cell.unwrap_or_else(|| {
-            valid.resize(rows, true);
+            if valid.is_empty() {
+                valid = all_valid(rows);
+            }
             valid[row] = false;
             T::default()
         })
     });
     let values = values.collect();
-    (values, (!valid.is_empty()).then(|| bits(&valid).into()))
+    (values, null_buffer(valid))
+}
+
+// Here and below, what is not inlined is compiled once, and not for each of 500 columns.
+#[inline(never)]
+fn all_valid(rows: usize) -> Vec<bool> {
+    vec![true; rows]
+}
+
+#[inline(never)]
+fn null_buffer(valid: Vec<bool>) -> Option<NullBuffer> {
+    (!valid.is_empty()).then(|| bits(&valid).into())
 }
 
 fn bits(flags: &[bool]) -> BooleanBuffer {
@@ -82,7 +95,6 @@ fn primitive_array<T: ArrowPrimitiveType>(
     of_values::<T>(values, nulls, data_type)
 }
 
-/// Split out of [`primitive_array`], so that it is compiled once per type and not once per column.
 #[inline(never)]
 fn of_values<T: ArrowPrimitiveType>(
     values: Vec<T::Native>,
@@ -127,8 +139,13 @@ impl Cell for bool {
     #[inline]
     fn array(cells: impl ExactSizeIterator<Item = Option<bool>>) -> ArrayRef {
         let (values, nulls) = split_nulls(cells);
-        Arc::new(BooleanArray::new(bits(&values), nulls))
+        of_flags(values, nulls)
     }
+}
+
+#[inline(never)]
+fn of_flags(values: Vec<bool>, nulls: Option<NullBuffer>) -> ArrayRef {
+    Arc::new(BooleanArray::new(bits(&values), nulls))
 }
 
 impl Cell for &str {
@@ -152,41 +169,73 @@ impl Cell for String {
     }
 }
 
-pub(crate) fn owned_text_array(cells: impl Iterator<Item = Option<String>>) -> ArrayRef {
-    Arc::new(cells.collect::<StringViewArray>())
+pub(crate) fn owned_text_array(mut cells: impl Iterator<Item = Option<String>>) -> ArrayRef {
+    #[inline(never)]
+    fn collect(cells: &mut dyn Iterator<Item = Option<String>>) -> ArrayRef {
+        Arc::new(cells.collect::<StringViewArray>())
+    }
+    collect(&mut cells)
 }
 
-/// Builds a string view array. Names are interned, so a cache keyed by pointer copies each one about once.
 #[inline]
 pub(crate) fn text_array<'t>(cells: impl ExactSizeIterator<Item = Option<&'t str>>) -> ArrayRef {
-    const BUFFER_SIZE: usize = 1 << 30;
-    let mut recent: Vec<(&str, u128)> = vec![("", 0); cells.len().clamp(2, 2048).next_power_of_two()];
-    let shift = 64 - recent.len().trailing_zeros();
-    let (mut buffers, mut bytes): (Vec<Buffer>, Vec<u8>) = Default::default();
-    let (views, nulls) = split_nulls(cells.map(|cell| {
-        let text = cell?;
-        let slot = &mut recent[((text.as_ptr() as u64).wrapping_mul(0x9e37_79b9_7f4a_7c15) >> shift) as usize];
-        if !std::ptr::eq(slot.0, text) {
-            if bytes.len() > BUFFER_SIZE {
-                buffers.push(std::mem::take(&mut bytes).into());
-            }
-            *slot = (text, make_view(text.as_bytes(), buffers.len() as u32, bytes.len() as u32));
-            if ByteView::from(slot.1).length > 12 {
-                bytes.extend_from_slice(text.as_bytes());
-            }
+    let mut texts = Texts::new(cells.len());
+    let (views, nulls) = split_nulls(cells.map(|cell| cell.map(|text| texts.view(text))));
+    texts.into_array(views, nulls)
+}
+
+/// The bytes of a string view array. Names are interned, so a cache keyed by pointer copies each one about once.
+struct Texts<'t> {
+    recent: Vec<(&'t str, u128)>,
+    shift: u32,
+    full: Vec<Buffer>,
+    bytes: Vec<u8>,
+}
+
+impl<'t> Texts<'t> {
+    #[inline(never)]
+    fn new(rows: usize) -> Self {
+        let recent = vec![("", 0); rows.clamp(2, 2048).next_power_of_two()];
+        Texts { shift: 64 - recent.len().trailing_zeros(), recent, full: Vec::new(), bytes: Vec::new() }
+    }
+
+    #[inline]
+    fn view(&mut self, text: &'t str) -> u128 {
+        let slot = ((text.as_ptr() as u64).wrapping_mul(0x9e37_79b9_7f4a_7c15) >> self.shift) as usize;
+        let (known, view) = self.recent[slot];
+        if std::ptr::eq(known, text) { view } else { self.copy(text, slot) }
+    }
+
+    #[inline(never)]
+    fn copy(&mut self, text: &'t str, slot: usize) -> u128 {
+        const BUFFER_SIZE: usize = 1 << 30;
+        if self.bytes.len() > BUFFER_SIZE {
+            self.full.push(std::mem::take(&mut self.bytes).into());
         }
-        Some(slot.1)
-    }));
-    buffers.extend((!bytes.is_empty()).then(|| bytes.into()));
-    // SAFETY: each view was made by `make_view` from a whole `str`, and names the buffer and offset
-    // that its bytes were then copied to. The view of a NULL is 0, which is the empty string.
-    Arc::new(unsafe { StringViewArray::new_unchecked(views.into(), buffers, nulls) })
+        let view = make_view(text.as_bytes(), self.full.len() as u32, self.bytes.len() as u32);
+        if ByteView::from(view).length > 12 {
+            self.bytes.extend_from_slice(text.as_bytes());
+        }
+        self.recent[slot] = (text, view);
+        view
+    }
+
+    #[inline(never)]
+    fn into_array(mut self, views: Vec<u128>, nulls: Option<NullBuffer>) -> ArrayRef {
+        self.full.extend((!self.bytes.is_empty()).then(|| self.bytes.into()));
+        // SAFETY: each view was made by `make_view` from a whole `str`, and names the buffer and offset
+        // that its bytes were then copied to. The view of a NULL is 0, which is the empty string.
+        Arc::new(unsafe { StringViewArray::new_unchecked(views.into(), self.full, nulls) })
+    }
 }
 
 /// The elements of `source` at the given indexes.
 pub(crate) fn gather(source: &ArrayRef, numbers: impl IntoIterator<Item = u32>) -> ArrayRef {
-    take(source, &UInt32Array::from(Vec::from_iter(numbers)), None)
-        .expect("frame columns are of types that can be gathered")
+    #[inline(never)]
+    fn of_numbers(source: &ArrayRef, numbers: Vec<u32>) -> ArrayRef {
+        take(source, &UInt32Array::from(numbers), None).expect("frame columns are of types that can be gathered")
+    }
+    of_numbers(source, Vec::from_iter(numbers))
 }
 
 pub(crate) fn list_of(item: DataType) -> DataType {
@@ -204,7 +253,11 @@ pub(crate) fn list_array<R, T>(
         let start = items.len();
         push(row, &mut items).then(|| items.len() - start)
     }));
-    let values = values(items);
+    of_lengths(lengths, values(items), nulls)
+}
+
+#[inline(never)]
+fn of_lengths(lengths: Vec<usize>, values: ArrayRef, nulls: Option<NullBuffer>) -> ArrayRef {
     let field = Arc::new(Field::new_list_field(values.data_type().clone(), true));
     Arc::new(ListArray::new(field, OffsetBuffer::from_lengths(lengths), values, nulls))
 }

@@ -9,6 +9,9 @@
 //! | Sorts | Compares rows, and merges batches | `sort`: sorts keys that are packed into integers |
 //!
 //! None changes an answer. `tests/it/sql/fast_paths.rs` compares each with the plan that it replaces.
+//!
+//! In `EXPLAIN`, DataFusion's operator stands after `or else`. It takes over while the query runs if the rows fit in
+//! one batch, or do not fit in memory. A sort is packed only if it fits in a quarter of the memory limit, and in 2 GiB.
 
 mod buffered;
 mod concat;
@@ -25,7 +28,6 @@ use std::sync::Arc;
 use datafusion::common::Result;
 use datafusion::common::tree_node::{Transformed, TreeNode, TreeNodeRecursion};
 use datafusion::config::ConfigOptions;
-use datafusion::logical_expr::LogicalPlan;
 use datafusion::physical_optimizer::PhysicalOptimizerRule;
 use datafusion::physical_plan::ExecutionPlan;
 use datafusion::physical_plan::coop::CooperativeExec;
@@ -35,14 +37,6 @@ pub use semi_joins::drop_repeated_keys;
 pub use window::move_window_filters;
 
 type Plan = Arc<dyn ExecutionPlan>;
-
-/// Applies a rewrite to every node of a logical plan, from the leaves up.
-pub fn rewrite_all(
-    plan: LogicalPlan,
-    rewrite: fn(LogicalPlan) -> Result<Transformed<LogicalPlan>>,
-) -> Result<LogicalPlan> {
-    Ok(plan.transform_up_with_subqueries(rewrite)?.data)
-}
 
 /// Swaps in this crate's operators. Each keeps the properties of the node that it replaces, so the rule runs last. The
 /// logical plan must have been through [`move_window_filters`].

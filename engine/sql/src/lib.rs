@@ -27,6 +27,8 @@ mod query_table;
 mod relations;
 mod repairs;
 mod reports;
+#[doc(hidden)]
+pub mod rewrite;
 mod saved;
 mod spelled_numbers;
 mod statement;

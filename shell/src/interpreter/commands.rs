@@ -1,7 +1,6 @@
 //! The dot commands.
 
 use std::io::{self, Write};
-use std::path::PathBuf;
 
 use anyhow::{Context, Result, anyhow, bail};
 use clap::ValueEnum;
@@ -11,6 +10,7 @@ use perfql_render::{Format, printable, printable_lines};
 use perfql_report::Subject;
 
 use super::{Interpreter, welcome};
+use crate::folders::with_home;
 use crate::listings::{self, listing};
 use crate::options::parse_setting;
 use crate::output::{Output, OutputOptions};
@@ -173,10 +173,6 @@ fn format_names() -> String {
 
 fn say(text: &str) -> Result<()> {
     Ok(io::stdout().write_all(printable_lines(text).as_bytes())?)
-}
-
-pub(super) fn with_home(path: &str) -> PathBuf {
-    path.strip_prefix("~/").and_then(|rest| Some(std::env::home_dir()?.join(rest))).unwrap_or_else(|| path.into())
 }
 
 /// Splits a line into words as a shell does, honoring quotes and backslashes.

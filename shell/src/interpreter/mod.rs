@@ -10,11 +10,9 @@ use std::ops::ControlFlow;
 use std::time::Instant;
 
 use anyhow::{Context, Result, ensure};
-use clap::ValueEnum;
 use lexer::{Piece, pieces};
-use perfql_engine::sql::{self, CopyTo, Parameters, Statement};
+use perfql_engine::sql::{self, Parameters, Statement};
 use perfql_engine::usage::did_you_mean;
-use perfql_render::Format;
 
 use crate::app::App;
 use crate::messages;
@@ -99,10 +97,7 @@ impl Interpreter {
         let parameters = saved.parameters(&[&self.settings, settings].concat())?;
         let rows = self.run_statements(&statements, &parameters).await?;
         self.warn_of_unused(settings);
-        if let (0, Some(reason)) = (rows, &saved.header.if_empty) {
-            let has_profile = !self.app.session.profile_names().is_empty();
-            messages::note(format!("no rows: {}", if has_profile { reason } else { "no profile is open." }));
-        }
+        self.app.explain_if_empty(saved, rows);
         Ok(())
     }
 
@@ -113,7 +108,7 @@ impl Interpreter {
             self.used_parameters.extend(statement.parameter_names().iter().cloned());
             let start = Instant::now();
             rows += match statement.copy_to()? {
-                Some(copy) => self.copy(copy, parameters).await?,
+                Some(copy) => self.app.copy(copy, parameters, &self.output_options).await?,
                 None => self.app.run(statement, parameters, self.output.as_mut().expect("just opened")).await?,
             };
             if self.timer {
@@ -121,23 +116,6 @@ impl Interpreter {
             }
         }
         Ok(rows)
-    }
-
-    /// Runs a `COPY`, writing its rows through the same code as `-o`.
-    async fn copy(&self, copy: CopyTo, parameters: &Parameters) -> Result<usize> {
-        let format = match &copy.stored_as {
-            Some(name) => Format::from_str(name, true).ok(),
-            None => Format::of_file(copy.path.as_ref()),
-        };
-        let format = match format.context("COPY needs an ending or a STORED AS, such as CSV, JSON, PARQUET or ARROW")? {
-            // As in other engines, COPY writes JSON with one object on each line.
-            Format::Json => Format::Ndjson,
-            other => other,
-        };
-        let path = Some(commands::with_home(&copy.path));
-        let mut output = Output::open(&OutputOptions { format: Some(format), path, ..self.output_options.clone() })?;
-        let rows = self.app.run(&copy.query, parameters, &mut output).await?;
-        output.commit().map(|()| rows)
     }
 
     /// Warns of unused parameters, since a misspelled name would silently leave the default in force.

@@ -6,9 +6,10 @@
 //! ```
 
 use datafusion::common::Result;
-use datafusion::common::tree_node::{Transformed, TreeNode};
+use datafusion::common::tree_node::Transformed;
 use datafusion::logical_expr::expr_rewriter::unnormalize_col;
 use datafusion::logical_expr::{Expr, JoinType, LogicalPlan, TableScan};
+use perfql_sql::rewrite::Rewrite;
 
 use super::profile_table;
 use crate::scan::keys_in;
@@ -17,7 +18,7 @@ use crate::scan::keys_in;
 type Route = Vec<usize>;
 
 pub(super) fn carry_across_joins(plan: LogicalPlan) -> Result<LogicalPlan> {
-    let carried = plan.transform_up_with_subqueries(|node| {
+    let carried = plan.rewrite_up(&mut |node| {
         let additions = additions(&node);
         additions.into_iter().try_fold(Transformed::no(node), |node, (route, test)| add(node.data, &route, &test))
     });
@@ -66,7 +67,7 @@ fn add(mut node: LogicalPlan, route: &[usize], test: &Expr) -> Result<Transforme
         return Ok(Transformed::yes(node));
     }
     let mut inputs = 0..;
-    node.map_children(|input| match inputs.next() == Some(route[0]) {
+    node.rewrite_children(&mut |input| match inputs.next() == Some(route[0]) {
         true => add(input, &route[1..], test),
         false => Ok(Transformed::no(input)),
     })

@@ -23,6 +23,7 @@ use datafusion::physical_plan::aggregates::order::GroupOrdering;
 use indexmap::IndexSet;
 use itertools::Itertools;
 use parking_lot::Mutex;
+use perfql_sql::rewrite::{Rewrite, RewritePlan};
 use rustc_hash::FxBuildHasher;
 
 use super::profile_table;
@@ -83,7 +84,7 @@ pub(super) fn cache_by_name(plan: LogicalPlan, state: &dyn Session) -> Result<Lo
             _ => false,
         })
     };
-    let rewritten = plan.transform_up_with_subqueries(|node| {
+    let rewritten = plan.rewrite_up(&mut |node| {
         let (LogicalPlan::Filter(_) | LogicalPlan::Projection(_) | LogicalPlan::Aggregate(_)) = node else {
             return Ok(Transformed::no(node));
         };
@@ -95,18 +96,18 @@ pub(super) fn cache_by_name(plan: LogicalPlan, state: &dyn Session) -> Result<Lo
             NAME_COLUMNS.contains(&&*column.name)
                 && schema.field_from_column(column).is_ok_and(|field| *field.data_type() == DataType::Utf8View)
         };
-        let cache = |part: Expr| match only_column(&part).filter(is_name) {
+        let mut cache = |part: Expr| match only_column(&part).filter(is_name) {
             Some(column) if part.exists(is_costly)? && !part.get_type(&schema)?.is_nested() => {
                 Ok(Transformed::new(cached(&part, column, &schema, None, state)?, true, TreeNodeRecursion::Jump))
             }
             _ => Ok(Transformed::no(part)),
         };
-        node.map_expressions(|expr| {
+        node.rewrite_exprs(&mut |expr| {
             if matches!(expr, Expr::GroupingSet(_)) {
                 return Ok(Transformed::no(expr));
             }
             let name = names.save(&expr);
-            Ok(expr.transform_down(cache)?.update_data(|expr| name.restore(expr)))
+            Ok(expr.rewrite_down(&mut cache)?.update_data(|expr| name.restore(expr)))
         })
     });
     Ok(rewritten?.data)

@@ -19,10 +19,22 @@ pub struct ColumnDoc {
 type Build<'a, R> = Box<dyn Fn(&[R]) -> ArrayRef + 'a>;
 
 pub(super) struct Column<'a, R> {
+    pub heading: Heading,
+    pub build: Build<'a, R>,
+}
+
+/// All of a column that does not depend on the type of its rows, and so is compiled once.
+pub(super) struct Heading {
     pub field: Field,
     pub description: String,
     pub facets: Facets,
-    pub build: Build<'a, R>,
+}
+
+impl Heading {
+    #[inline(never)]
+    pub fn new(name: &str, description: &str, data_type: DataType, is_nullable: bool, facets: Facets) -> Heading {
+        Heading { field: Field::new(name, data_type, is_nullable), description: description.into(), facets }
+    }
 }
 
 /// The columns of a table whose rows are `R`. The first column, `profile`, is not among them.
@@ -52,8 +64,8 @@ impl<'a, R: 'a> Columns<'a, R> {
 
     /// Adds a column whose type follows from `get`'s return type. An `Option` makes it nullable.
     pub fn add<V: IntoCell>(&mut self, name: &str, description: &str, get: impl Fn(&R) -> V + 'a) -> &mut Self {
-        let field = Field::new(name, V::Cell::data_type(), V::IS_NULLABLE);
-        self.push(field, description, move |rows| V::Cell::array(rows.iter().map(|row| get(row).into_cell())))
+        let build = move |rows: &[R]| V::Cell::array(rows.iter().map(|row| get(row).into_cell()));
+        self.push(name, description, V::Cell::data_type(), V::IS_NULLABLE, Box::new(build))
     }
 
     /// Adds a text column whose values borrow from the row.
@@ -69,17 +81,25 @@ impl<'a, R: 'a> Columns<'a, R> {
         data_type: DataType,
         build: impl Fn(&[R]) -> ArrayRef + 'a,
     ) -> &mut Self {
-        self.push(Field::new(name, data_type, true), description, build)
+        self.push(name, description, data_type, true, Box::new(build))
     }
 
-    fn push(&mut self, field: Field, description: &str, build: impl Fn(&[R]) -> ArrayRef + 'a) -> &mut Self {
-        self.list.push(Column { field, description: description.into(), facets: self.facets, build: Box::new(build) });
+    #[inline(never)]
+    fn push(
+        &mut self,
+        name: &str,
+        description: &str,
+        data_type: DataType,
+        is_nullable: bool,
+        build: Build<'a, R>,
+    ) -> &mut Self {
+        self.list.push(Column { heading: Heading::new(name, description, data_type, is_nullable, self.facets), build });
         self
     }
 
     /// Turns these columns into a struct type and its array builder, for rows nested in a list.
     pub fn into_struct(self) -> (DataType, impl Fn(&[R]) -> ArrayRef + 'a) {
-        let fields: Fields = self.list.iter().map(|column| column.field.clone()).collect();
+        let fields: Fields = self.list.iter().map(|column| column.heading.field.clone()).collect();
         (DataType::Struct(fields.clone()), move |rows: &[R]| -> ArrayRef {
             let arrays = self.list.iter().map(|column| (column.build)(rows)).collect();
             Arc::new(StructArray::new(fields.clone(), arrays, None))

@@ -12,6 +12,7 @@ use datafusion::logical_expr::{
     ColumnarValue, DocSection, Documentation, Expr, ScalarFunctionArgs, ScalarUDF, ScalarUDFImpl, Signature,
     Volatility, col,
 };
+use perfql_sql::rewrite::Rewrite;
 
 use crate::profile::ProfileSet;
 
@@ -29,7 +30,7 @@ pub(crate) fn label_function(profiles: &Arc<ProfileSet>) -> ScalarUDF {
 
 /// Turns `labels['key']` into `label(profile, 'key')`.
 pub(super) fn as_calls(filter: &Expr, profiles: &Arc<ProfileSet>) -> Result<Expr> {
-    let rewritten = filter.clone().transform_up(|expr| match &expr {
+    let rewritten = filter.clone().rewrite_up(&mut |expr| match &expr {
         Expr::ScalarFunction(call)
             if let ("get_field", [Expr::Column(column), Expr::Literal(key, _)]) = (call.name(), &call.args[..])
                 && column.name == "labels" =>

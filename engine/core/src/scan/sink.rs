@@ -112,22 +112,31 @@ impl<'a, 'e, R: 'a> Sink<'a, 'e, R> {
         Ok(())
     }
 
+    #[inline(never)]
     pub(super) fn flush(&mut self) -> Result<()> {
-        let count = self.rows.len();
-        if count == 0 {
-            return Ok(());
+        if !self.rows.is_empty() {
+            let build = |column: usize| (self.columns[column].build)(&self.rows);
+            emit_batch(self.scan, self.rows.len(), &mut self.names, &build, self.emit)?;
+            self.rows.clear();
+            self.items = 0;
         }
-        if self.names.len() < count && self.scan.projection.contains(&0) {
-            self.names = text_array(std::iter::repeat_n(Some(self.scan.profile.name.as_str()), count));
-        }
-        let arrays = self.scan.projection.iter().map(|&index| match index.checked_sub(1) {
-            Some(index) => (self.columns[index].build)(&self.rows),
-            None => self.names.slice(0, count),
-        });
-        let options = RecordBatchOptions::new().with_row_count(Some(count));
-        (self.emit)(RecordBatch::try_new_with_options(self.scan.schema.clone(), arrays.collect(), &options)?)?;
-        self.rows.clear();
-        self.items = 0;
         Ok(())
     }
+}
+
+/// The part of [`Sink::flush`] that is the same for every table, and so is compiled once.
+#[inline(never)]
+fn emit_batch(
+    scan: &Scan,
+    rows: usize,
+    names: &mut ArrayRef,
+    build: &dyn Fn(usize) -> ArrayRef,
+    emit: Emit,
+) -> Result<()> {
+    if names.len() < rows && scan.projection.contains(&0) {
+        *names = text_array(std::iter::repeat_n(Some(scan.profile.name.as_str()), rows));
+    }
+    let arrays = scan.projection.iter().map(|&index| index.checked_sub(1).map_or_else(|| names.slice(0, rows), build));
+    let options = RecordBatchOptions::new().with_row_count(Some(rows));
+    emit(RecordBatch::try_new_with_options(scan.schema.clone(), arrays.collect(), &options)?)
 }

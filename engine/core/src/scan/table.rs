@@ -3,9 +3,10 @@
 use std::marker::PhantomData;
 use std::sync::{Arc, OnceLock};
 
-use datafusion::arrow::datatypes::{DataType, Field, Schema, SchemaRef};
+use datafusion::arrow::datatypes::{DataType, Schema, SchemaRef};
 use datafusion::common::Result;
 
+use super::columns::Heading;
 use super::sink::Emit;
 use super::{ColumnDoc, Columns, Facets, Rows, Scan, Sink};
 
@@ -58,7 +59,7 @@ pub(crate) struct AnyTable {
     pub(super) rows: Rows,
     pub filtered: &'static [&'static str],
     pub order: &'static [&'static str],
-    describe: fn() -> Shape,
+    describe: fn() -> Vec<Heading>,
     shape: OnceLock<Shape>,
     pub(super) scan: for<'a> fn(&'a Scan<'a>, Emit) -> Result<()>,
 }
@@ -86,15 +87,8 @@ pub(crate) const fn erase<T: Table>() -> AnyTable {
 struct Typed<T>(PhantomData<T>);
 
 impl<T: Table> Typed<T> {
-    fn describe() -> Shape {
-        let profile =
-            (Field::new("profile", DataType::Utf8View, false), "The profile's name.".into(), Facets::default());
-        let others = Columns::of(None, T::columns)
-            .list
-            .into_iter()
-            .map(|column| (column.field, column.description, column.facets));
-        let (fields, descriptions, facets): (Vec<_>, _, _) = std::iter::once(profile).chain(others).collect();
-        Shape { schema: Arc::new(Schema::new(fields)), descriptions, facets }
+    fn describe() -> Vec<Heading> {
+        Columns::of(None, T::columns).list.into_iter().map(|column| column.heading).collect()
     }
 
     fn scan<'a>(scan: &'a Scan<'a>, emit: Emit) -> Result<()> {
@@ -110,7 +104,13 @@ impl AnyTable {
     }
 
     fn shape(&self) -> &Shape {
-        self.shape.get_or_init(self.describe)
+        self.shape.get_or_init(|| {
+            let profile = Heading::new("profile", "The profile's name.", DataType::Utf8View, false, Facets::default());
+            let headings = std::iter::once(profile).chain((self.describe)());
+            let (fields, descriptions, facets): (Vec<_>, _, _) =
+                headings.map(|it| (it.field, it.description, it.facets)).collect();
+            Shape { schema: Arc::new(Schema::new(fields)), descriptions, facets }
+        })
     }
 
     pub fn schema(&self) -> &SchemaRef {

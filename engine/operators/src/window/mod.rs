@@ -9,7 +9,7 @@ use std::ops::Range;
 use std::sync::Arc;
 
 use datafusion::arrow::array::{ArrayRef, RecordBatch, UInt64Array};
-use datafusion::common::tree_node::{Transformed, TreeNode};
+use datafusion::common::tree_node::Transformed;
 use datafusion::common::{Result, internal_datafusion_err};
 use datafusion::logical_expr::expr_rewriter::NamePreserver;
 use datafusion::logical_expr::{Expr, LogicalPlan, when};
@@ -20,6 +20,7 @@ use datafusion::physical_plan::InputOrderMode;
 use datafusion::physical_plan::windows::{BoundedWindowAggExec, WindowAggExec, WindowUDFExpr};
 use frames::Layout;
 use itertools::Itertools;
+use perfql_sql::rewrite::{Rewrite, RewritePlan};
 
 use crate::buffered::{Batches, BufferedExec, Interest};
 use crate::{Plan, concat};
@@ -31,7 +32,7 @@ pub fn move_window_filters(node: LogicalPlan) -> Result<Transformed<LogicalPlan>
         return Ok(Transformed::no(node));
     }
     let names = NamePreserver::new(&node);
-    let without_filter = |expr| match expr {
+    let mut without_filter = |expr| match expr {
         Expr::WindowFunction(mut call)
             if call.params.filter.is_some() && aggregates::NAMES.contains(&call.fun.name()) =>
         {
@@ -42,9 +43,9 @@ pub fn move_window_filters(node: LogicalPlan) -> Result<Transformed<LogicalPlan>
         }
         other => Ok(Transformed::no(other)),
     };
-    node.map_expressions(|expr| {
+    node.rewrite_exprs(&mut |expr| {
         let name = names.save(&expr);
-        let moved = expr.transform_down(without_filter)?;
+        let moved = expr.rewrite_down(&mut without_filter)?;
         Ok(if moved.transformed { moved.update_data(|expr| name.restore(expr.unalias())) } else { moved })
     })
 }

@@ -7,6 +7,8 @@ use datafusion::common::{Column, JoinType, Result, plan_err};
 use datafusion::logical_expr::utils::{conjunction, merge_schema, split_conjunction, split_conjunction_owned};
 use datafusion::logical_expr::{BinaryExpr, Distinct, Expr, Filter, LogicalPlan, LogicalPlanBuilder, Operator, lit};
 
+use crate::rewrite::Rewrite;
+
 pub(super) fn refuse<T>(step: &str) -> Result<T> {
     plan_err!(
         "this subquery reads the outer row before {step}\nhint: write a join, with the compared columns in GROUP BY or PARTITION BY"
@@ -104,10 +106,10 @@ fn name_ties(filter: Filter, named: &mut Vec<Expr>) -> Result<LogicalPlan> {
     // DataFusion pulls a tie up past an aggregate only if it compares a column.
     let ties = ties.into_iter().map(|tie| if tie.any_column_refs() { tie } else { lit(true).eq(tie) });
     let ties = ties.map(|tie| match tie {
-        Expr::BinaryExpr(BinaryExpr { op: Operator::Eq, .. }) => tie.map_children(|side| {
-            name(side, true)?.transform_children(|side| side.transform_down(|part| name(part, false)))
+        Expr::BinaryExpr(BinaryExpr { op: Operator::Eq, .. }) => tie.rewrite_children(&mut |side| {
+            name(side, true)?.transform_children(|side| side.rewrite_down(&mut |part| name(part, false)))
         }),
-        _ => tie.transform_down(|part| name(part, false)),
+        _ => tie.rewrite_down(&mut |part| name(part, false)),
     });
     let ties: Vec<Expr> = ties.map(|tie| Ok(tie?.data)).collect::<Result<_>>()?;
     let filtered =
@@ -127,7 +129,7 @@ fn with_named_ties(node: LogicalPlan, named: &mut Vec<Expr>) -> Result<LogicalPl
         return Ok(node);
     }
     let node = if passes_ties_on {
-        node.map_children(|input| with_named_ties(input, named).map(Transformed::yes))?.data
+        node.rewrite_children(&mut |input| with_named_ties(input, named).map(Transformed::yes))?.data
     } else {
         node
     };
@@ -146,7 +148,7 @@ fn with_named_ties(node: LogicalPlan, named: &mut Vec<Expr>) -> Result<LogicalPl
 pub(super) fn repair(node: LogicalPlan) -> Result<Transformed<LogicalPlan>> {
     if let LogicalPlan::Subquery(subquery) = &node {
         check(&subquery.subquery, true)?;
-        return node.map_children(|plan| with_named_ties(plan, &mut Vec::new()).map(Transformed::yes));
+        return node.rewrite_children(&mut |plan| with_named_ties(plan, &mut Vec::new()).map(Transformed::yes));
     }
     node.apply_subqueries(|subquery| {
         let outer = merge_schema(&node.inputs());

@@ -34,6 +34,8 @@ use datafusion::optimizer::{Analyzer, AnalyzerRule, Optimizer, OptimizerRule};
 use datafusion::physical_optimizer::PhysicalOptimizerRule;
 use datafusion::physical_optimizer::optimizer::PhysicalOptimizer;
 
+use crate::rewrite::{Rewrite, RewritePlan};
+
 type Repair = fn(LogicalPlan) -> Result<Transformed<LogicalPlan>>;
 
 /// Each repair is applied to every node of a plan, bottom-up, before type coercion.
@@ -80,14 +82,14 @@ fn map_exprs(
         return Ok(Transformed::no(node));
     }
     let names = NamePreserver::new(&node);
-    let rewrite_column = |expr: Expr| {
+    let mut rewrite_column = |expr: Expr| {
         let name = names.save(&expr);
         let rewritten =
-            expr.transform_up(|part| if is_sought(&part) { rewrite(part) } else { Ok(Transformed::no(part)) })?;
+            expr.rewrite_up(&mut |part| if is_sought(&part) { rewrite(part) } else { Ok(Transformed::no(part)) })?;
         Ok(rewritten.update_data(|expr| name.restore(expr)))
     };
-    node.map_expressions(|expr| match expr {
-        Expr::GroupingSet(_) => expr.map_children(rewrite_column),
+    node.rewrite_exprs(&mut |expr| match expr {
+        Expr::GroupingSet(_) => expr.rewrite_children(&mut rewrite_column),
         _ => rewrite_column(expr),
     })
 }
@@ -101,8 +103,8 @@ impl AnalyzerRule for Repairs {
     }
 
     fn analyze(&self, plan: LogicalPlan, _: &ConfigOptions) -> Result<LogicalPlan> {
-        let repair_all = |node| self.1.iter().try_fold(Transformed::no(node), Transformed::transform_data);
-        Ok(plan.transform_up_with_subqueries(repair_all)?.data)
+        let mut repair_all = |node| self.1.iter().try_fold(Transformed::no(node), Transformed::transform_data);
+        Ok(plan.rewrite_up(&mut repair_all)?.data)
     }
 }
 

@@ -3,10 +3,12 @@
 
 use std::sync::Arc;
 
-use datafusion::common::tree_node::{Transformed, TreeNode};
+use datafusion::common::tree_node::Transformed;
 use datafusion::common::{Result, ScalarValue};
 use datafusion::logical_expr::expr::{Exists, InSubquery};
 use datafusion::logical_expr::{BinaryExpr, Expr, LogicalPlan, LogicalPlanBuilder, Operator, Subquery, lit};
+
+use crate::rewrite::{Rewrite, RewritePlan};
 
 fn three_valued(InSubquery { expr, subquery, negated }: InSubquery) -> Result<Expr> {
     let has_rows = |rows: LogicalPlanBuilder| -> Result<Expr> {
@@ -25,9 +27,11 @@ fn three_valued(InSubquery { expr, subquery, negated }: InSubquery) -> Result<Ex
 /// A filter treats NULL as false, also under AND and OR, so a plain `IN` there needs no repair.
 fn in_condition(condition: Expr) -> Result<Transformed<Expr>> {
     match condition {
-        Expr::BinaryExpr(BinaryExpr { op: Operator::And | Operator::Or, .. }) => condition.map_children(in_condition),
+        Expr::BinaryExpr(BinaryExpr { op: Operator::And | Operator::Or, .. }) => {
+            condition.rewrite_children(&mut in_condition)
+        }
         Expr::InSubquery(InSubquery { negated: false, .. }) => Ok(Transformed::no(condition)),
-        _ => condition.transform_up(|expr| match expr {
+        _ => condition.rewrite_up(&mut |expr| match expr {
             Expr::InSubquery(test) => three_valued(test).map(Transformed::yes),
             other => Ok(Transformed::no(other)),
         }),
@@ -36,7 +40,7 @@ fn in_condition(condition: Expr) -> Result<Transformed<Expr>> {
 
 fn in_conjunct(condition: Expr) -> Result<Transformed<Expr>> {
     match &condition {
-        Expr::BinaryExpr(BinaryExpr { op: Operator::And, .. }) => condition.map_children(in_conjunct),
+        Expr::BinaryExpr(BinaryExpr { op: Operator::And, .. }) => condition.rewrite_children(&mut in_conjunct),
         Expr::InSubquery(test) if test.subquery.outer_ref_columns.is_empty() && test.expr.any_column_refs() => {
             Ok(Transformed::no(condition))
         }
@@ -46,8 +50,8 @@ fn in_conjunct(condition: Expr) -> Result<Transformed<Expr>> {
 
 pub(super) fn repair(node: LogicalPlan) -> Result<Transformed<LogicalPlan>> {
     match node {
-        LogicalPlan::Filter(_) => node.map_expressions(in_conjunct),
-        LogicalPlan::Join(_) => node.map_expressions(in_condition),
+        LogicalPlan::Filter(_) => node.rewrite_exprs(&mut in_conjunct),
+        LogicalPlan::Join(_) => node.rewrite_exprs(&mut in_condition),
         other => Ok(Transformed::no(other)),
     }
 }

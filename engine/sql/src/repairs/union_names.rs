@@ -4,13 +4,15 @@
 use std::sync::Arc;
 
 use datafusion::common::Result;
-use datafusion::common::tree_node::{Transformed, TreeNode};
+use datafusion::common::tree_node::Transformed;
 use datafusion::logical_expr::{LogicalPlan, Projection};
+
+use crate::rewrite::Rewrite;
 
 pub(super) fn repair(node: LogicalPlan) -> Result<Transformed<LogicalPlan>> {
     let LogicalPlan::Union(union) = &node else { return Ok(Transformed::no(node)) };
     let fields = union.schema.fields().clone();
-    node.map_children(|side| {
+    node.rewrite_children(&mut |side| {
         let has_the_names = side.schema().fields().iter().zip(&fields).all(|(own, all)| own.name() == all.name());
         if has_the_names || matches!(side, LogicalPlan::Projection(_)) {
             return Ok(Transformed::no(side));

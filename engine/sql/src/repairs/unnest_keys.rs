@@ -12,6 +12,8 @@ use datafusion::common::{DFSchema, DFSchemaRef, FunctionalDependencies, Result};
 use datafusion::logical_expr::{Expr, LogicalPlan, Projection};
 use datafusion::optimizer::{OptimizerConfig, OptimizerRule};
 
+use crate::rewrite::Rewrite;
+
 fn without_keys(schema: &DFSchema) -> Result<DFSchemaRef> {
     schema.clone().with_functional_dependencies(FunctionalDependencies::empty()).map(Arc::new)
 }
@@ -58,7 +60,7 @@ impl OptimizerRule for ForgetUnnestKeys {
         }
         // Nodes above an `unnest` inherited its false keys. They are visited after it, and recompute their schemas.
         let mut is_past_unnest = false;
-        plan.transform_up_with_subqueries(|node| match node {
+        plan.rewrite_up(&mut |node| match node {
             LogicalPlan::Unnest(mut unnest) => {
                 is_past_unnest = true;
                 unnest.schema = without_keys(&unnest.schema)?;

@@ -24,6 +24,7 @@ use datafusion::logical_expr::expr::{AggregateFunction, WindowFunction};
 use datafusion::logical_expr::{AggregateUDF, Expr, Filter, GroupingSet, LogicalPlan, Projection, cast, lit};
 pub(super) use lineage::CARRIED_EVENT;
 use lineage::{Carrier, column_named, event_columns, reads_any, with_more};
+use perfql_sql::rewrite::Rewrite;
 
 pub(super) fn check_sums(plan: LogicalPlan) -> Result<LogicalPlan> {
     let mut may_mix = false;
@@ -35,7 +36,7 @@ pub(super) fn check_sums(plan: LogicalPlan) -> Result<LogicalPlan> {
         return Ok(plan);
     }
     let mut carrier = Carrier::default();
-    let checked = plan.transform_up_with_subqueries(|node| {
+    let checked = plan.rewrite_up(&mut |node| {
         let (calls, keys) = match &node {
             LogicalPlan::Aggregate(aggregate) => (aggregate.aggr_expr.clone(), aggregate.group_expr.clone()),
             LogicalPlan::Window(window) => (window.window_expr.clone(), Vec::new()),

@@ -27,6 +27,7 @@ use datafusion::logical_expr::{
 };
 use itertools::Itertools;
 use lists::StackLists;
+use perfql_sql::rewrite::{Rewrite, RewritePlan};
 
 use super::once_per_value::{cached, only_column};
 use super::profile_table;
@@ -54,14 +55,14 @@ pub(super) fn carry_as_keys(plan: LogicalPlan, state: &dyn Session, has_workers:
     let mut rewriter =
         Rewriter { state, lists, keys: Vec::new(), schema: DFSchema::empty(), gains: false, makes_lists: false };
     let input_schemas = std::cell::RefCell::new(Vec::new());
-    let keyed = plan.clone().transform_down_up_with_subqueries(
-        |node| {
+    let keyed = plan.clone().rewrite_down_up(
+        &mut |node| {
             input_schemas
                 .borrow_mut()
                 .push(node.inputs().into_iter().map(|input| input.schema().clone()).collect_vec());
             Ok(Transformed::no(node))
         },
-        |node| rewriter.node(node, input_schemas.borrow_mut().pop().unwrap_or_default()),
+        &mut |node| rewriter.node(node, input_schemas.borrow_mut().pop().unwrap_or_default()),
     )?;
     let keyed = rewriter.with_lists(keyed.data, plan.schema())?;
     Ok(if rewriter.gains && (can_make_lists || !rewriter.makes_lists) { keyed } else { plan })
@@ -153,7 +154,7 @@ impl Rewriter<'_> {
             LogicalPlan::SubqueryAlias(_) | LogicalPlan::Limit(_) => {}
             _ => {
                 let mut before = before.iter();
-                return node.map_children(|input| match before.next() {
+                return node.rewrite_children(&mut |input| match before.next() {
                     Some(before) => self.with_lists(input, before).map(Transformed::yes),
                     None => Ok(Transformed::no(input)),
                 });
@@ -265,7 +266,7 @@ impl Rewriter<'_> {
     /// An expression that must keep its value.
     fn value(&mut self, expr: Expr) -> Result<Expr> {
         use Operator::{Eq, IsDistinctFrom, IsNotDistinctFrom, NotEq};
-        let rewritten = expr.transform_down(|part| {
+        let rewritten = expr.rewrite_down(&mut |part| {
             let key = only_column(&part).filter(|column| self.is_key(&Expr::Column((*column).clone())));
             let (new, gains, makes_lists) = match (&part, key) {
                 (Expr::IsNull(inner) | Expr::IsNotNull(inner), _) if self.is_key(inner) => (part, true, false),

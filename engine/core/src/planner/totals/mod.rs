@@ -23,6 +23,7 @@ use datafusion::logical_expr::expr::{AggregateFunction, AggregateFunctionParams}
 use datafusion::logical_expr::{
     Aggregate, BinaryExpr, Expr, ExprSchemable, LogicalPlan, Operator, Projection, SubqueryAlias, lit, when,
 };
+use perfql_sql::rewrite::Rewrite;
 use rows::{Role, Totals, Weight, project};
 
 use crate::call_tree::MergeStacks;
@@ -30,8 +31,8 @@ use crate::tables::{LATENCY_SQUARES, PERIOD_SQUARES, SAMPLE_TOTALS};
 
 pub(super) fn aggregate_in_scans(plan: LogicalPlan) -> Result<LogicalPlan> {
     // Top-down, because rewriting the aggregate over a join to `frames` absorbs the per-stack aggregate below it.
-    let rewritten = plan
-        .transform_down_with_subqueries(|node| Ok(rewrite_node(&node).map_or(Transformed::no(node), Transformed::yes)));
+    let rewritten =
+        plan.rewrite_down(&mut |node| Ok(rewrite_node(&node).map_or(Transformed::no(node), Transformed::yes)));
     Ok(rewritten?.data)
 }
 
