@@ -9,6 +9,7 @@ mod export;
 mod formats;
 mod perf_habits;
 mod pictures;
+mod python;
 mod repl;
 mod report_tables;
 mod reports;

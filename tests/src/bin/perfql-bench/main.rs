@@ -11,6 +11,7 @@ mod natural;
 mod packed_fleet;
 mod page;
 mod profiles;
+mod python;
 mod serving;
 mod shell;
 mod soak;
@@ -113,7 +114,7 @@ impl Bench {
 
 fn build_release() -> Result<PathBuf> {
     let mut cargo = Command::new(env::var_os("CARGO").unwrap_or("cargo".into()));
-    run(cargo.args(["build", "--release", "--workspace", "--bin", "perfql"]).current_dir(workspace()))?;
+    run(cargo.args(["build", "--release", "--package", "perfql"]).current_dir(workspace()))?;
     Ok(workspace().join(env::var_os("CARGO_TARGET_DIR").unwrap_or("target".into())).join("release/perfql"))
 }
 

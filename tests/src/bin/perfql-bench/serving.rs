@@ -23,6 +23,7 @@ pub const CASES: &[Case] = &[
     ("fetch", fetch),
     ("fleet", fleet),
     ("packed-fleet", crate::packed_fleet::run),
+    ("python", crate::python::run),
     ("small-files", small_files),
     ("soak", crate::soak::run),
     ("workers", workers),
@@ -57,7 +58,7 @@ impl<'a> Setting<'a> {
         fixtures::busy(&fixtures::app(&self.scratch), 4, records).write(self.scratch.join("synthetic.data"))
     }
 
-    fn million_samples(&self) -> Result<PathBuf> {
+    pub fn million_samples(&self) -> Result<PathBuf> {
         let options = &self.bench.options;
         if options.small {
             Ok(self.synthetic(20_000))
