@@ -3,6 +3,24 @@
 //! Version 1 gave each a feature bit, and `perf inject` crashes on bits that it does not know. A file now lists them in
 //! a directory right after the header, where perf never looks. A pipe has them in HEADER_EVENT_TYPE records, an obsolete
 //! kind that perf skips.
+//!
+//! The directory follows the 104 bytes of the header: the bytes `PERFQL\0\0`, the version and the number of slots as
+//! `u32`, and for each section from 213 on its offset and size as `u64`, or zeros. A pipe's record has the same eight
+//! bytes, the version and the section's number as `u32`, and the section. Files of version 1 still open.
+//!
+//! | Section | Fields |
+//! |---|---|
+//! | 213, COMMAND_LINES | The version, 2; 0 if the allow-list was applied, or else 1; and a count, all `u32`. For each line the pid as `u32`, the time of the exec or 0 as `u64`, and a header string. Version 1 lacks the second field |
+//! | 214, KEPT_NAMES | The version, 2, and a CRC-32 as `u32`, a size as `u64`, and that many bytes: the protobuf message `KeptObjects`. Version 1 lacks `listings` and `thread_starts` |
+//! | 215, PACKED_FROM | The version, 1; a `u32` count of the original's flaws, each a `u32` kind and a header string; a `u32` size, and the EVENT_UPDATE and ID_INDEX records of a pipe's header |
+//! | 216, LABELS | The version, 1, and a count as `u32`, and then each key and value as header strings |
+//! | 217, RECORDS_CHECKSUM | The CRC-32 of a packed file's data section. A mismatch fails every query that reads records |
+//! | 218, SAMPLED_TIMES | A `u32` count, and the first and last nanosecond of each time in which samples were kept, as `u64`. Absent if they always were |
+//! | 219, CPU_THROTTLED | The nanoseconds that a cgroup's quota held the recorded tasks back, as `u64` |
+//! | 220, CONVERTED_FROM | The version, 1, and what a profile of another format has beyond perf.data: its format, units, objects, tags, extent and warnings. `features/conversion.rs` gives every field |
+//!
+//! A packed file is the file form with COMPRESSED records. A call chain that ends in two `PERF_CONTEXT_USER` markers
+//! was cut short.
 
 use std::fs::File;
 use std::io;

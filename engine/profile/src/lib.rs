@@ -23,6 +23,23 @@
 //! }
 //! # Ok::<(), FileError>(())
 //! ```
+//!
+//! | Term | Meaning |
+//! |---|---|
+//! | Address space | A process's mappings, or the kernel's, at one moment |
+//! | Block | The records that start in one MiB of a file. Scans divide and skip whole blocks |
+//! | Frame | One function at a location: the real one, or one inlined there |
+//! | Lane | A CPU, or a thread if records name no CPU, as the lanes rule counts them |
+//! | Location | A distinct code address in stacks, with the object that it pointed into |
+//! | Moment | A point in event order, which is by time and then by `seq` |
+//! | Object | What a mapping maps: a file, the kernel, a module or a process's JIT code. SQL calls it a `dso` |
+//! | Profile | A recording that a session has open under a name |
+//! | Recording | A perf.data file, pipe or `--threads` directory, or another profiler's file |
+//! | Scheduling event | A switch, an exit, or a sample that may be the first sign that a thread runs. `_sched` lists them |
+//! | `seq` | A record's byte position, counted through all the files of a recording |
+//! | Side-band | perf's term for the records that are neither samples nor switches, such as MMAP, COMM and FORK |
+//! | Step | The time from one scheduling event to the next, in which the parallelism does not change |
+//! | Totals | Samples added up in the scan: one row for those that agree in every projected column |
 
 pub mod call_tree;
 mod diagnostic;

@@ -1,4 +1,14 @@
 //! Chooses where the names of the kernel and its modules come from.
+//!
+//! The first of these is used, shifted to where the kernel was loaded while recording:
+//!
+//! 1. `--kallsyms`, else `--vmlinux`. If either is given, nothing else is tried.
+//! 2. `kcore_dir/kallsyms`, in a recording of `perf record --kcore`.
+//! 3. A vmlinux with the recorded build id, in the cache, `/boot`, `/usr/lib/debug` or `/lib/modules/RELEASE/build`.
+//! 4. The copy of kallsyms that `perf record` saved in the cache. It is much quicker to read than the next.
+//! 5. `/proc/kallsyms`, if the running kernel has the recorded build id. With no id recorded, the host name and release must be
+//!    this machine's or, if they are not recorded, the kernel must be at the recorded address.
+//! 6. debuginfod.
 
 use std::path::{Path, PathBuf};
 use std::sync::Arc;

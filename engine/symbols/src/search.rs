@@ -1,4 +1,14 @@
 //! The places where a binary, or its separate debug file, may be.
+//!
+//! If the binary `D/F` lacks a symbol table, DWARF or `.debug_frame`, the first of these that has it is used:
+//!
+//! 1. The file named by `.gnu_debuglink`, in `D`, `D/.debug`, `/usr/lib/debug/D` or the working directory.
+//! 2. The build-id cache, then `/usr/lib/debug/.build-id`.
+//! 3. `/usr/lib/debug/D/F.debug`, `/usr/lib/debug/D/F`, `D/.debug/F`, and `/usr/lib/debug/R` for `/usr/R`.
+//! 4. debuginfod.
+//! 5. For symbols, the binary's own `.gnu_debugdata` or, in a Go program, `.gopclntab`. Neither gives lines.
+//!
+//! A debug file must have the binary's build id or, if there is none, the checksum in its debug link.
 
 use std::ffi::OsStr;
 use std::os::unix::ffi::OsStrExt;

@@ -1,4 +1,13 @@
 //! The `host` schema: this machine's PMUs. Filters choose how much of sysfs is scanned.
+//!
+//! A PMU is core if it is named `cpu` or `cpum_cf` or has a `cpus` file. It is uncore if it has a `cpumask` file and is
+//! not `arm_spe_N`. Many are neither.
+//!
+//! | Filter, on any of the four | `EXPLAIN` shows | What is loaded |
+//! |---|---|---|
+//! | `is_core` | `scan=core-only` | The core PMUs. Any other costs one check for a `cpus` file |
+//! | `pmu = 'x'`, `pmu IN (...)` | `scan=by-name(x)` | Those PMUs, without listing the folder |
+//! | Anything else | `scan=full` | Every PMU |
 
 mod exec;
 mod tables;

@@ -1,4 +1,8 @@
 //! Computes perf's Children in the scan: sums samples under each frame of their stacks, without interning stacks.
+//!
+//! It applies unless the query uses `stack_id` for more than the join, a frame's depth, or a column that differs in
+//! every sample, such as `time`. Where stacks are copies, it unwinds only the samples that pass the filters on
+//! `profile`, `event` and `time`.
 
 use std::rc::Rc;
 

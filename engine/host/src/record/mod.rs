@@ -2,6 +2,12 @@
 //!
 //! Events are planned, opened and given a buffer on each CPU. The recorder then sleeps, and copies
 //! the buffers to the output whenever one is half full. Each pass ends in a FINISHED_ROUND record.
+//!
+//! CPU_PMU_CAPS has the extended layout: for each core PMU its capabilities, its name, and the number of PMUs still to
+//! come. Released perf reads the first block, calls it `cpu`, and gets the rest from PMU_CAPS. A machine with no core
+//! PMU gets one empty block named `cpu`.
+//!
+//! A pipe's header is written first, so its build ids are only in the maps.
 
 mod bpf;
 mod build_id;

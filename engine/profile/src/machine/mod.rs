@@ -1,4 +1,11 @@
 //! The recorded machine and its events, by the file's own account and never this machine's.
+//!
+//! | Question | Answer, from the file alone |
+//! |---|---|
+//! | Is a PMU core? | HYBRID_TOPOLOGY, an extended CPU_PMU_CAPS or an event's extended type names it, or its name is a core driver's. perf lists a `cpu` even on a machine with no PMU |
+//! | Which CPUs has it? | Those in HYBRID_TOPOLOGY; all online CPUs if it is the only core PMU; in a pipe from perf, those of its events |
+//! | Which PMU counted an event? | PMU_MAPPINGS of the attr's type, or for a hardware or cache event, of the top half of its config |
+//! | What can a PMU do? | CPU_PMU_CAPS, plain or extended, and PMU_CAPS or the older HYBRID_CPU_PMU_CAPS. A PMU in several counts once |
 
 mod pmus;
 

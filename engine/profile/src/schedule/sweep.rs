@@ -1,4 +1,8 @@
-//! The pass that builds a [`Schedule`]. `docs/wall-time.md` states its rules.
+//! The pass that builds a [`Schedule`].
+//!
+//! The cause of a wait comes from the thread's last wake-up since it came on a CPU. If that was before the thread left, it
+//! never slept, and it counts as preempted. An exec outside the main thread ends that thread's life, and the new program
+//! goes on under a new `utid`.
 
 use std::ops::Range;
 

@@ -1,4 +1,8 @@
 //! The protobuf messages of kept names. They are a stored format: a tag never changes its meaning.
+//!
+//! `KeptObjects` has an entry for each object, known by its path, its build id and what else tells it apart, such as an
+//! inode or a pid. An entry has four zstd frames, each a message: names by offset and time, lines and inlined
+//! functions, unwinding rules, and code. A frame expands to at most 1 GiB, and to at most 256 times its size or 1 MiB.
 
 use std::io::Read;
 
