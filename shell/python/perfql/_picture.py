@@ -17,10 +17,13 @@ class Picture:
     svg: str = field(repr=False)
 
     def save(self, path: str | os.PathLike[str]) -> None:
-        """Writes the SVG, which any web browser opens."""
+        """Writes the SVG, which any web browser opens. Only you can read the file, since a profile may be private."""
         if Path(path).suffix.lower() != ".svg":
             raise UsageError(f"a picture is an SVG, so its file ends in .svg, and {os.fspath(path)} does not")
-        Path(path).write_text(self.svg, encoding="utf-8")
+        file = Path(path).expanduser()
+        file.touch(mode=0o600)
+        file.chmod(0o600)
+        file.write_text(self.svg, encoding="utf-8")
 
     def _repr_svg_(self) -> str:
         return self.svg

@@ -25,6 +25,7 @@ def test_the_manuals_example_runs(demo, command, tmp_path, monkeypatch):
     assert command("pack", demo / "demo.data", "-o", "perf.data").returncode == 0
     exec((demo.parent / "docs/python.md").read_text().split("```")[1].removeprefix("python"), {})  # noqa: S102
     assert "build_index" in (tmp_path / "wall.svg").read_text()
+    assert (tmp_path / "wall.svg").stat().st_mode & 0o077 == 0
 
 
 def test_pictures_are_the_commands(demo, command):
