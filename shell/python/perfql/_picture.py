@@ -9,6 +9,13 @@ from pathlib import Path
 
 from ._errors import UsageError
 
+# A flame graph's script removes its width, to fill the window. In HTML, an SVG without one is 300 pixels wide.
+# The script also keeps its view in the URL, which would throw in a sandboxed frame.
+_PAGE_HEAD = (
+    "<style>body{margin:0;background:white} svg:not([width]){width:100%}</style>"
+    "<script>history.replaceState = () => {}</script>"
+)
+
 
 @dataclass(frozen=True)
 class Picture:
@@ -31,7 +38,7 @@ class Picture:
     def _repr_html_(self) -> str:
         # In a frame, a flame graph's script can zoom and search, and cannot reach the notebook or another graph.
         height = re.search(r'<svg[^>]* height="([\d.]+)"', self.svg)
-        page = '<body style="margin:0;background:white">' + self.svg[self.svg.index("<svg") :]
+        page = _PAGE_HEAD + self.svg[self.svg.index("<svg") :]
         return (
             f'<iframe sandbox="allow-scripts allow-modals" srcdoc="{html.escape(page)}" '
             f'style="width:100%;height:{math.ceil(float(height[1])) + 24 if height else 600}px;border:0"></iframe>'
