@@ -4,13 +4,15 @@ import html
 
 import pyarrow as pa
 
+from ._values import python_values
+
 _LONGEST_CELL = 400
 
 
 def text_table(rows: pa.Table, footer: list[str]) -> str:
     columns = []
     for name, column in zip(rows.column_names, rows.columns, strict=True):
-        cells = [_printable(name), *map(_cell, column.to_pylist())]
+        cells = [_printable(name), *map(_cell, python_values(column))]
         width = max(map(len, cells))
         aligned = [cell.rjust(width) if _is_number(column.type) else cell.ljust(width) for cell in cells]
         columns.append([aligned[0], "─" * width, *aligned[1:]])
@@ -25,7 +27,7 @@ def html_table(rows: pa.Table, footer: list[str]) -> str:
         styled = zip(styles, map(html.escape, cells), strict=True)
         return "<tr>" + "".join(f'<{tag} style="{style}">{cell}</{tag}>' for style, cell in styled) + "</tr>"
 
-    cells = zip(*(map(_cell, column.to_pylist()) for column in rows.columns), strict=True)
+    cells = zip(*(map(_cell, python_values(column)) for column in rows.columns), strict=True)
     body = "".join(line("td", list(row)) for row in cells)
     # Jupyter would typeset the text between two dollar signs, as in Java's `Outer$Inner$1`, as mathematics.
     return (

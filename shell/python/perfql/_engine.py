@@ -20,6 +20,7 @@ from ._errors import EXCEPTIONS, Error, UsageError, warn
 
 _HEADER = struct.Struct("<cQ")
 _USAGE_STATUS = 2
+_TEN_YEARS = struct.pack("ll", 10 * 365 * 86400, 0)
 
 # A forked child closes its copies, or the process would outlive a killed parent for as long as the child runs.
 _controls: weakref.WeakSet[socket.socket] = weakref.WeakSet()
@@ -31,6 +32,17 @@ def _close_controls() -> None:
 
 
 os.register_at_fork(after_in_child=_close_controls)
+
+
+def _socket_pair() -> tuple[socket.socket, socket.socket]:
+    """Our end and the process's. Both block, whatever `socket.setdefaulttimeout` says."""
+    ours, theirs = socket.socketpair()
+    for end in ours, theirs:
+        end.setblocking(True)
+    # polars makes the kernel restart a call after Ctrl-C, but the kernel never restarts one that has a timeout.
+    for option in socket.SO_RCVTIMEO, socket.SO_SNDTIMEO:
+        ours.setsockopt(socket.SOL_SOCKET, option, _TEN_YEARS)
+    return ours, theirs
 
 
 def find_binary() -> Path:
@@ -49,8 +61,7 @@ class Engine:
     """One process, which ends when it is closed or collected, or when the interpreter ends in any way."""
 
     def __init__(self, flags: list[str]) -> None:
-        self._control, theirs = socket.socketpair()
-        self._control.settimeout(None)
+        self._control, theirs = _socket_pair()
         _controls.add(self._control)
         with theirs, contextlib.ExitStack() as on_close:
             on_close.enter_context(self._control)
@@ -74,8 +85,7 @@ class Engine:
         """Starts a request. `table` is an Arrow stream."""
         self._check_open()
         text = json.dumps(request, ensure_ascii=False).encode(errors="backslashreplace")
-        ours, theirs = socket.socketpair()
-        ours.settimeout(None)
+        ours, theirs = _socket_pair()
         reply = Reply(self, ours)
         try:
             with theirs:
@@ -100,6 +110,8 @@ class Engine:
             status = self._process.wait(timeout=1)
         except subprocess.TimeoutExpired:
             return Error("the query stopped on a fault in perfql\n" + "\n".join(self._printed()))
+        # Another thread may have closed the session meanwhile.
+        self._check_open()
         errors = [it.removeprefix("error: ") for it in self._printed() if not it.startswith(("warning: ", "note: "))]
         self.close()
         if status < 0 or not errors:
@@ -110,7 +122,10 @@ class Engine:
 
     def _check_open(self) -> None:
         if self._control.fileno() < 0:
-            raise Error("the session is closed, or belongs to the process that this one was forked from")
+            raise Error(
+                "the session is closed, or belongs to the process that this one was forked from; "
+                "read a result of 100,000 rows or more before its session ends"
+            )
 
     def _printed(self) -> list[str]:
         """The messages on stderr since the last call."""

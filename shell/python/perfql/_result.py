@@ -11,7 +11,9 @@ import pyarrow as pa
 
 from . import _display
 from ._engine import Engine, Reply
+from ._errors import Error
 from ._picture import Picture
+from ._values import python_values
 
 if TYPE_CHECKING:
     import pandas
@@ -55,6 +57,7 @@ class Result:
         self._run: _Run | None = _Run(engine, request, parameters)
         self._finished: Reply | None = None
         self._fetched: Iterator[tuple[Any, ...]] | None = None
+        self._has_lost_place = False
         self.schema: pa.Schema = self._read(_EAGER_ROWS).schema
 
     @property
@@ -90,20 +93,17 @@ class Result:
         return polars.DataFrame(self.to_arrow())
 
     # DuckDB's names.
-    arrow, df, pl = to_arrow, to_pandas, to_polars
+    arrow, df, fetchdf, pl = to_arrow, to_pandas, to_pandas, to_polars
 
     def fetchall(self) -> list[tuple[Any, ...]]:
         """The rows as tuples: all of them, or those that `fetchone` and `fetchmany` have left."""
         if self._fetched is not None:
-            return list(self._fetched)
+            return self._fetch(None)
         return [row for batch in self._read(None).kept for row in _tuples(batch)]
 
     def fetchmany(self, size: int = 1) -> list[tuple[Any, ...]]:
         """The next rows, or fewer at the end."""
-        rows, self._fetched = self._fetched or iter(self), None
-        fetched = list(itertools.islice(rows, size))
-        self._fetched = rows
-        return fetched
+        return self._fetch(size)
 
     def fetchone(self) -> tuple[Any, ...] | None:
         """The next row, or None at the end."""
@@ -147,6 +147,16 @@ class Result:
     def _repr_html_(self) -> str:
         return _display.html_table(*self._head(_SHOWN_ROWS))
 
+    def _fetch(self, size: int | None) -> list[tuple[Any, ...]]:
+        if self._has_lost_place:
+            raise Error("an error or an interrupt stopped the rows, so some may be lost; run the query again")
+        self._fetched = self._fetched or iter(self)
+        try:
+            return list(itertools.islice(self._fetched, size))
+        except BaseException:
+            self._fetched, self._has_lost_place = iter([]), True
+            raise
+
     def _as_text(self, max_rows: int) -> str:
         return _display.text_table(*self._head(max_rows))
 
@@ -176,4 +186,4 @@ class Result:
 
 
 def _tuples(batch: pa.RecordBatch) -> Iterator[tuple[Any, ...]]:
-    return zip(*(column.to_pylist() for column in batch.columns), strict=True)
+    return zip(*map(python_values, batch.columns), strict=True)

@@ -6,22 +6,23 @@ import os
 from collections.abc import Iterable, Mapping, Sequence
 from typing import TYPE_CHECKING, Any
 
-import pyarrow as pa
-
+from ._arguments import Option, PathName, flags, path_text, path_texts
 from ._engine import Engine
 from ._errors import UsageError, warn
 from ._picture import Picture
 from ._result import Result
-from ._values import Option, PathName, arrow_stream, flags, parameter_row, path_text, path_texts
+from ._values import arrow_stream, parameter_row, table_of
 
 if TYPE_CHECKING:
     from typing_extensions import Self
+
+_OUTPUT_OPTIONS = {"output", "format", "max_rows"}
 
 
 def open(*profiles: PathName | Iterable[PathName], **options: Option) -> Session:
     """Opens profiles: files, folders, globs, `s3://` prefixes or `NAME=PATH`. With none, `perf.data` if it exists.
 
-    The options are those of the command, such as `symfs="dir"`, `memory_limit="2G"` or `skip_unreadable=True`.
+    A dict names its paths. The options are those of the command, such as `symfs="dir"` or `skip_unreadable=True`.
     """
     return Session(*profiles, **options)
 
@@ -33,6 +34,8 @@ class Session:
     """
 
     def __init__(self, *profiles: PathName | Iterable[PathName], **options: Option) -> None:
+        if unused := sorted(_OUTPUT_OPTIONS & options.keys()):
+            raise UsageError(f"{unused[0]} is only for the command; use a result's methods, or COPY in SQL")
         sources = path_texts(profiles)
         self._engine = Engine(flags(options))
         try:
@@ -54,7 +57,7 @@ class Session:
 
         Keywords, or a dict in `params`, give `$name` its value. A list in `params` is for `?`, or `$1` and so on.
         """
-        if isinstance(params, str | bytes):
+        if isinstance(params, str | bytes) or not isinstance(params, Iterable | None):
             raise UsageError(f"params is a list or a dict: write [{params!r}]")
         if not isinstance(params, Mapping):
             params = {str(number): value for number, value in enumerate([] if params is None else params, 1)}
@@ -69,12 +72,11 @@ class Session:
         return Result(self._engine, request, parameter_row(parameters))
 
     def register(self, name: str, frame: object) -> None:
-        """Copies a pandas or polars DataFrame, an Arrow table or a dict of columns into the table `name`."""
-        try:
-            table = pa.table(frame)
-        except (pa.ArrowException, TypeError, ValueError, OverflowError) as error:
-            raise UsageError(f"{name} cannot be a table: {error}") from None
-        self._engine.ask({"kind": "register", "name": name}, arrow_stream(table)).all_data()
+        """Copies a pandas or polars DataFrame, an Arrow table or a dict of columns into the table `name`.
+
+        Its columns are named in lower case. An index of pandas is a column too, if it has a name.
+        """
+        self._engine.ask({"kind": "register", "name": name}, arrow_stream(table_of(name, frame))).all_data()
 
     def unregister(self, name: str) -> None:
         self._engine.ask({"kind": "unregister", "name": name}).all_data()

@@ -1,60 +1,103 @@
-"""Python's values, as the engine takes them: flags, paths and Arrow streams."""
+"""Python's values to Arrow's, and back."""
 
 import os
+import sys
+from collections import Counter
 from collections.abc import Iterable, Mapping
-from typing import Any, TypeAlias
+from datetime import timedelta
+from typing import Any
 
 import pyarrow as pa
 
+from ._arguments import path_text
 from ._errors import UsageError
 
-PathName: TypeAlias = str | bytes | os.PathLike[str]
-Option: TypeAlias = PathName | int | float | bool | Iterable[PathName | int] | None
-
-
-def path_text(path: PathName) -> str:
-    """A path as perfql spells it, with an escape for each byte that is not UTF-8."""
-    return os.fsencode(path).decode(errors="backslashreplace")
-
-
-def path_texts(paths: Iterable[PathName | Iterable[PathName]]) -> list[str]:
-    groups = [[path] if isinstance(path, str | bytes | os.PathLike) else list(path) for path in paths]
-    if [] in groups:
-        raise UsageError("the list of profiles is empty")
-    return [os.path.expanduser(path_text(path)) for group in groups for path in group]
-
-
-def flags(options: Mapping[str, Option]) -> list[str]:
-    """`memory_limit="2G"` is `--memory-limit=2G`, and `strict=True` is `--strict`. A list is joined by commas."""
-
-    def text(value: PathName | float | Iterable[PathName | int]) -> str:
-        if isinstance(value, str | bytes | os.PathLike):
-            return os.path.expanduser(os.fsdecode(value))
-        return ",".join(map(text, value)) if isinstance(value, Iterable) else str(value)
-
-    return [
-        f"--{name.replace('_', '-')}" + ("" if value is True else f"={text(value)}")
-        for name, value in options.items()
-        if value is not None and value is not False
-    ]
+_CONVERSION_ERRORS = (pa.ArrowException, OverflowError, TypeError, ValueError)
 
 
 def parameter_row(parameters: Mapping[str, Any]) -> pa.Buffer:
     columns = {}
     for name, value in parameters.items():
         try:
-            columns[name] = _column_of(path_text(value) if isinstance(value, os.PathLike) else value)
-        except (pa.ArrowException, OverflowError, TypeError, UnicodeError) as error:
+            columns[name] = _column_of([value])
+        except _CONVERSION_ERRORS as error:
             raise UsageError(f"${name} cannot be a value in SQL: {error}") from None
     return arrow_stream(pa.table(columns))
 
 
-def _column_of(value: object) -> pa.Array:
+def table_of(name: str, frame: object) -> pa.Table:
+    """Names are put in lower case, as a CSV file's are, or `Symbol` in a subquery would read the outer `symbol`."""
     try:
-        return pa.array([value])
+        table = _arrow_table(frame)
+    except _CONVERSION_ERRORS as error:
+        raise UsageError(f"{name} cannot be a table; give a DataFrame or a dict of lists ({error})") from None
+    names = [column.lower() for column in table.column_names]
+    if twice := [column for column, count in Counter(names).items() if count > 1]:
+        raise UsageError(f"{name} has two columns called {twice[0]}, if case is ignored; rename one")
+    return table.rename_columns(names)
+
+
+def _arrow_table(frame: object) -> pa.Table:
+    pandas = sys.modules.get("pandas")
+    if pandas and isinstance(frame, pandas.DataFrame):
+        # An index without a name only numbers the rows.
+        levels = [level for level in frame.index.names if level is not None and level not in frame.columns]
+        return pa.Table.from_pandas(frame.reset_index(levels), preserve_index=False)
+    if isinstance(frame, Mapping):
+        if any(isinstance(values, str | bytes) for values in frame.values()):
+            raise TypeError("a column is one text")
+        return pa.table({name: _column_of(it) if isinstance(it, list) else it for name, it in frame.items()})
+    return pa.table(frame)
+
+
+def _column_of(values: list[Any]) -> pa.Array:
+    values = list(map(_plain, values))
+    try:
+        return pa.array(values)
     except OverflowError:
         # Kernel addresses are past the signed range that Arrow assumes.
-        return pa.array([value], pa.uint64() if isinstance(value, int) else pa.list_(pa.uint64()))
+        return pa.array(values, pa.list_(pa.uint64()) if isinstance(values[0], list) else pa.uint64())
+
+
+def _plain(value: object) -> object:
+    """The value in a form that Arrow takes whole, and that SQL has a type for."""
+    pandas = sys.modules.get("pandas")
+    if pandas and (value is pandas.NA or value is pandas.NaT):
+        return None
+    if pandas and isinstance(value, pandas.Timestamp):
+        return pa.scalar(value, pa.timestamp("ns", value.tzinfo and "UTC"))
+    if isinstance(value, timedelta):
+        nanoseconds = 1000 * (value // timedelta(microseconds=1)) + getattr(value, "nanoseconds", 0)
+        return pa.MonthDayNano([0, 0, nanoseconds])
+    if isinstance(value, os.PathLike):
+        return path_text(value)
+    if isinstance(value, Mapping):
+        raise TypeError("a dict has no type there")
+    if isinstance(value, Iterable) and not isinstance(value, str | bytes | bytearray | pa.MonthDayNano):
+        return list(map(_plain, value))
+    return value
+
+
+def python_values(column: pa.Array | pa.ChunkedArray) -> list[Any]:
+    try:
+        return list(column.to_pylist())
+    except ValueError:
+        # Only pandas has types for nanoseconds, and it is optional.
+        return list(column.cast(_in_microseconds(column.type), safe=False).to_pylist())
+
+
+def _in_microseconds(kind: pa.DataType) -> pa.DataType:
+    if pa.types.is_timestamp(kind):
+        return pa.timestamp("us", kind.tz)
+    if pa.types.is_duration(kind):
+        return pa.duration("us")
+    if pa.types.is_time64(kind):
+        return pa.time64("us")
+    if pa.types.is_list(kind):
+        return pa.list_(_in_microseconds(kind.value_type))
+    if pa.types.is_struct(kind):
+        return pa.struct([field.with_type(_in_microseconds(field.type)) for field in kind])
+    return kind
 
 
 def arrow_stream(table: pa.Table) -> pa.Buffer:

@@ -155,7 +155,7 @@ async fn run_statement(
     }
 }
 
-/// A saved query takes its values as it does from `--set`. In other SQL they keep their types.
+/// A saved query takes its values as it does from `--set`, and `None` leaves a default. In other SQL they keep their types.
 fn parameters(
     app: &App,
     saved: &SavedQuery,
@@ -169,14 +169,17 @@ fn parameters(
         let name = field.name().to_lowercase();
         // A misspelled name would leave the default in force.
         if !used.contains(&&name) {
-            let near = did_you_mean(&name, used.iter().map(|it| it.as_str()));
-            return Err(UsageError::of(format!("{} has no ${name}{near}", saved.name)));
+            let advice = match name.parse::<u16>() {
+                Ok(_) => "; give one value for each ?".into(),
+                Err(_) => did_you_mean(&name, used.iter().map(|it| it.as_str())),
+            };
+            return Err(UsageError::of(format!("{} has no ${name}{advice}", saved.name)));
         }
         given.push((name, ScalarValue::try_from_array(column, 0)?));
     }
     let texts = given.iter().filter(|(_, value)| !value.is_null()).map(|(name, it)| (name.clone(), it.to_string()));
     let mut parameters = saved.parameters(&Vec::from_iter(texts))?;
-    for (name, value) in given.into_iter().filter(|(_, value)| !is_saved || value.is_null()) {
+    for (name, value) in given.into_iter().filter(|_| !is_saved) {
         parameters.set_value(name, value);
     }
     Ok(parameters)

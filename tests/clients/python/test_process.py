@@ -58,9 +58,11 @@ def interpreter(script):
             process.kill()
 
 
-def test_ctrl_c_cancels_the_query_and_keeps_the_session():
+@pytest.mark.parametrize("imports", ["", "import polars"])
+def test_ctrl_c_cancels_the_query_and_keeps_the_session(imports):
     script = f"""
 signal.signal(signal.SIGINT, signal.default_int_handler)
+{imports}
 db.sql("CREATE VIEW kept AS SELECT 7")
 try:
     print()

@@ -3,6 +3,8 @@
 import datetime
 import json
 import math
+import subprocess
+import sys
 
 import duckdb
 import pandas
@@ -72,6 +74,44 @@ def test_a_parameter_comes_back_as_it_was_given(db, value):
     assert [result.fetchall() for result in results] == [[(value,)]] * 3
 
 
+def test_values_of_pandas_keep_their_meaning_as_parameters(demo):
+    db = perfql.open(demo / "pipeline.data")
+    times = db.sql("SELECT timestamp FROM samples ORDER BY time LIMIT 3").to_pandas().timestamp
+    assert any(time.nanosecond > 0 for time in times)
+    count = "SELECT count(*) FROM samples WHERE "
+    assert db.sql(count + "timestamp <= ?", [times[2]]).fetchall() == [(3,)]
+    assert db.sql(count + "timestamp = ANY(?)", [times]).fetchall() == [(3,)]
+    assert db.sql(count + "timestamp - ? <= ?", [times[2] - times[0], times[0]]).fetchall() == [(3,)]
+    assert db.sql("SELECT ? AS a, ? AS b", [pandas.NA, pandas.NaT]).fetchall() == [(None, None)]
+
+
+def test_times_are_cut_to_microseconds_without_pandas():
+    script = """
+import sys
+class NoPandas:
+    def find_spec(self, name, *_):
+        if name == "pandas":
+            raise ImportError
+sys.meta_path.insert(0, NoPandas())
+import perfql
+result = perfql.open().sql("SELECT t, [t] AS l, t - t AS d FROM (SELECT TIMESTAMP '2026-03-01 12:00:00.123456789' AS t)")
+assert "12:00:00.123456 " in repr(result)
+print(result.fetchall())
+"""
+    time = datetime.datetime.fromisoformat("2026-03-01 12:00:00.123456")
+    printed = subprocess.check_output([sys.executable, "-c", script], text=True)
+    assert printed == f"{[(time, [time], datetime.timedelta(0))]}\n"
+
+
+def test_none_leaves_a_reports_default(db):
+    assert db.report("hot_functions", top=None).fetchall() == db.report("hot_functions").fetchall() != []
+
+
+def test_a_dict_names_profiles(demo):
+    with perfql.open({"old": demo / "demo.data", "new": demo / "pipeline.data"}) as db:
+        assert sorted(db.sql("SELECT profile FROM profiles")) == [("new",), ("old",)]
+
+
 def test_a_report_is_the_commands(db, command, demo):
     printed = command(demo / "demo.data", "-f", "callers", "--set", "symbol=digest", "--set", "top=1", "--format=json")
     assert db.report("callers", symbol="digest", top=1).to_arrow().to_pylist() == json.loads(printed.stdout) != []
@@ -109,6 +149,8 @@ def test_a_late_error_never_leaves_part_of_the_rows(db):
     for read in [result.to_arrow, result.fetchall, lambda: result.fetchmany(MANY), result.to_pandas]:
         with pytest.raises(perfql.QueryError, match="zero"):
             read()
+    with pytest.raises(perfql.Error, match="run the query again"):
+        result.fetchone()
 
 
 @pytest.mark.parametrize("kind", [dict, pandas.DataFrame, polars.DataFrame, pa.table])
@@ -122,6 +164,25 @@ def test_a_frame_joins_as_in_duckdb(db, reference, kind):
     db.unregister("owners")
     with pytest.raises(perfql.QueryError, match="owners"):
         db.sql(query)
+
+
+def test_capitals_in_a_frames_names_do_not_matter_as_in_duckdb(db, reference):
+    query = "SELECT count(*) FROM samples WHERE EXISTS (SELECT 1 FROM t WHERE Symbol = samples.symbol)"
+    for session in db, reference:
+        session.register("t", pandas.DataFrame({"Symbol": ["build_index"]}))
+    assert db.sql(query).fetchall() == reference.sql(query).fetchall()
+
+
+def test_only_a_named_index_is_a_column(db):
+    frame = pandas.DataFrame({"tid": [100, 101, 102], "n": [4, 5, 6]})
+    for given, rows in [(frame.set_index("tid"), frame), (frame.iloc[[0, 2, 1]], frame.iloc[[0, 2, 1]])]:
+        db.register("t", given)
+        assert db.sql("FROM t").to_arrow().to_pydict() == rows.to_dict("list")
+
+
+def test_a_dict_may_hold_kernel_addresses(db):
+    db.register("t", {"ip": [None, 2**64 - 1]})
+    assert db.sql("FROM t").fetchall() == [(None,), (2**64 - 1,)]
 
 
 def test_a_frame_cannot_replace_a_shipped_table(db):
