@@ -146,7 +146,7 @@ fn a_regression_on_two_hosts_of_five_is_found_by_label_and_totals_are_sums() {
             .write(folder.join(format!("{number}.data")));
     }
     let diff = |flags| perfql().dir(&scratch).words("diff fleet --old version=1 --new version=2").words(flags);
-    assert_says(diff(""), 0, "Total overhead of a run: 201000000 -> 261000000");
+    assert_says(diff(""), 0, "Total period of a run: 201000000 -> 261000000");
     let text = diff("--by host").succeeds().stdout;
     let headings = Vec::from_iter(text.lines().filter_map(|line| line.strip_prefix("# host=")));
     assert_eq!(
@@ -183,4 +183,14 @@ fn an_added_sleep_fails_on_a_machine_whose_speed_varies() {
     run(&fixtures::app(&scratch), 30, &[("parse", 430), ("render", 430)]).write(scratch.join("old/1.data"));
     gate(&scratch).exits_with(3);
     assert_says(gate(&scratch).words("--set by=hots"), 4, "no profile has the label hots");
+}
+
+#[test]
+fn a_diff_says_when_the_growth_is_in_waiting() {
+    let says_so = |new: Work| {
+        let scratch = sides(4, Order::Turns, &[("parse", 100), ("asleep", 100)], new);
+        perfql().dir(&scratch).words("diff old new").succeeds().stdout.contains("threads waited more")
+    };
+    assert!(says_so(&[("parse", 100), ("asleep", 200)]));
+    assert!(!says_so(&[("parse", 200), ("asleep", 100)]));
 }

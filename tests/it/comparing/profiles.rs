@@ -41,7 +41,7 @@ fn the_figures_are_those_worked_out_by_hand() {
 # One run a side cannot tell noise from change under 30%: record several in turns, with perfql compare.
 #
 # Event 'cpu-clock'
-# Total overhead of a run: 400000 -> 1000000
+# Total period of a run: 400000 -> 1000000 ns
 #
 # Baseline     New    Delta   Noise  Ratio   Change  Verdict     Shared Object  Symbol
 # ........  ......  .......  ......  .....  .......  ..........  .............  ......
@@ -114,6 +114,8 @@ fn lost_parallelism_shows_in_latency_alone() {
         figures.map(|name| rows.column::<String>(name).concat()).join(" "),
         "render 20.0 50.0 4.0 750000.0 regression"
     );
+    let text = diff(&old, &new).words("-s symbol --latency --top 1").succeeds().stdout;
+    assert!(text.ends_with("4.000  +750000  regression  render\n"), "{text}");
 }
 
 #[test]

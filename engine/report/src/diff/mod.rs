@@ -18,6 +18,7 @@ use crate::selection::Selection;
 use crate::sql::literal;
 pub(crate) use query::side;
 use rows::TextRow;
+use table_text::{LATENCY, OVERHEAD};
 
 const DEFAULT_SORT: &str = "dso,symbol";
 const DEFAULT_THRESHOLD: f64 = 0.5;
@@ -147,8 +148,8 @@ impl<'a> Diff<'a> {
         if self.options.stream {
             return Ok(stream_text::render(&rows, self.inquiry));
         }
-        let is_unjudged = |row: &&TextRow| row.number("delta").is_some() && row.number("noise").is_none();
-        for event in rows.iter().filter(is_unjudged).map(|row| row.text("event_name")).dedup() {
+        let measure = if self.options.latency { LATENCY } else { OVERHEAD };
+        for event in rows.iter().filter(|row| measure.is_unjudged(row)).map(|row| row.text("event_name")).dedup() {
             self.inquiry
                 .warn(format!("{event} gets no verdicts, because the files do not say how many samples it stands for"));
         }
@@ -156,8 +157,7 @@ impl<'a> Diff<'a> {
         // discards that warning.
         let query = format!("SELECT * FROM run_diff({}{})", self.sides, query::grouping(self.options));
         let runs = rows::of(&Inquiry::new(self.inquiry.session()).rows(&query).await?)?;
-        let table =
-            |rows: &[TextRow], top| table_text::render(rows, &self.keys, self.options.latency, top, &self.facts);
+        let table = |rows: &[TextRow], top| table_text::render(rows, &self.keys, &measure, top, &self.facts);
         let text = match &self.options.by {
             Some(label) => group_text::render(label, runs, rows, |rows| {
                 table(rows, self.options.top.map_or(Some(GROUP_ROWS), |_| self.top()))

@@ -31,7 +31,17 @@ pub(super) fn render(rows: &[TextRow]) -> String {
         Some(row) if [row.text("old_runs"), row.text("new_runs")] == ["1"; 2] => {
             "# One run a side cannot tell noise from change under 30%: record several in turns, with perfql compare.\n"
         }
+        _ if is_slowed_by_waiting(rows) => {
+            "# CPU time explains little of that, so threads waited more or fewer ran at once: see each side's -f wall_time.\n"
+        }
         _ => "",
     };
     if text.is_empty() { text } else { text + caveat + "#\n" }
+}
+
+/// Whether the run got slower by over twice the CPU time that it gained. The rows of functions cannot show why.
+fn is_slowed_by_waiting(rows: &[TextRow]) -> bool {
+    let [wall, cpu] = ["wall-clock time", "CPU time"].map(|name| rows.iter().find(|row| row.text("measure") == name));
+    let change = |row: &TextRow| row.number("change").unwrap_or(0.0);
+    wall.zip(cpu).is_some_and(|(wall, cpu)| wall.verdict() == "regression" && change(wall) > 2.0 * change(cpu))
 }

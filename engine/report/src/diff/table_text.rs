@@ -1,6 +1,7 @@
 //! A comparison by keys, in the style of `perf diff`.
 
 use itertools::Itertools;
+use perfql_render::printable;
 use unicode_width::UnicodeWidthStr;
 
 use super::rows::TextRow;
@@ -17,7 +18,7 @@ pub(super) struct Measure {
 }
 
 pub(super) const OVERHEAD: Measure = Measure {
-    title: "overhead",
+    title: "period",
     shares: ["old_overhead", "new_overhead"],
     amounts: ["old_period", "new_period"],
     totals: ["old_total", "new_total"],
@@ -45,6 +46,12 @@ impl Measure {
             .collect()
     }
 
+    /// Whether the row changed by a known amount, but has no noise to judge that by.
+    pub fn is_unjudged(&self, row: &TextRow) -> bool {
+        let has = |name: &str| row.number(&format!("{}{name}", self.prefix)).is_some();
+        has("delta") && !has("noise")
+    }
+
     fn figures(&self, row: &TextRow) -> [String; 6] {
         let shown = |column: &str, format: fn(f64) -> String| row.number(column).map(format).unwrap_or_default();
         let own = |name: &str, format| shown(&format!("{}{name}", self.prefix), format);
@@ -62,8 +69,7 @@ impl Measure {
 const FIGURES: [&str; 6] = ["Baseline", "New", "Delta", "Noise", "Ratio", "Change"];
 
 /// Formats one table for each event, with at most `top` rows.
-pub(super) fn render(rows: &[TextRow], keys: &[String], is_latency: bool, top: Option<u32>, facts: &Facts) -> String {
-    let measure = if is_latency { LATENCY } else { OVERHEAD };
+pub(super) fn render(rows: &[TextRow], keys: &[String], measure: &Measure, top: Option<u32>, facts: &Facts) -> String {
     let block = |rows: &[TextRow]| {
         let titles = FIGURES.into_iter().chain(["Verdict"]).map(String::from).chain(keys.iter().map(|key| title(key)));
         let cells = |row: &TextRow| {
@@ -78,11 +84,9 @@ pub(super) fn render(rows: &[TextRow], keys: &[String], is_latency: bool, top: O
             &titles.collect_vec(),
             &rows.iter().take(top.map_or(usize::MAX, |top| top as usize)).map(cells).collect_vec(),
         );
-        format!(
-            "# Event '{event}'\n# Total {} of a run: {old} -> {new}{}\n#\n{table}",
-            measure.title,
-            facts.unit_after(event)
-        )
+        let unit = facts.events.iter().find(|known| known.name == event).and_then(|known| known.unit.as_deref());
+        let unit = unit.map(|unit| format!(" {}", printable(unit))).unwrap_or_default();
+        format!("# Event '{event}'\n# Total {} of a run: {old} -> {new}{unit}\n#\n{table}", measure.title)
     };
     rows.chunk_by(|a, b| a.text("event_name") == b.text("event_name")).map(block).join("\n")
 }
