@@ -1,7 +1,7 @@
 //! Stalls, the paths of a log of requests, and system calls.
 
 use perfql_perfdata::features::ClockData;
-use perfql_tests::{Db, Profile, Scratch, fixtures, perf};
+use perfql_tests::{Db, Profile, Program, Scratch, fixtures, perf};
 
 use super::answers::{MS, assert_has, burn, clock, job, stack};
 use super::live::{Recorded, record};
@@ -37,6 +37,30 @@ fn a_turn_far_beyond_the_threads_habit_is_a_stall_and_a_long_idle_wait_comes_aft
             "30.0 blocked render < serve 2.0 0.162000,0.192000",
             "500.0 idle walk < serve 4.0 0.356000,0.856000"
         ]
+    );
+}
+
+#[test]
+fn a_stall_of_a_thread_that_carries_goroutines_is_doubted() {
+    let scratch = Scratch::new();
+    let source = r#"void go(void) asm("runtime.schedule"); void go(void) {} void plain(void) {} int main(void) {}"#;
+    let (app, mut profile) = (Program::c(&scratch, "app", source, &[]), Profile::new([clock()]));
+    for (pid, usual) in [(10, "runtime.schedule"), (11, "plain")] {
+        profile.exec(100 * MS, pid, &app);
+        let mut now = 100;
+        for turn in 0..40 {
+            let (work, function) = if turn == 20 { (50, "main") } else { (2, usual) };
+            burn(&mut profile, (pid, pid), &[app.address(function)], now..now + work);
+            profile.switch_out((now + work) * MS, pid);
+            now += work + 4;
+            profile.switch_in(now * MS, pid);
+        }
+        profile.exit((now + 1) * MS, pid);
+    }
+    let db = Db::open([profile.write(scratch.join("server.data"))]);
+    assert_eq!(
+        db.lines("SELECT tid, code, doubt FROM reports.stalls ORDER BY 1"),
+        ["10 main goroutines", "11 main NULL"]
     );
 }
 
