@@ -100,7 +100,8 @@ fn copied_stacks_end_below_the_arguments_and_the_environment() {
     let bench = Bench::new();
     for events in ["cpu-clock", "cpu-clock,page-faults"] {
         let run = bench.record("--call-graph dwarf,32768 -e").arg(events).words("./phases 30 --password=swordfish");
-        run.env("TOKEN", "swordfish").exits_with(7);
+        // Lazy binding saves the vector registers on the stack, and string functions leave parts of arguments in those.
+        run.env("TOKEN", "swordfish").env("LD_BIND_NOW", "1").exits_with(7);
         assert!(!String::from_utf8_lossy(&fs::read(&bench.profile).unwrap()).contains("swordfish"));
         assert!(bench.holds("SELECT count(*) > 20 FROM samples WHERE symbol = 'serial' AND under(stack, '_start')"));
     }
