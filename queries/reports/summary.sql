@@ -42,19 +42,20 @@ WITH named AS (
   FROM named n JOIN events e ON e.profile = member WHERE role = 'time' GROUP BY 1
 ), candidates AS (
   SELECT n.profile, scope, name, sum(at_least) AS at_least, sum(at_most) AS at_most, sum(promise) AS promise,
-         2 * sum(waiting) > sum(active) AS is_wait
+         2 * sum(waiting) > sum(active) AS is_wait, bool_or(scope = 'process') OVER (PARTITION BY n.profile) AS has_jobs
   FROM named n JOIN (
-    SELECT profile, scope, name, at_least, at_most, promise, waiting, active FROM _gain_ranges('function', 2, $time) WHERE 5 * own >= active
+    SELECT profile, scope, name, at_least, at_most, promise, waiting, active FROM _gain_ranges('function', 2, $time)
+    WHERE 5 * own >= active AND dso IS NOT NULL
     UNION ALL
     -- A process is worth naming as one job of several, and only a source file tells those apart.
     SELECT profile, scope, name, at_least, at_most, promise, waiting, active FROM _named_gains('process', 2, $time)
-    WHERE file IS NOT NULL AND on_cpu < 0.6 * needed_work
+    WHERE file IS NOT NULL QUALIFY on_cpu < 0.6 * needed_work OR count(*) OVER (PARTITION BY profile) >= 5
   ) g ON g.profile = member
   GROUP BY 1, 2, 3
 ), best AS (
-  -- A function is the more useful answer, unless a process promises twice as much.
+  -- A function is the more useful answer, unless a process promises twice as much. Among jobs, unnamed code is the least useful.
   SELECT * FROM candidates QUALIFY row_number() OVER (PARTITION BY profile
-    ORDER BY promise / CASE scope WHEN 'process' THEN 2 ELSE 1 END DESC, scope, name) = 1
+    ORDER BY promise / CASE WHEN scope = 'process' THEN 2 WHEN has_jobs AND starts_with(name, 'unnamed code') THEN 4 ELSE 1 END DESC, scope, name) = 1
 ), facts AS (
   SELECT f.*, s.* EXCLUDE (profile), lacks_kernel, scope, name, at_least, at_most,
          CASE WHEN is_wait THEN 'Halving the wait in ' || name ELSE 'Making ' || name || ' twice as fast' END AS change,
@@ -77,7 +78,7 @@ WITH named AS (
               WHEN alone >= 0.5 THEN 'turns'
               ELSE 'threads' END AS bound,
          'perfql ' || CASE WHEN recordings > 1 THEN 'PROFILES' WHEN regexp_like(path, '^[\w/.][\w/.+-]*$') THEN path
-                           ELSE '''' || replace(path, '''', '''\''''') || '''' END AS invocation
+                           ELSE '''' || replace(path, '''', '''\''''') || '''' END || _symbol_flags() AS invocation
   FROM _run_facts($pooled, $time) f
   LEFT JOIN sampled s ON s.profile = f.profile
   LEFT JOIN kernels k ON k.profile = f.profile
@@ -87,7 +88,7 @@ WITH named AS (
       WHEN 'empty' THEN concat('The recording is empty', ' at ' || nullif($time, ''), ': it has no samples, and no thread is known to have run.')
       WHEN 'other format' THEN 'The ' || other_format || ' format has no context switches, so it cannot tell what bounds a run.'
       WHEN 'counts' THEN 'No event here measures time, so the recording cannot tell what bounds the run.'
-      WHEN 'no end' THEN concat('This is ', format_duration(length), ' in the life of a machine or of running programs, so it has no end to bring forward.',
+      WHEN 'no end' THEN concat('This is ', format_duration(length), ' of a running service or machine, so there is no total run time to shorten.',
                                 ' On average ' || round(threads, 1) || ' threads were on a CPU.')
       WHEN 'unknown' THEN 'Switches were not recorded in ' || CASE WHEN recordings > 1 THEN 'all of ' ELSE '' END || run
                           || ', so waits cannot be told from work.'
@@ -110,7 +111,7 @@ WITH named AS (
       WHEN bound = 'other format' THEN
         concat('Of ', event_name, ' (', amount, '), the largest share is in ', hottest, ': ', format_percent(hottest_share), '.')
       WHEN bound IN ('counts', 'no end') THEN
-        'Most of ' || CASE WHEN role = 'time' THEN 'the CPU time' ELSE event_name END || ' is in ' || CASE WHEN role <> 'scheduler' THEN hottest END
+        'The largest share of ' || CASE WHEN role = 'time' THEN 'the CPU time' ELSE event_name END || ' is in ' || CASE WHEN role <> 'scheduler' THEN hottest END
         || ', ' || format_percent(hottest_share) || '.'
       WHEN bound = 'quota' THEN 'Raising the quota would help most.'
       WHEN bound = 'deadline' AND least_percent = 0 THEN 'Faster code would only sleep longer, so change the timer.'
@@ -128,11 +129,12 @@ WITH named AS (
         concat(invocation, ' -f hot_functions', CASE WHEN recordings > 1 THEN ' --set pooled=true' END,
                ', or perfql report --own-frames for the program''s own code')
       WHEN bound = 'empty' THEN 'perfql record -g -- COMMAND, for longer and with sampling on'
-      WHEN basis = 'latency' AND blocked >= 0.2 AND has_command THEN 'sudo perfql record --off-cpu -g -- COMMAND, to see what it waits for'
+      WHEN basis = 'latency' AND blocked >= 0.2 AND has_command THEN 'sudo "$(which perfql)" record --as-user --off-cpu -g -- COMMAND, to see what it waits for'
       ELSE concat(invocation, ' -f ', CASE
           WHEN bound = 'no end' AND role <> 'time' THEN 'wall_time'
           WHEN bound IN ('counts', 'no end') THEN 'hot_functions'
-          WHEN bound IN ('quota', 'deadline', 'timer', 'wait', 'other programs') OR name IS NULL THEN 'wall_time'
+          WHEN bound IN ('quota', 'deadline', 'timer', 'wait', 'other programs') OR name IS NULL THEN
+            'wall_time' || CASE WHEN scope = 'process' AND basis = 'latency' THEN ' --set by=process' ELSE '' END
           WHEN scope = 'process' THEN 'gains --set by=process'
           ELSE 'gains' END,
         CASE WHEN recordings > 1 THEN ' --set pooled=true' END,
@@ -162,7 +164,7 @@ WITH named AS (
            CASE basis WHEN 'critical_path' THEN 'the critical path' WHEN 'latency' THEN 'latency, because wake-ups were not recorded' END,
            coalesce(format_duration(on_cpu) || ', or ' || round(threads, 1) || ' threads on average', CASE WHEN role = 'time' AND other_format IS NULL THEN 'by ' || event_name END),
            CASE WHEN role = 'time' AND other_format IS NULL THEN hottest || ', ' || format_percent(hottest_share) END,
-           CASE WHEN role <> 'time' OR other_format IS NOT NULL THEN NULL WHEN lacks_kernel THEN 'not sampled: record as root, without :u' ELSE format_percent(kernel) END,
+           CASE WHEN role <> 'time' OR other_format IS NOT NULL THEN NULL WHEN lacks_kernel THEN 'not sampled: that needs root, and an event without :u' ELSE format_percent(kernel) END,
            concat(coalesce(array_to_string(array_slice(events, 1, 4), ', '), 'none'), CASE WHEN cardinality(events) > 4 THEN ', and more' END),
            CASE WHEN recordings = 1 THEN CASE WHEN length(cmdline) > 120 THEN left(cmdline, 119) || '…' ELSE cmdline END END,
            CASE WHEN hosts > 1 THEN hosts || ' hosts' ELSE machine END,

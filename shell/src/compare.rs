@@ -28,6 +28,8 @@ use crate::record::{self, Flags};
 const SIDES: [&str; 2] = ["old", "new"];
 /// How much of the end of a failed command's output is shown.
 const SHOWN_BYTES: u64 = 8 << 10;
+/// Commands whose processes name so many source files are taken for builds.
+const FEWEST_JOBS: usize = 3;
 
 #[derive(Debug, clap::Args)]
 #[command(after_help = "The recordings go to -o FOLDER, or to a new folder compare-N, with the labels side and run.")]
@@ -101,7 +103,10 @@ pub async fn run(args: Args, options: &Options) -> Result<()> {
     }
     if !args.flags.quiet {
         let folder = shlex::try_quote(&folder.to_string_lossy())?.into_owned();
-        messages::note(format!("the runs are in {folder}; to ask more: perfql diff {folder}"));
+        let files = inquiry.rows("SELECT DISTINCT command_file(safe_cmdline) FROM processes");
+        let is_build = texts(&app.wait(&inquiry, files).await?, 0)?.iter().flatten().count() >= FEWEST_JOBS;
+        let (what, flag) = if is_build { ("compare source files", " -s command_file") } else { ("ask more", "") };
+        messages::note(format!("the runs are in {folder}; to {what}: perfql diff {folder}{flag}"));
     }
     if let Some(percent) = args.gate {
         if has_new_failures {

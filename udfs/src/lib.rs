@@ -34,7 +34,7 @@ pub use lists::split_names;
 pub use memory::mem_classes;
 pub use numbers::whole_quotient;
 pub use windows::Looks;
-pub use wording::format_amount;
+pub use wording::{command_file, format_amount};
 
 pub fn scalar_functions() -> Vec<ScalarUDF> {
     let groups = [

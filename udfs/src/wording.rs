@@ -112,7 +112,8 @@ fn pool_name(comm: &str) -> String {
     format!("{}*{}", comm[..last].trim_end_matches(|it: char| it.is_ascii_digit()), &comm[last + 1..])
 }
 
-fn command_file(cmdline: &str) -> Option<String> {
+/// The first source file or script among a command's arguments.
+pub fn command_file(cmdline: &str) -> Option<String> {
     let is_source =
         |word: &&str| Path::new(word).extension().is_some_and(|it| SOURCE_ENDINGS.iter().any(|ending| it == *ending));
     let mut path = cmdline.split(' ').skip(1).filter(|word| !word.starts_with('-')).find(is_source)?;

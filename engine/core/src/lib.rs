@@ -79,6 +79,7 @@ mod shipped_steps;
 mod sides;
 mod sought;
 mod source_files;
+mod symbol_flags;
 mod tables;
 mod warning;
 mod writing;

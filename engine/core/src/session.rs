@@ -22,6 +22,7 @@ use crate::planner::{NeededProfiles, Planner, StreamRunningWindows, reads, stati
 use crate::profile::{ProfileCache, ProfileSet};
 use crate::scan::{Among, Reach, TableDoc, label_function, read_ahead};
 use crate::sought::{Sought, names_in};
+use crate::symbol_flags::symbol_flags_function;
 use crate::writing::refuse_writing;
 use perfql_sql::{
     self as sql, DataFiles, Header, NamedArguments, Parameters, Statement, TableFunctions, Views, Writers,
@@ -129,6 +130,7 @@ impl Session {
             crate::generators::bound(&mut state)?;
         }
         let context = SessionContext::new_with_state(state);
+        context.register_udf(symbol_flags_function(&options.symbols));
         let profiles = Arc::new(ProfileSet::new(ProfileCache::new(options, None, crate::shipped_steps::compute)));
         let functions = Arc::new(TableFunctions::new(perfql_queries::FUNCTIONS));
         Catalog::install(&context, &profiles, &functions)?;

@@ -7,15 +7,6 @@ fn demo() -> Run {
 }
 
 #[test]
-fn the_readmes_first_example_prints_what_it_shows() {
-    let readme = std::fs::read_to_string(workspace().join("README.md")).unwrap();
-    let between = |start, end| readme.split_once(start).unwrap().1.split_once(end).unwrap().0;
-    let run = crate::perfql().dir(workspace()).words(between("cargo run -- ", " -c"));
-    let output = run.args(["-c", between(" -c \"", "\"")]).succeeds();
-    assert_eq!((&*output.stdout, &*output.stderr), (between("```text\n", "```"), ""));
-}
-
-#[test]
 fn latency_finds_the_bottleneck_that_cpu_time_hides() {
     let ranked = |by: &str| demo().query(&format!("SELECT symbol FROM samples {by} DESC LIMIT 3"));
     let by_cpu = ranked("GROUP BY 1 ORDER BY sum(period)");

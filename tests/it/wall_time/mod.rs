@@ -7,6 +7,7 @@ mod requests;
 mod shapes;
 mod simulated;
 mod simulator;
+mod unprivileged;
 
 use perfql_tests::Db;
 

@@ -1,6 +1,8 @@
 //! `code_times`: how long each function or process was active, from which `what_if` computes its range.
 
 use datafusion::common::Result;
+use perfql_perfdata::attr::flag;
+use perfql_profile::index::Role;
 use perfql_profile::resolve::{Detail, Frame};
 use perfql_profile::schedule::{CodeTimes, Doubt, Functions, Gains, Grouping, Run};
 use rustc_hash::FxHashMap;
@@ -38,10 +40,11 @@ impl Table for CodeTimeList {
     fn columns<'a>(columns: &mut Columns<'a, Row<'a>>) {
         columns
             .add("scope", "function; source_function, which has inlined ones too; process; command, for all processes of one name; or thread, for all threads of one name.", |row| row.scope)
-            .add("symbol", "The function, or the last name of the process or thread. NULL for an object's unnamed code.", |row| row.subject.symbol)
+            .add("symbol", "The function, or the last name of the process or thread. NULL for an object's unnamed code. Where waits have no stacks, 'an unknown wait' is the time in which all threads slept.", |row| row.subject.symbol)
             .add("dso", "The function's object.", |row| row.subject.dso)
             .add("upid", "The process, as in processes.", |row| row.subject.upid)
             .add("on_cpu", "Its CPU time, with its callees and without spinning.", |row| row.times.on_cpu)
+            .add("on_path", "The part of on_cpu that lies on the critical path. NULL without wake-ups.", |row| row.times.on_path)
             .add("active", "The time that threads were active in it, added up.", |row| row.times.active)
             .add("own", "The part of active in which it was the innermost frame of the program, of libc or of the kernel.", |row| row.times.own)
             .add("waiting", "The part of active in which it slept.", |row| row.times.waiting)
@@ -85,8 +88,27 @@ fn of_functions<'a>(scan: &'a Scan<'a>, run: &Run, detail: Detail) -> Result<(Ve
     let functions = Functions::new(stacks, frames);
     let subject =
         |frame: Frame<'a>| Subject { symbol: frame.name(), dso: frame.object.map(|it| it.name.as_str()), upid: None };
-    let subjects = (0..functions.count() as u32).map(|function| subject(functions.frame(function))).collect();
-    Ok((subjects, run.gains(&Grouping::Functions(&functions))))
+    let mut subjects = Vec::from_iter((0..functions.count() as u32).map(|function| subject(functions.frame(function))));
+    let mut gains = run.gains(&Grouping::Functions(&functions));
+    if let Some(asleep) = asleep_at_unknown_places(scan, run)? {
+        subjects.push(Subject { symbol: Some("an unknown wait"), ..Subject::default() });
+        let times =
+            CodeTimes { active: asleep, own: asleep, waiting: asleep, any_active: asleep, ..CodeTimes::default() };
+        gains.times.push(times);
+    }
+    Ok((subjects, gains))
+}
+
+/// Where waits have no stacks, no function has their time. It may still be the most that a command could save.
+fn asleep_at_unknown_places(scan: &Scan, run: &Run) -> Result<Option<u64>> {
+    let (data, events) = (&run.index.data, &run.index.header().events);
+    let is_of_command = events.iter().any(|event| event.attr.has(flag::ENABLE_ON_EXEC));
+    let has_stacks = [Role::Leaving, Role::Switch].into_iter().any(|role| data.roles.has(role));
+    if !is_of_command || !data.has_switches || has_stacks {
+        return Ok(None);
+    }
+    let asleep = scan.profile.load()?.asleep().map(|times| run.windows.overlap(&times)).sum::<u64>();
+    Ok((100 * asleep >= run.windows.length()).then_some(asleep))
 }
 
 fn of_threads<'a>(scan: &'a Scan<'a>, run: &Run, scope: &str) -> Result<(Vec<Subject<'a>>, Gains)> {

@@ -10,6 +10,11 @@ use crate::scan::{Columns, Reach, Scan, Sink, Table};
 
 pub(super) const SAFE_CMDLINE: &str = "cmdline as reports and pictures show it. If the recorder kept every argument by default, the allow-list is applied.";
 
+pub(super) fn safe_command_line(process: &Process, index: &Index) -> Option<String> {
+    let (header, line) = (index.header(), process.command_line(index)?);
+    Some(if header.kept_arguments().is_some() { line.to_owned() } else { header.redact(line) })
+}
+
 pub(super) struct Processes;
 
 pub(super) struct Row<'a> {
@@ -46,10 +51,7 @@ impl Table for Processes {
                 "Its arguments since its last exec, with *** for those that were not kept. NULL unless perfql record wrote the file and read them in time.",
                 |row| row.process.command_line(row.index),
             )
-            .add("safe_cmdline", SAFE_CMDLINE, |row| {
-                let (header, line) = (row.index.header(), row.process.command_line(row.index)?);
-                Some(if header.kept_arguments().is_some() { line.to_owned() } else { header.redact(line) })
-            })
+            .add("safe_cmdline", SAFE_CMDLINE, |row| safe_command_line(row.process, row.index))
             .add("start_time", "NULL if it started before the recording.", move |row| first(row).start_time)
             .add("end_time", "NULL if it outlived the recording.", |row| row.process.end_time)
             .add("on_cpu", "The nanoseconds that its threads ran. NULL without switches.", |row| row.on_cpu)

@@ -76,12 +76,7 @@ impl Table for Runs {
         let schedule = (scan.projects("on_cpu") && index.data.has_switches).then(|| scan.schedule()).transpose()?;
         let on_cpu = schedule.map(|schedule| schedule.lives.iter().map(Life::on_cpu).sum());
         let load = (scan.projects("asleep") && index.data.has_switches).then(|| scan.profile.load()).transpose()?;
-        let asleep = load.map(|load| {
-            load.steps()
-                .filter(|(_, it)| it.running + it.preempted == 0)
-                .map(|(times, _)| times.end - times.start)
-                .sum()
-        });
+        let asleep = load.map(|load| load.asleep().map(|times| times.end - times.start).sum());
         out.push(Row { index, rule: scan.profile.rule_choice().rule(index), on_cpu, asleep })
     }
 }

@@ -1,5 +1,6 @@
 //! Which of a thread's time could hold a run up, for the sweep of `gains.rs`.
 
+use std::cell::LazyCell;
 use std::collections::BTreeMap;
 use std::ops::Range;
 
@@ -71,12 +72,20 @@ impl<'a> Judge<'a> {
             let is_descendant = only_pid.is_none() && thread.parent.is_some_and(|parent| counted[parent as usize]);
             counted[utid] = is_descendant || root.is_none_or(|root| processes.number_of(utid as u32) == root);
         }
+        // Without wake-ups, no path shows that the run waited for such a thread. So it may have, if little else ran.
+        let busy_times = LazyCell::new(|| schedule.load(index, only_pid).busy_times());
+        let may_be_awaited = |life: &Life| {
+            Basis::of(index) == Basis::Latency
+                && is_of_command
+                && 2 * busy_times.during(&life.times) < life.times.end - life.times.start
+        };
         let is_heartbeat = |(utid, life): (u32, &Life)| {
             let length = (life.times.end - life.times.start) as f64;
             let process_end = processes.of(utid).end_time.unwrap_or(schedule.times.end);
             life.absences.len() >= 3
                 && (life.on_cpu() as f64) < HEARTBEAT_SHARE * length
                 && (process_end.saturating_sub(life.times.end) as f64) < HEARTBEAT_SHARE * length
+                && !may_be_awaited(life)
         };
         let heartbeats = (0..).zip(&schedule.lives).map(is_heartbeat).collect();
         Judge {
@@ -184,6 +193,19 @@ impl<'a> Judge<'a> {
         });
         let (doubt, time) = times.into_iter().max_by_key(|(_, time)| *time)?;
         (20 * time > windows.length()).then_some(doubt)
+    }
+
+    /// Visits the work on the critical path. Returns false if wake-ups were not recorded, so that there is no path.
+    pub fn visit_work_on_path(&self, mut visit: impl FnMut(Stretch)) -> bool {
+        let Some(end) = self.path_end.filter(|_| Basis::of(self.run.index) == Basis::CriticalPath) else {
+            return false;
+        };
+        self.run.schedule.walk_run(end, self.run.windows, |segment| {
+            if let (State::Running, Some(utid)) = (segment.state, segment.utid) {
+                self.work(utid, segment.times, Activity::Work).for_each(&mut visit);
+            }
+        });
+        true
     }
 
     /// What the critical path spends in threads and waits that are not active otherwise, in order.

@@ -103,4 +103,29 @@ impl Load {
     pub fn steps(&self) -> impl Iterator<Item = (Range<u64>, LoadStep)> {
         self.0.windows(2).map(|pair| (pair[0].time..pair[1].time, pair[0]))
     }
+
+    /// The times in which no thread ran or waited for a CPU.
+    pub fn asleep(&self) -> impl Iterator<Item = Range<u64>> {
+        self.steps().filter(|(_, step)| step.running + step.preempted == 0).map(|(times, _)| times)
+    }
+
+    pub(super) fn busy_times(self) -> BusyTimes {
+        let lengths = self.steps().map(|(times, step)| if step.running > 0 { times.end - times.start } else { 0 });
+        let before = lengths.chain([0]).scan(0, |sum, length| Some(std::mem::replace(sum, *sum + length))).collect();
+        BusyTimes { load: self, before }
+    }
+}
+
+/// For how long any thread was running.
+pub(super) struct BusyTimes {
+    load: Load,
+    /// By step, the busy time before it.
+    before: Vec<u64>,
+}
+
+impl BusyTimes {
+    /// Both ends count from the start of their step, as those of a thread's life do.
+    pub fn during(&self, times: &Range<u64>) -> u64 {
+        self.before[self.load.position(times.end)] - self.before[self.load.position(times.start)]
+    }
 }

@@ -23,14 +23,15 @@ use crate::table::SymbolId;
 use crate::unwind::UnwindTables;
 
 const SUPPLY_MAP: &str = "have the runtime write the file (node --perf-basic-prof; python -X perf, from 3.12; \
-    java -XX:+UnlockDiagnosticVMOptions -XX:+DumpPerfMapAtExit), or pass `--symfs DIR,flat` with a folder that holds it";
+    java -XX:+UnlockDiagnosticVMOptions -XX:+DumpPerfMapAtExit, or `jcmd PID Compiler.perfmap` while it runs), \
+    or pass `--symfs DIR,flat` with a folder that holds it";
 const FINISH_FILE: &str = "record again, and let the runtime exit normally, so that it finishes the file";
 
 pub(crate) fn no_lines() -> Problem {
     Problem::new(
         ProblemKind::NoDebugInfo,
         "JIT code has lines only if a jitdump gives them",
-        "have the runtime write a jitdump (node --perf-prof)",
+        "have the runtime write a jitdump (node --perf-prof), or for Java open a file of -XX:StartFlightRecording",
     )
 }
 

@@ -4,17 +4,22 @@ use std::ops::Range;
 
 use datafusion::arrow::array::{ArrayBuilder, ArrayRef, MapBuilder, StringBuilder, new_null_array};
 use datafusion::arrow::datatypes::DataType;
+use itertools::Itertools;
 use perfql_profile::call_tree::ROOT;
 use perfql_profile::index::recorded_id;
 use perfql_profile::resolve::full_srcline;
+use rustc_hash::FxHashMap;
 
 use super::Row;
 use crate::cell::{Address, Timestamp, gather, list_array, list_of, owned_text_array, text_array};
 use crate::frame_columns::FrameColumns;
 use crate::scan::{Columns, Facets};
+use crate::tables::processes::safe_command_line;
 use crate::tables::{COMM, CPU, EVENT, EVENT_NAME, PID, SEQ, TID, TIME, UTID};
 
 const SAMPLE_COUNT: &str = "How many samples the row stands for: 1 in perf.data, and NULL if the format does not say. Add it up, and not the rows.";
+const COMMAND_FILE: &str =
+    "The source file or script among the process's arguments, which tells the jobs of a build apart.";
 const TAGS: &str = "pprof's labels, or the class of an object or a lock in JFR: tags['endpoint'].";
 
 fn tag_maps<'r, 'a: 'r>(rows: impl Iterator<Item = &'r Row<'a>>) -> ArrayRef {
@@ -83,6 +88,18 @@ pub(crate) fn event_columns<'a, R: 'a>(columns: &mut Columns<'a, R>, of: impl Fn
         });
 }
 
+fn command_files(rows: &[&Row]) -> ArrayRef {
+    let main_thread = |row: &Row| Some(row.sample.task.leader?.utid);
+    let mut files = FxHashMap::default();
+    for row in rows.iter().dedup_by(|a, b| main_thread(a) == main_thread(b)) {
+        files.entry(main_thread(row)).or_insert_with(|| {
+            let process = row.parts.profile.processes().ok()?.of(main_thread(row)?);
+            perfql_udfs::command_file(&safe_command_line(process, row.parts.index)?)
+        });
+    }
+    text_array(rows.iter().map(|row| files[&main_thread(row)].as_deref()))
+}
+
 /// The columns of thread, process and CPU, for any row that belongs to a sample.
 pub(crate) fn task_columns<'a, R: 'a>(columns: &mut Columns<'a, R>, of: impl Fn(&R) -> &Row<'a> + Copy + 'a) {
     let threads = move |row: &R| &of(row).parts.index.threads;
@@ -122,6 +139,9 @@ pub(crate) fn task_columns<'a, R: 'a>(columns: &mut Columns<'a, R>, of: impl Fn(
         })
         .add("last_process", "The last name that the process's main thread had.", move |row| {
             threads(row).last_name(&threads(row).all()[of(row).sample.task.leader?.utid as usize])
+        })
+        .array("command_file", COMMAND_FILE, DataType::Utf8View, move |rows| {
+            command_files(&Vec::from_iter(rows.iter().map(of)))
         })
         .needing(Facets::RECORD | Facets::TAIL)
         .add("cgroup", "The cgroup's path (perf record --all-cgroups).", move |row| {
