@@ -7,7 +7,6 @@
 --   ms: How long it lasted, in milliseconds.
 --   state: running; preempted if it mostly waited for a CPU; blocked; or idle.
 --   code: The innermost function with half of its samples and that one's caller, or where it waited.
---   doubt: goroutines, if the thread carries Go's. A goroutine's wait is then no row, and its work is split among several.
 --   comm: The thread's name.
 --   time_range: Its seconds, to give to --time or to a report's $time.
 --   tid: Its id.
@@ -21,16 +20,14 @@ WITH turns AS (
   FROM _turns
 ), habits AS (
   SELECT *, max(CASE WHEN place = -1 THEN usual END) OVER per_thread AS usual_work,
-         4 * turns >= sum(CASE WHEN place <> -1 THEN turns END) OVER per_thread AS is_usual_place,
-         bool_or(is_go) OVER per_thread AS carries_goroutines
+         4 * turns >= sum(CASE WHEN place <> -1 THEN turns END) OVER per_thread AS is_usual_place
   FROM (
-    SELECT profile, utid, place, count(*) AS turns, CASE WHEN count(*) >= 10 THEN percentile_cont(duration, 0.9) END AS usual,
-           bool_or(starts_with(symbol, 'runtime.')) AS is_go
+    SELECT profile, utid, place, count(*) AS turns, CASE WHEN count(*) >= 10 THEN percentile_cont(duration, 0.9) END AS usual
     FROM turns GROUP BY 1, 2, 3
   )
   WINDOW per_thread AS (PARTITION BY profile, utid)
 ), stalls AS (
-  SELECT t.*, coalesce(usual, usual_work) AS usual, carries_goroutines,
+  SELECT t.*, coalesce(usual, usual_work) AS usual,
          is_wait AND is_usual_place AND (wait_kind IS DISTINCT FROM 'disk') AS is_idle
   FROM habits h JOIN turns t ON t.profile = h.profile AND t.utid = h.utid AND t.place = h.place
   WHERE duration > 1000000 AND duration > 5 * coalesce(usual, usual_work)
@@ -45,7 +42,7 @@ SELECT duration / 1e6 AS ms,
        CASE WHEN is_idle THEN 'idle' WHEN is_wait THEN 'blocked' WHEN 2 * on_cpu < duration THEN 'preempted' ELSE 'running' END AS state,
        nullif(CASE WHEN is_wait THEN concat_ws(' < ', syscall, nullif(array_to_string(array_slice(frames, 1, $depth), ' < '), ''))
                    ELSE concat_ws(' < ', coalesce(symbol, 'unnamed code in ' || dso), caller) END, '') AS code,
-       CASE WHEN carries_goroutines THEN 'goroutines' END AS doubt, comm,
+       comm,
        concat(CAST(time / 1e9 AS DECIMAL(20, 6)), ',', CAST((time + duration) / 1e9 AS DECIMAL(20, 6))) AS time_range,
        tid, usual / 1e6 AS usual_ms, time, duration, r.profile
 FROM ranked r LEFT JOIN _wait_stacks s ON s.profile = r.profile AND s.stack_id = r.place

@@ -39,8 +39,6 @@ pub struct CodeTimes {
     pub all_active: u64,
     /// The CPU time of the whole run that has to be done, however short the run becomes.
     pub needed_work: u64,
-    /// The part of `on_cpu` that lies on the critical path, if that is known.
-    pub on_path: Option<u64>,
     pub is_in_program: bool,
 }
 
@@ -81,8 +79,7 @@ impl Run<'_> {
         }
         let machine = self.index.header().features.cpu_counts.as_ref().map(|counts| counts.online);
         let cpus = machine.filter(|_| !judge.lacked_cpus()).unwrap_or(0).max(sweep.cpus());
-        let has_path = judge.visit_work_on_path(|stretch| sweep.add_to_path(&stretch));
-        Gains { cpus, times: sweep.finish(has_path), doubt: judge.doubt() }
+        Gains { cpus, times: sweep.finish(), doubt: judge.doubt() }
     }
 }
 
@@ -90,7 +87,6 @@ impl Run<'_> {
 struct Counter {
     times: CodeTimes,
     filler_work: u64,
-    on_path: u64,
     /// How many lanes are in it now, and since when any is.
     lanes: u32,
     since: u64,
@@ -198,21 +194,6 @@ impl<'a> Sweep<'a> {
         self.deadlines += u64::from(ends_by_the_clock);
     }
 
-    fn add_to_path(&mut self, stretch: &Stretch) {
-        self.stretches += 1;
-        let mut add = |group: u32| {
-            let counter = &mut self.counters[group as usize];
-            if std::mem::replace(&mut counter.last_stretch, self.stretches) != self.stretches {
-                counter.on_path += stretch.times.end - stretch.times.start;
-            }
-        };
-        match (self.grouping, stretch.stack.get()) {
-            (Grouping::Threads(groups), _) => add(groups[stretch.utid as usize]),
-            (Grouping::Functions(functions), Some(stack)) => functions.visit(stack, |it| add(it.function)),
-            (Grouping::Functions(_), None) => {}
-        }
-    }
-
     /// The most lanes that worked at once for a hundredth of the time.
     fn cpus(&self) -> u32 {
         let mut at_or_above =
@@ -221,9 +202,8 @@ impl<'a> Sweep<'a> {
         (self.levels.len() - 1 - skipped).max(1) as u32
     }
 
-    fn finish(self, has_path: bool) -> Vec<CodeTimes> {
-        let finished = |Counter { times, filler_work, deadlines, on_path, .. }: &Counter| CodeTimes {
-            on_path: has_path.then_some(*on_path),
+    fn finish(self) -> Vec<CodeTimes> {
+        let finished = |Counter { times, filler_work, deadlines, .. }: &Counter| CodeTimes {
             all_active: if *deadlines == self.deadlines { times.all_active } else { 0 },
             // Faster filler work gains something only if it was needed after all.
             needed_work: if 2 * filler_work > times.on_cpu {
