@@ -7,6 +7,7 @@
 --   ms: How long it lasted, in milliseconds.
 --   state: running; preempted if it mostly waited for a CPU; blocked; or idle.
 --   code: The innermost function with half of its samples and that one's caller, or where it waited.
+--   doubt: goroutines, if the thread carries Go's. A goroutine's wait is then no row, and its work is split among several.
 --   comm: The thread's name.
 --   time_range: Its seconds, to give to --time or to a report's $time.
 --   tid: Its id.
@@ -37,14 +38,19 @@ WITH turns AS (
     SELECT DISTINCT s.* FROM _windows w JOIN stalls s ON s.profile = w.profile
     WHERE of_time = coalesce($time, '') AND opens < time + duration AND time < closes
   )
+), go_threads AS (
+  SELECT DISTINCT profile, utid, 'goroutines' AS doubt
+  FROM (SELECT DISTINCT profile, dso FROM locations WHERE starts_with(symbol, 'runtime.'))
+  JOIN mappings USING (profile, dso) JOIN threads USING (profile, pid)
 )
 SELECT duration / 1e6 AS ms,
        CASE WHEN is_idle THEN 'idle' WHEN is_wait THEN 'blocked' WHEN 2 * on_cpu < duration THEN 'preempted' ELSE 'running' END AS state,
        nullif(CASE WHEN is_wait THEN concat_ws(' < ', syscall, nullif(array_to_string(array_slice(frames, 1, $depth), ' < '), ''))
                    ELSE concat_ws(' < ', coalesce(symbol, 'unnamed code in ' || dso), caller) END, '') AS code,
-       comm,
+       doubt, comm,
        concat(CAST(time / 1e9 AS DECIMAL(20, 6)), ',', CAST((time + duration) / 1e9 AS DECIMAL(20, 6))) AS time_range,
        tid, usual / 1e6 AS usual_ms, time, duration, r.profile
 FROM ranked r LEFT JOIN _wait_stacks s ON s.profile = r.profile AND s.stack_id = r.place
+LEFT JOIN go_threads g ON g.profile = r.profile AND g.utid = r.utid
 WHERE rank <= $top
 ORDER BY r.profile, rank;

@@ -44,8 +44,9 @@ fn a_turn_far_beyond_the_threads_habit_is_a_stall_and_a_long_idle_wait_comes_aft
 fn a_stall_of_a_thread_that_carries_goroutines_is_doubted() {
     let scratch = Scratch::new();
     let source = r#"void go(void) asm("runtime.schedule"); void go(void) {} void plain(void) {} int main(void) {}"#;
-    let (app, mut profile) = (Program::c(&scratch, "app", source, &[]), Profile::new([clock()]));
-    for (pid, usual) in [(10, "runtime.schedule"), (11, "plain")] {
+    let mut profile = Profile::new([clock()]);
+    for (pid, name, usual) in [(10, "go", "runtime.schedule"), (11, "c", "plain")] {
+        let app = Program::c(&scratch, name, source, &[]);
         profile.exec(100 * MS, pid, &app);
         let mut now = 100;
         for turn in 0..40 {

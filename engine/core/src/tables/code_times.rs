@@ -44,7 +44,7 @@ impl Table for CodeTimeList {
             .add("dso", "The function's object.", |row| row.subject.dso)
             .add("upid", "The process, as in processes.", |row| row.subject.upid)
             .add("on_cpu", "Its CPU time, with its callees and without spinning.", |row| row.times.on_cpu)
-            .add("on_path", "The part of on_cpu that lies on the critical path. NULL without wake-ups.", |row| row.times.on_path)
+            .add("beside_path", "The part of on_cpu in threads that the critical path never enters. 0 without wake-ups.", |row| row.times.beside_path)
             .add("active", "The time that threads were active in it, added up.", |row| row.times.active)
             .add("own", "The part of active in which it was the innermost frame of the program, of libc or of the kernel.", |row| row.times.own)
             .add("waiting", "The part of active in which it slept.", |row| row.times.waiting)

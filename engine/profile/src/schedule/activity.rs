@@ -195,26 +195,19 @@ impl<'a> Judge<'a> {
         (20 * time > windows.length()).then_some(doubt)
     }
 
-    /// Visits the work on the critical path. Returns false if wake-ups were not recorded, so that there is no path.
-    pub fn visit_work_on_path(&self, mut visit: impl FnMut(Stretch)) -> bool {
-        let Some(end) = self.path_end.filter(|_| Basis::of(self.run.index) == Basis::CriticalPath) else {
-            return false;
-        };
-        self.run.schedule.walk_run(end, self.run.windows, |segment| {
-            if let (State::Running, Some(utid)) = (segment.state, segment.utid) {
-                self.work(utid, segment.times, Activity::Work).for_each(&mut visit);
-            }
-        });
-        true
-    }
-
-    /// What the critical path spends in threads and waits that are not active otherwise, in order.
-    pub fn left_on_path(&self) -> Vec<Stretch> {
+    /// What the critical path spends in threads and waits that are not active otherwise, in order; and by `utid`, whether
+    /// the path passes the thread by.
+    pub fn left_on_path(&self) -> (Vec<Stretch>, Vec<bool>) {
         let (schedule, mut stretches) = (self.run.schedule, Vec::new());
-        let Some(end) = self.path_end else { return stretches };
+        let has_path = self.path_end.is_some() && Basis::of(self.run.index) == Basis::CriticalPath;
+        let mut is_passed_by = vec![has_path; schedule.lives.len()];
+        let Some(end) = self.path_end else { return (stretches, is_passed_by) };
         schedule.walk_run(end, self.run.windows, |segment| match (segment.state, segment.utid, segment.holds_up) {
-            (State::Running, Some(utid), _) if !self.counted[utid as usize] => {
-                stretches.extend(self.work(utid, segment.times, Activity::Work).collect_vec().into_iter().rev());
+            (State::Running, Some(utid), _) => {
+                is_passed_by[utid as usize] = false;
+                if !self.counted[utid as usize] {
+                    stretches.extend(self.work(utid, segment.times, Activity::Work).collect_vec().into_iter().rev());
+                }
             }
             (State::Blocked, _, Some((utid, position))) => {
                 let wait = &schedule.lives[utid as usize].absences[position as usize];
@@ -234,7 +227,7 @@ impl<'a> Judge<'a> {
             _ => {}
         });
         stretches.reverse();
-        stretches
+        (stretches, is_passed_by)
     }
 }
 

@@ -39,6 +39,8 @@ pub struct CodeTimes {
     pub all_active: u64,
     /// The CPU time of the whole run that has to be done, however short the run becomes.
     pub needed_work: u64,
+    /// The part of `on_cpu` in threads that the critical path never enters.
+    pub beside_path: u64,
     pub is_in_program: bool,
 }
 
@@ -59,7 +61,8 @@ impl Run<'_> {
         let judge = Judge::new(&run);
         let threads = judge.counted.iter().positions(|is_counted| *is_counted).map(|utid| judge.stretches(utid as u32));
         let mut lanes: Vec<Box<dyn Iterator<Item = Stretch>>> = threads.map(|lane| Box::new(lane) as _).collect();
-        lanes.push(Box::new(judge.left_on_path().into_iter()));
+        let (left_on_path, is_passed_by) = judge.left_on_path();
+        lanes.push(Box::new(left_on_path.into_iter()));
 
         let mut sweep = Sweep::new(grouping, lanes.len());
         // Each stretch gives an event at its start and one at its end.
@@ -74,7 +77,8 @@ impl Run<'_> {
             if is_start {
                 sweep.enter(lane, &stretch);
             } else {
-                sweep.leave(lane, stretch.activity, self.windows.overlap(&stretch.times));
+                let length = self.windows.overlap(&stretch.times);
+                sweep.leave(lane, stretch.activity, length, is_passed_by[stretch.utid as usize]);
             }
         }
         let machine = self.index.header().features.cpu_counts.as_ref().map(|counts| counts.online);
@@ -173,7 +177,7 @@ impl<'a> Sweep<'a> {
         }
     }
 
-    fn leave(&mut self, lane: usize, activity: Activity, length: u64) {
+    fn leave(&mut self, lane: usize, activity: Activity, length: u64, is_beside_path: bool) {
         self.active_lanes.retain(|active| *active != lane);
         self.working_lanes -= usize::from(activity.is_work());
         let work = if activity.is_work() { length } else { 0 };
@@ -184,6 +188,7 @@ impl<'a> Sweep<'a> {
             *lanes -= 1;
             times.any_active += if *lanes == 0 { self.now - *since } else { 0 };
             times.waiting += if matches!(activity, Activity::Wait | Activity::TimedWait) { length } else { 0 };
+            times.beside_path += if is_beside_path { work } else { 0 };
             times.own += if is_innermost { length } else { 0 };
             (times.active, times.on_cpu) = (times.active + length, times.on_cpu + work);
             // A wait inside the function shrinks with it, and absorbs none of its gain.
