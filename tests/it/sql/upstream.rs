@@ -73,6 +73,34 @@ fn sliding_floats() {
 }
 
 #[test]
+fn sliding_statistics_of_pairs() {
+    // The last frame has the points (x, y) = (1, 2), (2, 6) and (6, 7), and two rows that lack a half. The values are DuckDB's.
+    let of_three_points = [
+        ("covar_samp", "550"),
+        ("covar_pop", "367"),
+        ("corr", "79"),
+        ("regr_r2", "62"),
+        ("regr_slope", "79"),
+        ("regr_intercept", "264"),
+        ("regr_avgx", "300"),
+        ("regr_avgy", "500"),
+        ("regr_sxx", "1400"),
+        ("regr_syy", "1400"),
+        ("regr_sxy", "1100"),
+    ];
+    for (function, hundredths) in of_three_points {
+        for first in ["1e30", "NaN"] {
+            let query = format!(
+                "SELECT TRY_CAST(round(100 * {function}(y, x) OVER (ORDER BY i ROWS 4 PRECEDING)) AS INT) \
+                 FROM (VALUES (1, CAST('{first}' AS DOUBLE), CAST('{first}' AS DOUBLE)), (2, 1, 2), (3, NULL, 9), (4, 2, 6), \
+                 (5, 9, NULL), (6, 6, 7)) v(i, x, y) ORDER BY i DESC"
+            );
+            is_repaired(&[(&query, hundredths)]);
+        }
+    }
+}
+
+#[test]
 fn multisets() {
     is_repaired(&[
         ("SELECT count(*) FROM (SELECT x FROM t EXCEPT ALL SELECT y FROM u)", "3"),

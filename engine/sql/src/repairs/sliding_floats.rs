@@ -16,13 +16,24 @@ use datafusion::logical_expr::{
 
 type Statistic = fn(Moments) -> Option<f64>;
 
-const STATISTICS: [(&str, Statistic); 6] = [
-    ("sum", |it| Some(it.sum)),
-    ("avg", |it| Some(it.mean())),
-    ("var", Moments::sample_variance),
-    ("var_pop", |it| Some(it.squared_deviations / it.count)),
-    ("stddev", |it| it.sample_variance().map(f64::sqrt)),
-    ("stddev_pop", |it| Some((it.squared_deviations / it.count).sqrt())),
+const STATISTICS: [(&str, Statistic); 17] = [
+    ("sum", |it| Some(it.x.sum)),
+    ("avg", |it| Some(it.x.sum / it.count)),
+    ("var", |it| it.of_sample(it.x.squared_deviations)),
+    ("var_pop", |it| Some(it.x.squared_deviations / it.count)),
+    ("stddev", |it| it.of_sample(it.x.squared_deviations).map(f64::sqrt)),
+    ("stddev_pop", |it| Some((it.x.squared_deviations / it.count).sqrt())),
+    ("covar_samp", |it| it.of_sample(it.co_deviations)),
+    ("covar_pop", |it| Some(it.co_deviations / it.count)),
+    ("corr", Moments::correlation),
+    ("regr_r2", |it| it.correlation().map(|correlation| correlation.powi(2))),
+    ("regr_slope", Moments::slope),
+    ("regr_intercept", |it| it.slope().map(|slope| it.y.mean - slope * it.x.mean)),
+    ("regr_avgx", |it| Some(it.x.sum / it.count)),
+    ("regr_avgy", |it| Some(it.y.sum / it.count)),
+    ("regr_sxx", |it| Some(it.x.squared_deviations)),
+    ("regr_syy", |it| Some(it.y.squared_deviations)),
+    ("regr_sxy", |it| Some(it.co_deviations)),
 ];
 
 fn slides(expr: &Expr) -> bool {
@@ -40,7 +51,7 @@ pub(super) fn repair(node: LogicalPlan) -> Result<Transformed<LogicalPlan>> {
             if let Some(statistic) = STATISTICS.iter().position(|(name, _)| *name == call.fun.name())
                 && call.params.args.iter().all(is_double) =>
         {
-            let signature = Signature::exact(vec![DataType::Float64], Volatility::Immutable);
+            let signature = Signature::exact(vec![DataType::Float64; call.params.args.len()], Volatility::Immutable);
             call.fun = WindowFunctionDefinition::AggregateUDF(Arc::new(OfFrame { statistic, signature }.into()));
             Ok(Transformed::yes(Expr::WindowFunction(call)))
         }
@@ -48,34 +59,68 @@ pub(super) fn repair(node: LogicalPlan) -> Result<Transformed<LogicalPlan>> {
     })
 }
 
-/// Of one value or more.
+/// The arguments of one row, in SQL's order: y, then x. A function of one argument has it as both.
+type Point = (f64, f64);
+
+fn points(arguments: &[ArrayRef]) -> impl Iterator<Item = Point> {
+    let [ys, xs] = [0, arguments.len() - 1].map(|at| arguments[at].as_primitive::<Float64Type>());
+    ys.iter().zip(xs).filter_map(|(y, x)| y.zip(x))
+}
+
+/// The moments of one argument.
 #[derive(Clone, Copy, Debug)]
-struct Moments {
-    count: f64,
+struct Marginal {
     sum: f64,
+    /// The sum over the count would be rounded, and equal values would then deviate from it.
+    mean: f64,
     squared_deviations: f64,
 }
 
+/// Of one point or more.
+#[derive(Clone, Copy, Debug)]
+struct Moments {
+    count: f64,
+    y: Marginal,
+    x: Marginal,
+    co_deviations: f64,
+}
+
 impl Moments {
-    fn of(value: f64) -> Moments {
-        Moments { count: 1.0, sum: value, squared_deviations: if value.is_finite() { 0.0 } else { f64::NAN } }
+    fn of((y, x): Point) -> Moments {
+        let deviation = |value: f64| if value.is_finite() { 0.0 } else { f64::NAN };
+        let marginal = |value: f64| Marginal { sum: value, mean: value, squared_deviations: deviation(value) };
+        Moments { count: 1.0, y: marginal(y), x: marginal(x), co_deviations: deviation(y) * deviation(x) }
     }
 
-    fn mean(self) -> f64 {
-        self.sum / self.count
+    fn of_sample(self, deviations: f64) -> Option<f64> {
+        (self.count > 1.0).then(|| deviations / (self.count - 1.0))
     }
 
-    fn sample_variance(self) -> Option<f64> {
-        (self.count > 1.0).then(|| self.squared_deviations / (self.count - 1.0))
+    fn slope(self) -> Option<f64> {
+        (self.count > 1.0 && self.x.squared_deviations != 0.0).then(|| self.co_deviations / self.x.squared_deviations)
+    }
+
+    fn correlation(self) -> Option<f64> {
+        let spread = self.x.squared_deviations.sqrt() * self.y.squared_deviations.sqrt();
+        (self.count > 1.0 && spread != 0.0).then(|| self.co_deviations / spread)
     }
 
     /// By the formula of Chan, Golub and LeVeque.
     fn and(self, other: Option<Moments>) -> Moments {
         let Some(other) = other else { return self };
         let count = self.count + other.count;
-        let between = (self.mean() - other.mean()).powi(2) * self.count * other.count / count;
-        let squared_deviations = self.squared_deviations + other.squared_deviations + between;
-        Moments { count, sum: self.sum + other.sum, squared_deviations }
+        let share_of_other = other.count / count;
+        let weight = self.count * share_of_other;
+        let join = |one: Marginal, other: Marginal| Marginal {
+            sum: one.sum + other.sum,
+            mean: one.mean + (other.mean - one.mean) * share_of_other,
+            squared_deviations: one.squared_deviations
+                + other.squared_deviations
+                + (other.mean - one.mean).powi(2) * weight,
+        };
+        let between = (other.y.mean - self.y.mean) * (other.x.mean - self.x.mean) * weight;
+        let co_deviations = self.co_deviations + other.co_deviations + between;
+        Moments { count, y: join(self.y, other.y), x: join(self.x, other.x), co_deviations }
     }
 }
 
@@ -113,27 +158,27 @@ impl AggregateUDFImpl for OfFrame {
 #[derive(Debug)]
 struct Frame {
     statistic: Statistic,
-    /// The oldest value is last. Each item covers its value and the ones below it.
+    /// The oldest point is last. Each item covers its point and the ones below it.
     older: Vec<Moments>,
-    newer: Vec<f64>,
+    newer: Vec<Point>,
     of_newer: Option<Moments>,
 }
 
 impl Accumulator for Frame {
     fn update_batch(&mut self, arguments: &[ArrayRef]) -> Result<()> {
-        for value in arguments[0].as_primitive::<Float64Type>().iter().flatten() {
-            self.newer.push(value);
-            self.of_newer = Some(Moments::of(value).and(self.of_newer));
+        for point in points(arguments) {
+            self.newer.push(point);
+            self.of_newer = Some(Moments::of(point).and(self.of_newer));
         }
         Ok(())
     }
 
     fn retract_batch(&mut self, arguments: &[ArrayRef]) -> Result<()> {
-        for _ in arguments[0].as_primitive::<Float64Type>().iter().flatten() {
+        for _ in points(arguments) {
             if self.older.is_empty() {
                 self.of_newer = None;
-                for value in self.newer.drain(..).rev() {
-                    self.older.push(Moments::of(value).and(self.older.last().copied()));
+                for point in self.newer.drain(..).rev() {
+                    self.older.push(Moments::of(point).and(self.older.last().copied()));
                 }
             }
             self.older.pop();
@@ -151,7 +196,7 @@ impl Accumulator for Frame {
     }
 
     fn size(&self) -> usize {
-        self.older.capacity() * size_of::<Moments>() + self.newer.capacity() * size_of::<f64>()
+        self.older.capacity() * size_of::<Moments>() + self.newer.capacity() * size_of::<Point>()
     }
 
     fn state(&mut self) -> Result<Vec<ScalarValue>> {
