@@ -126,8 +126,11 @@ impl Lab<'_> {
     /// The cells of the first row.
     fn ask(&self, profile: &Path, sql: &str) -> Result<Vec<String>> {
         let output = Command::new(&self.bench.perfql).arg(profile).args(["--format", "csv", "-c", sql]).output()?;
+        let messages = String::from_utf8_lossy(&output.stderr);
+        // A wrong name would be scored as a prediction of no gain.
+        ensure!(!messages.contains("no stack has a function named"), "{messages}");
         let row = csv::Reader::from_reader(&output.stdout[..]).records().next();
-        let row = row.with_context(|| format!("{sql} gave no row: {}", String::from_utf8_lossy(&output.stderr)))??;
+        let row = row.with_context(|| format!("{sql} gave no row: {messages}"))??;
         Ok(row.iter().map(String::from).collect())
     }
 
